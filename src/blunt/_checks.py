@@ -1,0 +1,20 @@
+"""Checks of single options, shared by every layer."""
+
+import math
+from numbers import Real
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def non_negative(name: str, value: float) -> float:
+    if not is_number(value) or not math.isfinite(value) or value < 0:
+        raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}")
+    return float(value)
+
+
+def tolerance(value: float) -> float:
+    if not is_number(value) or not 0 < value < 1:
+        raise ValueError(f"tol must be a number above 0 and below 1; got {value!r}")
+    return float(value)

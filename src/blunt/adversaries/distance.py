@@ -1,0 +1,35 @@
+"""The distance that the adversaries shrink."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from blunt._checks import is_number, tolerance
+from blunt.geometry.ball import Ball
+from blunt.geometry.budget import Budget, Scale
+from blunt.solvers.transport import transport
+from blunt.tables.arrays import labelled
+
+
+def wasserstein(
+    X: Any,
+    y: Any,
+    *,
+    order: int = 2,
+    sample_weight: ArrayLike | None = None,
+    scale: Scale = None,
+    tol: float = 1e-6,
+) -> float:
+    """The Wasserstein distance between two classes, each of total mass 1.
+
+    That is (min over plans of the mean of ‖x - x'‖₂ ** order) ** (1 / order). For `order=2` its
+    square is what `attack` calls `cost`. `scale` is as in `Budget`, and `tol` as in `Monge`.
+    """
+    if not is_number(order) or order not in (1, 2):
+        raise ValueError(f"order must be 1 or 2; got {order!r}")
+    tolerance(tol)
+    data = labelled(X, y, sample_weight)
+    data.require_two_classes()
+    ball = Ball.fit(Budget(0, scale=scale), data.points)
+    plan = transport(data.points, data.weight, data.codes, ball, power=int(order), tol=tol)
+    return float(plan.cost ** (1 / order))

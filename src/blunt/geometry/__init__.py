@@ -1,0 +1,1 @@
+"""Budgets, gaps and moves, and the tile scan over all pairs."""

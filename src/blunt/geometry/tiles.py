@@ -1,0 +1,160 @@
+"""Float32 kernels for a tile of pairs. Each entry is a proven lower bound on the true value.
+
+Rows are centred and scaled to coordinates within [-1, 1]. A sum of d float32 terms is off by at
+most d roundings of its size, and a gap changes no faster than the rows do, so rounding the rows
+changes it by a few roundings of their lengths. Both errors are subtracted.
+"""
+
+import numpy as np
+
+from blunt._types import Singles, kernel, vector_kernel
+
+_ROUNDOFF = 2.0**-24
+_UNDERFLOW = 1e-32  # more than a sum of squares can gain from terms too small for float32
+_LANES = 256  # columns of a tile that are worked on together, with their sums in the L1 cache
+_NEWTON_STEPS = 12
+
+
+def l2_tile(a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles) -> Singles:
+    """Distances, from one matrix product."""
+    tile: Singles = a @ b.T
+    _products_to_distances(tile, a_lengths, b_lengths, _share_kept(a.shape[1]))
+    return tile
+
+
+@kernel
+def _share_kept(terms: int) -> float:
+    return max(0.0, 1 - 1.1 * (terms + 24) * _ROUNDOFF)
+
+
+@vector_kernel
+def _products_to_distances(
+    tile: Singles, a_lengths: Singles, b_lengths: Singles, kept: float
+) -> None:
+    b_squares = b_lengths * b_lengths * np.float32(kept)
+    for i in range(tile.shape[0]):
+        a_square = np.float32(a_lengths[i] * a_lengths[i] * kept - _UNDERFLOW)
+        row = tile[i]
+        for j in range(len(row)):
+            row[j] = np.sqrt(max(a_square + b_squares[j] - np.float32(2) * row[j], np.float32(0)))
+
+
+@kernel
+def _lanes(b: Singles, start: int) -> Singles:
+    """Some rows of b as columns, padded with zeros to a multiple of four coordinates."""
+    block = b[start : start + _LANES]
+    lanes = np.zeros((-(-b.shape[1] // 4) * 4, len(block)), dtype=np.float32)
+    for j in range(len(block)):
+        for k in range(b.shape[1]):
+            lanes[k, j] = block[j, k]
+    return lanes
+
+
+@vector_kernel
+def _store_gaps(squares: Singles, a_length: float, b_lengths: Singles, out: Singles) -> None:
+    for j in range(len(squares)):
+        error = np.float32(8 * _ROUNDOFF) * (a_length + b_lengths[j])
+        gap = np.sqrt(max(squares[j] - np.float32(_UNDERFLOW), np.float32(0))) - error
+        out[j] = max(gap, np.float32(0))
+
+
+@kernel
+def linf_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
+) -> Singles:
+    """Gaps under an linf budget."""
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    wide_reach = np.float32(reach * (1 + 2 * _ROUNDOFF))
+    kept = np.float32(_share_kept(a.shape[1]))
+    for start in range(0, len(b), _LANES):
+        lanes = _lanes(b, start)
+        row = np.zeros(lanes.shape[0], dtype=np.float32)
+        squares = np.empty(lanes.shape[1], dtype=np.float32)
+        for i in range(len(a)):
+            for k in range(a.shape[1]):
+                row[k] = a[i, k]
+            _squares_beyond(row, lanes, wide_reach, kept, squares)
+            _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
+    return tile
+
+
+@vector_kernel
+def _squares_beyond(
+    row: Singles, lanes: Singles, reach: np.float32, kept: np.float32, squares: Singles
+) -> None:
+    zero = np.float32(0)
+    squares[:] = 0
+    for k in range(0, len(row), 4):
+        x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
+        y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
+        for j in range(len(squares)):
+            e0, e1 = max(abs(y0[j] - x0) - reach, zero), max(abs(y1[j] - x1) - reach, zero)
+            e2, e3 = max(abs(y2[j] - x2) - reach, zero), max(abs(y3[j] - x3) - reach, zero)
+            squares[j] += e0 * e0 + e1 * e1 + e2 * e2 + e3 * e3
+    for j in range(len(squares)):
+        squares[j] *= kept
+
+
+@kernel
+def l1_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
+) -> Singles:
+    """Gaps under an l1 budget.
+
+    For every t >= 0, gap² >= sum(min(|D|, t)²) + 2t·(sum(max(0, |D| - t)) - reach), with equality
+    at the true threshold. So Newton's method on t may stop anywhere, and stops when it is close.
+    """
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    wide_reach = np.float32(reach * (1 + 8 * _ROUNDOFF))
+    kept = np.float32(_share_kept(a.shape[1]))
+    for start in range(0, len(b), _LANES):
+        lanes = _lanes(b, start)
+        row = np.zeros(lanes.shape[0], dtype=np.float32)
+        sums = np.empty((3, lanes.shape[1]), dtype=np.float32)
+        squares = np.empty(lanes.shape[1], dtype=np.float32)
+        # Each row starts from the thresholds of the row before.
+        thresholds = np.zeros(lanes.shape[1], dtype=np.float32)
+        for i in range(len(a)):
+            for k in range(a.shape[1]):
+                row[k] = a[i, k]
+            for _ in range(_NEWTON_STEPS):
+                _sums_at(row, lanes, thresholds, sums)
+                if 16 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
+                    break
+            _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
+    return tile
+
+
+@vector_kernel
+def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -> None:
+    sums[:] = 0
+    below, excess, count = sums[0], sums[1], sums[2]
+    for k in range(0, len(row), 4):
+        x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
+        y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
+        for j in range(len(thresholds)):
+            t = thresholds[j]
+            d0, d1, d2, d3 = abs(y0[j] - x0), abs(y1[j] - x1), abs(y2[j] - x2), abs(y3[j] - x3)
+            m0, m1, m2, m3 = min(d0, t), min(d1, t), min(d2, t), min(d3, t)
+            below[j] += m0 * m0 + m1 * m1 + m2 * m2 + m3 * m3
+            excess[j] += (d0 - m0) + (d1 - m1) + (d2 - m2) + (d3 - m3)
+            count[j] += (
+                np.float32(d0 > t) + np.float32(d1 > t) + np.float32(d2 > t) + np.float32(d3 > t)
+            )
+
+
+@vector_kernel
+def _newton_step(
+    sums: Singles, reach: np.float32, kept: np.float32, thresholds: Singles, squares: Singles
+) -> int:
+    """Store the bound at the present thresholds, improve them, and count the loose bounds."""
+    zero, one, two = np.float32(0), np.float32(1), np.float32(2)
+    below, excess, count = sums[0], sums[1], sums[2]
+    loose = 0
+    for j in range(len(thresholds)):
+        t = thresholds[j]
+        squares[j] = (below[j] + two * t * excess[j]) * kept - two * t * reach
+        step = (excess[j] - reach) / max(count[j], one)
+        thresholds[j] = max(t + step, zero) if count[j] > zero else t / two
+        loose += (thresholds[j] - t) * (excess[j] - reach) > np.float32(1e-4) * below[j]
+    return loose

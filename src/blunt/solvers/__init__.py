@@ -1,0 +1,1 @@
+"""Optimisation on arrays: no labels, files or frames."""

@@ -1,0 +1,77 @@
+"""Masses as whole numbers, which the simplex adds and subtracts with no rounding at all."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from blunt._types import Floats, Indices
+
+_FINEST = 2**51  # both sides' totals together still fit a float64 exactly
+
+
+def whole_masses(left: Floats, right: Floats) -> tuple[Indices, Indices]:
+    """Positive whole numbers in proportion to the weights, with the same total on each side."""
+    left_counts, right_counts = _counts(left), _counts(right)
+    if left_counts is not None and right_counts is not None:
+        left_total, right_total = int(left_counts.sum()), int(right_counts.sum())
+        if left_total * right_total <= _FINEST:
+            return left_counts * right_total, right_counts * left_total
+    return _rounded(left), _rounded(right)
+
+
+def _counts(weights: Floats) -> Indices | None:
+    """The weights as counts of 1 or of the lightest, if they are that."""
+    for unit in (float(weights.min()), 1.0):
+        if float(weights.max()) * len(weights) <= unit * _FINEST:
+            counts = np.rint(weights / unit)
+            if np.allclose(counts * unit, weights, rtol=1e-15, atol=0):
+                return counts.astype(np.int64)
+    return None
+
+
+def _rounded(weights: Floats) -> Indices:
+    shares = weights / weights.max()
+    masses: Indices = np.maximum(np.rint(shares / shares.sum() * _FINEST), 1).astype(np.int64)
+    masses[np.argmax(masses)] += _FINEST - masses.sum()
+    return masses
+
+
+def staircase(left: Indices, right: Indices) -> tuple[Indices, Indices, Indices]:
+    """Lay both lists of masses along one line and return their overlaps as (i, j, mass)."""
+    left_ends, right_ends = np.cumsum(left), np.cumsum(right)
+    ends = np.union1d(left_ends, right_ends)
+    i, j = np.searchsorted(left_ends, ends), np.searchsorted(right_ends, ends)
+    return i, j, np.diff(ends, prepend=0)
+
+
+@dataclass(frozen=True)
+class Side:
+    """One class with its equal rows merged, ordered so that its first rows are a fair sample."""
+
+    first: Indices  # (merged,) a row of the class for each merged row
+    masses: Indices  # (merged,)
+    priority: Floats  # (merged,) falling
+    group: Indices  # (rows,) the merged row that each row belongs to
+    row_masses: Indices  # (rows,)
+
+    @classmethod
+    def merge(cls, rows: Floats, row_masses: Indices, rng: np.random.Generator) -> Self:
+        whole_rows = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
+        _, first, group = np.unique(whole_rows, return_index=True, return_inverse=True)
+        masses = np.bincount(group, weights=row_masses).astype(np.int64)
+        priority = masses / (1 - rng.random(len(masses)))
+        order = np.argsort(-priority)
+        place = np.argsort(order)
+        return cls(first[order], masses[order], priority[order], place[group], row_masses)
+
+    def sample(self, size: int) -> Floats:
+        """Weights with which the first rows stand for all of them (priority sampling)."""
+        threshold = self.priority[size] if size < len(self.masses) else 0.0
+        return np.maximum(self.masses[:size], threshold).astype(np.float64)
+
+    def share_out(self, ends: Indices, flow: Indices) -> tuple[Indices, Indices, Indices]:
+        """Divide arcs that end at merged rows among the rows themselves: (arc, row, flow)."""
+        arcs, rows = np.argsort(ends, kind="stable"), np.argsort(self.group, kind="stable")
+        arc_place, row_place, pieces = staircase(flow[arcs], self.row_masses[rows])
+        return arcs[arc_place], rows[row_place], pieces

@@ -1,0 +1,144 @@
+"""Finds, among all pairs, those whose cost falls furthest below their rows' potentials."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blunt._types import Floats, Indices, Singles, kernel
+from blunt.geometry.gaps import Gaps
+from blunt.geometry.pair import pair_gap
+from blunt.geometry.scan import scan
+
+
+class Shortlist(NamedTuple):
+    """What a scan knows of each row on one side. Reduced cost is cost less both potentials."""
+
+    potential: Floats  # (rows,)
+    least: Floats  # (rows,) the least reduced cost in float64, or 0 if none is negative
+    bar: Floats  # (rows,) what a pair has to beat to be listed
+    seeds: NDArray[np.uint32]  # (rows,) the product of two is that pair's random number
+    values: Floats  # (rows, count) estimated reduced costs, rising
+    partners: Indices  # (rows, count + 1) ending with the partner at `least`; -1 for none
+
+
+@dataclass(frozen=True)
+class Prices:
+    left: Shortlist
+    right: Shortlist
+
+    def arcs(self) -> Indices:
+        """Every listed pair as i * m + j, some more than once."""
+        m = len(self.right.potential)
+        i, i_place = np.nonzero(self.left.partners >= 0)
+        j, j_place = np.nonzero(self.right.partners >= 0)
+        from_left = i * m + self.left.partners[i, i_place]
+        return np.concatenate([from_left, self.right.partners[j, j_place] * m + j])
+
+
+def price(
+    gaps: Gaps,
+    power: int,
+    u: Floats,
+    v: Floats,
+    count: int,
+    jitter: float,
+    rng: np.random.Generator,
+) -> Prices:
+    """List, for each row, about the `count` partners with the least gap**power - u - v.
+
+    Only the first len(u) left and len(v) right rows take part. Float32 bounds rule pairs out; any
+    pair that might be the most negative of its row is worked out in float64, and listed if it is.
+
+    Up to `jitter` is added at random before the others are ranked. A large budget makes many costs
+    equal, and without it all rows would list the same few partners.
+    """
+    left, right = _empty(u, count, rng), _empty(v, count, rng)
+    geometry = (gaps.left, gaps.right, gaps.stretch, gaps.norm, gaps.reach)
+
+    def visit(tile: Singles, top: int, side: int) -> None:
+        _price_tile(tile, top, side, gaps.tile_excess, power, jitter, left, right, *geometry)
+
+    scan(gaps, len(u), len(v), visit)
+    return Prices(left, right)
+
+
+def _empty(potential: Floats, count: int, rng: np.random.Generator) -> Shortlist:
+    rows = len(potential)
+    return Shortlist(
+        potential=np.ascontiguousarray(potential),
+        least=np.zeros(rows),
+        bar=np.full(rows, np.inf),
+        seeds=rng.integers(2**32, size=rows, dtype=np.uint32) | np.uint32(1),
+        values=np.full((rows, count), np.inf),
+        partners=np.full((rows, count + 1), -1, dtype=np.int64),
+    )
+
+
+@kernel
+def _price_tile(
+    tile: Singles,
+    top: int,
+    side: int,
+    excess: float,
+    power: int,
+    jitter: float,
+    left: Shortlist,
+    right: Shortlist,
+    left_rows: Floats,
+    right_rows: Floats,
+    stretch: Floats,
+    norm: int,
+    reach: float,
+) -> None:
+    u, left_least, left_bar, left_seeds, left_values, left_partners = left
+    v, right_least, right_bar, right_seeds, right_values, right_partners = right
+    width = min(tile.shape[1], len(v) - side)
+    here = slice(side, side + width)
+    v_here, least_here, bar_here = v[here], right_least[here], right_bar[here]
+    seeds_here = right_seeds[here]
+    reduced, noise, work = np.empty(width), np.empty(width), np.empty(len(stretch))
+    flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
+    words = flags.view(np.uint64)
+    for i in range(top, min(top + tile.shape[0], len(u))):
+        # This loop vectorises. The next one visits only the few pairs that it flags.
+        bounds, potential, seed = tile[i - top], u[i], left_seeds[i]
+        least, bar = left_least[i], left_bar[i]
+        for k in range(width):
+            gap = max(bounds[k] - excess, 0.0)
+            value = (gap * gap if power == 2 else gap) - potential - v_here[k]
+            bump = np.int32(seed * seeds_here[k]) * (jitter / 2**32) + jitter / 2
+            reduced[k], noise[k] = value, bump
+            flags[k] = (value < max(least, least_here[k])) | (value + bump < max(bar, bar_here[k]))
+        for word in range(len(words)):
+            if words[word] == 0:
+                continue
+            for k in range(8 * word, 8 * word + 8):
+                if flags[k] == 0:
+                    continue
+                j, value = side + k, reduced[k]
+                if value < max(left_least[i], right_least[j]):
+                    gap = pair_gap(left_rows[i], right_rows[j], stretch, norm, reach, work)
+                    value = (gap * gap if power == 2 else gap) - u[i] - v[j]
+                    if value < left_least[i]:
+                        left_least[i], left_partners[i, -1] = value, j
+                    if value < right_least[j]:
+                        right_least[j], right_partners[j, -1] = value, i
+                value += noise[k]
+                if value < left_bar[i]:
+                    left_bar[i] = _insert(left_values, left_partners, i, value, j)
+                if value < right_bar[j]:
+                    right_bar[j] = _insert(right_values, right_partners, j, value, i)
+
+
+@kernel
+def _insert(values: Floats, partners: Indices, row: int, value: float, partner: int) -> float:
+    """Put a partner into a row's sorted list, and return the value that is now last."""
+    place = values.shape[1] - 1
+    while place > 0 and values[row, place - 1] > value:
+        values[row, place] = values[row, place - 1]
+        partners[row, place] = partners[row, place - 1]
+        place -= 1
+    values[row, place], partners[row, place] = value, partner
+    return float(values[row, -1])

@@ -1,0 +1,76 @@
+"""Optimal transport between two weighted sets of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from blunt._types import Floats, Indices
+from blunt.geometry.ball import Ball
+from blunt.geometry.gaps import Gaps
+from blunt.solvers.columns import ColumnGeneration, Guess
+from blunt.solvers.masses import Side, whole_masses
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Pairs of rows and the mass that each carries. The optimum lies in [bound, cost]."""
+
+    left: Indices  # (pairs,)
+    right: Indices  # (pairs,)
+    mass: Floats  # (pairs,) sums to 1
+    cost: float
+    bound: float
+    potential: Floats  # (rows,) in multiples of `cost`
+
+
+def transport(
+    points: Floats,
+    weight: Floats,
+    codes: Indices,
+    ball: Ball,
+    *,
+    power: int = 2,
+    tol: float,
+    start: Plan | None = None,
+) -> Plan:
+    """Minimise the mean of gap**power between the rows coded 0 and 1, each of total mass 1.
+
+    `start` is a plan for the same rows, or for rows near them. Rows of weight 0 get no pair.
+    """
+    left_rows, right_rows = (np.flatnonzero((codes == code) & (weight > 0)) for code in (0, 1))
+    left_masses, right_masses = whole_masses(weight[left_rows], weight[right_rows])
+    rng = np.random.default_rng(0)
+    left = Side.merge(points[left_rows], left_masses, rng)
+    right = Side.merge(points[right_rows], right_masses, rng)
+    left_first, right_first = left_rows[left.first], right_rows[right.first]
+    gaps = Gaps(points[left_first], points[right_first], ball)
+    unit = gaps.unit**power
+
+    guess = None
+    if start is not None:
+        group = np.zeros(len(points), dtype=np.int64)
+        group[left_rows], group[right_rows] = left.group, right.group
+        arcs = group[start.left] * len(right_first) + group[start.right]
+        potential = start.potential * (start.cost / unit)
+        guess = Guess(arcs, potential[left_first], potential[right_first], start.cost / unit)
+    solution = ColumnGeneration(gaps, power, left, right).solve(tol, guess)
+
+    i, j = np.divmod(solution.basis.arcs, len(right_first))
+    arc, i, flow = left.share_out(i, solution.basis.flow)
+    arc, j, flow = right.share_out(j[arc], flow)
+    potential = np.zeros(len(points))
+    potential[left_rows] = solution.basis.u[left.group]
+    potential[right_rows] = solution.basis.v[right.group]
+    return Plan(
+        left=left_rows[i[arc]],
+        right=right_rows[j],
+        mass=flow / flow.sum(),
+        cost=solution.cost * unit,
+        bound=solution.bound * unit,
+        potential=potential / (solution.cost or 1.0),
+    )
+
+
+def plan_cost(points: Floats, plan: Plan, ball: Ball) -> float:
+    """The mean squared distance of the plan's pairs, with the rows where they are now."""
+    return float(plan.mass @ ball.distances(points, plan.left, plan.right) ** 2)

@@ -1,0 +1,1 @@
+"""Data frames and files to coordinates and back."""
