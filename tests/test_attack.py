@@ -154,7 +154,7 @@ def test_the_budget_holds_whatever_the_adversary_proposes(norm):
 
     X, y, _ = awkward("far", 0)
     moved = blunt.attack(X, y, blunt.Budget(0.3, norm=norm), adversary=Cheat())
-    assert 0.299 < oracles.move_lengths(X, moved, norm).min()
+    assert oracles.move_lengths(X, moved, norm).min() > 0.299
     assert oracles.move_lengths(X, moved, norm).max() <= 0.3 * (1 + 1e-12)
     assert moved.cost == pytest.approx(oracles.transport_cost(moved.X, y), rel=1e-6)
 

@@ -110,7 +110,7 @@ def l1_tile(
     for start in range(0, len(b), _LANES):
         lanes = _lanes(b, start)
         row = np.zeros(lanes.shape[0], dtype=np.float32)
-        sums = np.empty((3, lanes.shape[1]), dtype=np.float32)
+        sums = np.empty((4, lanes.shape[1]), dtype=np.float32)
         squares = np.empty(lanes.shape[1], dtype=np.float32)
         # Each row starts from the thresholds of the row before.
         thresholds = np.zeros(lanes.shape[1], dtype=np.float32)
@@ -119,7 +119,7 @@ def l1_tile(
                 row[k] = a[i, k]
             for _ in range(_NEWTON_STEPS):
                 _sums_at(row, lanes, thresholds, sums)
-                if 16 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
+                if 64 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
                     break
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
     return tile
@@ -128,7 +128,7 @@ def l1_tile(
 @vector_kernel
 def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -> None:
     sums[:] = 0
-    below, excess, count = sums[0], sums[1], sums[2]
+    below, excess, count, peak = sums[0], sums[1], sums[2], sums[3]
     for k in range(0, len(row), 4):
         x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
         y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
@@ -138,6 +138,7 @@ def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -
             m0, m1, m2, m3 = min(d0, t), min(d1, t), min(d2, t), min(d3, t)
             below[j] += m0 * m0 + m1 * m1 + m2 * m2 + m3 * m3
             excess[j] += (d0 - m0) + (d1 - m1) + (d2 - m2) + (d3 - m3)
+            peak[j] = max(peak[j], max(max(d0, d1), max(d2, d3)))
             count[j] += (
                 np.float32(d0 > t) + np.float32(d1 > t) + np.float32(d2 > t) + np.float32(d3 > t)
             )
@@ -149,12 +150,13 @@ def _newton_step(
 ) -> int:
     """Store the bound at the present thresholds, improve them, and count the loose bounds."""
     zero, one, two = np.float32(0), np.float32(1), np.float32(2)
-    below, excess, count = sums[0], sums[1], sums[2]
+    below, excess, count, peak = sums[0], sums[1], sums[2], sums[3]
     loose = 0
     for j in range(len(thresholds)):
         t = thresholds[j]
         squares[j] = (below[j] + two * t * excess[j]) * kept - two * t * reach
         step = (excess[j] - reach) / max(count[j], one)
-        thresholds[j] = max(t + step, zero) if count[j] > zero else t / two
+        # The largest entry alone rules out anything lower, which matters for a short reach.
+        thresholds[j] = max(t + step if count[j] > zero else zero, peak[j] - reach, zero)
         loose += (thresholds[j] - t) * (excess[j] - reach) > np.float32(1e-4) * below[j]
     return loose

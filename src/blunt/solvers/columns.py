@@ -128,5 +128,5 @@ def _cheapest(reduced: Floats, rows: int, tie: float) -> Indices:
 
 def _distinct(*lists: Indices) -> Indices:
     """The sorted union. `np.unique` hashes integers first, which is several times slower."""
-    arcs = np.sort(np.concatenate(lists))
-    return arcs[np.diff(arcs, prepend=-1) != 0]
+    arcs: Indices = np.sort(np.concatenate(lists))
+    return arcs[np.flatnonzero(np.diff(arcs, prepend=-1))]

@@ -1,0 +1,42 @@
+"""Times a job and finds its peak memory, in a process of its own. Memory is read from /proc."""
+
+import multiprocessing
+import re
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Measured:
+    value: object
+    seconds: float
+    megabytes: float  # the peak, beyond imports and input
+    total_megabytes: float
+
+
+def measure(job, load, warm_up_rows=400) -> Measured:
+    """Run `job(*load())`, after a small run that imports and compiles what it needs."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure_here, job, load, warm_up_rows).result()
+
+
+def _measure_here(job, load, warm_up_rows):
+    X, y = load()
+    step = max(1, len(y) // warm_up_rows)
+    job(X[::step].copy(), y[::step])
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before, start = _megabytes("VmRSS"), time.perf_counter()
+    value = job(X, y)
+    seconds, peak = time.perf_counter() - start, _megabytes("VmHWM")
+    return Measured(value, seconds, peak - before, peak)
+
+
+def _megabytes(field):
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status).group(1)) * 1024 / 1e6
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

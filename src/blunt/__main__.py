@@ -1,0 +1,3 @@
+from blunt.cli import main
+
+main()

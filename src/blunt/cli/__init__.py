@@ -1,0 +1,37 @@
+"""The command line. Verbs import the library inside their bodies, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from blunt.cli import attack, demo
+from blunt.cli.options import with_option_groups
+from blunt.errors import ConvergenceError
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+app = typer.Typer(
+    help="How far can an adversary blur the classes in your data?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for verb in (demo.demo, attack.attack):
+    app.command()(with_option_groups(verb))
+
+
+def main() -> None:
+    try:
+        app(prog_name="blunt")
+    except ValueError as error:
+        _stop(str(error), BAD_INPUT)
+    except OSError as error:
+        _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
+    except ConvergenceError as error:
+        _stop(str(error), NOT_CONVERGED)
+
+
+def _stop(message: str, status: int) -> None:
+    typer.echo(f"blunt: {message}", err=True)
+    sys.exit(status)

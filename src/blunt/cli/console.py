@@ -1,0 +1,54 @@
+"""Results go to stdout; progress and notes go to stderr."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from blunt import _progress
+
+if TYPE_CHECKING:
+    from blunt.geometry.budget import Budget
+    from blunt.tables.table import Table
+
+_CLASSES_SHOWN = 10
+
+
+def show(as_json: bool, figures: dict[str, Any], summary: list[str]) -> None:
+    typer.echo(json.dumps(figures, allow_nan=False) if as_json else "\n".join(summary))
+
+
+def note_reading(path: Path, table: "Table") -> None:
+    """Say how the file was understood. It follows the work, so a refusal stays one line."""
+    sizes = [f"{size:,} of {label!r}" for label, size in table.class_sizes().items()]
+    classes = ", ".join(sizes) if len(sizes) <= _CLASSES_SHOWN else f"{len(sizes):,} classes"
+    shape = f"{len(table.y):,} rows ({classes}) of {table.X[:1].size:,} numbers"
+    typer.echo(f"Read {path}: {shape}; {table.origin}.", err=True)
+
+
+def budget_in_words(budget: "Budget") -> str:
+    units = {"range": "each column's range", "std": "each column's standard deviation"}
+    unit = f", in units of {units[budget.scale]}" if isinstance(budget.scale, str) else ""
+    return f"{budget.radius:g} in {budget.norm}{unit}"
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    step = TextColumn("{task.description}", markup=False)
+    columns = (TextColumn(title), BarColumn(), TimeElapsedColumn(), step)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("starting", total=1)
+        with _progress.watched_by(
+            lambda words, share: bar.update(task, description=words, completed=min(share, 0.99))
+        ):
+            yield

@@ -1,0 +1,50 @@
+"""`blunt demo`"""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import blunt
+from blunt.cli import console
+
+_SHARES = (0.15, 0.30, 0.45, 0.60)
+_ROWS_A_CLASS, _SHOWN_A_CLASS = 100, 6
+
+
+def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="Where to save the picture.")
+    ] = Path("blunt-demo.png"),
+) -> None:
+    """Turn handwritten 1s and 3s into each other, at four budgets."""
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    from blunt.report.strips import save_strips
+    from blunt.tables.atomic import check_target
+
+    check_target(output, (".png",))
+    digits = load_digits()
+    ones, threes = (digits.images[digits.target == digit][:_ROWS_A_CLASS] / 16 for digit in (1, 3))
+    X, y = np.concatenate([ones, threes]), np.repeat([1, 3], _ROWS_A_CLASS)
+    apart = float(np.abs(ones.mean(axis=0) - threes.mean(axis=0)).sum())
+    shown = np.concatenate([np.flatnonzero(y == digit)[:_SHOWN_A_CLASS] for digit in (1, 3)])
+
+    lines = [
+        f"Handwritten digits, 1 against 3: {_ROWS_A_CLASS} of each, 8×8 pixels from 0 to 1.",
+        f"A budget is a share of the l1 distance between the class means ({apart:.2f}).",
+        "",
+        "budget  l1 radius  distance (W2)  least possible",
+    ]
+    strips = {}
+    with console.progress_bar("Attacking (the first run compiles)"):
+        for share in (0, *_SHARES):
+            moved = blunt.attack(X, y, blunt.Budget(share * apart, norm="l1"))
+            distance, least = math.sqrt(moved.cost), math.sqrt(moved.cost_bound)
+            lines.append(f"{share:6.0%}  {share * apart:9.2f}  {distance:13.4f}  {least:14.4f}")
+            title = f"budget {share:.0%}" if share else "clean"
+            strips[f"{title}\ndistance {distance:.2f}"] = moved.X[shown]
+    save_strips(output, strips, ["labelled 1", "labelled 3"])
+    typer.echo("\n".join([*lines, "", f"Saved a picture of the moved digits to {output}."]))

@@ -1,0 +1,82 @@
+"""Options that several verbs share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from blunt.geometry.budget import Budget, Norm
+    from blunt.tables.table import Reading
+
+DataFile = Annotated[Path, Argument(metavar="FILE", help="A CSV table or an .npz archive.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
+
+
+def _text(metavar: str, explanation: str) -> Any:
+    return Option(metavar=metavar, help=explanation)
+
+
+@dataclass(frozen=True)
+class BudgetOptions:
+    budget: Annotated[float, _text("RADIUS", "How far each row may move.")]
+    norm: Annotated[str, _text("l1|l2|linf", "The norm that measures a move.")] = "l2"
+    scale: Annotated[str, _text("none|range|std", "The unit of each column.")] = "none"
+
+    def build(self) -> "Budget":
+        from blunt.geometry.budget import Budget
+
+        return Budget(self.budget, norm=cast("Norm", self.norm), scale=self.scale)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    label: Annotated[
+        str | None, _text("COLUMN", "The labels: a name, or a number from 0. In .npz: an array.")
+    ] = None
+    classes: Annotated[str | None, _text("A,B", "Use only the rows of these classes.")] = None
+    sample_weight: Annotated[str | None, _text("COLUMN", "Each row's weight.")] = None
+    ignore: Annotated[str | None, _text("A,B", "Columns to copy through, such as ids.")] = None
+    features: Annotated[str | None, _text("ARRAY", "In .npz: the array of rows.")] = None
+    header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None
+    skip_rows: Annotated[int | None, Option(metavar="N", min=0, help="Lines above the table.")] = (
+        None
+    )
+    separator: Annotated[str | None, _text("CHAR", "What stands between cells, or 'tab'.")] = None
+    decimal: Annotated[str, _text(".|,", "The decimal mark.")] = "."
+    encoding: Annotated[str, _text("NAME", "Such as cp1252 or utf-16.")] = "utf-8-sig"
+
+    def build(self) -> "Reading":
+        from blunt.tables.table import Reading
+
+        return Reading(**dataclasses.asdict(self))
+
+
+def with_option_groups(verb: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a dataclass parameter as an option of its own."""
+    groups: dict[str, Any] = {}
+    shown: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(verb).parameters.items():
+        if parameter.annotation in (BudgetOptions, FileOptions):
+            groups[name] = parameter.annotation
+            shown += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            shown.append(parameter)
+
+    @functools.wraps(verb)
+    def command(**given: Any) -> None:
+        built = {
+            name: group(*(given.pop(field.name) for field in dataclasses.fields(group)))
+            for name, group in groups.items()
+        }
+        verb(**given, **built)
+
+    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in shown]
+    command.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return command
