@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint benchmark
 
-demo: .venv/with-core
+demo: .venv/with-core .venv/kernels
 	$(BIN)/blunt demo
 
-test: .venv/with-test
+test: .venv/with-test .venv/kernels
 	$(BIN)/pytest -q
 
 lint: .venv/with-lint
@@ -14,9 +14,15 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/with-core
+benchmark: .venv/with-benchmark .venv/kernels
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
+	$(BIN)/python benchmarks/floor.py "$(DATA)"
+
+# Numba's cache misses a change to a kernel that another file's kernel calls.
+.venv/kernels: $(shell grep -rlE '^@(vector_)?kernel' src --include='*.py') | $(BIN)/python
+	find src -name '*.nb[ic]' -delete
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

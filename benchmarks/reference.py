@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -20,13 +21,23 @@ def check_attack(case, X, y):
     return met, f"cost_bound off by {error:.1e} relative, cost {moved.cost:.6g}"
 
 
+def check_floor(case, X, y):
+    budget = blunt.Budget(case["radius"], norm=case["norm"])
+    best = blunt.floor(X, y, budget, loss=case["loss"], lipschitz=case["lipschitz"], tol=1e-6)
+    with tempfile.TemporaryDirectory() as folder:
+        best.save(Path(folder, "proof.npz"))
+        checked = blunt.verify(Path(folder, "proof.npz"), X, y).lower
+    error = max(abs(value - case["floor"]) for value in (best.lower, best.upper, checked))
+    return error <= 2e-6, f"{case['loss']}, K={case['lipschitz']}, off by {error:.1e}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     expected, misses = json.loads(arguments.file.read_text()), 0
-    for verb, check in (("attack", check_attack),):
+    for verb, check in (("attack", check_attack), ("floor", check_floor)):
         for case in expected[verb]:
             X, y = load_case(arguments.folder, case)
             start = time.perf_counter()

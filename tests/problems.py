@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 NORMS = ["l1", "l2", "linf"]
+LOSSES = ["log", "square", "matsushita", "zero-one"]
 KINDS = [
     "plain",
     "equal sizes",
@@ -56,3 +57,10 @@ def digits(first=100, second=100):
     X, y = load_digits(return_X_y=True)
     rows = np.concatenate([np.flatnonzero(y == 1)[:first], np.flatnonzero(y == 3)[:second]])
     return X[rows] / 16, y[rows]
+
+
+def blobs(seed, sizes, columns=3, apart=1.5):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    centres = rng.normal(size=(len(sizes), columns)) * apart / columns**0.5
+    return rng.normal(size=(len(y), columns)) + centres[y], y

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import blunt
 from blunt.adversaries.base import Adversary
-from blunt.geometry import gaps
+from blunt.geometry import gaps, scan
 
 SMALL, LARGE = (17, 29), (131, 340)  # the larger one goes through coarse levels and pricing
 
@@ -162,7 +162,7 @@ def test_the_budget_holds_whatever_the_adversary_proposes(norm):
 @pytest.mark.parametrize("norm", NORMS)
 def test_small_tiles_that_are_not_kept_give_the_same_optimum(norm, monkeypatch):
     X, y, _ = awkward("plain", 5, LARGE)
-    monkeypatch.setattr(gaps, "_TILE_SIDE", 40)
+    monkeypatch.setattr(scan, "_TILE_SIDE", 40)
     monkeypatch.setattr(gaps, "KEPT_BYTES", 20_000)
     adversary, budget = blunt.Monge(split=True), blunt.Budget(0.2, norm=norm)
     first, second = (blunt.attack(X, y, budget, adversary=adversary) for _ in range(2))

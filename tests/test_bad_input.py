@@ -60,7 +60,7 @@ def test_attack_names_the_cause_in_one_line(change, message):
         (lambda: blunt.Budget(1, scale=[1, 0]), "entry 1"),
         (lambda: blunt.Monge(tol=0), "tol"),
         (lambda: blunt.wasserstein(X, Y, order=3), "order"),
-        (lambda: blunt.wasserstein(X, [0, 1, 2]), "3 classes"),
+        (lambda: blunt.bound(X, [0, 1, 2], blunt.Lipschitz(1)), "3 classes"),
     ],
 )
 def test_bad_options(call, message):

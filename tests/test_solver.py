@@ -8,6 +8,7 @@ from problems import KINDS, NORMS, awkward, radius_closing
 
 import blunt
 from blunt.geometry import gaps as gaps_module
+from blunt.geometry import scan
 from blunt.geometry.ball import Ball
 from blunt.geometry.gaps import Gaps
 from blunt.solvers import columns, simplex
@@ -64,7 +65,7 @@ def test_a_tolerance_below_rounding_raises():
 
 def test_no_array_of_all_pairs_is_made(monkeypatch):
     monkeypatch.setattr(gaps_module, "KEPT_BYTES", 2**20)
-    monkeypatch.setattr(gaps_module, "_TILE_SIDE", 128)
+    monkeypatch.setattr(scan, "_TILE_SIDE", 128)
     X, y, _ = awkward("equal sizes", 0, (0, 3000))
     blunt.attack(X[:400], y[:400], blunt.Budget(0.1))
     tracemalloc.start()

@@ -1,4 +1,4 @@
-"""How far can an adversary blur the classes in your data?
+"""How far can an adversary blur the classes in your data, and what can no model survive?
 
 Only the names in `__all__` are public.
 """
@@ -6,31 +6,67 @@ Only the names in `__all__` are public.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Each name is imported on first use, so that `blunt --help` does not wait for Numba.
+_HOMES = {
+    "adversaries.attack": ["Attack", "attack"],
+    "adversaries.distance": ["wasserstein"],
+    "adversaries.monge": ["Monge"],
+    "adversaries.worst": ["Worst"],
+    "certificates.bound": ["Bound", "best_bound", "bound"],
+    "certificates.curve": ["FloorCurve", "floor_curve"],
+    "certificates.floor": ["Floor", "floor"],
+    "certificates.models": ["Lipschitz", "RKHSBall"],
+    "certificates.verify": ["Claim", "verify"],
+    "errors": ["ConvergenceError", "ProofError"],
+    "geometry.budget": ["Budget"],
+    "losses": ["Link", "ProperLoss", "proper_loss"],
+}
+
+__all__ = [
+    "Attack",
+    "Bound",
+    "Budget",
+    "Claim",
+    "ConvergenceError",
+    "Floor",
+    "FloorCurve",
+    "Link",
+    "Lipschitz",
+    "Monge",
+    "ProofError",
+    "ProperLoss",
+    "RKHSBall",
+    "Worst",
+    "attack",
+    "best_bound",
+    "bound",
+    "floor",
+    "floor_curve",
+    "proper_loss",
+    "verify",
+    "wasserstein",
+]
+
 if TYPE_CHECKING:
     from blunt.adversaries.attack import Attack, attack
     from blunt.adversaries.distance import wasserstein
     from blunt.adversaries.monge import Monge
-    from blunt.errors import ConvergenceError
+    from blunt.adversaries.worst import Worst
+    from blunt.certificates.bound import Bound, best_bound, bound
+    from blunt.certificates.curve import FloorCurve, floor_curve
+    from blunt.certificates.floor import Floor, floor
+    from blunt.certificates.models import Lipschitz, RKHSBall
+    from blunt.certificates.verify import Claim, verify
+    from blunt.errors import ConvergenceError, ProofError
     from blunt.geometry.budget import Budget
-
-__all__ = ["Attack", "Budget", "ConvergenceError", "Monge", "attack", "wasserstein"]
-
-# Each name is imported on first use, so that `blunt --help` does not wait for Numba.
-_HOMES = {
-    "Attack": "adversaries.attack",
-    "Budget": "geometry.budget",
-    "ConvergenceError": "errors",
-    "Monge": "adversaries.monge",
-    "attack": "adversaries.attack",
-    "wasserstein": "adversaries.distance",
-}
-
-if not TYPE_CHECKING:
+    from blunt.losses import Link, ProperLoss, proper_loss
+else:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'blunt' has no attribute {name!r}")
-        return getattr(import_module(f"blunt.{_HOMES[name]}"), name)
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"blunt.{home}"), name)
+        raise AttributeError(f"module 'blunt' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

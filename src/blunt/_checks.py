@@ -14,7 +14,7 @@ def non_negative(name: str, value: float) -> float:
     return float(value)
 
 
-def tolerance(value: float) -> float:
+def fraction(name: str, value: float) -> float:
     if not is_number(value) or not 0 < value < 1:
-        raise ValueError(f"tol must be a number above 0 and below 1; got {value!r}")
+        raise ValueError(f"{name} must be a number above 0 and below 1; got {value!r}")
     return float(value)

@@ -1,5 +1,9 @@
-"""Failures that are not plain bad input, which raises `ValueError`."""
+"""Failures that callers may want to tell apart from plain bad input, a `ValueError`."""
 
 
 class ConvergenceError(RuntimeError):
     """A solver stopped before it could prove its answer to the tolerance asked for."""
+
+
+class ProofError(ValueError):
+    """A proof does not establish its claim about the data it was checked against."""

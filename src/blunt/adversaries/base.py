@@ -16,9 +16,10 @@ class Moves:
     points: Floats  # (copies, columns)
     source: Indices  # (copies,)
     weight: Floats  # (copies,)
-    plan: Plan  # between the copies; where measuring their distance starts from
-    cost_bound: float
-    tol: float
+    plan: Plan | None = None  # between the copies; where measuring their distance starts from
+    cost_bound: float | None = None
+    tol: float = 1e-6  # for measuring that distance
+    slack: float = 0.0  # added to the radius, so that rows whose values were rounded can meet
 
 
 class Adversary(ABC):

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from blunt._checks import is_number, tolerance
+from blunt._checks import fraction, is_number
 from blunt.geometry.ball import Ball
 from blunt.geometry.budget import Budget, Scale
-from blunt.solvers.transport import transport
+from blunt.solvers.transport import class_pairs, transport
 from blunt.tables.arrays import labelled
 
 
@@ -24,12 +25,15 @@ def wasserstein(
 
     That is (min over plans of the mean of ‖x - x'‖₂ ** order) ** (1 / order). For `order=2` its
     square is what `attack` calls `cost`. `scale` is as in `Budget`, and `tol` as in `Monge`.
+    With more than two classes, the mean over their pairs is taken before the root.
     """
     if not is_number(order) or order not in (1, 2):
         raise ValueError(f"order must be 1 or 2; got {order!r}")
-    tolerance(tol)
+    fraction("tol", tol)
     data = labelled(X, y, sample_weight)
-    data.require_two_classes()
     ball = Ball.fit(Budget(0, scale=scale), data.points)
-    plan = transport(data.points, data.weight, data.codes, ball, power=int(order), tol=tol)
-    return float(plan.cost ** (1 / order))
+    plans = (
+        transport(data.points, data.weight, sides, ball, power=int(order), tol=tol)
+        for sides in class_pairs(data.codes)
+    )
+    return float(np.mean([plan.cost for plan in plans]) ** (1 / order))

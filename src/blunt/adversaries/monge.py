@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from blunt._checks import tolerance
+from blunt._checks import fraction
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, Moves
 from blunt.adversaries.copies import one_copy_for_each_pair
@@ -35,7 +35,7 @@ class Monge(Adversary):
     tol: float = 1e-6
 
     def __post_init__(self) -> None:
-        tolerance(self.tol)
+        fraction("tol", self.tol)
 
     def _move(self, data: Labelled, ball: Ball) -> Moves:
         data.require_two_classes()

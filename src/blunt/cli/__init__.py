@@ -4,26 +4,28 @@ import sys
 
 import typer
 
-from blunt.cli import attack, demo
+from blunt.cli import attack, bound, curve, demo, floor, verify
 from blunt.cli.options import with_option_groups
-from blunt.errors import ConvergenceError
+from blunt.errors import ConvergenceError, ProofError
 
-BAD_INPUT, NOT_CONVERGED = 2, 3
+REJECTED, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
 
 app = typer.Typer(
-    help="How far can an adversary blur the classes in your data?",
+    help="How far can an adversary blur the classes in your data, and what survives it?",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (demo.demo, attack.attack):
+for verb in (demo.demo, attack.attack, floor.floor, curve.curve, bound.bound, verify.verify):
     app.command()(with_option_groups(verb))
 
 
 def main() -> None:
     try:
         app(prog_name="blunt")
+    except ProofError as error:
+        _stop(str(error), REJECTED)
     except ValueError as error:
         _stop(str(error), BAD_INPUT)
     except OSError as error:

@@ -3,17 +3,27 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import blunt
 from blunt.cli import console
-from blunt.cli.options import BudgetOptions, DataFile, FileOptions, Json
+from blunt.cli.options import (
+    BudgetOptions,
+    DataFile,
+    FileOptions,
+    Json,
+    LipschitzBound,
+    LossName,
+    Radius,
+)
+from blunt.cli.wording import budget_in_words, down, models_in_words
 
 
 def attack(
     file: DataFile,
+    radius: Radius,
     limits: BudgetOptions,
     reading: FileOptions,
     output: Annotated[
@@ -24,13 +34,17 @@ def attack(
         bool, Option("--split", help="Write a weighted copy of a row for each partner.")
     ] = False,
     tol: Annotated[float, Option(help="The relative duality gap to reach.")] = 1e-6,
+    lipschitz: LipschitzBound = None,
+    loss: LossName = "log",
     as_json: Json = False,
 ) -> None:
-    """Move each row within a budget so that two classes come as close as they can."""
+    """Move each row within a budget so that the classes come as close as they can."""
+    from blunt.certificates.problem import check_options
     from blunt.tables.atomic import check_target
     from blunt.tables.files import WRITABLE, read_table, write_table
 
-    budget, adversary = limits.build(), blunt.Monge(split=split, tol=tol)
+    budget, adversary = limits.build(radius), blunt.Monge(split=split, tol=tol)
+    check_options(loss, lipschitz, 1e-4)
     if output is not None:
         check_target(output, WRITABLE, file)
     table = read_table(file, reading.build())
@@ -41,19 +55,19 @@ def attack(
         before = blunt.wasserstein(X, y, sample_weight=weight, scale=budget.scale, tol=tol)
 
     after = math.sqrt(moved.cost)
-    figures = {
-        "cost": moved.cost,
-        "cost_bound": moved.cost_bound,
-        "largest_move": moved.largest_move,
-        "distance_before": before,
-        "distance_after": after,
-    }
-    closer = f" ({max(0, 1 - after / before):.1%} closer)" if before > 0 else ""
+    figures = console.figures_of(moved) | {"distance_before": before, "distance_after": after}
+    change = ""
+    if before > 0 and abs(after / before - 1) >= 5e-4:
+        change = f" ({abs(after / before - 1):.1%} {'closer' if after < before else 'further'})"
     summary = [
-        f"Distance between the classes (W2): {before:.6g} before, {after:.6g} after{closer}.",
-        _how_near(moved, tol, split),
-        f"Largest move: {moved.largest_move:.6g}, within {console.budget_in_words(budget)}.",
+        f"Distance between the classes (W2): {before:.6g} before, {after:.6g} after{change}.",
+        *_how_near(moved, tol, split),
+        f"Largest move: {moved.largest_move:.6g}, within {budget_in_words(budget)}.",
     ]
+    if lipschitz is not None:
+        with console.progress_bar("Certifying"):
+            certificate, words = _certify(moved, len(table.class_sizes()), loss, lipschitz)
+        figures, summary = figures | certificate, summary + words
     if output is not None:
         result = table.take(moved.source, moved.X)
         if split:
@@ -64,10 +78,31 @@ def attack(
     console.show(as_json, figures, summary)
 
 
-def _how_near(moved: "blunt.Attack", tol: float, split: bool) -> str:
+def _how_near(moved: "blunt.Attack", tol: float, split: bool) -> list[str]:
+    if moved.cost_bound is None:
+        return []
     least = f"no data set within the budget gets below {math.sqrt(moved.cost_bound):.6g}"
     if moved.cost - moved.cost_bound <= min(2 * tol, 1e-4) * moved.cost:
-        return f"That is the optimum: {least}."
+        return [f"That is the optimum: {least}."]
     room = 1 - math.sqrt(moved.cost_bound / moved.cost)
     remedy = "a smaller --tol" if split else "--split"
-    return f"At most {100 * room:.3g}% more could be gained: {least} ({remedy} reaches it)."
+    return [f"At most {100 * room:.3g}% more could be gained: {least} ({remedy} reaches it)."]
+
+
+def _certify(
+    moved: "blunt.Attack", classes: int, loss: str, lipschitz: float
+) -> tuple[dict[str, Any], list[str]]:
+    at_rest = blunt.Budget(0, scale=moved.units)
+    terms: dict[str, Any] = {"loss": loss, "lipschitz": lipschitz, "sample_weight": moved.weight}
+    exact = blunt.floor(moved.X, moved.y, at_rest, balanced=True, **terms)
+    figures = {"floor": console.figures_of(exact)}
+    context = f"Always saying 1/2 costs {exact.blunt_loss:.6f}."
+    if classes == 2:
+        paper = blunt.best_bound([moved], blunt.Lipschitz(lipschitz), loss=loss)
+        figures["bound"] = console.figures_of(paper)
+        context = f"The paper's bound is {down(paper.lower)}. {context}"
+    claim = (
+        f"On the moved rows, {models_in_words(lipschitz)} has a class-balanced {loss} loss below "
+        f"{down(exact.lower)}."
+    )
+    return figures, [claim, context]

@@ -1,5 +1,6 @@
 """Results go to stdout; progress and notes go to stderr."""
 
+import dataclasses
 import json
 import sys
 from collections.abc import Iterator
@@ -12,14 +13,25 @@ import typer
 from blunt import _progress
 
 if TYPE_CHECKING:
-    from blunt.geometry.budget import Budget
     from blunt.tables.table import Table
 
 _CLASSES_SHOWN = 10
 
 
+def figures_of(result: object) -> dict[str, Any]:
+    """A result's attributes that are not arrays, for `--json`."""
+    shown = (field.name for field in dataclasses.fields(result) if field.repr)  # type: ignore[arg-type]
+    return {name: _plain(getattr(result, name)) for name in shown}
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return figures_of(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def show(as_json: bool, figures: dict[str, Any], summary: list[str]) -> None:
-    typer.echo(json.dumps(figures, allow_nan=False) if as_json else "\n".join(summary))
+    typer.echo(json.dumps(figures, allow_nan=False, default=str) if as_json else "\n".join(summary))
 
 
 def note_reading(path: Path, table: "Table") -> None:
@@ -28,12 +40,6 @@ def note_reading(path: Path, table: "Table") -> None:
     classes = ", ".join(sizes) if len(sizes) <= _CLASSES_SHOWN else f"{len(sizes):,} classes"
     shape = f"{len(table.y):,} rows ({classes}) of {table.X[:1].size:,} numbers"
     typer.echo(f"Read {path}: {shape}; {table.origin}.", err=True)
-
-
-def budget_in_words(budget: "Budget") -> str:
-    units = {"range": "each column's range", "std": "each column's standard deviation"}
-    unit = f", in units of {units[budget.scale]}" if isinstance(budget.scale, str) else ""
-    return f"{budget.radius:g} in {budget.norm}{unit}"
 
 
 @contextmanager

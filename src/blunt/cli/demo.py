@@ -8,8 +8,10 @@ import typer
 
 import blunt
 from blunt.cli import console
+from blunt.cli.wording import down, models_in_words
 
 _SHARES = (0.15, 0.30, 0.45, 0.60)
+_LIPSCHITZ = 1
 _ROWS_A_CLASS, _SHOWN_A_CLASS = 100, 6
 
 
@@ -36,15 +38,26 @@ def demo(
         f"Handwritten digits, 1 against 3: {_ROWS_A_CLASS} of each, 8×8 pixels from 0 to 1.",
         f"A budget is a share of the l1 distance between the class means ({apart:.2f}).",
         "",
-        "budget  l1 radius  distance (W2)  least possible",
+        "budget  l1 radius  distance (W2)  log loss at least  (paper's bound)",
     ]
     strips = {}
     with console.progress_bar("Attacking (the first run compiles)"):
         for share in (0, *_SHARES):
             moved = blunt.attack(X, y, blunt.Budget(share * apart, norm="l1"))
-            distance, least = math.sqrt(moved.cost), math.sqrt(moved.cost_bound)
-            lines.append(f"{share:6.0%}  {share * apart:9.2f}  {distance:13.4f}  {least:14.4f}")
+            distance = math.sqrt(moved.cost)
+            exact = blunt.floor(moved.X, y, blunt.Budget(0), lipschitz=_LIPSCHITZ)
+            paper = blunt.bound(moved.X, y, blunt.Lipschitz(_LIPSCHITZ))
+            lines.append(
+                f"{share:6.0%}  {share * apart:9.2f}  {distance:13.4f}  "
+                f"{down(exact.lower, 3):>17}  {down(paper.lower, 3):>15}"
+            )
             title = f"budget {share:.0%}" if share else "clean"
             strips[f"{title}\ndistance {distance:.2f}"] = moved.X[shown]
+    lines += [
+        "",
+        f"On the digits moved by the last budget, {models_in_words(_LIPSCHITZ)}",
+        f"has a log loss below {down(exact.lower, 3)}.",
+        f"Always saying 1/2 costs {exact.blunt_loss:.3f}.",
+    ]
     save_strips(output, strips, ["labelled 1", "labelled 3"])
     typer.echo("\n".join([*lines, "", f"Saved a picture of the moved digits to {output}."]))

@@ -22,16 +22,32 @@ def _text(metavar: str, explanation: str) -> Any:
     return Option(metavar=metavar, help=explanation)
 
 
+Radius = Annotated[float, Option("--budget", metavar="RADIUS", help="How far each row may move.")]
+LossName = Annotated[str, _text("NAME", "log, square, matsushita or zero-one.")]
+LipschitzBound = Annotated[
+    float | None, _text("K", "Speak of the models whose canonical score is K-Lipschitz.")
+]
+
+
+@dataclass(frozen=True)
+class FloorOptions:
+    loss: LossName = "log"
+    lipschitz: LipschitzBound = None
+    balanced: Annotated[
+        bool, Option("--balanced", help="Give every class the same total weight.")
+    ] = False
+    tol: Annotated[float, Option(help="The most by which upper may exceed lower.")] = 1e-4
+
+
 @dataclass(frozen=True)
 class BudgetOptions:
-    budget: Annotated[float, _text("RADIUS", "How far each row may move.")]
     norm: Annotated[str, _text("l1|l2|linf", "The norm that measures a move.")] = "l2"
     scale: Annotated[str, _text("none|range|std", "The unit of each column.")] = "none"
 
-    def build(self) -> "Budget":
+    def build(self, radius: float) -> "Budget":
         from blunt.geometry.budget import Budget
 
-        return Budget(self.budget, norm=cast("Norm", self.norm), scale=self.scale)
+        return Budget(radius, norm=cast("Norm", self.norm), scale=self.scale)
 
 
 @dataclass(frozen=True)
@@ -51,10 +67,22 @@ class FileOptions:
     decimal: Annotated[str, _text(".|,", "The decimal mark.")] = "."
     encoding: Annotated[str, _text("NAME", "Such as cp1252 or utf-16.")] = "utf-8-sig"
 
+    def given(self) -> dict[str, Any]:
+        """The flags that differ from their defaults."""
+        usual = vars(FileOptions())
+        return {name: value for name, value in vars(self).items() if value != usual[name]}
+
     def build(self) -> "Reading":
         from blunt.tables.table import Reading
 
         return Reading(**dataclasses.asdict(self))
+
+
+def numbers(flag: str, text: str) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{flag} takes numbers with commas between them; got {text!r}") from None
 
 
 def with_option_groups(verb: Callable[..., None]) -> Callable[..., None]:
@@ -62,7 +90,7 @@ def with_option_groups(verb: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {}
     shown: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(verb).parameters.items():
-        if parameter.annotation in (BudgetOptions, FileOptions):
+        if parameter.annotation in (BudgetOptions, FileOptions, FloorOptions):
             groups[name] = parameter.annotation
             shown += inspect.signature(parameter.annotation).parameters.values()
         else:

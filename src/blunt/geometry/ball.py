@@ -29,9 +29,16 @@ class Ball:
         """The ball of radius 0, whose gaps are plain distances."""
         return replace(self, radius=0.0, norm=L2)
 
+    def length(self, move: Floats) -> float:
+        return _length(np.zeros_like(move), move, self.stretch, self.norm, np.empty_like(move))
+
     def lengths(self, points: Floats, source: Indices, moved: Floats) -> Floats:
         """How far each row of `moved` is from `points[source]`, in the budget's norm."""
-        return _lengths(points, source, moved, self.stretch, self.norm)
+        return _lengths(points, source, moved, np.arange(len(moved)), self.stretch, self.norm)
+
+    def separations(self, points: Floats, i: Indices, j: Indices) -> Floats:
+        """How far apart each pair (points[i], points[j]) is, in the budget's norm."""
+        return _lengths(points, i, points, j, self.stretch, self.norm)
 
     def distances(self, points: Floats, i: Indices, j: Indices) -> Floats:
         """The Euclidean distance of each pair (points[i], points[j])."""
@@ -75,10 +82,10 @@ def _length(origin: Floats, row: Floats, stretch: Floats, norm: int, sizes: Floa
 
 
 @kernel
-def _lengths(points: Floats, source: Indices, moved: Floats, stretch: Floats, norm: int) -> Floats:
-    lengths, sizes = np.empty(len(source)), np.empty(len(stretch))
-    for p in range(len(source)):
-        lengths[p] = _length(points[source[p]], moved[p], stretch, norm, sizes)
+def _lengths(a: Floats, i: Indices, b: Floats, j: Indices, stretch: Floats, norm: int) -> Floats:
+    lengths, sizes = np.empty(len(i)), np.empty(len(stretch))
+    for p in range(len(i)):
+        lengths[p] = _length(a[i[p]], b[j[p]], stretch, norm, sizes)
     return lengths
 
 

@@ -36,14 +36,27 @@ def listed_gaps(
         out[p] = pair_gap(left[i[p]], right[j[p]], stretch, norm, reach, work)
 
 
-@vector_kernel
+@kernel
 def length_between(sizes: Floats, low: float, high: float) -> float:
     """The Euclidean length of what lies between `low` and `high` in each entry."""
+    squares, plain_sum = _squares_between(sizes, low, high)
+    if squares > 1e-280 or plain_sum == 0:
+        return float(np.sqrt(squares))
+    # Squares this small underflow, and rows that differ must never seem to meet.
     total = 0.0
+    for size in sizes:
+        total += (max(min(size, high) - low, 0.0) / plain_sum) ** 2
+    return float(plain_sum * np.sqrt(total))
+
+
+@vector_kernel
+def _squares_between(sizes: Floats, low: float, high: float) -> tuple[float, float]:
+    squares, total = 0.0, 0.0
     for k in range(len(sizes)):
         part = max(min(sizes[k], high) - low, 0.0)
-        total += part * part
-    return float(np.sqrt(total))
+        squares += part * part
+        total += part
+    return squares, total
 
 
 @kernel

@@ -9,7 +9,7 @@ from blunt._types import Floats, Indices
 from blunt.errors import ConvergenceError
 from blunt.geometry.gaps import Gaps
 from blunt.solvers.masses import Side, staircase, whole_masses
-from blunt.solvers.pricing import Prices, price
+from blunt.solvers.pricing import Cost, Prices, distinct, price
 from blunt.solvers.simplex import Basis, solve_on_arcs
 
 _ALL_ARCS_UP_TO = 12_000
@@ -44,7 +44,7 @@ class ColumnGeneration:
     """Transport with cost gap**power. The first rows of each side are its coarser levels."""
 
     def __init__(self, gaps: Gaps, power: int, left: Side, right: Side) -> None:
-        self._gaps, self._power, self._left, self._right = gaps, power, left, right
+        self._gaps, self._cost, self._left, self._right = gaps, Cost(power), left, right
         self._rng = np.random.default_rng(0)
 
     def solve(self, tol: float, guess: Guess | None) -> Solution:
@@ -70,12 +70,12 @@ class ColumnGeneration:
             found = self._price(guess.u, guess.v, _FIRST_ARCS, _JITTER * guess.cost).arcs()
         i, j, flow = staircase(*masses)
         basis = Basis(i * m + j, flow, guess.u, guess.v)
-        arcs = _distinct(basis.arcs, guess.arcs, found)
+        arcs = distinct(basis.arcs, guess.arcs, found)
         total, previous_cost = int(flow.sum()), np.inf
         for round_number in range(_ROUNDS):
             self._report(n, m, round_number)
             i, j = np.divmod(arcs, m)
-            cost = self._gaps.exact(i, j) ** self._power
+            cost = self._cost.of(self._gaps.exact(i, j))
             basis = solve_on_arcs(masses, arcs, cost, basis, tol=tol / 8, warm=round_number > 0)
             used = np.searchsorted(arcs, basis.arcs)
             mean_cost = float(basis.flow @ cost[used]) / total
@@ -84,13 +84,13 @@ class ColumnGeneration:
             jitter = min(_JITTER * mean_cost, previous_cost - mean_cost)
             prices = self._price(basis.u, basis.v, _NEW_ARCS, jitter)
             bound = min(_dual_bound(masses, prices), mean_cost)
-            found = _distinct(prices.arcs())
+            found = distinct(prices.arcs())
             if mean_cost - bound <= tol * mean_cost or np.isin(found, arcs).all():
                 break
             # Arcs are dropped only after real progress, so no list of arcs can come back.
             if mean_cost < previous_cost * (1 - 1e-9):
                 arcs = arcs[_cheapest(cost - basis.u[i] - basis.v[j], n + m, tol * mean_cost)]
-            arcs, previous_cost = _distinct(arcs, basis.arcs, found), mean_cost
+            arcs, previous_cost = distinct(arcs, basis.arcs, found), mean_cost
         return Solution(basis, mean_cost, bound)
 
     def _guess_from_coarser(self, n: int, m: int) -> Guess:
@@ -104,7 +104,7 @@ class ColumnGeneration:
 
     def _price(self, u: Floats, v: Floats, count: int, jitter: float) -> Prices:
         # Even a plan that costs nothing needs its ties broken.
-        return price(self._gaps, self._power, u, v, count, max(jitter, 1e-200), self._rng)
+        return price(self._gaps, self._cost, u, v, count, max(jitter, 1e-200), self._rng)
 
     def _report(self, n: int, m: int, round_number: int) -> None:
         share = (n + m) / (len(self._left.masses) + len(self._right.masses))
@@ -124,9 +124,3 @@ def _dual_bound(masses: tuple[Indices, Indices], prices: Prices) -> float:
 def _cheapest(reduced: Floats, rows: int, tie: float) -> Indices:
     place = min(_KEPT_ARCS * rows, len(reduced) - 1)
     return np.flatnonzero(reduced <= max(np.partition(reduced, place)[place], tie))
-
-
-def _distinct(*lists: Indices) -> Indices:
-    """The sorted union. `np.unique` hashes integers first, which is several times slower."""
-    arcs: Indices = np.sort(np.concatenate(lists))
-    return arcs[np.flatnonzero(np.diff(arcs, prepend=-1))]

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from blunt._types import Floats, Indices
+from blunt.solvers.merging import equal_rows
 
 _FINEST = 2**51  # both sides' totals together still fit a float64 exactly
 
@@ -49,29 +50,36 @@ def staircase(left: Indices, right: Indices) -> tuple[Indices, Indices, Indices]
 class Side:
     """One class with its equal rows merged, ordered so that its first rows are a fair sample."""
 
-    first: Indices  # (merged,) a row of the class for each merged row
+    first: Indices  # (merged,) one of the points for each merged row
     masses: Indices  # (merged,)
     priority: Floats  # (merged,) falling
     group: Indices  # (rows,) the merged row that each row belongs to
-    row_masses: Indices  # (rows,)
 
     @classmethod
-    def merge(cls, rows: Floats, row_masses: Indices, rng: np.random.Generator) -> Self:
-        whole_rows = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
-        _, first, group = np.unique(whole_rows, return_index=True, return_inverse=True)
+    def merge(
+        cls, points: Floats, rows: Indices, row_masses: Indices, rng: np.random.Generator
+    ) -> Self:
+        first, group = equal_rows(points, rows)
         masses = np.bincount(group, weights=row_masses).astype(np.int64)
         priority = masses / (1 - rng.random(len(masses)))
         order = np.argsort(-priority)
         place = np.argsort(order)
-        return cls(first[order], masses[order], priority[order], place[group], row_masses)
+        return cls(first[order], masses[order], priority[order], place[group])
 
     def sample(self, size: int) -> Floats:
         """Weights with which the first rows stand for all of them (priority sampling)."""
         threshold = self.priority[size] if size < len(self.masses) else 0.0
         return np.maximum(self.masses[:size], threshold).astype(np.float64)
 
-    def share_out(self, ends: Indices, flow: Indices) -> tuple[Indices, Indices, Indices]:
-        """Divide arcs that end at merged rows among the rows themselves: (arc, row, flow)."""
-        arcs, rows = np.argsort(ends, kind="stable"), np.argsort(self.group, kind="stable")
-        arc_place, row_place, pieces = staircase(flow[arcs], self.row_masses[rows])
-        return arcs[arc_place], rows[row_place], pieces
+
+def share_out(
+    ends: Indices, flow: Indices, group: Indices, row_masses: Indices
+) -> tuple[Indices, Indices, Indices]:
+    """Divide arcs that end at merged rows among the rows themselves: (arc, row, flow).
+
+    The masses of the rows in a group must add up to the flow that ends there.
+    """
+    arcs, rows = np.argsort(ends, kind="stable"), np.argsort(group, kind="stable")
+    rows = rows[row_masses[rows] > 0]
+    arc_place, row_place, pieces = staircase(flow[arcs], row_masses[rows])
+    return arcs[arc_place], rows[row_place], pieces

@@ -12,6 +12,17 @@ from blunt.geometry.pair import pair_gap
 from blunt.geometry.scan import scan
 
 
+class Cost(NamedTuple):
+    """slope * gap**power, which is 0 for a gap of 0 even if the slope is infinite."""
+
+    power: int = 1
+    slope: float = 1.0
+
+    def of(self, gaps: Floats) -> Floats:
+        costs = np.zeros_like(gaps)
+        return np.multiply(self.slope, gaps**self.power, out=costs, where=gaps > 0)
+
+
 class Shortlist(NamedTuple):
     """What a scan knows of each row on one side. Reduced cost is cost less both potentials."""
 
@@ -39,14 +50,14 @@ class Prices:
 
 def price(
     gaps: Gaps,
-    power: int,
+    cost: Cost,
     u: Floats,
     v: Floats,
     count: int,
     jitter: float,
     rng: np.random.Generator,
 ) -> Prices:
-    """List, for each row, about the `count` partners with the least gap**power - u - v.
+    """List, for each row, about the `count` partners with the least cost - u - v.
 
     Only the first len(u) left and len(v) right rows take part. Float32 bounds rule pairs out; any
     pair that might be the most negative of its row is worked out in float64, and listed if it is.
@@ -55,13 +66,19 @@ def price(
     equal, and without it all rows would list the same few partners.
     """
     left, right = _empty(u, count, rng), _empty(v, count, rng)
-    geometry = (gaps.left, gaps.right, gaps.stretch, gaps.norm, gaps.reach)
+    geometry = (gaps.first_partner, gaps.left, gaps.right, gaps.stretch, gaps.norm, gaps.reach)
 
     def visit(tile: Singles, top: int, side: int) -> None:
-        _price_tile(tile, top, side, gaps.tile_excess, power, jitter, left, right, *geometry)
+        _price_tile(tile, top, side, gaps.tile_excess, cost, jitter, left, right, *geometry)
 
     scan(gaps, len(u), len(v), visit)
     return Prices(left, right)
+
+
+def distinct(*lists: Indices) -> Indices:
+    """The sorted union. `np.unique` hashes integers first, which is several times slower."""
+    arcs: Indices = np.sort(np.concatenate(lists))
+    return arcs[np.flatnonzero(np.diff(arcs, prepend=-1))]
 
 
 def _empty(potential: Floats, count: int, rng: np.random.Generator) -> Shortlist:
@@ -82,10 +99,11 @@ def _price_tile(
     top: int,
     side: int,
     excess: float,
-    power: int,
+    cost: Cost,
     jitter: float,
     left: Shortlist,
     right: Shortlist,
+    first_partner: Indices,
     left_rows: Floats,
     right_rows: Floats,
     stretch: Floats,
@@ -107,10 +125,11 @@ def _price_tile(
         least, bar = left_least[i], left_bar[i]
         for k in range(width):
             gap = max(bounds[k] - excess, 0.0)
-            value = (gap * gap if power == 2 else gap) - potential - v_here[k]
+            value = _cost_of(gap, cost) - potential - v_here[k]
             bump = np.int32(seed * seeds_here[k]) * (jitter / 2**32) + jitter / 2
             reduced[k], noise[k] = value, bump
             flags[k] = (value < max(least, least_here[k])) | (value + bump < max(bar, bar_here[k]))
+        flags[: max(0, first_partner[i] - side)] = 0
         for word in range(len(words)):
             if words[word] == 0:
                 continue
@@ -120,7 +139,7 @@ def _price_tile(
                 j, value = side + k, reduced[k]
                 if value < max(left_least[i], right_least[j]):
                     gap = pair_gap(left_rows[i], right_rows[j], stretch, norm, reach, work)
-                    value = (gap * gap if power == 2 else gap) - u[i] - v[j]
+                    value = _cost_of(gap, cost) - u[i] - v[j]
                     if value < left_least[i]:
                         left_least[i], left_partners[i, -1] = value, j
                     if value < right_least[j]:
@@ -130,6 +149,11 @@ def _price_tile(
                     left_bar[i] = _insert(left_values, left_partners, i, value, j)
                 if value < right_bar[j]:
                     right_bar[j] = _insert(right_values, right_partners, j, value, i)
+
+
+@kernel
+def _cost_of(gap: float, cost: Cost) -> float:
+    return cost.slope * (gap * gap if cost.power == 2 else gap) if gap > 0 else 0.0
 
 
 @kernel

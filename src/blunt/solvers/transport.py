@@ -1,6 +1,8 @@
 """Optimal transport between two weighted sets of rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from blunt._types import Floats, Indices
 from blunt.geometry.ball import Ball
 from blunt.geometry.gaps import Gaps
 from blunt.solvers.columns import ColumnGeneration, Guess
-from blunt.solvers.masses import Side, whole_masses
+from blunt.solvers.masses import Side, share_out, whole_masses
 
 
 @dataclass(frozen=True)
@@ -40,24 +42,23 @@ def transport(
     left_rows, right_rows = (np.flatnonzero((codes == code) & (weight > 0)) for code in (0, 1))
     left_masses, right_masses = whole_masses(weight[left_rows], weight[right_rows])
     rng = np.random.default_rng(0)
-    left = Side.merge(points[left_rows], left_masses, rng)
-    right = Side.merge(points[right_rows], right_masses, rng)
-    left_first, right_first = left_rows[left.first], right_rows[right.first]
-    gaps = Gaps(points[left_first], points[right_first], ball)
+    left = Side.merge(points, left_rows, left_masses, rng)
+    right = Side.merge(points, right_rows, right_masses, rng)
+    gaps = Gaps(points[left.first], points[right.first], ball)
     unit = gaps.unit**power
 
     guess = None
     if start is not None:
         group = np.zeros(len(points), dtype=np.int64)
         group[left_rows], group[right_rows] = left.group, right.group
-        arcs = group[start.left] * len(right_first) + group[start.right]
+        arcs = group[start.left] * len(right.first) + group[start.right]
         potential = start.potential * (start.cost / unit)
-        guess = Guess(arcs, potential[left_first], potential[right_first], start.cost / unit)
+        guess = Guess(arcs, potential[left.first], potential[right.first], start.cost / unit)
     solution = ColumnGeneration(gaps, power, left, right).solve(tol, guess)
 
-    i, j = np.divmod(solution.basis.arcs, len(right_first))
-    arc, i, flow = left.share_out(i, solution.basis.flow)
-    arc, j, flow = right.share_out(j[arc], flow)
+    i, j = np.divmod(solution.basis.arcs, len(right.first))
+    arc, i, flow = share_out(i, solution.basis.flow, left.group, left_masses)
+    arc, j, flow = share_out(j[arc], flow, right.group, right_masses)
     potential = np.zeros(len(points))
     potential[left_rows] = solution.basis.u[left.group]
     potential[right_rows] = solution.basis.v[right.group]
@@ -74,3 +75,9 @@ def transport(
 def plan_cost(points: Floats, plan: Plan, ball: Ball) -> float:
     """The mean squared distance of the plan's pairs, with the rows where they are now."""
     return float(plan.mass @ ball.distances(points, plan.left, plan.right) ** 2)
+
+
+def class_pairs(codes: Indices) -> Iterator[Indices]:
+    """For each pair of classes, codes for `transport` that leave out the other classes."""
+    for first, second in combinations(range(codes.max() + 1), 2):
+        yield np.select([codes == first, codes == second], [0, 1], -1)

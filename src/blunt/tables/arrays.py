@@ -20,11 +20,19 @@ class Labelled:
     weight: Floats  # (rows,)
     classes: list[Any]
     row_shape: tuple[int, ...]
+    precision: float  # the relative spacing of the input's type
 
     @cached_property
     def extent(self) -> tuple[Floats, Floats]:
         """The lowest and the highest value of each column."""
         return self.points.min(axis=0), self.points.max(axis=0)
+
+    def shares(self, *, balanced: bool = False) -> Floats:
+        """The weights, scaled to sum to 1, and to the same in every class if `balanced`."""
+        shares: Floats = self.weight / self.weight.max()
+        if balanced:
+            shares = shares / np.bincount(self.codes, weights=shares)[self.codes]
+        return np.asarray(shares / shares.sum())
 
     def require_two_classes(self) -> None:
         if len(self.classes) > 2:
@@ -35,7 +43,8 @@ class Labelled:
 
 
 def labelled(X: Any, y: Any, sample_weight: Any = None) -> Labelled:
-    points, row_shape = _points(X)
+    array = _array("X", X)
+    points = _points(array, frames.column_names(X) if frames.is_frame(X) else None)
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
     if len(classes) < 2:
         raise ValueError(f"every row has the label {classes[0]!r}; give rows of two classes")
@@ -44,7 +53,9 @@ def labelled(X: Any, y: Any, sample_weight: Any = None) -> Labelled:
         raise ValueError(
             f"every row of class {classes[empty[0]]!r} has weight 0; give one a positive weight"
         )
-    return Labelled(points, codes, weight, classes, row_shape)
+    narrow = array.dtype.kind == "f" and array.itemsize < 8
+    precision = float(np.finfo(array.dtype if narrow else np.float64).eps)
+    return Labelled(points, codes, weight, classes, array.shape[1:], precision)
 
 
 def rows_like(X: Any, rows: Floats, source: Indices, row_shape: tuple[int, ...]) -> Any:
@@ -73,13 +84,11 @@ def _array(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def _points(X: Any) -> tuple[Floats, tuple[int, ...]]:
-    array = _array("X", X)
+def _points(array: NDArray[Any], names: list[Any] | None) -> Floats:
     if array.size == 0:
         lacking = "rows" if len(array) == 0 else "columns"
         raise ValueError(f"X has no {lacking} (shape {array.shape}); give rows of two classes")
-    names = frames.column_names(X) if frames.is_frame(X) else None
-    return _finite("X", array.reshape(len(array), -1), names), array.shape[1:]
+    return _finite("X", array.reshape(len(array), -1), names)
 
 
 def _finite(name: str, array: NDArray[Any], names: list[Any] | None = None) -> Floats:

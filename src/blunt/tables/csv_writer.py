@@ -24,13 +24,17 @@ def write_csv(file: BinaryIO, table: Table, *, with_source: bool) -> None:
     if with_source:
         added["source"] = table.source
     columns = [placed[place] for place in sorted(placed)] + list(added.values())
+    names = layout.names and layout.names + [_unused(name, layout.names) for name in added]
+    write_columns(file, names, columns)
 
+
+def write_columns(file: BinaryIO, names: list[str] | None, columns: list[NDArray[Any]]) -> None:
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text, lineterminator="\n")
-    if layout.names is not None:
-        writer.writerow(layout.names + [_unused(name, layout.names) for name in added])
+    if names is not None:
+        writer.writerow(names)
     step = 2**18 // len(columns) + 1
-    for start in range(0, len(features), step):
+    for start in range(0, len(columns[0]), step):
         block = (_cells(column[start : start + step]) for column in columns)
         writer.writerows(zip(*block, strict=True))
     text.detach()

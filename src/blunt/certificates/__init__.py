@@ -1,0 +1,1 @@
+"""The floor, the paper's bounds, proof files and their checker."""

@@ -1,0 +1,187 @@
+"""The paper's main theorem: loss >= ℓ° - β/2, on data that an adversary has already moved."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from blunt._checks import fraction
+from blunt._types import Floats
+from blunt.certificates.models import Lipschitz, RKHSBall, canonical_scores
+from blunt.geometry.ball import Ball
+from blunt.geometry.budget import Budget, Scale, column_units
+from blunt.geometry.kernels import mmd
+from blunt.losses import Link, ProperLoss, proper_loss
+from blunt.solvers.transport import transport
+from blunt.tables.arrays import Labelled, labelled
+
+Models = Lipschitz | RKHSBall | Sequence[Any]
+Losses = str | ProperLoss | Sequence[str | ProperLoss]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound:
+    """What the theorem gives. With several losses, the figures are those of the hardest to defeat.
+
+    Attributes:
+        beta: The most that a model's canonical score can tell the classes apart, on average.
+        lower: No model in the class has a lower loss: max(0, blunt_loss - beta / 2).
+        epsilon: The least ε at which the class is shown to be ε-defeated, for every loss given.
+            At 1, nothing is shown.
+        loss: The name of the loss.
+        blunt_loss: The loss of a model that always says 1/2.
+        baseline: The loss of the best constant model at the data's own share of positives (or at
+            `prior`, for given models).
+        prior: The weight of the positive class in the loss that `lower` bounds.
+        balanced: Whether that is 1/2, as it always is for `Lipschitz` and `RKHSBall`.
+        distance: W1 for `Lipschitz`, the MMD for `RKHSBall`, None for given models.
+        best: From `best_bound`, the position of the attack that gave this bound.
+    """
+
+    beta: float
+    lower: float
+    epsilon: float
+    loss: str
+    blunt_loss: float
+    baseline: float
+    prior: float
+    balanced: bool
+    distance: float | None
+    best: int | None = None
+
+
+class Attacked(Protocol):
+    """The part of `blunt.Attack` that a bound needs."""
+
+    @property
+    def X(self) -> Any: ...
+    @property
+    def y(self) -> Any: ...
+    @property
+    def weight(self) -> Floats: ...
+    @property
+    def units(self) -> Floats: ...
+
+
+def bound(
+    X: Any,
+    y: Any,
+    models: Models,
+    *,
+    loss: Losses = "log",
+    sample_weight: ArrayLike | None = None,
+    scale: Scale = None,
+    prior: float | None = None,
+    link: str | Link | None = None,
+) -> Bound:
+    """A lower bound on the loss of a class of models on these rows, of two classes.
+
+    For rows from `attack`, it bounds the adversarial loss on the clean rows. Pass their `weight`
+    and `units` too, or use `best_bound`, which does.
+
+    Args:
+        X: The rows.
+        y: Their labels. The one that sorts last is positive.
+        models: `Lipschitz(K)`, `RKHSBall(kernel, R)`, or a list of fitted models or functions.
+        loss: A loss, or a list of symmetric losses to defeat at once.
+        sample_weight: Each row's weight.
+        scale: The units in which K and the kernel measure distance, as in `Budget`.
+        prior: For given models, the weight of the positive class. By default it is the data's.
+        link: For given models, the link that their `decision_function` or call is on. By default
+            `predict_proba` is used, and a function must return probabilities.
+    """
+    losses = _losses(loss)
+    data = labelled(X, y, sample_weight)
+    data.require_two_classes()
+    within = 2 * data.shares(balanced=True)
+    share = float(data.shares() @ (data.codes == 1))
+    if isinstance(models, Lipschitz | RKHSBall):
+        if prior not in (None, 0.5) or link is not None:
+            raise ValueError(
+                f"{type(models).__name__} bounds the class-balanced loss of canonical scores, so "
+                "prior and link do not apply; for other weights use blunt.floor"
+            )
+        size, distance = _size_and_distance(models, data, within, scale)
+        prior, gains = 0.5, [size * distance / 2] * len(losses)
+    else:
+        share = prior = share if prior is None else fraction("prior", prior)
+        signed, distance = within * np.where(data.codes == 1, prior, prior - 1), None
+        fitted = list(models) if isinstance(models, list | tuple) else [models]
+        if not fitted:
+            raise ValueError("models is empty; give at least one fitted model")
+        gains = [
+            max(float(signed @ canonical_scores(model, X, data, each, link)) for model in fitted)
+            for each in losses
+        ]
+    bounds = (
+        _theorem(each, gain, prior, share, distance)
+        for each, gain in zip(losses, gains, strict=True)
+    )
+    return max(bounds, key=_shortfall)
+
+
+def best_bound(
+    attacks: Iterable[Attacked],
+    models: Models,
+    *,
+    loss: Losses = "log",
+    prior: float | None = None,
+    link: str | Link | None = None,
+) -> Bound:
+    """The strongest `bound` among several results of `attack` on the same data and budget."""
+    shared: dict[str, Any] = {"loss": loss, "prior": prior, "link": link}
+    bounds = [
+        replace(bound(a.X, a.y, models, sample_weight=a.weight, scale=a.units, **shared), best=k)
+        for k, a in enumerate(attacks)
+    ]
+    if not bounds:
+        raise ValueError("attacks is empty; give at least one result of blunt.attack")
+    return min(bounds, key=_shortfall)
+
+
+def _shortfall(result: Bound) -> float:
+    """Epsilon before it is cut to [0, 1]."""
+    return result.beta / (2 * result.blunt_loss)
+
+
+def _losses(loss: Losses) -> list[ProperLoss]:
+    several = isinstance(loss, Iterable) and not isinstance(loss, str)
+    losses = [proper_loss(each) for each in (loss if several else [loss])]  # type: ignore
+    if not losses:
+        raise ValueError("loss is empty; give at least one")
+    if len(losses) > 1 and (odd := [each.name for each in losses if not each.symmetric]):
+        raise ValueError(f"the loss {odd[0]!r} is not symmetric; bound it in a call of its own")
+    return losses
+
+
+def _size_and_distance(
+    models: Lipschitz | RKHSBall, data: Labelled, within: Floats, scale: Scale
+) -> tuple[float, float]:
+    at_rest = Budget(0, scale=scale)
+    if isinstance(models, Lipschitz):
+        ball = Ball.fit(at_rest, data.points)
+        # A plan's cost is never below W1, so the solver's tolerance cannot overstate the bound.
+        return models.K, transport(data.points, within, data.codes, ball, power=1, tol=1e-6).cost
+    gamma = 1 / data.points.shape[1] if models.gamma is None else models.gamma
+    signed, units = np.where(data.codes == 1, within, -within), column_units(at_rest, data.points)
+    return models.R, mmd(data.points, units, signed, models.kernel, gamma)
+
+
+def _theorem(
+    loss: ProperLoss, gain: float, prior: float, share: float, distance: float | None
+) -> Bound:
+    at_zero, at_one, constant = loss.bayes_risk([0, 1, share]).tolist()
+    beta = gain + 2 * prior * at_one + 2 * (1 - prior) * at_zero
+    return Bound(
+        beta=beta,
+        lower=max(0.0, loss.blunt_loss - beta / 2),
+        epsilon=min(max(beta / (2 * loss.blunt_loss), 0.0), 1.0),
+        loss=loss.name,
+        blunt_loss=loss.blunt_loss,
+        baseline=constant,
+        prior=prior,
+        balanced=abs(prior - 0.5) < 1e-12,
+        distance=distance,
+    )

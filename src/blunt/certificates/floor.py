@@ -1,0 +1,168 @@
+"""The least loss that any model can have under a budget."""
+
+import math
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from blunt._checks import fraction
+from blunt._types import Floats, Indices
+from blunt.certificates.baseline import baseline
+from blunt.certificates.checker import fingerprint
+from blunt.certificates.problem import FloorProblem
+from blunt.certificates.proof import write_proof
+from blunt.geometry.ball import Ball
+from blunt.geometry.budget import Budget, require_budget
+from blunt.losses import ProperLoss
+from blunt.tables.arrays import labelled
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Floor:
+    """A bracket on the best adversarial loss, with its proof.
+
+    Attributes:
+        lower: No model in the class has a lower loss on these rows under attack.
+        upper: With two classes, some model reaches this. With more, it only says that no proof
+            made of pairs can show more.
+        tight: Whether the best model's loss is known to lie between the two.
+        baseline: The loss of the best constant model.
+        blunt_loss: The loss of a model that always says 1/2.
+        loss: The name of the loss.
+        lipschitz: The bound K on the models' canonical scores, or None for every model.
+        budget: The budget that was asked for.
+        slack: The bounds speak for radius + slack, which covers the rounding of the input.
+        balanced: Whether each class was given the same total weight.
+        weight: Each row's weight. They sum to 1.
+        margins: Each row's worst-case margin in the solution behind `upper`. Low margins mark
+            conflict; a row of weight 0 has NaN.
+        pairs: The rows that conflict, as (pairs, 2) positions.
+        mass: The weight that each pair ties up.
+    """
+
+    lower: float
+    upper: float
+    tight: bool
+    baseline: float
+    blunt_loss: float
+    loss: str
+    lipschitz: float | None
+    budget: Budget
+    slack: float
+    balanced: bool
+    weight: Floats = field(repr=False)
+    margins: Floats = field(repr=False)
+    pairs: Indices = field(repr=False)
+    mass: Floats = field(repr=False)
+    _identity: "DataIdentity" = field(repr=False)
+
+    def partners(self, row: int) -> Indices:
+        """The rows that this row conflicts with, the heaviest conflict first."""
+        if not 0 <= row < len(self.weight):
+            raise ValueError(f"row must be from 0 to {len(self.weight) - 1}; got {row}")
+        pair, end = np.nonzero(self.pairs == row)
+        return np.asarray(self.pairs[pair, 1 - end][np.argsort(-self.mass[pair], kind="stable")])
+
+    def population_bound(self, confidence: float = 0.95) -> float:
+        """`lower`, carried by Hoeffding's inequality to the population behind the rows.
+
+        The rows must be independent, and the budget, scale and weights not tuned on them.
+        """
+        if self.loss != "zero-one":
+            raise ValueError(f"the population bound needs loss='zero-one', not {self.loss!r}")
+        doubt = 1 - fraction("confidence", confidence)
+        return max(0.0, self.lower - math.sqrt(-math.log(doubt) * (self.weight @ self.weight) / 2))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the proof of `lower`, for `blunt.verify`."""
+        self._save(Path(path), {})
+
+    def _save(self, path: Path, reading: dict[str, Any]) -> None:
+        scale = self.budget.scale
+        claim = {
+            "lower": self.lower,
+            "loss": self.loss,
+            "lipschitz": self.lipschitz,
+            "radius": self.budget.radius,
+            "slack": self.slack,
+            "norm": self.budget.norm,
+            "scale": "given" if isinstance(scale, tuple) else scale,
+            "data": self._identity.fingerprint,
+            "positive_row": self._identity.positive_row,
+            "reading": reading,
+        }
+        arrays = {"pairs": self.pairs, "mass": self.mass, "weight": self.weight}
+        write_proof(path, claim, {**arrays, "units": self._identity.units})
+
+
+@dataclass(frozen=True)
+class DataIdentity:
+    """What a proof has to say about the rows."""
+
+    fingerprint: str
+    positive_row: int
+    units: Floats
+
+
+def floor(
+    X: Any,
+    y: Any,
+    budget: Budget,
+    *,
+    loss: str | ProperLoss = "log",
+    lipschitz: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    balanced: bool = False,
+    tol: float = 1e-4,
+) -> Floor:
+    """The least mean loss that a model can have when every row is attacked within the budget.
+
+    Args:
+        X: Numbers: an array with one row for each entry of its first axis, or a data frame.
+        y: One label for each row, of any number of classes.
+        budget: How far a row may move.
+        loss: "log", "square", "matsushita", "zero-one" or a `ProperLoss`.
+        lipschitz: Consider only models whose canonical score changes by at most this much for
+            each unit of Euclidean distance. None means every model.
+        sample_weight: Each row's weight in the mean.
+        balanced: Give every class the same total weight.
+        tol: The most by which `upper` may exceed `lower`.
+
+    Raises:
+        ValueError: The input is unusable. The message names the cause and the place.
+        ConvergenceError: The solver could not close the bracket to `tol`.
+    """
+    require_budget(budget)
+    data = labelled(X, y, sample_weight)
+    problem = FloorProblem(data, Ball.fit(budget, data.points), loss, lipschitz, balanced, tol)
+    return floors(problem, [budget])[0]
+
+
+def floors(problem: FloorProblem, budgets: list[Budget]) -> list[Floor]:
+    """The floor at each budget. They share the problem's norm and scale."""
+    data, loss = problem.data, problem.loss
+    positive_row = int(np.argmax(data.codes == 1))
+    identity = DataIdentity(
+        fingerprint(data.points, data.codes), positive_row, 1 / problem.ball.stretch
+    )
+    constant = baseline(loss, problem.priors)
+    solved = {radius: problem.solve(radius) for radius in sorted({b.radius for b in budgets})}
+    return [
+        Floor(
+            **vars(solved[budget.radius]),
+            tight=len(data.classes) == 2,
+            baseline=constant,
+            blunt_loss=loss.blunt_loss,
+            loss=loss.name,
+            lipschitz=problem.lipschitz,
+            budget=budget,
+            balanced=bool(problem.balanced),
+            weight=problem.weight,
+            _identity=identity,
+        )
+        for budget in budgets
+    ]

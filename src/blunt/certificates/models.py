@@ -1,0 +1,85 @@
+"""Classes of models that the paper's theorem can bound."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from blunt._checks import non_negative
+from blunt._types import Floats
+from blunt.geometry.kernels import KERNELS
+from blunt.losses import Link, ProperLoss
+from blunt.tables.arrays import Labelled
+
+
+@dataclass(frozen=True)
+class Lipschitz:
+    """Every model whose canonical score changes by at most K per unit of Euclidean distance."""
+
+    K: float
+
+    def __post_init__(self) -> None:
+        non_negative("the Lipschitz constant K", self.K)
+
+
+@dataclass(frozen=True)
+class RKHSBall:
+    """Every model whose canonical score is a constant plus a function of RKHS norm at most R.
+
+    Args:
+        kernel: "linear" (x·x'), "gaussian" or "rbf" (exp(-gamma·‖x - x'‖₂²)), or "laplacian"
+            (exp(-gamma·‖x - x'‖₁)).
+        R: The radius of the ball.
+        gamma: 1 / columns unless given.
+    """
+
+    kernel: str
+    R: float = 1.0
+    _: KW_ONLY
+    gamma: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.kernel == "rbf":
+            object.__setattr__(self, "kernel", "gaussian")
+        if self.kernel not in KERNELS:
+            raise ValueError(f"kernel must be one of {[*KERNELS, 'rbf']}; got {self.kernel!r}")
+        non_negative("the ball's radius R", self.R)
+        if self.gamma is not None:
+            non_negative("gamma", self.gamma)
+
+
+def canonical_scores(
+    model: Any, X: Any, data: Labelled, loss: ProperLoss, link: str | Link | None
+) -> Floats:
+    """-L'(the model's probability of the positive class), for each row."""
+    name, output = type(model).__name__, _output(model, X, data, link)
+    if output.shape != data.codes.shape or np.isnan(output).any():
+        raise ValueError(f"the model {name} must give one number, not NaN, for each row")
+    if link == "canonical":
+        return np.clip(output, -1e150, 1e150)
+    p = np.asarray(loss.link(link or "identity").inverse(output), dtype=np.float64)
+    if not ((p >= 0) & (p <= 1)).all():
+        raise ValueError(
+            f"the model {name} gives values that are not probabilities; name its link, such as "
+            "link='logit'"
+        )
+    # Certainty has an infinite score. A finite one that large still gives a true bound.
+    return loss.score(np.clip(p, 2**-53, 1 - 2**-53))
+
+
+def _output(model: Any, X: Any, data: Labelled, link: str | Link | None) -> Floats:
+    if hasattr(model, "classes_") and np.asarray(model.classes_).tolist() != data.classes:
+        raise ValueError(
+            f"the model {type(model).__name__} has the classes {list(model.classes_)} but y has "
+            f"{data.classes}; fit it on the same labels"
+        )
+    if link in (None, "identity") and hasattr(model, "predict_proba"):
+        return np.asarray(model.predict_proba(X), dtype=np.float64)[:, -1]
+    if link is not None and hasattr(model, "decision_function"):
+        return np.asarray(model.decision_function(X), dtype=np.float64).ravel()
+    if callable(model):
+        return np.asarray(model(X), dtype=np.float64).ravel()
+    raise ValueError(
+        f"the model {type(model).__name__} needs predict_proba, or decision_function with link=, "
+        "or to be a function of X"
+    )

@@ -1,0 +1,110 @@
+"""Opens a proof file, runs the checker and reports what was proved."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blunt._types import Floats
+from blunt.certificates import checker
+from blunt.errors import ProofError
+from blunt.geometry.budget import Budget
+from blunt.losses import ProperLoss, proper_loss
+from blunt.tables.arrays import labelled
+from blunt.tables.npz import member, opened
+
+_MEMBERS = ("claim", "pairs", "mass", "weight", "units", "seal")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Claim:
+    """What a proof was found to establish. Read all of it: the proof's author chose the terms.
+
+    Attributes:
+        lower: No model in the class has a lower mean loss under attack.
+        loss: The name of the loss.
+        lipschitz: The bound K on the models' canonical scores, or None for every model.
+        budget: How far each row may move, before `slack` is added to the radius.
+        slack: An allowance for the rounding of the input.
+        weighting: "equal", "balanced" (every class the same, in equal shares) or "custom".
+        weight: Each row's weight in the mean.
+        positive: The label that a loss which is not symmetric takes as positive.
+        data_hash: The SHA-256 that ties the proof to these rows and labels.
+    """
+
+    lower: float
+    loss: str
+    lipschitz: float | None
+    budget: Budget
+    slack: float
+    weighting: str
+    weight: Floats = field(repr=False)
+    positive: Any
+    data_hash: str
+
+
+def verify(
+    proof: str | PathLike[str], X: Any, y: Any, *, loss: str | ProperLoss | None = None
+) -> Claim:
+    """Check a file from `Floor.save` against the data, with no solver.
+
+    A proof holds no code, so one for a `ProperLoss` of your own needs that `loss` again.
+
+    Raises:
+        ProofError: The proof is damaged, is about other data, or does not establish its claim.
+    """
+    data, own = labelled(X, y), None if loss is None else proper_loss(loss)
+    with _rejecting(proof):
+        arrays = _load(proof)
+        claim = checker.read_claim(arrays)
+        if own is not None:
+            checker.need(own.name == claim["loss"], f"it is about the loss {claim['loss']!r}")
+            checker.need(own.symmetric or len(data.classes) == 2, "its loss needs two classes")
+        lower = checker.check(arrays, data.points, data.codes, own.bayes_risk if own else None)
+        scale = arrays["units"] if claim["scale"] == "given" else claim["scale"]
+        shares = {"equal": data.shares(), "balanced": data.shares(balanced=True)}
+        fits = (k for k, w in shares.items() if np.allclose(arrays["weight"], w, 1e-12, 0))
+        return Claim(
+            lower=lower,
+            loss=claim["loss"],
+            lipschitz=claim["lipschitz"],
+            budget=Budget(claim["radius"], norm=claim["norm"], scale=scale),
+            slack=claim["slack"],
+            weighting=next(fits, "custom"),
+            weight=arrays["weight"],
+            positive=data.classes[data.codes[claim["positive_row"]]],
+            data_hash=claim["data"],
+        )
+
+
+def stored_reading(proof: Path) -> dict[str, Any]:
+    """The flags with which the command that wrote the proof read its file."""
+    with _rejecting(proof):
+        reading = dict(checker.read_claim(_load(proof))["reading"])
+        kinds = {"header": bool, "skip_rows": int}
+        sound = all(type(value) is kinds.get(name, str) for name, value in reading.items())
+        checker.need(sound, "its flags for reading the file are malformed")
+        return reading
+
+
+def _load(proof: str | PathLike[str]) -> dict[str, Any]:
+    with opened(Path(proof)) as archive:
+        return {name: member(archive, name) for name in _MEMBERS if name in archive.files}
+
+
+@contextmanager
+def _rejecting(proof: str | PathLike[str]) -> Iterator[None]:
+    """Whatever is wrong with a proof, it ends as a ProofError with the reason."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except KeyError as error:
+        raise ProofError(f"{proof} is rejected: it has no field {error}") from None
+    except (TypeError, IndexError, OverflowError) as error:
+        raise ProofError(f"{proof} is rejected: a field is malformed ({error})") from None
+    except ValueError as error:
+        raise ProofError(f"{proof} is rejected: {error}") from None

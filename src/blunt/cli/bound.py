@@ -1,0 +1,63 @@
+"""`blunt bound`"""
+
+from typing import Annotated
+
+from typer import Option
+
+import blunt
+from blunt.cli import console
+from blunt.cli.options import BudgetOptions, DataFile, FileOptions, Json, LipschitzBound, Radius
+from blunt.cli.wording import budget_in_words, down, models_in_words, up
+
+
+def bound(
+    file: DataFile,
+    radius: Radius,
+    limits: BudgetOptions,
+    reading: FileOptions,
+    lipschitz: LipschitzBound = None,
+    kernel: Annotated[
+        str | None, Option(metavar="linear|rbf|laplacian", help="Speak of a ball in its RKHS.")
+    ] = None,
+    rkhs_radius: Annotated[float, Option(metavar="R", help="The radius of that ball.")] = 1.0,
+    gamma: Annotated[float | None, Option(help="The kernel's gamma. [default: 1/columns]")] = None,
+    loss: Annotated[
+        str, Option(metavar="A,B", help="One or more of log, square, matsushita and zero-one.")
+    ] = "log",
+    as_json: Json = False,
+) -> None:
+    """Attack the data, then give the paper's bound for a class of models."""
+    from blunt.tables.columns import split_list
+    from blunt.tables.files import read_table
+
+    models: blunt.Lipschitz | blunt.RKHSBall
+    if lipschitz is not None and kernel is None:
+        models, subject, measure = blunt.Lipschitz(lipschitz), models_in_words(lipschitz), "W1"
+    elif kernel is not None and lipschitz is None:
+        models, measure = blunt.RKHSBall(kernel, rkhs_radius, gamma=gamma), "MMD"
+        subject = f"no model whose score has a {models.kernel} RKHS norm up to {rkhs_radius:g}"
+    else:
+        raise ValueError("name one class of models: --lipschitz K or --kernel NAME")
+    budget, losses = limits.build(radius), [blunt.proper_loss(name) for name in split_list(loss)]
+    table = read_table(file, reading.build())
+    with console.progress_bar("Attacking"):
+        attacks = [
+            blunt.attack(table.X, table.y, budget, adversary=each, sample_weight=table.weight)
+            for each in (blunt.Monge(split=True),)
+        ]
+        found = blunt.best_bound(attacks, models, loss=losses)
+
+    summary = [
+        f"If each row can move by {budget_in_words(budget)}, {subject} has a class-balanced "
+        f"{found.loss} loss below {down(found.lower)} on these rows.",
+        f"After the attack, {measure} between the classes is {found.distance:.6g}, so beta is "
+        f"{found.beta:.6g}.",
+        f"Always saying 1/2 costs {found.blunt_loss:.6f}. Without balancing, the best constant "
+        f"model has {found.baseline:.6f}.",
+        f"These models are defeated at epsilon = {up(found.epsilon, 4)}"
+        + (", on all of the losses at once." if len(losses) > 1 else ".")
+        if found.epsilon < 1
+        else "This bound shows nothing here. `blunt floor` gives the exact value.",
+    ]
+    console.note_reading(file, table)
+    console.show(as_json, console.figures_of(found), summary)

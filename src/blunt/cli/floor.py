@@ -1,0 +1,81 @@
+"""`blunt floor`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import blunt
+from blunt.cli import console
+from blunt.cli.options import BudgetOptions, DataFile, FileOptions, FloorOptions, Json, Radius
+from blunt.cli.wording import down, floor_in_words, up
+
+if TYPE_CHECKING:
+    from blunt.tables.table import Table
+
+_HARDEST_SHOWN = 3
+
+
+def floor(
+    file: DataFile,
+    radius: Radius,
+    limits: BudgetOptions,
+    terms: FloorOptions,
+    reading: FileOptions,
+    proof: Annotated[
+        Path | None, Option(metavar="OUT", help="Write the proof to an .npz file.")
+    ] = None,
+    margins: Annotated[
+        Path | None, Option(metavar="OUT", help="Write each row's margin and partners to a .csv.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the loss that no model can beat under a budget, with a proof."""
+    from blunt.tables.atomic import check_target
+    from blunt.tables.files import read_table
+    from blunt.tables.margins import write_margins
+
+    budget = limits.build(radius)
+    for target, suffix in ((proof, ".npz"), (margins, ".csv")):
+        if target is not None:
+            check_target(target, (suffix,), file)
+    table = read_table(file, reading.build())
+    with console.progress_bar("Finding the floor"):
+        best = blunt.floor(table.X, table.y, budget, sample_weight=table.weight, **asdict(terms))
+
+    weighting = "balanced" if best.balanced else "equal" if table.weight is None else "custom"
+    figures, summary = console.figures_of(best), floor_in_words(best, weighting)
+    if best.tight:
+        summary.append(f"That is tight: some model reaches {up(best.upper)}.")
+    else:
+        summary.append("With more than two classes, the best model's loss may be higher still.")
+    summary.append(f"The best constant model has {best.baseline:.6f}.")
+    if best.loss == "zero-one":
+        figures["population_bound"] = best.population_bound()
+        summary.append(
+            f"With 95% confidence the loss is at least {down(best.population_bound())} on the "
+            "population, if the rows are independent and the budget was not tuned on them."
+        )
+    summary += _conflicts(best, table)
+    if proof is not None:
+        best._save(proof, reading.given())
+        summary.append(f"Wrote the proof. Check it with: blunt verify {proof} {file}")
+    if margins is not None:
+        write_margins(margins, table, best.margins, best.pairs, best.mass)
+        summary.append(f"Wrote each row's margin and partners to {margins}.")
+    console.note_reading(file, table)
+    console.show(as_json, figures, summary)
+
+
+def _conflicts(best: "blunt.Floor", table: "Table") -> list[str]:
+    import numpy as np
+
+    rows = np.unique(best.pairs)
+    if len(rows) == 0:
+        return ["No two rows conflict at this budget; `blunt curve` finds the first that do."]
+    hardest = rows[np.argsort(best.margins[rows], kind="stable")[:_HARDEST_SHOWN]]
+    examples = ", ".join(
+        f"{table.source[row]} (against {table.source[best.partners(row)[0]]})" for row in hardest
+    )
+    return [f"{len(rows):,} rows are in conflict. The hardest, counting from 0: {examples}."]

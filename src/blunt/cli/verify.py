@@ -1,0 +1,36 @@
+"""`blunt verify`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import blunt
+from blunt.cli import console
+from blunt.cli.options import DataFile, FileOptions, Json
+from blunt.cli.wording import floor_in_words
+
+
+def verify(
+    proof: Annotated[Path, Argument(metavar="PROOF", help="A file from `blunt floor --proof`.")],
+    file: DataFile,
+    reading: FileOptions,
+    as_json: Json = False,
+) -> None:
+    """Check a proof against the data, with no solver.
+
+    The file is read with the flags that the proof was made with, unless others are given.
+    """
+    from blunt.certificates.verify import stored_reading
+    from blunt.tables.files import read_table
+
+    flags = {name: value for name, value in stored_reading(proof).items() if name in vars(reading)}
+    table = read_table(file, FileOptions(**flags | reading.given()).build())
+    claim = blunt.verify(proof, table.X, table.y)
+    summary = ["The proof holds.", *floor_in_words(claim, claim.weighting)]
+    if claim.slack > 0:
+        summary.append(f"To cover rounding, the radius is taken to be {claim.slack:.2g} longer.")
+    if claim.weighting == "custom":
+        summary.append("The weights are the proof's own; look at its array 'weight'.")
+    console.note_reading(file, table)
+    console.show(as_json, console.figures_of(claim), summary)
