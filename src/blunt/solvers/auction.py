@@ -110,7 +110,7 @@ def _bid(
     # An imbalance this small costs less than the step does.
     negligible = weight * max(0.02 * min(step, 0.01), 1e-15) + 1e-18
     queue, queued = np.arange(nodes), np.ones(nodes, dtype=np.bool_)
-    head, waiting = 0, nodes
+    head, waiting, resume = 0, nodes, start[:-1].copy()
     while waiting > 0:
         node = queue[head]
         head, waiting, queued[node] = head + 1 if head + 1 < nodes else 0, waiting - 1, False
@@ -120,22 +120,31 @@ def _bid(
             bids -= 1
             if bids < 0:
                 return False
-            # A bidder looks for its cheapest arc, a taker for its dearest with mass.
-            chosen, best = -1, np.inf
-            for e in range(start[node], start[node + 1]):
-                room = sign * (cost[e] - margin[other[e]])
-                if room < best and (is_bidder or flow[arc[e]] > 0):
-                    chosen, best = e, room
-            limit = sign * (best + step)
-            curve = bidders if is_bidder else takers
-            asked = weight[node] * share_at(curve, limit, is_bidder)
-            if chosen < 0 or sign * (asked - held[node]) <= 0:
-                content = margin_at(curve, held[node] / weight[node], not is_bidder)
-                margin[node] = sign * min(max(sign * content, sign * margin[node]), sign * limit)
-                wanted[node] = held[node]
-                break
-            margin[node], wanted[node] = limit, asked
-            change, partner = max(asked - held[node], -flow[arc[chosen]]), other[chosen]
+            # Any arc that is priced the right way will do. Resuming the search spares a node with
+            # thousands of arcs from reading them all for each bid.
+            chosen, end = resume[node], start[node + 1]
+            while chosen < end and not (
+                sign * (margin[node] + margin[other[chosen]] - cost[chosen]) > 0
+                and (is_bidder or flow[arc[chosen]] > 0)
+            ):
+                chosen += 1
+            resume[node] = chosen
+            if chosen == end:
+                # A bidder looks for its cheapest arc, a taker for its dearest with mass.
+                best, resume[node] = np.inf, start[node]
+                for e in range(start[node], end):
+                    room = sign * (cost[e] - margin[other[e]])
+                    if room < best and (is_bidder or flow[arc[e]] > 0):
+                        chosen, best = e, room
+                limit, curve = sign * (best + step), bidders if is_bidder else takers
+                asked = weight[node] * share_at(curve, limit, is_bidder)
+                if chosen == end or sign * (asked - held[node]) <= 0:
+                    content = sign * margin_at(curve, held[node] / weight[node], not is_bidder)
+                    margin[node] = sign * min(max(content, sign * margin[node]), sign * limit)
+                    wanted[node] = held[node]
+                    break
+                margin[node], wanted[node] = limit, asked
+            change, partner = max(wanted[node] - held[node], -flow[arc[chosen]]), other[chosen]
             flow[arc[chosen]] += change
             held[node] += change
             held[partner] += change

@@ -61,14 +61,17 @@ class Programme:
         conflicts.gaps.set_radius(radius)
         self._costs = self._cost.of(conflicts.exact_gaps(self._arcs))
         self._keep(np.isfinite(self._costs))
-        self._add(self._price(_FIRST_ARCS, 0.01 * scale).arcs())
+        self._add(self._price(_FIRST_ARCS, scale / 10).arcs())
         first, last, finest = scale, scale / 16, self._tol / 4
         upper, margin, previous = math.inf, self._margin, 0.0
+        # While constraints are badly broken, rows would all list the same worst offenders.
+        typical = scale
         for round_number in range(_ROUNDS):
             self._auction(first, last)
             lower, mass = self._lower()
-            prices = self._price(_NEW_ARCS, last)
+            prices = self._price(_NEW_ARCS, max(last, typical / 2))
             excess = self._excess(prices)
+            typical = float(conflicts.weight @ excess)
             feasible = self._node_margins() - excess / 2
             if (value := self._upper(feasible)) < upper:
                 upper, margin = value, feasible
