@@ -260,5 +260,5 @@ def test_the_curve(norm, sizes, K, tmp_path):
 
 @pytest.mark.parametrize("budgets", [[], [blunt.Budget(1), blunt.Budget(2, norm="l1")]])
 def test_a_curve_needs_budgets_of_one_kind(budgets):
-    with pytest.raises(ValueError, match="differ only in their radius"):
+    with pytest.raises(ValueError, match="budgets must"):
         blunt.floor_curve([0, 1], [0, 1], budgets)

@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 # Each name is imported on first use, so that `blunt --help` does not wait for Numba.
 _HOMES = {
     "adversaries.attack": ["Attack", "attack"],
+    "adversaries.boosted": ["Boosted", "Boosting"],
     "adversaries.distance": ["wasserstein"],
+    "adversaries.mixup": ["Mixup"],
+    "adversaries.mmd": ["MMD"],
     "adversaries.monge": ["Monge"],
     "adversaries.worst": ["Worst"],
     "certificates.bound": ["Bound", "best_bound", "bound"],
@@ -19,27 +22,37 @@ _HOMES = {
     "certificates.verify": ["Claim", "verify"],
     "errors": ["ConvergenceError", "ProofError"],
     "geometry.budget": ["Budget"],
+    "learning.compare": ["Comparison", "compare"],
+    "learning.estimators": ["AdversarialSampler", "TwoStageClassifier"],
     "losses": ["Link", "ProperLoss", "proper_loss"],
 }
 
 __all__ = [
+    "MMD",
+    "AdversarialSampler",
     "Attack",
+    "Boosted",
+    "Boosting",
     "Bound",
     "Budget",
     "Claim",
+    "Comparison",
     "ConvergenceError",
     "Floor",
     "FloorCurve",
     "Link",
     "Lipschitz",
+    "Mixup",
     "Monge",
     "ProofError",
     "ProperLoss",
     "RKHSBall",
+    "TwoStageClassifier",
     "Worst",
     "attack",
     "best_bound",
     "bound",
+    "compare",
     "floor",
     "floor_curve",
     "proper_loss",
@@ -49,7 +62,10 @@ __all__ = [
 
 if TYPE_CHECKING:
     from blunt.adversaries.attack import Attack, attack
+    from blunt.adversaries.boosted import Boosted, Boosting
     from blunt.adversaries.distance import wasserstein
+    from blunt.adversaries.mixup import Mixup
+    from blunt.adversaries.mmd import MMD
     from blunt.adversaries.monge import Monge
     from blunt.adversaries.worst import Worst
     from blunt.certificates.bound import Bound, best_bound, bound
@@ -59,6 +75,8 @@ if TYPE_CHECKING:
     from blunt.certificates.verify import Claim, verify
     from blunt.errors import ConvergenceError, ProofError
     from blunt.geometry.budget import Budget
+    from blunt.learning.compare import Comparison, compare
+    from blunt.learning.estimators import AdversarialSampler, TwoStageClassifier
     from blunt.losses import Link, ProperLoss, proper_loss
 else:
 

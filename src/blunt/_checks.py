@@ -1,7 +1,7 @@
 """Checks of single options, shared by every layer."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 
 
 def is_number(value: object) -> bool:
@@ -18,3 +18,9 @@ def fraction(name: str, value: float) -> float:
     if not is_number(value) or not 0 < value < 1:
         raise ValueError(f"{name} must be a number above 0 and below 1; got {value!r}")
     return float(value)
+
+
+def count(name: str, value: object, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
+    return int(value)

@@ -1,18 +1,19 @@
 """Runs an adversary, holds its rows to the budget and measures them."""
 
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from blunt._types import Floats, Indices
-from blunt.adversaries.base import Adversary, Moves
+from blunt.adversaries.base import Adversary, AdversaryLike, Moves, as_adversary
+from blunt.adversaries.boosted import Boosting
 from blunt.adversaries.monge import Monge
 from blunt.geometry.ball import Ball
 from blunt.geometry.budget import Budget, require_budget
-from blunt.solvers.transport import class_pairs, plan_cost, transport
-from blunt.tables.arrays import labelled, labels_like, rows_like
+from blunt.solvers.transport import plans_cost, transport_between_classes
+from blunt.tables.arrays import Labelled, labelled, rows_like, take_rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,6 +30,7 @@ class Attack:
             classes it is the mean over their pairs.
         cost_bound: No data set within the budget has a W2² below this. Only `Monge` gives it.
         largest_move: The longest move, in the budget's norm and units.
+        boosting: How it went, if the adversary was `Boosted`.
     """
 
     X: Any = field(repr=False)
@@ -39,6 +41,7 @@ class Attack:
     cost: float
     cost_bound: float | None
     largest_move: float
+    boosting: Boosting | None
 
 
 def attack(
@@ -46,7 +49,7 @@ def attack(
     y: Any,
     budget: Budget,
     *,
-    adversary: Adversary | None = None,
+    adversary: AdversaryLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> Attack:
     """Move every row within its budget so that the classes are as close as they can be.
@@ -55,7 +58,8 @@ def attack(
         X: Numbers: an array with one row for each entry of its first axis, or a data frame.
         y: One label for each row.
         budget: How far a row may move.
-        adversary: `Monge()` unless given.
+        adversary: `Monge()` unless given. Your own is a function of (X, y, sample_weight, budget)
+            that returns the moved X.
         sample_weight: Each row's share of its class. Rows of weight 0 stay where they are.
 
     Raises:
@@ -63,36 +67,42 @@ def attack(
         ConvergenceError: The solver could not prove its answer to the tolerance.
     """
     require_budget(budget)
-    adversary = Monge() if adversary is None else adversary
-    if not isinstance(adversary, Adversary):
-        raise ValueError(f"adversary must be one such as blunt.Monge(); got {adversary!r}")
     data = labelled(X, y, sample_weight)
     ball = Ball.fit(budget, data.points)
-    moves = adversary._move(data, ball)
-
+    moves = move_within(data, ball, adversary)
     points, source = moves.points, moves.source
-    replace(ball, radius=ball.radius + moves.slack).confine(data.points, source, points)
     cost = _cost(moves, data.codes[source], ball.at_rest())
     return Attack(
         X=rows_like(X, points, source, data.row_shape),
-        y=labels_like(y, source),
+        y=take_rows(y, source),
         weight=moves.weight,
         source=source,
         units=1 / ball.stretch,
         cost=cost,
         cost_bound=None if moves.cost_bound is None else min(moves.cost_bound, cost),
         largest_move=float(ball.lengths(data.points, source, points).max()),
+        boosting=moves.boosting,
     )
+
+
+def or_default(adversary: AdversaryLike | None) -> Adversary:
+    return Monge() if adversary is None else as_adversary(adversary)
+
+
+def move_within(data: Labelled, ball: Ball, adversary: AdversaryLike | None) -> Moves:
+    """Run an adversary. This is the one place that guarantees the budget."""
+    moves = or_default(adversary)._move(data, ball)
+    replace(ball, radius=ball.radius + moves.slack).confine(data.points, moves.source, moves.points)
+    return moves
 
 
 def _cost(moves: Moves, codes: Indices, ball: Ball) -> float:
-    if moves.plan is not None and moves.cost_bound is not None:
-        cost = plan_cost(moves.points, moves.plan, ball)
-        # A plan that meets the bound needs no further proof that it is the best for these rows.
+    if moves.plans is not None and moves.cost_bound is not None:
+        cost = plans_cost(moves.points, moves.plans, ball)
+        # Plans that meet the bound need no further proof that they are the best for these rows.
         if cost - moves.cost_bound <= moves.tol * cost:
             return cost
-    plans = (
-        transport(moves.points, moves.weight, sides, ball, tol=moves.tol, start=moves.plan)
-        for sides in class_pairs(codes)
+    plans = transport_between_classes(
+        moves.points, moves.weight, codes, ball, tol=moves.tol, starts=moves.plans
     )
-    return float(np.mean([plan.cost for plan in plans]))
+    return fmean(plan.cost for plan in plans)

@@ -1,12 +1,20 @@
 """What `attack` asks of an adversary."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from blunt._types import Floats, Indices
 from blunt.geometry.ball import Ball
+from blunt.geometry.budget import Budget
 from blunt.solvers.transport import Plan
 from blunt.tables.arrays import Labelled
+
+if TYPE_CHECKING:
+    from blunt.adversaries.boosted import Boosting
 
 
 @dataclass(frozen=True)
@@ -14,14 +22,60 @@ class Moves:
     """The rows that an adversary proposes. `attack` holds them to the budget and measures them."""
 
     points: Floats  # (copies, columns)
-    source: Indices  # (copies,)
+    source: Indices  # (copies,) rising
     weight: Floats  # (copies,)
-    plan: Plan | None = None  # between the copies; where measuring their distance starts from
+    plans: list[Plan] | None = None  # for each pair of classes; where measuring them starts from
     cost_bound: float | None = None
-    tol: float = 1e-6  # for measuring that distance
+    tol: float = 1e-6  # for measuring them
     slack: float = 0.0  # added to the radius, so that rows whose values were rounded can meet
+    boosting: "Boosting | None" = None
+
+    @staticmethod
+    def row_for_row(data: Labelled, points: Floats, **details: Any) -> "Moves":
+        points[data.weight == 0] = data.points[data.weight == 0]
+        return Moves(points, np.arange(len(points)), data.weight.copy(), **details)
 
 
 class Adversary(ABC):
+    @property
+    def _splits(self) -> bool:
+        """Whether it may return several weighted copies of a row."""
+        return False
+
     @abstractmethod
     def _move(self, data: Labelled, ball: Ball) -> Moves: ...
+
+
+OwnFunction = Callable[[Any, Any, Floats, Budget], Any]
+AdversaryLike = Adversary | OwnFunction
+
+
+@dataclass(frozen=True)
+class _Own(Adversary):
+    """A user's function of (X, y, sample_weight, budget)."""
+
+    function: OwnFunction
+
+    def _move(self, data: Labelled, ball: Ball) -> Moves:
+        X = data.points.reshape(len(data.points), *data.row_shape).copy()
+        y = np.array(data.classes)[data.codes]
+        points = np.array(self.function(X, y, data.weight.copy(), ball.as_budget()), np.float64)
+        if points.shape != X.shape:
+            raise ValueError(
+                f"the adversary returned shape {points.shape}; return the moved X, of {X.shape}"
+            )
+        points = np.ascontiguousarray(points.reshape(data.points.shape))
+        if (bad := np.flatnonzero(~np.isfinite(points).all(axis=1))).size:
+            raise ValueError(f"the adversary moved row {bad[0]} to NaN or infinity; keep it finite")
+        return Moves.row_for_row(data, points)
+
+
+def as_adversary(adversary: AdversaryLike) -> Adversary:
+    if isinstance(adversary, Adversary):
+        return adversary
+    if isinstance(adversary, type) or not callable(adversary):
+        raise ValueError(
+            "adversary must be one such as blunt.Monge(), or a function of "
+            f"(X, y, sample_weight, budget); got {adversary!r}"
+        )
+    return _Own(adversary)

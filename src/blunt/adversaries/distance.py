@@ -1,14 +1,15 @@
 """The distance that the adversaries shrink."""
 
+from statistics import fmean
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from blunt._checks import fraction, is_number
 from blunt.geometry.ball import Ball
 from blunt.geometry.budget import Budget, Scale
-from blunt.solvers.transport import class_pairs, transport
+from blunt.solvers.pricing import Cost
+from blunt.solvers.transport import transport_between_classes
 from blunt.tables.arrays import labelled
 
 
@@ -32,8 +33,7 @@ def wasserstein(
     fraction("tol", tol)
     data = labelled(X, y, sample_weight)
     ball = Ball.fit(Budget(0, scale=scale), data.points)
-    plans = (
-        transport(data.points, data.weight, sides, ball, power=int(order), tol=tol)
-        for sides in class_pairs(data.codes)
+    plans = transport_between_classes(
+        data.points, data.weight, data.codes, ball, cost=Cost(int(order)), tol=tol
     )
-    return float(np.mean([plan.cost for plan in plans]) ** (1 / order))
+    return float(fmean(plan.cost for plan in plans) ** (1 / order))

@@ -1,6 +1,7 @@
 """The Monge adversary: the least Wasserstein distance that the budget allows."""
 
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,7 +11,7 @@ from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, Moves
 from blunt.adversaries.copies import one_copy_for_each_pair
 from blunt.geometry.ball import Ball
-from blunt.solvers.transport import Plan, plan_cost, transport
+from blunt.solvers.transport import Plan, plans_cost, transport_between_classes
 from blunt.tables.arrays import Labelled
 
 _PLANS = 12
@@ -24,10 +25,11 @@ class Monge(Adversary):
 
     Two paired rows close their gap g in closed form, so the optimum is that of one transport
     problem with cost g². Classes of equal sizes and weights reach it with one row for each row.
+    With more classes, it lowers the mean of W2² over their pairs.
 
     Args:
         split: Return a weighted copy of a row for each of its partners, which always reaches the
-            optimum. Otherwise each row compromises between its partners.
+            optimum for two classes. Otherwise each row compromises between its partners.
         tol: The relative duality gap at which a transport problem counts as solved.
     """
 
@@ -37,56 +39,72 @@ class Monge(Adversary):
     def __post_init__(self) -> None:
         fraction("tol", self.tol)
 
+    @property
+    def _splits(self) -> bool:
+        return self.split
+
     def _move(self, data: Labelled, ball: Ball) -> Moves:
-        data.require_two_classes()
-        best = transport(data.points, data.weight, data.codes, ball, tol=self.tol)
-        copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
-        if self.split or len(copies.source) == len(data.points):
-            points = ball.approach(data.points, copies.source, copies.partner)
-            potential = best.potential[copies.source]
-            plan = replace(best, left=copies.left, right=copies.right, potential=potential)
-            return Moves(points, copies.source, copies.weight, plan, best.bound, self.tol)
-        points, plan = _alternate(data, ball, best, self.tol)
-        return Moves(points, np.arange(len(points)), data.weight.copy(), plan, best.bound, self.tol)
+        if self.split and len(data.classes) > 2:
+            raise ValueError(
+                f"splitting rows reaches the optimum only for two classes, not "
+                f"{len(data.classes)}; leave out split, or use the Worst adversary"
+            )
+        plans = transport_between_classes(data.points, data.weight, data.codes, ball, tol=self.tol)
+        bound = fmean(plan.bound for plan in plans)
+        if len(plans) == 1:
+            best = plans[0]
+            copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
+            if self.split or len(copies.source) == len(data.points):
+                points = ball.approach(data.points, copies.source, copies.partner)
+                potential = best.potential[copies.source]
+                plan = replace(best, left=copies.left, right=copies.right, potential=potential)
+                return Moves(points, copies.source, copies.weight, [plan], bound, self.tol)
+        points, plans = _alternate(data, ball, plans, bound, self.tol)
+        return Moves.row_for_row(data, points, plans=plans, cost_bound=bound, tol=self.tol)
 
 
-def _alternate(data: Labelled, ball: Ball, best: Plan, tol: float) -> tuple[Floats, Plan]:
-    """Move the rows for the plan, then find a new plan for the rows. Neither raises the cost."""
+def _alternate(
+    data: Labelled, ball: Ball, plans: list[Plan], bound: float, tol: float
+) -> tuple[Floats, list[Plan]]:
+    """Move the rows for the plans, then find new plans for the rows. Neither raises the cost."""
     points = data.points.copy()
     # Starting half way keeps the class that moves first from doing all of the moving.
-    for rows, partners in _partner_means(best, len(points)):
+    for rows, partners in _partner_means(plans, data.codes):
         points[rows] = _towards(data, ball, rows, partners, data.points, 0.5)
-    plan, cost = best, np.inf
+    cost, loose = np.inf, max(tol, _WORTHWHILE)
     for _ in range(_PLANS):
-        before, cost = cost, _settle(data, ball, points, plan)
-        if cost - best.bound <= tol * cost or cost > before * (1 - _WORTHWHILE):
+        before, cost = cost, _settle(data, ball, points, plans)
+        if cost - bound <= tol * cost or cost > before * (1 - _WORTHWHILE):
             break
-        loose = max(tol, _WORTHWHILE)
-        plan = transport(points, data.weight, data.codes, ball.at_rest(), tol=loose, start=plan)
-    return points, plan
+        plans = transport_between_classes(
+            points, data.weight, data.codes, ball.at_rest(), tol=loose, starts=plans
+        )
+    return points, plans
 
 
-def _settle(data: Labelled, ball: Ball, points: Floats, plan: Plan) -> float:
-    """Move `points` to suit a fixed plan, and return its cost."""
-    sides, cost = _partner_means(plan, len(points)), np.inf
+def _settle(data: Labelled, ball: Ball, points: Floats, plans: list[Plan]) -> float:
+    """Move `points` to suit fixed plans, and return their cost."""
+    classes, cost = _partner_means(plans, data.codes), np.inf
     for _ in range(_SWEEPS_A_PLAN):
-        # One class at a time: both at once can swap places for ever.
-        for rows, partners in sides:
+        # One class at a time: two at once can swap places for ever.
+        for rows, partners in classes:
             points[rows] = _towards(data, ball, rows, partners, points, 1.0)
-        before, cost = cost, plan_cost(points, plan, ball)
-        if cost >= before * (1 - _WORTHWHILE / 10):
+        before, cost = cost, plans_cost(points, plans, ball)
+        if cost >= before * (1 - _WORTHWHILE / 4):
             break
     return cost
 
 
-def _partner_means(plan: Plan, size: int) -> list[tuple[Indices, csr_array]]:
+def _partner_means(plans: list[Plan], codes: Indices) -> list[tuple[Indices, csr_array]]:
     """For each class, its paired rows and the matrix that averages their partners."""
-    sides = []
-    for ends, others in ((plan.left, plan.right), (plan.right, plan.left)):
-        rows, place = np.unique(ends, return_inverse=True)
-        shares = plan.mass / np.bincount(place, weights=plan.mass)[place]
-        sides.append((rows, csr_array((shares, (place, others)), shape=(len(rows), size))))
-    return sides
+    ends = np.concatenate([end for plan in plans for end in (plan.left, plan.right)])
+    others = np.concatenate([end for plan in plans for end in (plan.right, plan.left)])
+    mass = np.concatenate([plan.mass for plan in plans for _ in range(2)])
+    shares = mass / np.bincount(ends, weights=mass)[ends]
+    means = csr_array((shares, (ends, others)), shape=(len(codes), len(codes)))
+    paired = np.unique(ends)
+    classes = (paired[codes[paired] == code] for code in range(codes.max() + 1))
+    return [(rows, means[rows]) for rows in classes]
 
 
 def _towards(

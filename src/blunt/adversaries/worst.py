@@ -27,6 +27,10 @@ class Worst(Adversary):
     def __post_init__(self) -> None:
         check_options(self.loss, self.lipschitz, self.tol)
 
+    @property
+    def _splits(self) -> bool:
+        return True
+
     def _move(self, data: Labelled, ball: Ball) -> Moves:
         problem = FloorProblem(data, ball, self.loss, self.lipschitz, self.balanced, self.tol)
         best = problem.solve(ball.radius)

@@ -12,8 +12,9 @@ from blunt._types import Floats
 from blunt.certificates.models import Lipschitz, RKHSBall, canonical_scores
 from blunt.geometry.ball import Ball
 from blunt.geometry.budget import Budget, Scale, column_units
-from blunt.geometry.kernels import mmd
+from blunt.geometry.kernels import gamma_or_default, mmd
 from blunt.losses import Link, ProperLoss, proper_loss
+from blunt.solvers.pricing import Cost
 from blunt.solvers.transport import transport
 from blunt.tables.arrays import Labelled, labelled
 
@@ -163,8 +164,9 @@ def _size_and_distance(
     if isinstance(models, Lipschitz):
         ball = Ball.fit(at_rest, data.points)
         # A plan's cost is never below W1, so the solver's tolerance cannot overstate the bound.
-        return models.K, transport(data.points, within, data.codes, ball, power=1, tol=1e-6).cost
-    gamma = 1 / data.points.shape[1] if models.gamma is None else models.gamma
+        plan = transport(data.points, within, data.codes, ball, cost=Cost(1), tol=1e-6)
+        return models.K, plan.cost
+    gamma = gamma_or_default(models.gamma, data.points)
     signed, units = np.where(data.codes == 1, within, -within), column_units(at_rest, data.points)
     return models.R, mmd(data.points, units, signed, models.kernel, gamma)
 

@@ -13,7 +13,7 @@ from blunt.certificates.baseline import highest_floor
 from blunt.certificates.floor import Floor, floors
 from blunt.certificates.problem import FloorProblem
 from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget, require_budget
+from blunt.geometry.budget import Budget, require_budgets
 from blunt.losses import ProperLoss
 from blunt.solvers.touch import touch_radius
 from blunt.tables.arrays import labelled
@@ -62,9 +62,9 @@ def floor_curve(
     With `epsilon`, it also searches for the radius at which the best model is within that share of
     being no better than a constant. The other arguments are those of `floor`.
     """
-    given = [require_budget(b) for b in budgets] if isinstance(budgets, Iterable) else []
+    given = require_budgets(budgets)
     if len({replace(budget, radius=0) for budget in given}) != 1:
-        raise ValueError("budgets must be a list of one or more that differ only in their radius")
+        raise ValueError("the budgets must differ only in their radius; make a curve for each kind")
     data = labelled(X, y, sample_weight)
     ball = Ball.fit(given[0], data.points)
     problem = FloorProblem(data, ball, loss, lipschitz, balanced, tol)

@@ -7,7 +7,7 @@ import numpy as np
 
 from blunt._checks import non_negative
 from blunt._types import Floats
-from blunt.geometry.kernels import KERNELS
+from blunt.geometry.kernels import checked_kernel
 from blunt.losses import Link, ProperLoss
 from blunt.tables.arrays import Labelled
 
@@ -39,13 +39,8 @@ class RKHSBall:
     gamma: float | None = None
 
     def __post_init__(self) -> None:
-        if self.kernel == "rbf":
-            object.__setattr__(self, "kernel", "gaussian")
-        if self.kernel not in KERNELS:
-            raise ValueError(f"kernel must be one of {[*KERNELS, 'rbf']}; got {self.kernel!r}")
+        object.__setattr__(self, "kernel", checked_kernel(self.kernel, self.gamma))
         non_negative("the ball's radius R", self.R)
-        if self.gamma is not None:
-            non_negative("gamma", self.gamma)
 
 
 def canonical_scores(

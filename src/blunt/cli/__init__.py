@@ -1,10 +1,11 @@
 """The command line. Verbs import the library inside their bodies, which keeps `--help` quick."""
 
 import sys
+import warnings
 
 import typer
 
-from blunt.cli import attack, bound, curve, demo, floor, verify
+from blunt.cli import attack, bound, compare, curve, demo, floor, train, verify
 from blunt.cli.options import with_option_groups
 from blunt.errors import ConvergenceError, ProofError
 
@@ -17,13 +18,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (demo.demo, attack.attack, floor.floor, curve.curve, bound.bound, verify.verify):
-    app.command()(with_option_groups(verb))
+for module in (demo, attack, floor, curve, bound, verify, train, compare):
+    app.command()(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
 
 
 def main() -> None:
     try:
-        app(prog_name="blunt")
+        with warnings.catch_warnings():
+            warnings.showwarning = _note
+            app(prog_name="blunt")
     except ProofError as error:
         _stop(str(error), REJECTED)
     except ValueError as error:
@@ -32,6 +35,10 @@ def main() -> None:
         _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
     except ConvergenceError as error:
         _stop(str(error), NOT_CONVERGED)
+
+
+def _note(message: Warning | str, *_: object, **__: object) -> None:
+    typer.echo(f"Warning: {message}", err=True)
 
 
 def _stop(message: str, status: int) -> None:

@@ -9,6 +9,7 @@ from typer import Option
 
 import blunt
 from blunt.cli import console
+from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.options import (
     BudgetOptions,
     DataFile,
@@ -25,14 +26,12 @@ def attack(
     file: DataFile,
     radius: Radius,
     limits: BudgetOptions,
+    attacker: AdversaryOptions,
     reading: FileOptions,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="OUT", help="Write the moved rows to a .csv or .npz."),
     ] = None,
-    split: Annotated[
-        bool, Option("--split", help="Write a weighted copy of a row for each partner.")
-    ] = False,
     tol: Annotated[float, Option(help="The relative duality gap to reach.")] = 1e-6,
     lipschitz: LipschitzBound = None,
     loss: LossName = "log",
@@ -43,7 +42,11 @@ def attack(
     from blunt.tables.atomic import check_target
     from blunt.tables.files import WRITABLE, read_table, write_table
 
-    budget, adversary = limits.build(radius), blunt.Monge(split=split, tol=tol)
+    budget, adversary = (
+        limits.build(radius),
+        attacker.build(tol=tol, loss=loss, lipschitz=lipschitz),
+    )
+    split = adversary._splits
     check_options(loss, lipschitz, 1e-4)
     if output is not None:
         check_target(output, WRITABLE, file)
@@ -54,19 +57,19 @@ def attack(
     with console.progress_bar("Measuring the clean distance"):
         before = blunt.wasserstein(X, y, sample_weight=weight, scale=budget.scale, tol=tol)
 
-    after = math.sqrt(moved.cost)
+    after, classes = math.sqrt(moved.cost), len(table.class_sizes())
     figures = console.figures_of(moved) | {"distance_before": before, "distance_after": after}
     change = ""
     if before > 0 and abs(after / before - 1) >= 5e-4:
         change = f" ({abs(after / before - 1):.1%} {'closer' if after < before else 'further'})"
     summary = [
         f"Distance between the classes (W2): {before:.6g} before, {after:.6g} after{change}.",
-        *_how_near(moved, tol, split),
+        *_how_near(moved, tol, split, classes),
         f"Largest move: {moved.largest_move:.6g}, within {budget_in_words(budget)}.",
     ]
     if lipschitz is not None:
         with console.progress_bar("Certifying"):
-            certificate, words = _certify(moved, len(table.class_sizes()), loss, lipschitz)
+            certificate, words = _certify(moved, classes, loss, lipschitz)
         figures, summary = figures | certificate, summary + words
     if output is not None:
         result = table.take(moved.source, moved.X)
@@ -78,15 +81,15 @@ def attack(
     console.show(as_json, figures, summary)
 
 
-def _how_near(moved: "blunt.Attack", tol: float, split: bool) -> list[str]:
+def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> list[str]:
     if moved.cost_bound is None:
-        return []
+        return [] if moved.boosting is None else [moved.boosting.message]
     least = f"no data set within the budget gets below {math.sqrt(moved.cost_bound):.6g}"
     if moved.cost - moved.cost_bound <= min(2 * tol, 1e-4) * moved.cost:
         return [f"That is the optimum: {least}."]
     room = 1 - math.sqrt(moved.cost_bound / moved.cost)
-    remedy = "a smaller --tol" if split else "--split"
-    return [f"At most {100 * room:.3g}% more could be gained: {least} ({remedy} reaches it)."]
+    remedy = f" ({'a smaller --tol' if split else '--split'} reaches it)" if classes == 2 else ""
+    return [f"At most {100 * room:.3g}% more could be gained: {least}{remedy}."]
 
 
 def _certify(

@@ -27,24 +27,28 @@ def bound(
     as_json: Json = False,
 ) -> None:
     """Attack the data, then give the paper's bound for a class of models."""
+    from blunt.tables.arrays import labelled
     from blunt.tables.columns import split_list
     from blunt.tables.files import read_table
 
     models: blunt.Lipschitz | blunt.RKHSBall
+    adversaries: list[blunt.Monge | blunt.MMD] = [blunt.Monge(split=True)]
     if lipschitz is not None and kernel is None:
         models, subject, measure = blunt.Lipschitz(lipschitz), models_in_words(lipschitz), "W1"
     elif kernel is not None and lipschitz is None:
         models, measure = blunt.RKHSBall(kernel, rkhs_radius, gamma=gamma), "MMD"
+        adversaries.append(blunt.MMD(kernel, gamma=gamma))
         subject = f"no model whose score has a {models.kernel} RKHS norm up to {rkhs_radius:g}"
     else:
         raise ValueError("name one class of models: --lipschitz K or --kernel NAME")
     budget, losses = limits.build(radius), [blunt.proper_loss(name) for name in split_list(loss)]
     table = read_table(file, reading.build())
     with console.progress_bar("Attacking"):
-        attacks = [
+        labelled(table.X, table.y).require_two_classes()
+        attacks = (
             blunt.attack(table.X, table.y, budget, adversary=each, sample_weight=table.weight)
-            for each in (blunt.Monge(split=True),)
-        ]
+            for each in adversaries
+        )
         found = blunt.best_bound(attacks, models, loss=losses)
 
     summary = [

@@ -29,8 +29,17 @@ LipschitzBound = Annotated[
 ]
 
 
+class OptionGroup:
+    """A dataclass whose fields are flags."""
+
+    def given(self, *only: str) -> dict[str, Any]:
+        """The flags that differ from their defaults, among all or the ones named."""
+        usual = vars(type(self)())
+        return {name: vars(self)[name] for name in only or usual if vars(self)[name] != usual[name]}
+
+
 @dataclass(frozen=True)
-class FloorOptions:
+class FloorOptions(OptionGroup):
     loss: LossName = "log"
     lipschitz: LipschitzBound = None
     balanced: Annotated[
@@ -40,7 +49,7 @@ class FloorOptions:
 
 
 @dataclass(frozen=True)
-class BudgetOptions:
+class BudgetOptions(OptionGroup):
     norm: Annotated[str, _text("l1|l2|linf", "The norm that measures a move.")] = "l2"
     scale: Annotated[str, _text("none|range|std", "The unit of each column.")] = "none"
 
@@ -51,7 +60,7 @@ class BudgetOptions:
 
 
 @dataclass(frozen=True)
-class FileOptions:
+class FileOptions(OptionGroup):
     label: Annotated[
         str | None, _text("COLUMN", "The labels: a name, or a number from 0. In .npz: an array.")
     ] = None
@@ -67,11 +76,6 @@ class FileOptions:
     decimal: Annotated[str, _text(".|,", "The decimal mark.")] = "."
     encoding: Annotated[str, _text("NAME", "Such as cp1252 or utf-16.")] = "utf-8-sig"
 
-    def given(self) -> dict[str, Any]:
-        """The flags that differ from their defaults."""
-        usual = vars(FileOptions())
-        return {name: value for name, value in vars(self).items() if value != usual[name]}
-
     def build(self) -> "Reading":
         from blunt.tables.table import Reading
 
@@ -86,11 +90,11 @@ def numbers(flag: str, text: str) -> list[float]:
 
 
 def with_option_groups(verb: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a dataclass parameter as an option of its own."""
+    """Show Typer each field of an OptionGroup as an option of its own."""
     groups: dict[str, Any] = {}
     shown: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(verb).parameters.items():
-        if parameter.annotation in (BudgetOptions, FileOptions, FloorOptions):
+        if parameter.annotation in OptionGroup.__subclasses__():
             groups[name] = parameter.annotation
             shown += inspect.signature(parameter.annotation).parameters.values()
         else:

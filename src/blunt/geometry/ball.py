@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from blunt._types import Floats, Indices, kernel
-from blunt.geometry.budget import Budget, column_units
-from blunt.geometry.pair import L1, L2, LINF, NORM_CODES, l1_threshold, length_between, listed_gaps
+from blunt.geometry.budget import NORMS, Budget, column_units
+from blunt.geometry.pair import L1, L2, LINF, l1_threshold, length_between, listed_gaps
 
 # Rows that are exactly two radii apart must be able to meet, whichever way their values round.
 _ROUNDING = 1 + 2.0**-40
@@ -23,7 +23,11 @@ class Ball:
 
     @classmethod
     def fit(cls, budget: Budget, points: Floats) -> Self:
-        return cls(budget.radius, NORM_CODES[budget.norm], 1 / column_units(budget, points))
+        return cls(budget.radius, NORMS.index(budget.norm), 1 / column_units(budget, points))
+
+    def as_budget(self) -> Budget:
+        """The budget with its scale resolved, so that it means the same on other rows."""
+        return Budget(self.radius, norm=NORMS[self.norm], scale=1 / self.stretch)
 
     def at_rest(self) -> Self:
         """The ball of radius 0, whose gaps are plain distances."""

@@ -1,5 +1,6 @@
 """What the user allows the adversary."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -10,7 +11,7 @@ from blunt._checks import non_negative
 from blunt._types import Floats
 
 Norm = Literal["l1", "l2", "linf"]
-NORMS = ("l1", "l2", "linf")
+NORMS: tuple[Norm, ...] = ("l1", "l2", "linf")
 Scale = Literal["none", "range", "std"] | ArrayLike | None
 
 # Squared distances have to fit in a float64.
@@ -48,6 +49,15 @@ def require_budget(budget: object) -> Budget:
             f"budget must be a blunt.Budget, such as Budget(0.5, norm='l2'); got {budget!r}"
         )
     return budget
+
+
+def require_budgets(budgets: object) -> list[Budget]:
+    given = [require_budget(each) for each in budgets] if isinstance(budgets, Iterable) else []
+    if not given:
+        raise ValueError(
+            "budgets must be a list of one or more, such as [Budget(0.1), Budget(0.2)]"
+        )
+    return given
 
 
 def _checked_scale(scale: Scale) -> str | tuple[float, ...] | None:

@@ -1,27 +1,41 @@
-"""Kernels, and the distance between two classes' mean embeddings (MMD)."""
+"""Kernels, and the distance between classes' mean embeddings (MMD)."""
 
 import math
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from blunt._types import Floats
+from blunt._checks import non_negative
+from blunt._types import Floats, Indices, vector_kernel
 from blunt.geometry.scan import scan, tile_side
 
 KERNELS = ("linear", "gaussian", "laplacian")
 _EPS = float(np.finfo(np.float64).eps)
 
 
-class _KernelTiles:
-    """k(x, x') - 1 on and above the diagonal. Dropping the 1 keeps a wide kernel's digits."""
+def checked_kernel(kernel: str, gamma: float | None, allowed: tuple[str, ...] = KERNELS) -> str:
+    """The kernel's usual name."""
+    if kernel not in (*allowed, "rbf"):
+        raise ValueError(f"kernel must be one of {[*allowed, 'rbf']}; got {kernel!r}")
+    if gamma is not None:
+        non_negative("gamma", gamma)
+    return "gaussian" if kernel == "rbf" else kernel
 
-    def __init__(self, rows: Floats, kernel: str, gamma: float) -> None:
-        self._rows, self._kernel, self._gamma = rows, kernel, gamma
+
+def gamma_or_default(gamma: float | None, points: Floats) -> float:
+    return 1 / points.shape[1] if gamma is None else float(gamma)
+
+
+class _KernelTiles:
+    """k(x, x') - 1 for every two rows. Dropping the 1 keeps a wide kernel's digits."""
+
+    def __init__(self, rows: Floats, kernel: str, gamma: float, *, upper_only: bool) -> None:
+        self._rows, self._kernel, self._gamma, self._upper_only = rows, kernel, gamma, upper_only
         self.squares = np.einsum("ij,ij->i", rows, rows)
         self.tile_shape = (tile_side(len(rows)),) * 2
 
     def holds_pairs(self, top: int, side: int) -> bool:
-        return side >= top
+        return side >= top or not self._upper_only
 
     def tile(self, top: int, side: int) -> Floats:
         i, j = (slice(start, start + self.tile_shape[0]) for start in (top, side))
@@ -39,7 +53,7 @@ def mmd(points: Floats, units: Floats, signed: Floats, kernel: str, gamma: float
     if kernel == "linear":
         rounding = _EPS * len(rows) * np.linalg.norm(sizes @ np.abs(rows))
         return float(np.linalg.norm(signed @ rows) + rounding)
-    tiles = _KernelTiles(rows, kernel, gamma)
+    tiles = _KernelTiles(rows, kernel, gamma, upper_only=True)
     sums, magnitudes = np.zeros((2, len(rows)))
 
     def visit(tile: Floats, top: int, side: int) -> None:
@@ -53,3 +67,41 @@ def mmd(points: Floats, units: Floats, signed: Floats, kernel: str, gamma: float
     if kernel == "gaussian":  # its squared distances come from a product, which cancels
         error += 8 * _EPS * (rows.shape[1] + 8) * gamma * (sizes @ tiles.squares)
     return math.sqrt(min(max(signed @ sums, 0) + error, 2.0))
+
+
+def mmd_slopes(
+    rows: Floats, codes: Indices, within: Floats, kernel: str, gamma: float
+) -> tuple[float, Floats]:
+    """MMD² summed over class pairs, and its gradient in each row divided by that row's weight.
+
+    `within` sums to 1 in every class.
+    """
+    classes, rows = int(codes.max()) + 1, rows - rows.mean(axis=0)
+    if kernel == "linear":
+        means = np.array([within[codes == code] @ rows[codes == code] for code in range(classes)])
+        offsets = means - means.mean(axis=0)
+        return float(classes * (offsets**2).sum()), 2 * classes * offsets[codes]
+    values, slopes = np.zeros(len(rows)), np.zeros_like(rows)
+
+    def visit(tile: Floats, top: int, side: int) -> None:
+        i, j = slice(top, top + tile.shape[0]), slice(side, side + tile.shape[1])
+        signed = np.where(codes[i, None] == codes[j], (classes - 1) * within[j], -within[j])
+        values[i] += np.einsum("ij,ij->i", tile, signed)
+        pull = (tile + 1) * signed
+        if kernel == "gaussian":
+            slopes[i] += 4 * gamma * (pull @ rows[j] - pull.sum(axis=1)[:, None] * rows[i])
+        else:
+            _add_signs(rows[i], rows[j], 2 * gamma * pull, slopes[i])
+
+    scan(_KernelTiles(rows, kernel, gamma, upper_only=False), len(rows), len(rows), visit)
+    return float(within @ values), slopes
+
+
+@vector_kernel
+def _add_signs(a: Floats, b: Floats, pull: Floats, out: Floats) -> None:
+    for i in range(len(a)):
+        row, total = a[i], out[i]
+        for j in range(len(b)):
+            other, force = b[j], pull[i, j]
+            for k in range(len(row)):
+                total[k] += force if other[k] > row[k] else -force if other[k] < row[k] else 0.0

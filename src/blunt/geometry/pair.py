@@ -4,8 +4,7 @@ import numpy as np
 
 from blunt._types import Floats, Indices, kernel, vector_kernel
 
-L1, L2, LINF = range(3)
-NORM_CODES = {"l1": L1, "l2": L2, "linf": LINF}
+L1, L2, LINF = range(3)  # positions in budget.NORMS
 
 
 @kernel

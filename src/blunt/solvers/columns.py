@@ -41,10 +41,10 @@ class Guess:
 
 
 class ColumnGeneration:
-    """Transport with cost gap**power. The first rows of each side are its coarser levels."""
+    """Exact transport. The first rows of each side are its coarser levels."""
 
-    def __init__(self, gaps: Gaps, power: int, left: Side, right: Side) -> None:
-        self._gaps, self._cost, self._left, self._right = gaps, Cost(power), left, right
+    def __init__(self, gaps: Gaps, cost: Cost, left: Side, right: Side) -> None:
+        self._gaps, self._cost, self._left, self._right = gaps, cost, left, right
         self._rng = np.random.default_rng(0)
 
     def solve(self, tol: float, guess: Guess | None) -> Solution:

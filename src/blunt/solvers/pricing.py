@@ -11,16 +11,26 @@ from blunt.geometry.gaps import Gaps
 from blunt.geometry.pair import pair_gap
 from blunt.geometry.scan import scan
 
+IN_FEATURES = 0
+
 
 class Cost(NamedTuple):
-    """slope * gap**power, which is 0 for a gap of 0 even if the slope is infinite."""
+    """slope * gap**power, which is 0 for a gap of 0 even if the slope is infinite.
+
+    With the power IN_FEATURES it is the distance in the feature space of exp(-slope * gap²).
+    """
 
     power: int = 1
     slope: float = 1.0
 
     def of(self, gaps: Floats) -> Floats:
-        costs = np.zeros_like(gaps)
-        return np.multiply(self.slope, gaps**self.power, out=costs, where=gaps > 0)
+        return _costs_of(gaps, self)
+
+    def for_gaps_in(self, unit: float) -> tuple["Cost", float]:
+        """The same cost for gaps that are counted in `unit`, and the unit that it comes in."""
+        if self.power == IN_FEATURES:
+            return Cost(IN_FEATURES, self.slope * unit * unit), 1.0
+        return self, unit**self.power
 
 
 class Shortlist(NamedTuple):
@@ -120,12 +130,17 @@ def _price_tile(
     flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
     words = flags.view(np.uint64)
     for i in range(top, min(top + tile.shape[0], len(u))):
-        # This loop vectorises. The next one visits only the few pairs that it flags.
+        # These loops vectorise. The last one visits only the few pairs that it flags.
         bounds, potential, seed = tile[i - top], u[i], left_seeds[i]
         least, bar = left_least[i], left_bar[i]
+        if cost.power == IN_FEATURES:
+            for k in range(width):
+                reduced[k] = _cost_of(max(bounds[k] - excess, 0.0), cost)
+        else:
+            for k in range(width):
+                reduced[k] = _power_cost(max(bounds[k] - excess, 0.0), cost)
         for k in range(width):
-            gap = max(bounds[k] - excess, 0.0)
-            value = _cost_of(gap, cost) - potential - v_here[k]
+            value = reduced[k] - potential - v_here[k]
             bump = np.int32(seed * seeds_here[k]) * (jitter / 2**32) + jitter / 2
             reduced[k], noise[k] = value, bump
             flags[k] = (value < max(least, least_here[k])) | (value + bump < max(bar, bar_here[k]))
@@ -152,7 +167,19 @@ def _price_tile(
 
 
 @kernel
+def _costs_of(gaps: Floats, cost: Cost) -> Floats:
+    return np.array([_cost_of(gap, cost) for gap in gaps], dtype=np.float64)
+
+
+@kernel
 def _cost_of(gap: float, cost: Cost) -> float:
+    if cost.power == IN_FEATURES:
+        return float(np.sqrt(-2 * np.expm1(-cost.slope * gap * gap)))
+    return _power_cost(gap, cost)
+
+
+@kernel
+def _power_cost(gap: float, cost: Cost) -> float:
     return cost.slope * (gap * gap if cost.power == 2 else gap) if gap > 0 else 0.0
 
 

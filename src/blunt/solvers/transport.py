@@ -1,8 +1,8 @@
 """Optimal transport between two weighted sets of rows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from statistics import fmean
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from blunt.geometry.ball import Ball
 from blunt.geometry.gaps import Gaps
 from blunt.solvers.columns import ColumnGeneration, Guess
 from blunt.solvers.masses import Side, share_out, whole_masses
+from blunt.solvers.pricing import Cost
+
+_SQUARED = Cost(2)
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,11 @@ def transport(
     codes: Indices,
     ball: Ball,
     *,
-    power: int = 2,
+    cost: Cost = _SQUARED,
     tol: float,
     start: Plan | None = None,
 ) -> Plan:
-    """Minimise the mean of gap**power between the rows coded 0 and 1, each of total mass 1.
+    """Minimise the mean cost of the gaps between the rows coded 0 and 1, each of total mass 1.
 
     `start` is a plan for the same rows, or for rows near them. Rows of weight 0 get no pair.
     """
@@ -45,7 +48,7 @@ def transport(
     left = Side.merge(points, left_rows, left_masses, rng)
     right = Side.merge(points, right_rows, right_masses, rng)
     gaps = Gaps(points[left.first], points[right.first], ball)
-    unit = gaps.unit**power
+    cost, unit = cost.for_gaps_in(gaps.unit)
 
     guess = None
     if start is not None:
@@ -54,7 +57,7 @@ def transport(
         arcs = group[start.left] * len(right.first) + group[start.right]
         potential = start.potential * (start.cost / unit)
         guess = Guess(arcs, potential[left.first], potential[right.first], start.cost / unit)
-    solution = ColumnGeneration(gaps, power, left, right).solve(tol, guess)
+    solution = ColumnGeneration(gaps, cost, left, right).solve(tol, guess)
 
     i, j = np.divmod(solution.basis.arcs, len(right.first))
     arc, i, flow = share_out(i, solution.basis.flow, left.group, left_masses)
@@ -72,12 +75,25 @@ def transport(
     )
 
 
-def plan_cost(points: Floats, plan: Plan, ball: Ball) -> float:
-    """The mean squared distance of the plan's pairs, with the rows where they are now."""
-    return float(plan.mass @ ball.distances(points, plan.left, plan.right) ** 2)
+def transport_between_classes(
+    points: Floats,
+    weight: Floats,
+    codes: Indices,
+    ball: Ball,
+    *,
+    cost: Cost = _SQUARED,
+    tol: float,
+    starts: list[Plan] | None = None,
+) -> list[Plan]:
+    """`transport` for each pair of classes."""
+    plans = []
+    for k, (first, second) in enumerate(combinations(range(codes.max() + 1), 2)):
+        sides = np.select([codes == first, codes == second], [0, 1], -1)
+        start = starts[k] if starts else None
+        plans.append(transport(points, weight, sides, ball, cost=cost, tol=tol, start=start))
+    return plans
 
 
-def class_pairs(codes: Indices) -> Iterator[Indices]:
-    """For each pair of classes, codes for `transport` that leave out the other classes."""
-    for first, second in combinations(range(codes.max() + 1), 2):
-        yield np.select([codes == first, codes == second], [0, 1], -1)
+def plans_cost(points: Floats, plans: list[Plan], ball: Ball) -> float:
+    """The mean squared distance of the plans' pairs, with the rows where they are now."""
+    return fmean(plan.mass @ ball.distances(points, plan.left, plan.right) ** 2 for plan in plans)

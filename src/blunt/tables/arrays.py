@@ -1,6 +1,6 @@
 """Checks labelled rows from Python and turns them into plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,10 @@ class Labelled:
         """The lowest and the highest value of each column."""
         return self.points.min(axis=0), self.points.max(axis=0)
 
+    def copies(self, source: Indices, points: Floats, weight: Floats) -> "Labelled":
+        """New rows with the labels of the rows at `source`."""
+        return replace(self, points=points, codes=self.codes[source], weight=weight)
+
     def shares(self, *, balanced: bool = False) -> Floats:
         """The weights, scaled to sum to 1, and to the same in every class if `balanced`."""
         shares: Floats = self.weight / self.weight.max()
@@ -47,11 +51,11 @@ def labelled(X: Any, y: Any, sample_weight: Any = None) -> Labelled:
     points = _points(array, frames.column_names(X) if frames.is_frame(X) else None)
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
     if len(classes) < 2:
-        raise ValueError(f"every row has the label {classes[0]!r}; give rows of two classes")
+        raise ValueError(f"every row has the label {classes[0]!r}, which is one class; give two")
     weight = np.ones(len(points)) if sample_weight is None else _weight(sample_weight, len(points))
     if (empty := np.flatnonzero(np.bincount(codes, weights=weight > 0) == 0)).size:
         raise ValueError(
-            f"every row of class {classes[empty[0]]!r} has weight 0; give one a positive weight"
+            f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
         )
     narrow = array.dtype.kind == "f" and array.itemsize < 8
     precision = float(np.finfo(array.dtype if narrow else np.float64).eps)
@@ -65,8 +69,10 @@ def rows_like(X: Any, rows: Floats, source: Indices, row_shape: tuple[int, ...])
     return rows.reshape(len(rows), *row_shape)
 
 
-def labels_like(y: Any, source: Indices) -> Any:
-    return frames.take(y, source) if frames.is_column_or_frame(y) else np.asarray(y)[source]
+def take_rows(values: Any, rows: Indices) -> Any:
+    if frames.is_column_or_frame(values):
+        return frames.take(values, rows)
+    return np.asarray(values)[rows]
 
 
 def _array(name: str, values: Any) -> NDArray[Any]:

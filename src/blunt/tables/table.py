@@ -56,6 +56,11 @@ class Table:
             copied={place: cells[rows] for place, cells in self.copied.items()},
         )
 
+    def feature_names(self) -> list[str] | None:
+        if self.layout is None or self.layout.names is None:
+            return None
+        return [self.layout.names[place] for place in self.layout.features]
+
     def class_sizes(self) -> dict[Any, int]:
         classes, sizes = np.unique(self.y, return_counts=True)
         return dict(zip(classes.tolist(), sizes.tolist(), strict=True))

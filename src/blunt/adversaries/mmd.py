@@ -1,0 +1,70 @@
+"""The adversary for kernel models: it brings the classes' mean embeddings together."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from blunt import _progress
+from blunt._checks import count
+from blunt._types import Floats
+from blunt.adversaries.base import Adversary, Moves
+from blunt.adversaries.mixup import TARGETS, Mixup
+from blunt.adversaries.monge import Monge
+from blunt.geometry.ball import Ball
+from blunt.geometry.kernels import checked_kernel, gamma_or_default, mmd_slopes
+from blunt.tables.arrays import Labelled
+
+_WORTHWHILE = 1e-6  # the share of MMD² that a step must save for another to follow
+_SHORTEST = 1e-6  # of the first step
+
+
+@dataclass(frozen=True)
+class MMD(Adversary):
+    """Lowers the MMD between the classes by projected gradient steps.
+
+    It starts from the best of the clean rows, `Monge()` and the four kinds of `Mixup`, and takes
+    only steps that help, so it is never worse than those. The minimum that it finds may be local.
+
+    Args:
+        kernel: As in `RKHSBall`.
+        gamma: As in `RKHSBall`.
+        steps: The most steps to try. Each is a pass over all pairs of rows.
+    """
+
+    kernel: str = "gaussian"
+    _: KW_ONLY
+    gamma: float | None = None
+    steps: int = 100
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kernel", checked_kernel(self.kernel, self.gamma))
+        count("steps", self.steps)
+
+    def _move(self, data: Labelled, ball: Ball) -> Moves:
+        rows, gamma = np.arange(len(data.points)), gamma_or_default(self.gamma, data.points)
+        within = data.shares(balanced=True) * len(data.classes)
+
+        def measured(points: Floats) -> tuple[float, Floats, Floats]:
+            ball.confine(data.points, rows, points)
+            scaled = (points - data.extent[0]) * ball.stretch
+            value, slopes = mmd_slopes(scaled, data.codes, within, self.kernel, gamma)
+            return value, slopes * (within > 0)[:, None], points
+
+        best = measured(data.points.copy())
+        for start in (Monge(), *map(Mixup, TARGETS)):
+            best = min(best, measured(start._move(data, ball).points), key=lambda found: found[0])
+        value, slopes, points = best
+        if (steepest := np.abs(slopes).max()) == 0:
+            return Moves.row_for_row(data, points)
+        width = ((data.extent[1] - data.extent[0]) * ball.stretch).max()
+        first = stride = min(ball.radius, width) / steepest
+        for step in range(self.steps):
+            _progress.report(f"MMD step {step + 1}", step / self.steps)
+            found = measured(points - stride * slopes / ball.stretch)
+            if found[0] < value:
+                saved, (value, slopes, points), stride = value - found[0], found, stride * 2
+                if saved < _WORTHWHILE * value or value <= 0:
+                    break
+            elif (stride := stride / 4) <= _SHORTEST * first:
+                break
+        return Moves.row_for_row(data, points)

@@ -1,0 +1,50 @@
+"""What `blunt train` and `blunt compare` share."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from blunt.cli.adversaries import AdversaryOptions
+from blunt.cli.options import OptionGroup
+
+if TYPE_CHECKING:
+    from blunt.tables.table import Table
+
+
+@dataclass(frozen=True)
+class LearnerOptions(OptionGroup):
+    learner: Annotated[
+        str, Option(metavar="NAME", help="logistic, forest, boosting, lightgbm or mlp.")
+    ] = "logistic"
+    keep_clean: Annotated[bool, Option("--keep-clean", help="Train on the clean rows as well.")] = (
+        False
+    )
+    scoring: Annotated[str, Option(metavar="NAME", help="A scikit-learn score.")] = "neg_log_loss"
+    cv: Annotated[int, Option(help="The number of folds.")] = 5
+    n_jobs: Annotated[int | None, Option(help="How many folds to work on at once.")] = None
+
+    def build(self, attacker: AdversaryOptions) -> tuple[Any, dict[str, Any]]:
+        """The learner, and the options for `blunt.compare`."""
+        from sklearn.metrics import get_scorer_names
+
+        from blunt.learning.train import named_learner
+
+        if self.scoring not in get_scorer_names():
+            raise ValueError(
+                f"--scoring {self.scoring!r} is unknown; use one of scikit-learn's names, such as "
+                "neg_log_loss, accuracy or balanced_accuracy"
+            )
+        options = {name: value for name, value in vars(self).items() if name != "learner"}
+        options |= {"adversary": attacker.build(), "random_state": attacker.random_state}
+        return named_learner(self.learner, attacker.random_state), options
+
+
+def learner_input(table: "Table") -> tuple[Any, Any]:
+    """Flat rows, and labels that are integers if the file spells them all that way."""
+    y = table.y
+    if y.dtype.kind == "O":
+        whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in table.class_sizes())
+        y = y.astype(int if whole else str)
+    return table.X.reshape(len(y), -1), y

@@ -1,0 +1,1 @@
+"""Training from adversarial data, and measuring what that does."""

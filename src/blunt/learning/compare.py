@@ -1,0 +1,141 @@
+"""The talk's table: train on clean or adversarial rows, and test on either."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.utils.parallel import Parallel, delayed
+
+from blunt import _progress
+from blunt._types import Floats, Indices
+from blunt.adversaries.attack import or_default
+from blunt.adversaries.base import AdversaryLike
+from blunt.geometry.budget import Budget, require_budgets
+from blunt.learning.folds import default_scoring, folds
+from blunt.learning.stages import Rows, adversarial_rows, fit
+from blunt.tables.arrays import labelled, take_rows
+
+CASES = ("c/c", "c/a", "a/c", "a/a")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Comparison:
+    """Held-out scores, where higher is better. Print it to see the table.
+
+    The keys are "c/c", "c/a", "a/c" and "a/a": the training rows, then the test rows, each clean
+    or adversarial.
+
+    Attributes:
+        radii: The radius of each budget.
+        scoring: The name of the score.
+        mean: For each key, the mean over folds at each budget.
+        standard_error: Its standard error. Folds share training rows, so this is a little low.
+        scores: For each key, every score as (budgets, folds).
+    """
+
+    radii: Floats
+    scoring: str
+    mean: dict[str, Floats]
+    standard_error: dict[str, Floats]
+    scores: dict[str, Floats] = field(repr=False)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.scoring}, held out (train/test; c is clean, a is adversarial)",
+            f"{'radius':>10}" + "".join(f"{case:>18}" for case in CASES),
+        ]
+        for k, radius in enumerate(self.radii):
+            cells = (f"{self.mean[c][k]:.4f} ± {self.standard_error[c][k]:.4f}" for c in CASES)
+            lines.append(f"{radius:10.4g}" + "".join(f"{cell:>18}" for cell in cells))
+        return "\n".join(lines)
+
+
+def compare(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    budgets: Iterable[Budget],
+    *,
+    adversary: AdversaryLike | None = None,
+    keep_clean: bool = False,
+    scoring: Any = None,
+    cv: Any = 5,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+) -> Comparison:
+    """Cross-validate a learner trained on clean and on adversarial rows, at each budget.
+
+    The training and test rows of a fold are attacked apart, both in the training rows' units. The
+    adversary never sees the model, so the "a" test scores are not those of a worst-case attack.
+
+    Args:
+        estimator: Any scikit-learn-style classifier.
+        X: The rows.
+        y: Their labels.
+        budgets: One line of the table for each.
+        adversary: `Monge()` unless given.
+        keep_clean: Add the clean rows to the adversarial training rows.
+        scoring: As in scikit-learn. By default "neg_log_loss", or "accuracy" without probabilities.
+        cv: A number of shuffled, stratified folds, or a scikit-learn splitter.
+        sample_weight: Each row's weight, in attacks, fits and scores.
+        n_jobs: How many folds to work on at once.
+        random_state: Seeds the shuffle.
+    """
+    given, data = require_budgets(budgets), labelled(X, y, sample_weight)
+    scoring = default_scoring(estimator) if scoring is None else scoring
+    scorer, adversary = check_scoring(estimator, scoring), or_default(adversary)
+    weight = None if sample_weight is None else data.weight
+    splits = folds(data, cv, random_state)
+
+    def part(rows: Indices) -> Rows:
+        picked = None if weight is None else weight[rows]
+        return Rows(take_rows(X, rows), np.ravel(take_rows(y, rows)), picked)
+
+    fold = delayed(_fold)
+    jobs = (
+        fold(estimator, part(train), part(test), given, adversary, keep_clean, scorer)
+        for train, test in splits
+    )
+    results = []
+    for result in Parallel(n_jobs=n_jobs, return_as="generator")(jobs):
+        results.append(result)
+        _progress.report(f"fold {len(results)} of {len(splits)}", len(results) / len(splits))
+    scores = dict(zip(CASES, np.array(results).transpose(2, 1, 0), strict=True))
+    return Comparison(
+        radii=np.array([budget.radius for budget in given]),
+        scoring=scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score"),
+        mean={case: values.mean(axis=1) for case, values in scores.items()},
+        standard_error={
+            case: values.std(axis=1, ddof=1) / len(splits) ** 0.5 for case, values in scores.items()
+        },
+        scores=scores,
+    )
+
+
+def _fold(
+    estimator: Any,
+    train: Rows,
+    test: Rows,
+    budgets: list[Budget],
+    adversary: AdversaryLike,
+    keep_clean: bool,
+    scorer: Any,
+) -> list[list[float]]:
+    def score(model: Any, rows: Rows) -> float:
+        weighted = {} if rows.weight is None else {"sample_weight": rows.weight}
+        return float(scorer(model, rows.X, rows.y, **weighted))
+
+    plain, lines = fit(clone(estimator), train), []
+    for budget in budgets:
+        moved_train, fixed = adversarial_rows(
+            train.X, train.y, train.weight, budget, adversary, keep_clean=keep_clean
+        )
+        moved_test, _ = adversarial_rows(test.X, test.y, test.weight, fixed, adversary)
+        models = (plain, fit(clone(estimator), moved_train))
+        lines.append([score(model, rows) for model in models for rows in (test, moved_test)])
+    return lines

@@ -1,0 +1,83 @@
+"""The two stages: make adversarial data, then fit as usual."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from blunt._types import Floats, Indices
+from blunt.adversaries.attack import move_within, or_default
+from blunt.adversaries.base import AdversaryLike
+from blunt.geometry.ball import Ball
+from blunt.geometry.budget import Budget, require_budget
+from blunt.solvers.merging import equal_rows
+from blunt.tables.arrays import Labelled, labelled, rows_like, take_rows
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Any
+    y: Any
+    weight: Floats | None  # None if the rows count equally
+
+
+def adversarial_rows(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    budget: Budget,
+    adversary: AdversaryLike | None,
+    *,
+    keep_clean: bool = False,
+) -> tuple[Rows, Budget]:
+    """The moved rows, after the clean ones if those are kept, and the budget in fixed units."""
+    data, splits = labelled(X, y, sample_weight), or_default(adversary)._splits
+    counted = np.flatnonzero(data.weight > 0)
+    ball = Ball.fit(require_budget(budget), data.points[counted])
+    # Equal rows move as one, so that a weight of two and a repeated row train the same model.
+    first, group = _distinct(data, counted)
+    weight = np.bincount(group, data.weight[counted]).astype(np.float64)
+    merged = data.copies(first, data.points[first], weight)
+    moves = move_within(merged, ball, adversary)
+    if splits:
+        points, source, weight = moves.points, first[moves.source], moves.weight
+    else:
+        points, source, weight = data.points.copy(), np.arange(len(data.points)), data.weight
+        points[counted] = moves.points[group]
+    if keep_clean:
+        points, weight = np.concatenate([data.points, points]), np.append(data.weight, weight)
+        source = np.append(np.arange(len(data.points)), source)
+    rows = Rows(rows_like(X, points, source, data.row_shape), take_rows(y, source), weight)
+    return rows if splits or sample_weight is not None else replace(
+        rows, weight=None
+    ), ball.as_budget()
+
+
+def _distinct(data: Labelled, rows: Indices) -> tuple[Indices, Indices]:
+    """The first of each set of rows with equal values and label, in order, and each row's set."""
+    _, value = equal_rows(data.points, rows)
+    keys = value * len(data.classes) + data.codes[rows]
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return rows[first[order]], np.argsort(order)[group]
+
+
+def fit(estimator: Any, rows: Rows, **fit_params: Any) -> Any:
+    if rows.weight is not None:
+        fit_params[_weight_parameter(estimator)] = rows.weight
+    estimator.fit(rows.X, rows.y, **fit_params)
+    return estimator
+
+
+def _weight_parameter(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_parameter(last)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise ValueError(
+            f"{type(estimator).__name__} takes no sample_weight, which these rows need; use "
+            "another learner, or no weights and an adversary that does not split rows"
+        )
+    return "sample_weight"

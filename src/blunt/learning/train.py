@@ -1,0 +1,75 @@
+"""Fits a named learner in two stages, and picks its radius if none is given."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from blunt.geometry.ball import Ball
+from blunt.geometry.budget import Budget
+from blunt.learning.compare import compare
+from blunt.learning.stages import adversarial_rows, fit
+from blunt.tables.arrays import labelled
+
+LEARNERS = ("logistic", "forest", "boosting", "lightgbm", "mlp")
+_SHARES = (0, 0.025, 0.05, 0.1, 0.2, 0.3)  # of the distance between the class means
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Any
+    budget: Budget
+    scoring: str | None = None
+    tried: dict[float, float] | None = None  # each radius's score on clean, held-out rows
+
+
+def named_learner(name: str, random_state: int) -> Any:
+    if name == "logistic":
+        return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    if name == "forest":
+        return RandomForestClassifier(random_state=random_state)
+    if name == "boosting":
+        return HistGradientBoostingClassifier(random_state=random_state)
+    if name == "mlp":
+        network = MLPClassifier(max_iter=500, tol=1e-3, random_state=random_state)
+        return make_pipeline(StandardScaler(), network)
+    if name != "lightgbm":
+        raise ValueError(f"the learner must be one of {list(LEARNERS)}; got {name!r}")
+    try:
+        from lightgbm import LGBMClassifier
+    except ImportError:
+        raise ValueError("that learner needs a package: pip install lightgbm") from None
+    return LGBMClassifier(random_state=random_state, verbose=-1)
+
+
+def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budget]:
+    """Budgets from 0 to nearly a third of the mean distance between the class means."""
+    data = labelled(X, y, sample_weight)
+    ball, shares = Ball.fit(like, data.points), data.shares(balanced=True) * len(data.classes)
+    means = np.array([shares * (data.codes == k) @ data.points for k in range(len(data.classes))])
+    i, j = np.triu_indices(len(means), 1)
+    apart = float(ball.separations(means, i, j).mean())
+    radii = sorted({float(f"{share * apart:.2g}") for share in _SHARES})
+    return [replace(like, radius=radius) for radius in radii]
+
+
+def train(
+    learner: Any, X: Any, y: Any, sample_weight: Any, budgets: list[Budget], **options: Any
+) -> Trained:
+    """Fit at the budget that scores best on clean, held-out rows. `options` are `compare`'s."""
+    chosen = Trained(None, budgets[0])
+    if len(budgets) > 1:
+        table = compare(learner, X, y, budgets, sample_weight=sample_weight, **options)
+        scores = table.mean["a/c"]
+        tried = dict(zip(table.radii.tolist(), scores.tolist(), strict=True))
+        chosen = Trained(None, budgets[int(np.argmax(scores))], table.scoring, tried)
+    rows, _ = adversarial_rows(
+        X, y, sample_weight, chosen.budget, options["adversary"], keep_clean=options["keep_clean"]
+    )
+    return replace(chosen, model=fit(clone(learner), rows))
