@@ -130,8 +130,10 @@ def _price_tile(
     flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
     words = flags.view(np.uint64)
     for i in range(top, min(top + tile.shape[0], len(u))):
-        # These loops vectorise. The last one visits only the few pairs that it flags.
         bounds, potential, seed = tile[i - top], u[i], left_seeds[i]
+        if cost.slope == np.inf and not _any_at_most(bounds, excess):
+            continue
+        # These loops vectorise. The last one visits only the few pairs that it flags.
         least, bar = left_least[i], left_bar[i]
         if cost.power == IN_FEATURES:
             for k in range(width):
@@ -164,6 +166,14 @@ def _price_tile(
                     left_bar[i] = _insert(left_values, left_partners, i, value, j)
                 if value < right_bar[j]:
                     right_bar[j] = _insert(right_values, right_partners, j, value, i)
+
+
+@kernel
+def _any_at_most(bounds: Singles, limit: float) -> bool:
+    rounded, found = np.float32(limit), False  # rounding keeps the order of float32 values
+    for k in range(len(bounds)):
+        found |= bounds[k] <= rounded
+    return found
 
 
 @kernel

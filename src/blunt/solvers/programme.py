@@ -54,15 +54,17 @@ class Programme:
         self._margin = np.zeros(self._copies * len(conflicts.weight))
         self._arcs = np.empty(0, dtype=np.int64)
         self._flow = np.empty((self._copies, 0))
-        self._costs = np.empty(0)
+        self._costs, self._radius = np.empty(0), 0.0
 
     def solve(self, radius: float) -> Bracket:
         conflicts, scale = self._conflicts, self._loss.blunt_loss
         conflicts.gaps.set_radius(radius)
-        self._costs = self._cost.of(conflicts.exact_gaps(self._arcs))
-        self._keep(np.isfinite(self._costs))
+        if radius < self._radius or math.isfinite(self._cost.slope):  # else all still meet
+            self._costs = self._cost.of(conflicts.exact_gaps(self._arcs))
+            self._keep(np.isfinite(self._costs))
+        self._radius = radius
         self._add(self._price(_FIRST_ARCS, scale / 10).arcs())
-        first, last, finest = scale, scale / 16, self._tol / 4
+        first, last, finest = scale, scale / 16, self._tol
         upper, margin, previous = math.inf, self._margin, 0.0
         # While constraints are badly broken, rows would all list the same worst offenders.
         typical = scale
@@ -85,7 +87,7 @@ class Programme:
             previous = max(previous, lower)
             self._add(prices.arcs())
             if excess.max() <= 2 * last <= 2 * finest:  # no arc is missing, so the step is too long
-                finest = max(finest / 2, 1e-13 * scale)
+                finest = max(finest / 4, 1e-13 * scale)
             first = max(min(excess.max() / 4, scale), last / 4)
             last = max(min(last, gap / 10), finest)
         raise ConvergenceError(
