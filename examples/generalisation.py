@@ -2,6 +2,7 @@
 
 Both sides search nine settings by cross-validation on the training rows. The baseline has nine
 strengths of regularisation. The two-stage learner has every third of those, at each of three radii.
+For contrast, both also run with scikit-learn's default regularisation, searching only the radius.
 """
 
 import argparse
@@ -53,7 +54,7 @@ def data_sets(folder):
 
 
 def trial(X, y, scaled, learner, seed):
-    """Held-out [log loss, accuracy] of the baseline, then of the two-stage learner."""
+    """Held-out [log loss, accuracy] of the baseline and of two stages: tuned, then untuned."""
     warnings.simplefilter("ignore", ConvergenceWarning)  # the iteration cap is the same for both
     train, test, y_train, y_test = train_test_split(
         X, y, train_size=TRAINING_ROWS, stratify=y, random_state=seed
@@ -65,9 +66,15 @@ def trial(X, y, scaled, learner, seed):
     apart = np.linalg.norm(train[first].mean(axis=0) - train[~first].mean(axis=0))
     estimator, knob, values = LEARNERS[learner]
     two_stage = blunt.TwoStageClassifier(estimator, blunt.Budget(0))
-    grid = {f"estimator__{knob}": values[1::3], "budget__radius": np.multiply(SHARES, apart)}
+    radii = {"budget__radius": np.multiply(SHARES, apart)}
+    grid = radii | {f"estimator__{knob}": values[1::3]}
     scores = []
-    for model, settings in ((estimator, {knob: values}), (two_stage, grid)):
+    for model, settings in (
+        (estimator, {knob: values}),
+        (two_stage, grid),
+        (estimator, {}),
+        (two_stage, radii),
+    ):
         search = GridSearchCV(model, settings, scoring="neg_log_loss", cv=3).fit(train, y_train)
         accuracy = np.mean(search.predict(test) == y_test)
         scores.append([log_loss(y_test, search.predict_proba(test)), accuracy])
@@ -99,17 +106,19 @@ def main(arguments=None):
     parser.add_argument("-o", "--output", type=Path, default=Path("generalisation.png"))
     options = parser.parse_args(arguments)
 
-    print("| Data | Learner | Log loss | Change | Accuracy | Change | Log loss says |")
-    print("|---" * 7 + "|")
+    print("| Data | Learner | Log loss | Change | Accuracy | Change | Tuned | Untuned |")
+    print("|---" * 8 + "|")
     results = {}
     for name, *data in data_sets(options.folder):
         for learner in options.learners:
             jobs = (delayed(trial)(*data, learner, seed) for seed in range(options.splits))
-            plain, ours = np.transpose(Parallel(options.jobs)(jobs), (1, 0, 2))
+            plain, ours, default, untuned = np.transpose(Parallel(options.jobs)(jobs), (1, 0, 2))
             base, change = plain.mean(axis=0), (ours - plain).mean(axis=0)
             error = (ours - plain).std(axis=0, ddof=1) / options.splits**0.5
             cells = [f"{base[k]:.3f} | {change[k]:+.3f} ± {error[k]:.3f}" for k in (0, 1)]
-            row = [name, learner, *cells, verdict(change[0], error[0])]
+            gain = (untuned - default)[:, 0]
+            easy = verdict(gain.mean(), gain.std(ddof=1) / options.splits**0.5)
+            row = [name, learner, *cells, verdict(change[0], error[0]), easy]
             print(f"| {' | '.join(row)} |", flush=True)
             results[f"{name}, {learner}"] = (change[0], error[0])
     draw(results, options.output)
