@@ -60,14 +60,21 @@ RISKS = {
 def conflicts(X, y, norm, radius, K):
     """Every constraint m_i + m_j <= cost, as (i, j, cost)."""
     X = np.asarray(X, dtype=float).reshape(len(y), -1)
-    gap = gaps(X, X, norm, radius)
+    return conflicts_of_gaps(gaps(X, X, norm, radius), y, K)
+
+
+def conflicts_of_gaps(gap, y, K):
     i, j = np.nonzero((y[:, None] < y[None, :]) & (K is not None or gap == 0))
     return i, j, (K or 0) * gap[i, j]
 
 
 def floor(X, y, weight, risk, *, norm, radius, K):
+    return floor_of_gaps(gaps(X, X, norm, radius), y, weight, risk, K)
+
+
+def floor_of_gaps(gap, y, weight, risk, K):
     """The floor as one linear programme, with L replaced by 420 chords. It is a little low."""
-    n, (i, j, cost) = len(y), conflicts(X, y, norm, radius, K)
+    n, (i, j, cost) = len(y), conflicts_of_gaps(gap, y, K)
     weight = np.ones(n) / n if weight is None else weight / weight.sum()
     knots = np.sin(np.linspace(0, np.pi / 2, 421)) ** 2  # with 1/4, 1/2 and 3/4
     values = np.array([risk(1 - knots if label == y.max() else knots) for label in y])

@@ -9,9 +9,10 @@ from problems import KINDS, NORMS, awkward, radius_closing
 import blunt
 from blunt.geometry import gaps as gaps_module
 from blunt.geometry import scan
-from blunt.geometry.ball import Ball
+from blunt.geometry.fitting import fit_ball
 from blunt.geometry.gaps import Gaps
 from blunt.solvers import columns, simplex
+from blunt.tables.arrays import labelled
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -21,7 +22,9 @@ def test_tiles_are_close_lower_bounds(kind, norm):
         X, y, _ = awkward(kind, seed, (40, 300))
         X = np.tile(X.astype(float), 1 + 20 * (seed % 2))
         radius = radius_closing(share, X, y, norm)
-        gaps = Gaps(X[y == 0], X[y == 1], Ball.fit(blunt.Budget(radius, norm=norm), X))
+        gaps = Gaps(
+            X[y == 0], X[y == 1], (y, y), fit_ball(blunt.Budget(radius, norm=norm), labelled(X, y))
+        )
         true = oracles.gaps(X[y == 0], X[y == 1], norm, radius) / gaps.unit
         bounds = np.maximum(gaps.tile(0, 0).astype(float) - gaps.tile_excess, 0)
         assert (bounds <= true).all()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
+Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

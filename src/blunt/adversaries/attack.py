@@ -9,11 +9,14 @@ from numpy.typing import ArrayLike
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, AdversaryLike, Moves, as_adversary
 from blunt.adversaries.boosted import Boosting
+from blunt.adversaries.free import donors
 from blunt.adversaries.monge import Monge
 from blunt.geometry.ball import Ball
 from blunt.geometry.budget import Budget, require_budget
+from blunt.geometry.fitting import fit_ball
 from blunt.solvers.transport import plans_cost, transport_between_classes
-from blunt.tables.arrays import Labelled, labelled, rows_like, take_rows
+from blunt.tables.arrays import Labelled, labelled
+from blunt.tables.restore import rows_like, take_rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,11 +24,12 @@ class Attack:
     """The data after an attack.
 
     Attributes:
-        X: The moved rows as float64, in the container and row shape that came in.
+        X: The moved rows, in the container and row shape that came in. Moved values are float64.
         y: Their labels.
         weight: Their weights. A row's copies weigh what it did.
         source: The position of the input row that each came from, rising.
         units: The unit of each column, as the budget's `scale` was resolved on the input.
+        budget: The budget with those units for its scale.
         cost: W2² between the classes as returned, to the solver's tolerance. With more than two
             classes it is the mean over their pairs.
         cost_bound: No data set within the budget has a W2² below this. Only `Monge` gives it.
@@ -38,6 +42,7 @@ class Attack:
     weight: Floats = field(repr=False)
     source: Indices = field(repr=False)
     units: Floats = field(repr=False)
+    budget: Budget = field(repr=False)
     cost: float
     cost_bound: float | None
     largest_move: float
@@ -55,7 +60,7 @@ def attack(
     """Move every row within its budget so that the classes are as close as they can be.
 
     Args:
-        X: Numbers: an array with one row for each entry of its first axis, or a data frame.
+        X: An array with one row for each entry of its first axis, a sparse matrix or a data frame.
         y: One label for each row.
         budget: How far a row may move.
         adversary: `Monge()` unless given. Your own is a function of (X, y, sample_weight, budget)
@@ -67,20 +72,22 @@ def attack(
         ConvergenceError: The solver could not prove its answer to the tolerance.
     """
     require_budget(budget)
-    data = labelled(X, y, sample_weight)
-    ball = Ball.fit(budget, data.points)
+    data = labelled(X, y, sample_weight, budget)
+    ball = fit_ball(budget, data)
     moves = move_within(data, ball, adversary)
     points, source = moves.points, moves.source
     cost = _cost(moves, data.codes[source], ball.at_rest())
+    largest_move = float(ball.lengths(data.points, source, points).max())
     return Attack(
-        X=rows_like(X, points, source, data.row_shape),
+        X=rows_like(X, data, ball, points, source, donors(data, ball, moves)),
         y=take_rows(y, source),
         weight=moves.weight,
         source=source,
-        units=1 / ball.stretch,
+        units=ball.units,
+        budget=ball.as_budget(),
         cost=cost,
         cost_bound=None if moves.cost_bound is None else min(moves.cost_bound, cost),
-        largest_move=float(ball.lengths(data.points, source, points).max()),
+        largest_move=largest_move,
         boosting=moves.boosting,
     )
 
@@ -92,7 +99,7 @@ def or_default(adversary: AdversaryLike | None) -> Adversary:
 def move_within(data: Labelled, ball: Ball, adversary: AdversaryLike | None) -> Moves:
     """Run an adversary. This is the one place that guarantees the budget."""
     moves = or_default(adversary)._move(data, ball)
-    replace(ball, radius=ball.radius + moves.slack).confine(data.points, moves.source, moves.points)
+    replace(ball, radius=ball.radius + moves.slack).confine(data, moves.source, moves.points)
     return moves
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Moves:
     points: Floats  # (copies, columns)
     source: Indices  # (copies,) rising
     weight: Floats  # (copies,)
+    partner: Indices | None = field(default=None, kw_only=True)  # the input row it moved towards
     plans: list[Plan] | None = None  # for each pair of classes; where measuring them starts from
     cost_bound: float | None = None
     tol: float = 1e-6  # for measuring them
@@ -65,7 +66,9 @@ class _Own(Adversary):
                 f"the adversary returned shape {points.shape}; return the moved X, of {X.shape}"
             )
         points = np.ascontiguousarray(points.reshape(data.points.shape))
-        if (bad := np.flatnonzero(~np.isfinite(points).all(axis=1))).size:
+        if (
+            bad := np.flatnonzero((np.isfinite(data.points) > np.isfinite(points)).any(axis=1))
+        ).size:
             raise ValueError(f"the adversary moved row {bad[0]} to NaN or infinity; keep it finite")
         return Moves.row_for_row(data, points)
 

@@ -98,16 +98,17 @@ class Boosted(Adversary):
         rates, steps, stopped = [], 0, "max_steps"
         while distance > self.delta and steps < self.max_steps:
             moves = self._step(now, ball)
+            ball.hold_still(now, moves.source, moves.points)
             proposed, origin = now.copies(moves.source, moves.points, moves.weight), moves.source
             rates.append(_rate(now.points[origin], proposed, ball, gamma))
-            overshoot = ball.lengths(data.points, source[origin], proposed.points).max()
-            ball.confine(data.points, source[origin], proposed.points)
+            wanted = proposed.points.copy()
+            ball.confine(data, source[origin], proposed.points)
             reached = _distance(proposed, ball, gamma)
             helps = reached < distance * (1 - _WORTHWHILE)
             if reached < distance:
                 walked = walked[origin] + ball.lengths(now.points, origin, proposed.points)
                 now, source, distance, steps = proposed, source[origin], reached, steps + 1
-            cut_back = overshoot > ball.radius * (1 + 1e-9)
+            cut_back = not np.array_equal(wanted, proposed.points, equal_nan=True)
             if cut_back:
                 stopped = "budget"
             # A true contraction gets there in the end, however slowly.
@@ -125,7 +126,7 @@ class Boosted(Adversary):
             return as_adversary(self.weak)._move(now, ball)
         step_ball = replace(ball, radius=float(self.step_radius))
         moves = as_adversary(self.weak)._move(now, step_ball)
-        step_ball.confine(now.points, moves.source, moves.points)
+        step_ball.confine(now, moves.source, moves.points)
         return moves
 
     def _report(
@@ -168,7 +169,6 @@ def _distance(data: Labelled, ball: Ball, gamma: float | None) -> float:
 
 def _rate(before: Floats, after: Labelled, ball: Ball, gamma: float | None) -> float:
     sides = [(after.codes == code) & (after.weight > 0) for code in (0, 1)]
-    old, new = (
-        [points[side] * ball.stretch for side in sides] for points in (before, after.points)
-    )
+    embedded = (ball.embed(points) for points in (before, after.points))
+    old, new = ([rows[side] for side in sides] for rows in embedded)
     return contraction(old, new, gamma)

@@ -44,16 +44,15 @@ class Mixup(Adversary):
 
     def _move(self, data: Labelled, ball: Ball) -> Moves:
         shares, rng = data.shares(), np.random.default_rng(self.random_state)
+        filled = _filled(data)
         if self.towards == "centroid":
-            targets, furthest = shares @ data.points, 1.0
+            targets, furthest = shares @ filled, 1.0
         else:
             targets, furthest = np.empty_like(data.points), 0.5
             for code in range(len(data.classes)):
                 rows, others = data.codes == code, (data.codes != code) & (shares > 0)
                 weight = shares[others] / shares[others].sum()
-                targets[rows] = self._targets(
-                    data.points[rows], data.points[others], weight, ball, rng
-                )
+                targets[rows] = self._targets(filled[rows], filled[others], weight, ball, rng)
         strength = furthest if self.strength is None else self.strength
         points = (1 - strength) * data.points + strength * targets
         # Rounding could take a constant column off its value.
@@ -69,8 +68,18 @@ class Mixup(Adversary):
             return centre
         from sklearn.cluster import KMeans
 
+        rows, others = ((each - centre) * ball.stretch * ball.moving for each in (rows, others))
         clusters = min(self.clusters, len(np.unique(others, axis=0)))
         means = KMeans(clusters, random_state=int(rng.integers(2**31)))
-        means.fit((others - centre) * ball.stretch, sample_weight=weight)
-        nearest = means.predict((rows - centre) * ball.stretch)
+        means.fit(others, sample_weight=weight)
+        nearest = means.predict(rows)
         return np.asarray(centre + means.cluster_centers_[nearest] / ball.stretch)
+
+
+def _filled(data: Labelled) -> Floats:
+    """The rows, with each missing cell at its column's mean."""
+    if not data.holed.any():
+        return data.points
+    present = np.isfinite(data.points)
+    means = np.nansum(data.points, axis=0) / np.maximum(present.sum(axis=0), 1)
+    return np.where(present, data.points, means)

@@ -45,10 +45,9 @@ class MMD(Adversary):
         within = data.shares(balanced=True) * len(data.classes)
 
         def measured(points: Floats) -> tuple[float, Floats, Floats]:
-            ball.confine(data.points, rows, points)
-            scaled = (points - data.extent[0]) * ball.stretch
-            value, slopes = mmd_slopes(scaled, data.codes, within, self.kernel, gamma)
-            return value, slopes * (within > 0)[:, None], points
+            ball.confine(data, rows, points)
+            value, slopes = mmd_slopes(ball.embed(points), data.codes, within, self.kernel, gamma)
+            return value, slopes[:, : points.shape[1]] * ball.moving * (within > 0)[:, None], points
 
         best = measured(data.points.copy())
         for start in (Monge(), *map(Mixup, TARGETS)):
@@ -56,8 +55,7 @@ class MMD(Adversary):
         value, slopes, points = best
         if (steepest := np.abs(slopes).max()) == 0:
             return Moves.row_for_row(data, points)
-        width = ((data.extent[1] - data.extent[0]) * ball.stretch).max()
-        first = stride = min(ball.radius, width) / steepest
+        first = stride = min(ball.radius, ball.closing_radius(data)) / steepest
         for step in range(self.steps):
             _progress.report(f"MMD step {step + 1}", step / self.steps)
             found = measured(points - stride * slopes / ball.stretch)

@@ -55,10 +55,18 @@ class Monge(Adversary):
             best = plans[0]
             copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
             if self.split or len(copies.source) == len(data.points):
-                points = ball.approach(data.points, copies.source, copies.partner)
+                points = ball.approach(data, copies.source, copies.partner)
                 potential = best.potential[copies.source]
                 plan = replace(best, left=copies.left, right=copies.right, potential=potential)
-                return Moves(points, copies.source, copies.weight, [plan], bound, self.tol)
+                return Moves(
+                    points,
+                    copies.source,
+                    copies.weight,
+                    [plan],
+                    bound,
+                    self.tol,
+                    partner=copies.partner,
+                )
         points, plans = _alternate(data, ball, plans, bound, self.tol)
         return Moves.row_for_row(data, points, plans=plans, cost_bound=bound, tol=self.tol)
 
@@ -73,7 +81,10 @@ def _alternate(
         points[rows] = _towards(data, ball, rows, partners, data.points, 0.5)
     cost, loose = np.inf, max(tol, _WORTHWHILE)
     for _ in range(_PLANS):
+        earlier = points.copy()
         before, cost = cost, _settle(data, ball, points, plans)
+        if cost > before:  # rounding to whole numbers and missing cells make a step inexact
+            return earlier, plans
         if cost - bound <= tol * cost or cost > before * (1 - _WORTHWHILE):
             break
         plans = transport_between_classes(
@@ -112,9 +123,13 @@ def _towards(
 ) -> Floats:
     """The point in each row's budget nearest to `share` of the way to its partners' mean."""
     targets: Floats = partners @ points
+    if (holed := data.holed).any():  # the mean is over the partners that have a value
+        present = partners @ np.isfinite(points[:, holed]).astype(np.float64)
+        totals = partners @ np.nan_to_num(points[:, holed])
+        targets[:, holed] = totals / np.where(present > 0, present, np.nan)
     if share < 1:
         targets = share * targets + (1 - share) * data.points[rows]
     # A mean can round to just outside the values it was taken from, even when they are all equal.
     np.clip(targets, *data.extent, out=targets)
-    ball.confine(data.points, rows, targets)
+    ball.confine(data, rows, targets)
     return targets

@@ -36,5 +36,5 @@ class Worst(Adversary):
         best = problem.solve(ball.radius)
         copies = one_copy_for_each_pair(best.pairs[:, 0], best.pairs[:, 1], best.mass, data.weight)
         widened = replace(ball, radius=ball.radius + best.slack)
-        points = widened.approach(data.points, copies.source, copies.partner)
-        return Moves(points, copies.source, copies.weight, slack=best.slack)
+        points = widened.approach(data, copies.source, copies.partner)
+        return Moves(points, copies.source, copies.weight, slack=best.slack, partner=copies.partner)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from blunt._checks import fraction
 from blunt._types import Floats
 from blunt.certificates.models import Lipschitz, RKHSBall, canonical_scores
-from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget, Scale, column_units
+from blunt.geometry.budget import Budget, Names, Scale
+from blunt.geometry.fitting import fit_ball
 from blunt.geometry.kernels import gamma_or_default, mmd
 from blunt.losses import Link, ProperLoss, proper_loss
 from blunt.solvers.pricing import Cost
@@ -63,7 +63,7 @@ class Attacked(Protocol):
     @property
     def weight(self) -> Floats: ...
     @property
-    def units(self) -> Floats: ...
+    def budget(self) -> Budget: ...
 
 
 def bound(
@@ -74,13 +74,14 @@ def bound(
     loss: Losses = "log",
     sample_weight: ArrayLike | None = None,
     scale: Scale = None,
+    ignore: Names = (),
     prior: float | None = None,
     link: str | Link | None = None,
 ) -> Bound:
     """A lower bound on the loss of a class of models on these rows, of two classes.
 
     For rows from `attack`, it bounds the adversarial loss on the clean rows. Pass their `weight`
-    and `units` too, or use `best_bound`, which does.
+    and their budget's `scale` and `ignore` too, or use `best_bound`, which does.
 
     Args:
         X: The rows.
@@ -89,12 +90,14 @@ def bound(
         loss: A loss, or a list of symmetric losses to defeat at once.
         sample_weight: Each row's weight.
         scale: The units in which K and the kernel measure distance, as in `Budget`.
+        ignore: Columns that play no part in that distance.
         prior: For given models, the weight of the positive class. By default it is the data's.
         link: For given models, the link that their `decision_function` or call is on. By default
             `predict_proba` is used, and a function must return probabilities.
     """
     losses = _losses(loss)
-    data = labelled(X, y, sample_weight)
+    at_rest = Budget(0, scale=scale, ignore=ignore)
+    data = labelled(X, y, sample_weight, at_rest)
     data.require_two_classes()
     within = 2 * data.shares(balanced=True)
     share = float(data.shares() @ (data.codes == 1))
@@ -104,7 +107,7 @@ def bound(
                 f"{type(models).__name__} bounds the class-balanced loss of canonical scores, so "
                 "prior and link do not apply; for other weights use blunt.floor"
             )
-        size, distance = _size_and_distance(models, data, within, scale)
+        size, distance = _size_and_distance(models, data, within, at_rest)
         prior, gains = 0.5, [size * distance / 2] * len(losses)
     else:
         share = prior = share if prior is None else fraction("prior", prior)
@@ -133,10 +136,17 @@ def best_bound(
 ) -> Bound:
     """The strongest `bound` among several results of `attack` on the same data and budget."""
     shared: dict[str, Any] = {"loss": loss, "prior": prior, "link": link}
-    bounds = [
-        replace(bound(a.X, a.y, models, sample_weight=a.weight, scale=a.units, **shared), best=k)
-        for k, a in enumerate(attacks)
-    ]
+    bounds = []
+    for k, moved in enumerate(attacks):
+        budget = moved.budget
+        if budget.free and budget.movers and isinstance(models, RKHSBall):
+            raise ValueError(
+                "a kernel bound is not sound with free columns when a class stays still; bound "
+                "Lipschitz models, or use blunt.floor"
+            )
+        shared |= {"scale": budget.scale, "ignore": budget.ignore + budget.free}
+        found = bound(moved.X, moved.y, models, sample_weight=moved.weight, **shared)
+        bounds.append(replace(found, best=k))
     if not bounds:
         raise ValueError("attacks is empty; give at least one result of blunt.attack")
     return min(bounds, key=_shortfall)
@@ -158,17 +168,20 @@ def _losses(loss: Losses) -> list[ProperLoss]:
 
 
 def _size_and_distance(
-    models: Lipschitz | RKHSBall, data: Labelled, within: Floats, scale: Scale
+    models: Lipschitz | RKHSBall, data: Labelled, within: Floats, at_rest: Budget
 ) -> tuple[float, float]:
-    at_rest = Budget(0, scale=scale)
+    ball = fit_ball(at_rest, data)
     if isinstance(models, Lipschitz):
-        ball = Ball.fit(at_rest, data.points)
         # A plan's cost is never below W1, so the solver's tolerance cannot overstate the bound.
         plan = transport(data.points, within, data.codes, ball, cost=Cost(1), tol=1e-6)
         return models.K, plan.cost
     gamma = gamma_or_default(models.gamma, data.points)
-    signed, units = np.where(data.codes == 1, within, -within), column_units(at_rest, data.points)
-    return models.R, mmd(data.points, units, signed, models.kernel, gamma)
+    if data.holed.any():
+        raise ValueError(
+            "a kernel has no value for a missing cell; fill the cells, or bound Lipschitz models"
+        )
+    signed = np.where(data.codes == 1, within, -within)
+    return models.R, mmd(ball.embed(data.points), signed, models.kernel, gamma)
 
 
 def _theorem(

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Risk = Callable[[Array], Array]
 
-FORMAT, VERSION = "blunt floor proof", 1
+FORMAT, VERSION = "blunt floor proof", 2
 MOST_SLACK = 2e-4  # of the radius
 RISKS: dict[str, Risk] = {
     "log": lambda q: -q * np.log(q + (q == 0)) - (1 - q) * np.log(1 - q + (q == 1)),
@@ -35,6 +35,7 @@ RISKS: dict[str, Risk] = {
 def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = None) -> float:
     """The floor that the proof establishes for float64 rows X. Raises ValueError if it is false.
 
+    X holds text as codes, missing cells as NaN, and free and ignored columns as zeros.
     `risk` is L, for a loss that is not one of the four above. With 3+ classes it is symmetric.
     """
     claim = read_claim(proof)
@@ -46,7 +47,11 @@ def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = No
     need(0 <= slack <= MOST_SLACK * radius, "its slack is more than rounding")
     need(K is None or 0 <= K < np.inf, "its Lipschitz constant is negative or not finite")
     need(is_amounts(units, X.shape[1]) and units.min() > 0, "its units are not positive numbers")
-    need(units_agree(units, claim["scale"], X), "its units are not those of its scale")
+    table, text = claim.get("table") or {}, listed(claim, "text", X)
+    need(
+        units_agree(units, claim["scale"], X * ~text if text.any() else X),
+        "its units are not those of its scale",
+    )
     need(is_amounts(weight, rows), "its weights are not one number, 0 or more, for each row")
     need(abs(weight.sum() - 1) <= 1e-12, "its weights do not sum to 1")
     need(pairs.dtype.kind == "i" and pairs.shape[1:] == (2,), "its pairs are not pairs of rows")
@@ -58,10 +63,36 @@ def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = No
     need((carried <= weight).all(), "a row carries more mass than it weighs")
     q = carried / np.where(weight > 0, weight, 1)
 
-    gap, step = np.zeros(len(pairs)), 2**20 // X.shape[1] + 1
-    for k in range(0, len(pairs), step):
-        sizes = np.abs(X[i[k : k + step]] - X[j[k : k + step]]) / units
-        gap[k : k + step] = gaps(sizes, claim["norm"], 2 * (radius + slack))
+    moves = ~np.isin(y, y[table.get("staying", [])])
+    share = np.array(table.get("share", np.ones(X.shape[1])), dtype=float)
+    need(is_amounts(share, X.shape[1]) and share.max() <= 1, "its radii by column are malformed")
+    share *= ~(text | listed(claim, "frozen", X))
+    limited = any(table.get(name) for name in ("integer", "increase_only", "decrease_only"))
+    need(claim["norm"] == "linf" or not (limited or (share % 1).any()), "its limits need linf")
+    need(not table.get("free") or (moves[i] | moves[j]).all(), "a pair cannot change a free column")
+    if table:  # rows meet between their own values, so bounds that hold the rows change nothing
+        low, high = (np.array(table[end], dtype=float) for end in ("low", "high"))
+        need(not ((low > X) | (high < X)).any(), "a row lies outside its bounds")
+    whole = listed(claim, "integer", X)
+    need(not (X[:, whole] % 1 > 0).any(), "an integer column is not whole")
+    steps = np.minimum((radius + slack) * share * units, 1e300)
+    steps = np.where(whole, np.floor(steps * (1 + 1e-12)), steps)
+    up, down = (steps * ~listed(claim, name, X) for name in ("decrease_only", "increase_only"))
+
+    gap, chunk = np.zeros(len(pairs)), 2**20 // X.shape[1] + 1
+    for k in range(0, len(pairs), chunk):
+        a, b = i[k : k + chunk], j[k : k + chunk]
+        apart, first, second = np.nan_to_num(X[b] - X[a]), moves[a, None] * 1, moves[b, None] * 1
+        unlike = (np.isnan(X[a]) != np.isnan(X[b])) | (text & (apart != 0))
+        if claim["norm"] == "linf":
+            reach = np.where(apart > 0, first * up + second * down, first * down + second * up)
+            left = length(np.maximum(np.abs(apart) - reach, 0) / units * ~text)
+        else:
+            sizes, reach = np.abs(apart) / units * ~text, (first + second) * (radius + slack)
+            left = np.hypot(
+                shortened(sizes * share, claim["norm"], reach), length(sizes * (1 - share))
+            )
+        gap[k : k + chunk] = np.hypot(left, np.sqrt(unlike.sum(axis=1)))
     need(K is not None or not gap[mass > 0].any(), "a pair's rows cannot meet within the budget")
 
     if claim["loss"] not in RISKS and len(np.unique(y)) == 2:  # it may tell the classes apart
@@ -78,12 +109,15 @@ def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = No
     return min(lower, float(claim["lower"]))
 
 
-def gaps(sizes: Array, norm: str, reach: float) -> Array:
-    """The Euclidean distance left in each row of |x_i - x_j| after moving by `reach`."""
+def listed(claim: dict[str, Any], name: str, X: Array) -> Array:
+    """Which columns are on one of the claim's lists."""
+    return np.isin(np.arange(X.shape[1]), (claim.get("table") or {}).get(name, []))
+
+
+def shortened(sizes: Array, norm: str, reach: Array) -> Array:
+    """The Euclidean distance left in each row of |x_i - x_j| after an l1 or l2 move of `reach`."""
     if norm == "l2":
-        return np.asarray(np.maximum(length(sizes) - reach, 0))
-    if norm == "linf":
-        return length(np.maximum(sizes - reach, 0))
+        return np.asarray(np.maximum(length(sizes) - reach[:, 0], 0))
     # Spend the reach on cutting the largest entries down to one level.
     tops = np.cumsum(np.sort(sizes, axis=1)[:, ::-1], axis=1)
     level = ((tops - reach) / np.arange(1, sizes.shape[1] + 1)).max(axis=1, keepdims=True)
@@ -99,17 +133,18 @@ def length(sizes: Array) -> Array:
 def units_agree(units: Array, scale: str | None, X: Array) -> bool:
     if scale not in ("range", "std"):
         return scale == "given" or (scale is None and bool((units == 1).all()))
-    spans = np.ptp(X, axis=0)
+    X = np.where(np.isnan(X).all(axis=0), 0, X)
+    spans = np.nanmax(X, axis=0) - np.nanmin(X, axis=0)
     true = np.where(spans > 0, spans, 1)
     if scale == "std":
-        true = np.where(spans > 0, np.std((X - X.min(axis=0)) / true, axis=0) * true, 1)
+        true = np.where(spans > 0, np.nanstd((X - np.nanmin(X, axis=0)) / true, axis=0) * true, 1)
     return np.allclose(units, true, rtol=1e-12, atol=0)
 
 
 def read_claim(proof: Mapping[str, Array]) -> dict[str, Any]:
     claim: dict[str, Any] = json.loads(str(proof["claim"]))
     need(claim["format"] == FORMAT, "it is not a proof of a floor")
-    need(claim["version"] == VERSION, f"it has version {claim['version']!r}; upgrade blunt")
+    need(claim["version"] in (1, VERSION), f"it has version {claim['version']!r}; upgrade blunt")
     return claim
 
 

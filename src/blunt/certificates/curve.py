@@ -12,8 +12,9 @@ from blunt._types import Floats
 from blunt.certificates.baseline import highest_floor
 from blunt.certificates.floor import Floor, floors
 from blunt.certificates.problem import FloorProblem
-from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget, require_budgets
+from blunt.geometry.budget import Budget, largest_radius, require_budgets, resized
+from blunt.geometry.fitting import fit_ball
+from blunt.geometry.table_ball import TableBall
 from blunt.losses import ProperLoss
 from blunt.solvers.touch import touch_radius
 from blunt.tables.arrays import labelled
@@ -26,12 +27,14 @@ class FloorCurve:
     """Floors at several radii, in the order in which they were asked for.
 
     Attributes:
-        radii: The radius of each budget.
+        radii: The radius of each budget, or the largest of its radii by column.
         lower: Each floor's `lower`.
         upper: Each floor's `upper`.
         floors: The whole results, each with its proof.
-        limit: The floor once every gap is closed. With two classes it is the baseline.
-        touch_radius: The least radius at which two rows of different classes can meet.
+        limit: The floor once all is closed that can be. For two classes of plain rows it is the
+            baseline.
+        touch_radius: The least radius at which two rows of different classes can meet. It is
+            infinite if what cannot move keeps them apart.
         epsilon_radius: The radius from which `lower` is at least (1 - epsilon)·limit, to 0.1%.
             None unless `epsilon` was given.
     """
@@ -63,20 +66,23 @@ def floor_curve(
     being no better than a constant. The other arguments are those of `floor`.
     """
     given = require_budgets(budgets)
-    if len({replace(budget, radius=0) for budget in given}) != 1:
+    widest = max(given, key=largest_radius)
+    if not all(_same_but_for_size(budget, widest) for budget in given):
         raise ValueError("the budgets must differ only in their radius; make a curve for each kind")
-    data = labelled(X, y, sample_weight)
-    ball = Ball.fit(given[0], data.points)
+    data = labelled(X, y, sample_weight, widest)
+    ball = fit_ball(widest, data)
     problem = FloorProblem(data, ball, loss, lipschitz, balanced, tol)
     limit = highest_floor(problem.loss, problem.priors)
-    if epsilon is not None and fraction("epsilon", epsilon) * limit < 2 * tol:
+    if isinstance(ball, TableBall):  # some gaps may never close
+        limit = problem.solve(ball.closing_radius(data)).lower
+    if epsilon is not None and 0 < fraction("epsilon", epsilon) * limit < 2 * tol:
         raise ValueError(
             f"epsilon={epsilon:g} cannot be told from 0 at tol={tol:g}; "
             f"use tol={epsilon * limit / 4:.1g} or less"
         )
     results = floors(problem, given)
     return FloorCurve(
-        radii=np.array([budget.radius for budget in given]),
+        radii=np.array([largest_radius(budget) for budget in given]),
         lower=np.array([result.lower for result in results]),
         upper=np.array([result.upper for result in results]),
         floors=tuple(results),
@@ -86,11 +92,20 @@ def floor_curve(
     )
 
 
+def _same_but_for_size(budget: Budget, widest: Budget) -> bool:
+    own, expected = budget.radius, resized(widest, largest_radius(budget)).radius
+    if type(own) is not type(expected) or replace(budget, radius=widest.radius) != widest:
+        return False
+    if isinstance(own, dict) and own.keys() == expected.keys():
+        own, expected = list(own.values()), [expected[column] for column in own]
+    comparable = not isinstance(own, dict) and np.shape(own) == np.shape(expected)
+    return comparable and np.allclose(own, expected, rtol=1e-14, atol=0)
+
+
 def _radius_reaching(target: float, problem: FloorProblem, known: list[Floor]) -> float:
-    lowest, highest = problem.data.extent
-    closing_all = problem.ball.length(highest - lowest) / 2
-    high = min([closing_all, *(r.budget.radius for r in known if r.lower >= target)])
-    low = max([0.0, *(r.budget.radius for r in known if r.budget.radius < high)])
+    closing_all = problem.ball.closing_radius(problem.data)
+    high = min([closing_all, *(largest_radius(r.budget) for r in known if r.lower >= target)])
+    low = max([0.0, *(largest_radius(r.budget) for r in known if largest_radius(r.budget) < high)])
     if low == 0 and problem.solve(0.0).lower >= target:
         return 0.0
     while high - low > _RADIUS_TOL * high:

@@ -14,9 +14,9 @@ from blunt._types import Floats, Indices
 from blunt.certificates.baseline import baseline
 from blunt.certificates.checker import fingerprint
 from blunt.certificates.problem import FloorProblem
-from blunt.certificates.proof import write_proof
-from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget, require_budget
+from blunt.certificates.proof import table_terms, write_proof
+from blunt.geometry.budget import Budget, largest_radius, require_budget
+from blunt.geometry.fitting import fit_ball
 from blunt.losses import ProperLoss
 from blunt.tables.arrays import labelled
 
@@ -27,7 +27,7 @@ class Floor:
 
     Attributes:
         lower: No model in the class has a lower loss on these rows under attack.
-        upper: With two classes, some model reaches this. With more, it only says that no proof
+        upper: If `tight`, some model reaches this. Otherwise it only says that no proof
             made of pairs can show more.
         tight: Whether the best model's loss is known to lie between the two.
         baseline: The loss of the best constant model.
@@ -87,12 +87,13 @@ class Floor:
             "lower": self.lower,
             "loss": self.loss,
             "lipschitz": self.lipschitz,
-            "radius": self.budget.radius,
+            "radius": largest_radius(self.budget),
             "slack": self.slack,
             "norm": self.budget.norm,
-            "scale": "given" if isinstance(scale, tuple) else scale,
+            "scale": "given" if isinstance(scale, tuple | dict) else scale,
             "data": self._identity.fingerprint,
             "positive_row": self._identity.positive_row,
+            "table": self._identity.table,
             "reading": reading,
         }
         arrays = {"pairs": self.pairs, "mass": self.mass, "weight": self.weight}
@@ -106,6 +107,7 @@ class DataIdentity:
     fingerprint: str
     positive_row: int
     units: Floats
+    table: dict[str, Any] | None
 
 
 def floor(
@@ -122,7 +124,7 @@ def floor(
     """The least mean loss that a model can have when every row is attacked within the budget.
 
     Args:
-        X: Numbers: an array with one row for each entry of its first axis, or a data frame.
+        X: An array with one row for each entry of its first axis, a sparse matrix or a data frame.
         y: One label for each row, of any number of classes.
         budget: How far a row may move.
         loss: "log", "square", "matsushita", "zero-one" or a `ProperLoss`.
@@ -137,8 +139,8 @@ def floor(
         ConvergenceError: The solver could not close the bracket to `tol`.
     """
     require_budget(budget)
-    data = labelled(X, y, sample_weight)
-    problem = FloorProblem(data, Ball.fit(budget, data.points), loss, lipschitz, balanced, tol)
+    data = labelled(X, y, sample_weight, budget)
+    problem = FloorProblem(data, fit_ball(budget, data), loss, lipschitz, balanced, tol)
     return floors(problem, [budget])[0]
 
 
@@ -147,14 +149,17 @@ def floors(problem: FloorProblem, budgets: list[Budget]) -> list[Floor]:
     data, loss = problem.data, problem.loss
     positive_row = int(np.argmax(data.codes == 1))
     identity = DataIdentity(
-        fingerprint(data.points, data.codes), positive_row, 1 / problem.ball.stretch
+        fingerprint(data.points, data.codes),
+        positive_row,
+        problem.ball.units,
+        table_terms(problem.ball, data),
     )
     constant = baseline(loss, problem.priors)
-    solved = {radius: problem.solve(radius) for radius in sorted({b.radius for b in budgets})}
+    solved = {radius: problem.solve(radius) for radius in sorted(set(map(largest_radius, budgets)))}
     return [
         Floor(
-            **vars(solved[budget.radius]),
-            tight=len(data.classes) == 2,
+            **vars(solved[largest_radius(budget)]),
+            tight=problem.tight,
             baseline=constant,
             blunt_loss=loss.blunt_loss,
             loss=loss.name,

@@ -8,6 +8,8 @@ from blunt._checks import fraction, non_negative
 from blunt._types import Floats, Indices
 from blunt.certificates.checker import MOST_SLACK
 from blunt.geometry.ball import Ball
+from blunt.geometry.pair import LINF
+from blunt.geometry.table_ball import TableBall
 from blunt.losses import ProperLoss, proper_loss
 from blunt.solvers.conflicts import Conflicts
 from blunt.solvers.demand import row_risk
@@ -52,12 +54,24 @@ class FloorProblem:
                 f"the loss {self.loss.name!r} is not symmetric, so it needs two classes, not "
                 f"{len(data.classes)}; keep two classes or use a symmetric loss"
             )
+        if isinstance(ball, TableBall) and ball.norm != LINF and ball.lists["integer"].any():
+            raise ValueError(
+                "a floor with integer columns needs norm='linf': under l1 and l2, moves that are "
+                "not whole would overstate it; use linf, or freeze those columns"
+            )
         self.data, self.ball, self.balanced = data, ball, balanced
         self.lipschitz = None if lipschitz is None else float(lipschitz)
         self.weight = data.shares(balanced=balanced)
         self.priors = np.bincount(data.codes, weights=self.weight).astype(np.float64)
         self.conflicts = Conflicts(data.points, data.codes, self.weight, ball)
         self._programme = Programme(self.conflicts, self.loss, self.lipschitz, tol)
+
+    @property
+    def tight(self) -> bool:
+        # A missing cell is 1 from every value, which is a metric only if no two are over 2 apart.
+        spans = (self.data.extent[1] - self.data.extent[0]) * self.ball.stretch
+        metric = self.lipschitz is None or not (spans[self.data.holed] > 2).any()
+        return len(self.data.classes) == 2 and metric
 
     def solve(self, radius: float) -> Solved:
         slack = self._slack(radius)

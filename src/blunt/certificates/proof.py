@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from blunt.certificates.checker import FORMAT, VERSION, seal
+from blunt.geometry.ball import Ball
+from blunt.geometry.table_ball import TableBall
+from blunt.tables.arrays import Labelled
 from blunt.tables.atomic import replacing
 
 
@@ -16,3 +19,18 @@ def write_proof(path: Path, claim: dict[str, Any], arrays: dict[str, Any]) -> No
     members["seal"] = np.array(seal(members))
     with replacing(path) as file:
         np.savez(file, **members)
+
+
+def table_terms(ball: Ball, data: Labelled) -> dict[str, Any] | None:
+    """The budget's limits by position, for the claim. None if every cell may move alike."""
+    if not isinstance(ball, TableBall):
+        return None
+    lists = {name: np.flatnonzero(mask).tolist() for name, mask in ball.lists.items()}
+    low, high = ([None if np.isinf(end) else end for end in ends.tolist()] for ends in ball.bounds)
+    return lists | {
+        "text": np.flatnonzero(ball.text).tolist(),
+        "share": ball.share.tolist(),
+        "staying": [int(np.argmax(data.codes == code)) for code in np.flatnonzero(~ball.movers)],
+        "low": low,
+        "high": high,
+    }

@@ -1,5 +1,6 @@
 """Opens a proof file, runs the checker and reports what was proved."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,9 +13,9 @@ import numpy as np
 from blunt._types import Floats
 from blunt.certificates import checker
 from blunt.errors import ProofError
-from blunt.geometry.budget import Budget
+from blunt.geometry.budget import COLUMN_LISTS, Budget
 from blunt.losses import ProperLoss, proper_loss
-from blunt.tables.arrays import labelled
+from blunt.tables.arrays import Labelled, labelled
 from blunt.tables.npz import member, opened
 
 _MEMBERS = ("claim", "pairs", "mass", "weight", "units", "seal")
@@ -57,28 +58,55 @@ def verify(
     Raises:
         ProofError: The proof is damaged, is about other data, or does not establish its claim.
     """
-    data, own = labelled(X, y), None if loss is None else proper_loss(loss)
+    own = None if loss is None else proper_loss(loss)
     with _rejecting(proof):
         arrays = _load(proof)
         claim = checker.read_claim(arrays)
+        table = dict(claim.get("table") or {})
+        skipped = Budget(0, free=table.get("free", ()), ignore=table.get("ignore", ()))
+        width = math.prod(np.shape(X)[1:])
+        checker.need(arrays["units"].shape == (width,), "it is about other rows or labels")
+        checker.need(set(skipped.free + skipped.ignore) <= set(range(width)), "a column is unknown")
+    data = labelled(X, y, None, skipped)
+    with _rejecting(proof):
+        same_text = np.flatnonzero(data.text).tolist() == table.get("text", [])
+        checker.need(same_text, "it takes other columns as text")
         if own is not None:
             checker.need(own.name == claim["loss"], f"it is about the loss {claim['loss']!r}")
             checker.need(own.symmetric or len(data.classes) == 2, "its loss needs two classes")
         lower = checker.check(arrays, data.points, data.codes, own.bayes_risk if own else None)
-        scale = arrays["units"] if claim["scale"] == "given" else claim["scale"]
         shares = {"equal": data.shares(), "balanced": data.shares(balanced=True)}
         fits = (k for k, w in shares.items() if np.allclose(arrays["weight"], w, 1e-12, 0))
         return Claim(
             lower=lower,
             loss=claim["loss"],
             lipschitz=claim["lipschitz"],
-            budget=Budget(claim["radius"], norm=claim["norm"], scale=scale),
+            budget=_budget(claim, arrays["units"], data),
             slack=claim["slack"],
             weighting=next(fits, "custom"),
             weight=arrays["weight"],
             positive=data.classes[data.codes[claim["positive_row"]]],
             data_hash=claim["data"],
         )
+
+
+def _budget(claim: dict[str, Any], units: Floats, data: Labelled) -> Budget:
+    radius, table = claim["radius"], claim.get("table")
+    options = {
+        "norm": claim["norm"],
+        "scale": units if claim["scale"] == "given" else claim["scale"],
+    }
+    if table:
+        names, share = data.names or range(len(units)), np.array(table["share"])
+        masks = {name: checker.listed(claim, name, data.points) for name in COLUMN_LISTS}
+        masks["frozen"] |= (share == 0) & ~(masks["free"] | masks["ignore"] | data.text)
+        options |= {key: [names[k] for k in np.flatnonzero(mask)] for key, mask in masks.items()}
+        radius = radius * share if (share % 1).any() else radius
+        if staying := set(data.codes[table["staying"]].tolist()):
+            options["movers"] = [label for k, label in enumerate(data.classes) if k not in staying]
+        if any(end is not None for end in table["low"] + table["high"]):
+            options["bounds"] = (table["low"], table["high"])
+    return Budget(radius, **options)
 
 
 def stored_reading(proof: Path) -> dict[str, Any]:

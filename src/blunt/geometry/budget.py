@@ -1,46 +1,126 @@
 """What the user allows the adversary."""
 
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from blunt._checks import non_negative
-from blunt._types import Floats
+from blunt._names import listing
 
 Norm = Literal["l1", "l2", "linf"]
 NORMS: tuple[Norm, ...] = ("l1", "l2", "linf")
-Scale = Literal["none", "range", "std"] | ArrayLike | None
+PerColumn = ArrayLike | Mapping[Any, float]
+Scale = Literal["none", "range", "std"] | PerColumn | None
+Names = Iterable[Any] | str | int
 
-# Squared distances have to fit in a float64.
-_WIDEST, _NARROWEST = 1e150, 1e-150
+COLUMN_LISTS = ("frozen", "free", "ignore", "increase_only", "decrease_only", "integer")
+_FILE_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Budget:
     """How far each row may move: ``‖(moved - row) / scale‖ <= radius`` in the given norm.
 
+    A column is given by its name or its position. Text columns and missing cells never move.
+
     Args:
-        radius: The longest move allowed.
+        radius: The longest move allowed. Under "linf" it may be a list with one for each column,
+            or a mapping in which the columns left out do not move.
         norm: ``"l1"``, ``"l2"`` or ``"linf"``. It measures moves only: the distance between two
             rows is always Euclidean.
         scale: The unit of each column, for moves and distances alike. ``None`` is the data's own
             units; ``"range"`` and ``"std"`` are taken from the rows given, without their weights;
-            an array has one positive number for each column.
+            a list or a mapping has a positive number for each column.
+        frozen: Columns that never move. They still tell rows apart.
+        free: Columns that may become anything, so they tell nothing apart.
+        ignore: Columns that are no features, such as ids. They are copied through.
+        movers: The only classes whose rows move. None is all of them.
+        bounds: ``(low, high)`` in the data's own units, each a number, a list or None; or a mapping
+            from columns to such pairs.
+        increase_only: Columns that can only rise. For "linf".
+        decrease_only: Columns that can only fall. For "linf".
+        integer: Columns that stay whole, or True for all that move.
     """
 
-    radius: float
+    radius: Any
     _: KW_ONLY
     norm: Norm = "l2"
     scale: Scale = None
+    frozen: Any = ()
+    free: Any = ()
+    ignore: Any = ()
+    movers: Any = None
+    bounds: Any = None
+    increase_only: Any = ()
+    decrease_only: Any = ()
+    integer: Any = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "radius", non_negative("the budget's radius", self.radius))
         if not isinstance(self.norm, str) or self.norm not in NORMS:
             raise ValueError(f"norm must be 'l1', 'l2' or 'linf'; got {self.norm!r}")
-        object.__setattr__(self, "scale", _checked_scale(self.scale))
+        tidy = {name: _names(name, getattr(self, name)) for name in COLUMN_LISTS}
+        tidy["movers"] = None if self.movers is None else _names("movers", self.movers)
+        tidy["radius"] = _each(self.radius, lambda r: non_negative("the budget's radius", r))
+        tidy["scale"], tidy["bounds"] = _scale(self.scale), _bounds(self.bounds)
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+        if self.movers == ():
+            raise ValueError("movers is empty; name a class, or leave it out to move them all")
+        if self.norm != "linf" and not isinstance(self.radius, float):
+            raise ValueError(
+                "a radius for each column needs norm='linf'; under l1 and l2, give each column "
+                "its own scale"
+            )
+        if self.norm != "linf" and (self.increase_only or self.decrease_only):
+            raise ValueError("one-way columns need norm='linf'; use that, or freeze them")
+
+    def __repr__(self) -> str:
+        shown = (
+            f for f in fields(self)[1:] if getattr(self, f.name) != f.default or f.name == "norm"
+        )
+        options = "".join(f", {f.name}={getattr(self, f.name)!r}" for f in shown)
+        return f"Budget({self.radius!r}{options})"
+
+    @classmethod
+    def from_toml(cls, path: str | PathLike[str]) -> Self:
+        """Read a budget whose keys are the arguments above."""
+        options = read_budget_file(Path(path))
+        if "radius" not in options:
+            raise ValueError(f"{path} has no radius; add a line such as radius = 0.05")
+        return cls(**options)
+
+
+def read_budget_file(path: Path) -> dict[str, Any]:
+    try:
+        options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not TOML in UTF-8 ({error}); mend it") from None
+    if (version := options.pop("version", _FILE_VERSION)) != _FILE_VERSION:
+        raise ValueError(f"{path} has version {version!r}; upgrade blunt")
+    known = [field.name for field in fields(Budget)]
+    if unknown := [key for key in options if key not in known]:
+        raise ValueError(f"{path} has the key {unknown[0]!r}; the keys are {listing(known)}")
+    return options
+
+
+def largest_radius(budget: Budget) -> float:
+    radii = budget.radius.values() if isinstance(budget.radius, dict) else np.ravel(budget.radius)
+    return float(max(radii, default=0))
+
+
+def resized(budget: Budget, radius: float) -> Budget:
+    """The budget with this largest radius, and any others in proportion."""
+    if isinstance(budget.radius, float):
+        return replace(budget, radius=radius)
+    largest = largest_radius(budget) or 1.0
+    return replace(budget, radius=_each(budget.radius, lambda each: each / largest * radius))
 
 
 def require_budget(budget: object) -> Budget:
@@ -54,53 +134,58 @@ def require_budget(budget: object) -> Budget:
 def require_budgets(budgets: object) -> list[Budget]:
     given = [require_budget(each) for each in budgets] if isinstance(budgets, Iterable) else []
     if not given:
-        raise ValueError(
-            "budgets must be a list of one or more, such as [Budget(0.1), Budget(0.2)]"
-        )
+        raise ValueError("budgets must be a list of one or more, such as [Budget(0.1)]")
     return given
 
 
-def _checked_scale(scale: Scale) -> str | tuple[float, ...] | None:
-    if scale is None:
-        return None
+def _each(values: Any, check: Any) -> Any:
+    """One checked value, or a tuple or a dictionary of them."""
+    if isinstance(values, Mapping):
+        return {column: check(value) for column, value in values.items()}
+    entries = np.asarray(values, dtype=object)
+    return tuple(map(check, entries.ravel().tolist())) if entries.ndim else check(entries.item())
+
+
+def _names(option: str, names: Any) -> Any:
+    if names is True and option == "integer":
+        return True
+    if names is None or names is False:
+        return ()
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    plain = tuple(name.item() if isinstance(name, np.generic) else name for name in listed)
+    if option != "movers" and any(isinstance(name, bool) for name in plain):
+        raise ValueError(f"{option} takes names or positions, not a mask; use numpy.flatnonzero")
+    return plain
+
+
+def _scale(scale: Scale) -> Any:
     advice = "scale must be None, 'range', 'std' or one positive, finite number for each column"
-    if isinstance(scale, str):
-        if scale not in ("none", "range", "std"):
-            raise ValueError(f"{advice}; got {scale!r}")
+    if scale is None or (isinstance(scale, str) and scale in ("none", "range", "std")):
         return None if scale == "none" else scale
     try:
-        units = np.asarray(scale, dtype=np.float64).ravel()
+        units = _each(scale if isinstance(scale, Mapping) else np.ravel(scale), float)
     except (TypeError, ValueError):
         raise ValueError(f"{advice}; got {scale!r}") from None
-    if (bad := np.flatnonzero(~(np.isfinite(units) & (units > 0)))).size:
-        raise ValueError(f"{advice}; entry {bad[0]} is {units[bad[0]]}")
-    return tuple(units.tolist())
-
-
-def column_units(budget: Budget, points: Floats) -> Floats:
-    """The unit of each column of these rows under the budget's `scale`."""
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        low = points.min(axis=0)
-        spans: Floats = points.max(axis=0) - low
-        ranges = np.where(spans > 0, spans, 1.0)
-        if budget.scale is None:
-            units = np.ones_like(spans)
-        elif budget.scale == "range":
-            units = ranges
-        elif budget.scale == "std":
-            units = np.where(spans > 0, ((points - low) / ranges).std(axis=0) * ranges, 1.0)
-        else:
-            units = np.array(budget.scale, dtype=np.float64)
-            if units.shape != spans.shape:
-                raise ValueError(
-                    f"scale has {units.size} entries but the rows have {spans.size} columns; "
-                    "give one for each column"
-                )
-        widths = spans * (1 / units)
-    widest = int(np.argmax(widths))
-    if widths[widest] != 0 and not _NARROWEST <= widths[widest] <= _WIDEST:
-        raise ValueError(
-            f"the widest column, {widest}, spans {widths[widest]:.3g} units, outside the limits "
-            f"{_NARROWEST:g} to {_WIDEST:g}; change its units, or scale by range"
-        )
+    for column, unit in units.items() if isinstance(units, dict) else enumerate(units):
+        if not 0 < unit < math.inf:
+            raise ValueError(f"{advice}; entry {column!r} is {unit}")
     return units
+
+
+def _bounds(bounds: Any) -> Any:
+    def pair(ends: Any) -> tuple[Any, Any]:
+        low, high = ends
+        low = _each(low, lambda end: -math.inf if end is None else float(end))
+        high = _each(high, lambda end: math.inf if end is None else float(end))
+        if not np.less_equal(low, high).all():
+            raise ValueError
+        return low, high
+
+    try:
+        if isinstance(bounds, Mapping):
+            return {column: tuple(map(float, pair(ends))) for column, ends in bounds.items()}
+        return None if bounds is None else pair(bounds)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"bounds must be (low, high) with low <= high, or such a pair by column; got {bounds!r}"
+        ) from None

@@ -1,6 +1,7 @@
 """The gaps between two sets of rows: exact for listed pairs, bounded below by the tile."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,39 +22,46 @@ class Gaps:
     `unit` is a power of two near the data's width, so that no choice of units strains float32.
     """
 
+    loose = False  # whether a tile's bounds may be far below the gaps
+
     def __init__(
-        self, left: Floats, right: Floats, ball: Ball, first_partner: Indices | None = None
+        self,
+        left: Floats,
+        right: Floats,
+        codes: tuple[Indices, Indices],
+        ball: Ball,
+        first_partner: Indices | None = None,
     ) -> None:
-        self.left, self.right = left, right
+        self.left, self.right, self._codes, self.ball = left, right, codes, ball
         # Left row i is paired only with the right rows from first_partner[i] on, which rises.
         self.first_partner = (
             np.zeros(len(left), dtype=np.int64) if first_partner is None else first_partner
         )
-        high = np.maximum(left.max(axis=0), right.max(axis=0))
-        low = np.minimum(left.min(axis=0), right.min(axis=0))
-        self.unit = 2.0 ** math.frexp(float(((high - low) * ball.stretch).max()))[1]
-        self.stretch = ball.stretch / self.unit
+        high = np.fmax(np.fmax.reduce(left), np.fmax.reduce(right))
+        low = np.fmin(np.fmin.reduce(left), np.fmin.reduce(right))
+        self.unit = 2.0 ** math.frexp(self._width(high - low))[1]
         self.tile_shape = (tile_side(len(left)), tile_side(len(right)))
-        self._budget_norm = ball.norm
         self._kept: dict[tuple[int, int], Singles] = {}
-        self.norm = L2
-        self.set_radius(ball.radius)
-
         # Far from the centre, a float32 product cancels. A median is not dragged by outliers.
         sample = np.concatenate([rows[:: len(rows) // 32 + 1] for rows in (left, right)])
-        centre = np.sort(sample, axis=0)[len(sample) // 2]
-        self._left_singles, self._left_lengths = _to_singles(left, centre, self.stretch)
-        self._right_singles, self._right_lengths = _to_singles(right, centre, self.stretch)
+        median = np.sort(sample, axis=0)[len(sample) // 2]
+        self._prepare(np.where(np.isnan(median), low, median))
+        self.set_radius(ball.radius)
+
+    def _width(self, spans: Floats) -> float:
+        return float((spans * self.ball.stretch).max())
+
+    def _prepare(self, centre: Floats) -> None:
+        stretch = self.ball.stretch / self.unit
+        self._left_singles, self._left_lengths = to_singles(self.left, centre, stretch)
+        self._right_singles, self._right_lengths = to_singles(self.right, centre, stretch)
 
     def set_radius(self, radius: float) -> None:
-        norm = self._budget_norm if radius > 0 else L2
-        if not norm == self.norm == L2:
+        self.rules = replace(self.ball, radius=radius).rules(self.unit, *self._codes)
+        # An l2 tile holds distances, which serve every radius. The excess turns them into gaps.
+        self.tile_excess = self.rules.reach if self.ball.norm == L2 else 0.0
+        if self.ball.norm != L2:
             self._kept.clear()
-        self.norm = norm
-        # Any reach past the number of columns closes every gap.
-        self.reach = min(2 * radius / self.unit, 2.0 * len(self.stretch))
-        # An l2 tile holds distances, which serve every radius. This turns them into gaps.
-        self.tile_excess = self.reach if norm == L2 else 0.0
 
     def holds_pairs(self, top: int, side: int) -> bool:
         return bool(side + self.tile_shape[1] > self.first_partner[top])
@@ -61,12 +69,11 @@ class Gaps:
     def exact(self, i: Indices, j: Indices) -> Floats:
         """The gap of each pair (left[i], right[j])."""
         gaps = np.empty(len(i))
-        step = _VALUES_A_TASK // len(self.stretch) + 1
+        step = _VALUES_A_TASK // self.left.shape[1] + 1
 
         def fill(start: int) -> None:
             part = slice(start, start + step)
-            pairs = (i[part], j[part], gaps[part])
-            listed_gaps(self.left, self.right, self.stretch, self.norm, self.reach, *pairs)
+            gaps[part] = listed_gaps(self.left, self.right, self.rules, i[part], j[part])
 
         run_all(fill, range(0, len(i), step))
         return gaps
@@ -76,25 +83,27 @@ class Gaps:
         if (kept := self._kept.get((top, side))) is not None:
             return kept
         height, width = self.tile_shape
-        i, j = slice(top, top + height), slice(side, side + width)
-        blocks = self._left_singles[i], self._right_singles[j]
-        lengths = self._left_lengths[i], self._right_lengths[j]
-        if self.norm == L2:
-            tile = tiles.l2_tile(*blocks, *lengths)
-        else:
-            compute = tiles.l1_tile if self.norm == L1 else tiles.linf_tile
-            tile = compute(*blocks, *lengths, self.reach)
+        tile = self._compute(slice(top, top + height), slice(side, side + width))
         if (len(self._kept) + 1) * height * width * tile.itemsize <= KEPT_BYTES:
             self._kept[top, side] = tile
         return tile
 
+    def _compute(self, i: slice, j: slice) -> Singles:
+        blocks = self._left_singles[i], self._right_singles[j]
+        lengths = self._left_lengths[i], self._right_lengths[j]
+        if self.rules.norm == L2 or self.rules.reach == 0:
+            return tiles.l2_tile(*blocks, *lengths)
+        compute = tiles.l1_tile if self.rules.norm == L1 else tiles.linf_tile
+        return compute(*blocks, *lengths, self.rules.reach)
 
-def _to_singles(rows: Floats, centre: Floats, stretch: Floats) -> tuple[Singles, Singles]:
+
+def to_singles(rows: Floats, centre: Floats, stretch: Floats) -> tuple[Singles, Singles]:
     singles = np.empty(rows.shape, dtype=np.float32)
     lengths = np.empty(len(rows), dtype=np.float32)
-    step = 2**16 // rows.shape[1] + 1
+    step = 2**16 // (rows.shape[1] + 1) + 1
     for start in range(0, len(rows), step):
         block = (rows[start : start + step] - centre) * stretch
         singles[start : start + step] = block
+        block[np.isnan(block)] = 0
         lengths[start : start + step] = np.sqrt(np.einsum("ij,ij->i", block, block))
     return singles, lengths

@@ -46,10 +46,10 @@ class _KernelTiles:
         return np.expm1(-self._gamma * np.maximum(tile, 0, out=tile), out=tile)
 
 
-def mmd(points: Floats, units: Floats, signed: Floats, kernel: str, gamma: float) -> float:
-    """‖Σ signed_i·Φ(x_i / units)‖ for weights that sum to 0, plus what rounding can hide."""
+def mmd(points: Floats, signed: Floats, kernel: str, gamma: float) -> float:
+    """‖Σ signed_i·Φ(x_i)‖ for weights that sum to 0, plus what rounding can hide."""
     sizes = np.abs(signed)
-    rows = (points - sizes @ points / sizes.sum()) / units
+    rows = points - sizes @ points / sizes.sum()
     if kernel == "linear":
         rounding = _EPS * len(rows) * np.linalg.norm(sizes @ np.abs(rows))
         return float(np.linalg.norm(signed @ rows) + rounding)

@@ -1,38 +1,82 @@
 """The gap between two rows, in float64. Everything that is reported rests on these kernels."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from blunt._types import Floats, Indices, kernel, vector_kernel
+from blunt._types import Flags, Floats, Indices, kernel, vector_kernel
 
 L1, L2, LINF = range(3)  # positions in budget.NORMS
 
 
+class Rules(NamedTuple):
+    """What the kernels need of a budget. Plain rows need only the first three fields."""
+
+    norm: int
+    reach: float  # of two rows together
+    stretch: Floats  # (columns,)
+    plain: bool = True
+    one: float = 0.0  # the distance between two texts, or a value and a missing cell
+    text: Flags = np.empty(0, dtype=bool)
+    up: Floats = np.empty(0)  # under linf, in the column's own units; otherwise 1 if it moves
+    down: Floats = np.empty(0)
+    left_mobile: Floats = np.empty(0)  # (left rows,) 1 or 0
+    right_mobile: Floats = np.empty(0)
+
+
 @kernel
-def pair_gap(a: Floats, b: Floats, stretch: Floats, norm: int, reach: float, work: Floats) -> float:
-    """The Euclidean distance left once `(b - a) * stretch` has been shortened by `reach`."""
+def pair_gap(left: Floats, right: Floats, i: int, j: int, rules: Rules, work: Floats) -> float:
+    """The Euclidean distance left once left[i] and right[j] have moved towards each other."""
+    a, b, stretch = left[i], right[j], rules.stretch
+    if not rules.plain:
+        return _table_gap(a, b, rules.left_mobile[i], rules.right_mobile[j], rules, work)
     for k in range(len(a)):
         work[k] = abs(b[k] - a[k]) * stretch[k]
-    if norm == L2:
-        return max(0.0, length_between(work, 0.0, np.inf) - reach)
-    if norm == LINF:
-        return length_between(work, reach, np.inf)
-    return length_between(work, 0.0, l1_threshold(work, reach))
+    return _shortened(work, rules.norm, rules.reach)
 
 
 @kernel
-def listed_gaps(
-    left: Floats,
-    right: Floats,
-    stretch: Floats,
-    norm: int,
-    reach: float,
-    i: Indices,
-    j: Indices,
-    out: Floats,
-) -> None:
-    work = np.empty(len(stretch))
+def _shortened(sizes: Floats, norm: int, reach: float) -> float:
+    if norm == L2:
+        return max(0.0, length_between(sizes, 0.0, np.inf) - reach)
+    if norm == LINF:
+        return length_between(sizes, reach, np.inf)
+    return length_between(sizes, 0.0, l1_threshold(sizes, reach))
+
+
+@kernel
+def _table_gap(
+    a: Floats, b: Floats, a_mobile: float, b_mobile: float, rules: Rules, work: Floats
+) -> float:
+    text, up, down, stretch = rules.text, rules.up, rules.down, rules.stretch
+    # What the norm can shorten fills `work` from the front, and what remains from the back.
+    front, back = 0, len(a)
+    for k in range(len(a)):
+        apart = b[k] - a[k]
+        if text[k] or np.isnan(apart):
+            size = 0.0 if apart == 0 or (np.isnan(a[k]) and np.isnan(b[k])) else rules.one
+        elif rules.norm == LINF:
+            mine, theirs = (up[k], down[k]) if apart > 0 else (down[k], up[k])
+            size = max(abs(apart) - (a_mobile * mine + b_mobile * theirs), 0.0) * stretch[k]
+        elif up[k] > 0:
+            work[front] = abs(apart) * stretch[k]
+            front += 1
+            continue
+        else:
+            size = abs(apart) * stretch[k]
+        back -= 1
+        work[back] = size
+    normed = _shortened(work[:front], rules.norm, rules.reach / 2 * (a_mobile + b_mobile))
+    return math.hypot(normed, length_between(work[back:], 0.0, np.inf))
+
+
+@kernel
+def listed_gaps(left: Floats, right: Floats, rules: Rules, i: Indices, j: Indices) -> Floats:
+    gaps, work = np.empty(len(i)), np.empty(left.shape[1])
     for p in range(len(i)):
-        out[p] = pair_gap(left[i[p]], right[j[p]], stretch, norm, reach, work)
+        gaps[p] = pair_gap(left, right, i[p], j[p], rules, work)
+    return gaps
 
 
 @kernel

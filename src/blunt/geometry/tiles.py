@@ -160,3 +160,30 @@ def _newton_step(
         thresholds[j] = max(t + step if count[j] > zero else zero, peak[j] - reach, zero)
         loose += (thresholds[j] - t) * (excess[j] - reach) > np.float32(1e-4) * below[j]
     return loose
+
+
+@kernel
+def box_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, limits: Singles
+) -> Singles:
+    """Gaps between boxes. Column k can close limits[0, k] of a positive difference b - a and
+    limits[1, k] of a negative one, and counts for at most limits[2, k]. NaN counts for nothing.
+    """
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    kept, zero = np.float32(_share_kept(a.shape[1])), np.float32(0)
+    for start in range(0, len(b), _LANES):
+        lanes = _lanes(b, start)
+        squares = np.empty(lanes.shape[1], dtype=np.float32)
+        for i in range(len(a)):
+            squares[:] = 0
+            for k in range(a.shape[1]):
+                x, y, rise, fall, most = a[i, k], lanes[k], limits[0, k], limits[1, k], limits[2, k]
+                for j in range(len(squares)):
+                    above, below = (y[j] - x) - rise, (x - y[j]) - fall
+                    part = above if above > below else below
+                    part = part if part > zero else zero
+                    part = part if part < most else most
+                    squares[j] += part * part
+            squares *= kept
+            _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
+    return tile

@@ -14,10 +14,11 @@ from blunt import _progress
 from blunt._types import Floats, Indices
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
-from blunt.geometry.budget import Budget, require_budgets
+from blunt.geometry.budget import Budget, largest_radius, require_budgets
 from blunt.learning.folds import default_scoring, folds
 from blunt.learning.stages import Rows, adversarial_rows, fit
-from blunt.tables.arrays import labelled, take_rows
+from blunt.tables.arrays import labelled
+from blunt.tables.restore import take_rows
 
 CASES = ("c/c", "c/a", "a/c", "a/a")
 
@@ -86,7 +87,8 @@ def compare(
         n_jobs: How many folds to work on at once.
         random_state: Seeds the shuffle.
     """
-    given, data = require_budgets(budgets), labelled(X, y, sample_weight)
+    given = require_budgets(budgets)
+    data = labelled(X, y, sample_weight, given[0])
     scoring = default_scoring(estimator) if scoring is None else scoring
     scorer, adversary = check_scoring(estimator, scoring), or_default(adversary)
     weight = None if sample_weight is None else data.weight
@@ -107,7 +109,7 @@ def compare(
         _progress.report(f"fold {len(results)} of {len(splits)}", len(results) / len(splits))
     scores = dict(zip(CASES, np.array(results).transpose(2, 1, 0), strict=True))
     return Comparison(
-        radii=np.array([budget.radius for budget in given]),
+        radii=np.array([largest_radius(budget) for budget in given]),
         scoring=scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score"),
         mean={case: values.mean(axis=1) for case, values in scores.items()},
         standard_error={

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -39,10 +40,22 @@ class _Adversarial(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """Arrays, except that a frame stays one, so that a learner can pick columns by name."""
-        array, labels = validate_data(self, X, y, allow_nd=True)
+        """A frame stays one, so that a learner can pick its columns by name."""
+        rows = self._rows(X, reset=True)
+        labels = validate_data(self, y=y, reset=False)
         check_classification_targets(labels)
-        return X if frames.is_frame(X) else array, labels
+        return rows, labels
+
+    def _rows(self, X: Any, *, reset: bool) -> Any:
+        options = {"skip_check_array": frames.is_frame(X), "accept_sparse": "csr", "allow_nd": True}
+        return validate_data(self, X, reset=reset, **options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        learner = getattr(self, "estimator", None)
+        tags.input_tags.sparse = learner is None or get_tags(learner).input_tags.sparse
+        return tags
 
 
 def _learner_has(method: str) -> Any:
@@ -104,8 +117,7 @@ class TwoStageClassifier(ClassifierMixin, MetaEstimatorMixin, _Adversarial):  # 
 
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "estimator_")
-        array = validate_data(self, X, reset=False, allow_nd=True)
-        return getattr(self.estimator_, method)(X if frames.is_frame(X) else array)
+        return getattr(self.estimator_, method)(self._rows(X, reset=False))
 
 
 class AdversarialSampler(_Adversarial):
@@ -143,8 +155,3 @@ class AdversarialSampler(_Adversarial):
                 "weights on; use TwoStageClassifier"
             )
         return super()._checked(X, y)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags

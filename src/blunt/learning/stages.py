@@ -1,6 +1,6 @@
 """The two stages: make adversarial data, then fit as usual."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ from sklearn.utils.validation import has_fit_parameter
 from blunt._types import Floats, Indices
 from blunt.adversaries.attack import move_within, or_default
 from blunt.adversaries.base import AdversaryLike
-from blunt.geometry.ball import Ball
+from blunt.adversaries.free import donors
 from blunt.geometry.budget import Budget, require_budget
+from blunt.geometry.fitting import fit_ball
 from blunt.solvers.merging import equal_rows
-from blunt.tables.arrays import Labelled, labelled, rows_like, take_rows
+from blunt.tables.arrays import Labelled, labelled
+from blunt.tables.restore import rows_like, take_rows
 
 
 @dataclass(frozen=True)
@@ -33,26 +35,27 @@ def adversarial_rows(
     keep_clean: bool = False,
 ) -> tuple[Rows, Budget]:
     """The moved rows, after the clean ones if those are kept, and the budget in fixed units."""
-    data, splits = labelled(X, y, sample_weight), or_default(adversary)._splits
-    counted = np.flatnonzero(data.weight > 0)
-    ball = Ball.fit(require_budget(budget), data.points[counted])
+    data = labelled(X, y, sample_weight, require_budget(budget))
+    counted, everyone = np.flatnonzero(data.weight > 0), np.arange(len(data.points))
+    ball = fit_ball(budget, data.copies(counted, data.points[counted], data.weight[counted]))
     # Equal rows move as one, so that a weight of two and a repeated row train the same model.
-    first, group = _distinct(data, counted)
+    # Rows that are equal in all but their free cells are not equal to a learner.
+    first, group = (counted, everyone[: len(counted)]) if budget.free else _distinct(data, counted)
     weight = np.bincount(group, data.weight[counted]).astype(np.float64)
     merged = data.copies(first, data.points[first], weight)
     moves = move_within(merged, ball, adversary)
-    if splits:
-        points, source, weight = moves.points, first[moves.source], moves.weight
-    else:
-        points, source, weight = data.points.copy(), np.arange(len(data.points)), data.weight
-        points[counted] = moves.points[group]
+    points, source, weight = moves.points, first[moves.source], moves.weight
+    donor, splits = first[donors(merged, ball, moves)], or_default(adversary)._splits
+    if not splits:
+        points, source, weight, taken = data.points.copy(), everyone, data.weight, donor
+        points[counted], donor = moves.points[group], everyone.copy()
+        donor[counted] = taken[group]
     if keep_clean:
         points, weight = np.concatenate([data.points, points]), np.append(data.weight, weight)
-        source = np.append(np.arange(len(data.points)), source)
-    rows = Rows(rows_like(X, points, source, data.row_shape), take_rows(y, source), weight)
-    return rows if splits or sample_weight is not None else replace(
-        rows, weight=None
-    ), ball.as_budget()
+        source, donor = np.append(everyone, source), np.append(everyone, donor)
+    weighted = splits or sample_weight is not None
+    moved = rows_like(X, data, ball, points, source, donor)
+    return Rows(moved, take_rows(y, source), weight if weighted else None), ball.as_budget()
 
 
 def _distinct(data: Labelled, rows: Indices) -> tuple[Indices, Indices]:

@@ -1,18 +1,22 @@
 """Fits a named learner in two stages, and picks its radius if none is given."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget
+from blunt.geometry.budget import Budget, resized
+from blunt.geometry.fitting import fit_ball
 from blunt.learning.compare import compare
 from blunt.learning.stages import adversarial_rows, fit
 from blunt.tables.arrays import labelled
@@ -48,15 +52,28 @@ def named_learner(name: str, random_state: int) -> Any:
     return LGBMClassifier(random_state=random_state, verbose=-1)
 
 
+def reading_tables(learner: Any, X: Any) -> Any:
+    """The learner, after steps that fill missing numbers and spread text over columns."""
+    text = [k for k, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]
+    numbers = [k for k in range(X.width) if k not in text]
+    words = OneHotEncoder(handle_unknown="ignore", max_categories=100, sparse_output=False)
+    filled = SimpleImputer(strategy="median", add_indicator=True)
+    return make_pipeline(make_column_transformer((filled, numbers), (words, text)), learner)
+
+
 def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budget]:
     """Budgets from 0 to nearly a third of the mean distance between the class means."""
-    data = labelled(X, y, sample_weight)
-    ball, shares = Ball.fit(like, data.points), data.shares(balanced=True) * len(data.classes)
-    means = np.array([shares * (data.codes == k) @ data.points for k in range(len(data.classes))])
-    i, j = np.triu_indices(len(means), 1)
-    apart = float(ball.separations(means, i, j).mean())
+    data = labelled(X, y, sample_weight, like)
+    ball, known = fit_ball(like, data), np.isfinite(data.points)
+    members = (data.codes == np.arange(len(data.classes))[:, None]) * data.shares(balanced=True)
+    means = (
+        members
+        @ np.nan_to_num(data.points)
+        / np.where(members @ known > 0, members @ known, np.nan)
+    )
+    apart = fmean(ball.length(a - b) for a, b in combinations(means, 2))
     radii = sorted({float(f"{share * apart:.2g}") for share in _SHARES})
-    return [replace(like, radius=radius) for radius in radii]
+    return [resized(like, radius) for radius in radii]
 
 
 def train(

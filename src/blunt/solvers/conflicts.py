@@ -4,7 +4,7 @@ import numpy as np
 
 from blunt._types import Floats, Indices
 from blunt.geometry.ball import Ball
-from blunt.geometry.gaps import Gaps
+from blunt.geometry.table_gaps import gaps_between
 from blunt.solvers.masses import share_out
 from blunt.solvers.merging import equal_rows
 
@@ -34,7 +34,12 @@ class Conflicts:
         self.lefts, self.offset = ends[-2], ends[1]
         first_partner = np.array(ends)[self.codes[: self.lefts] + 1] - self.offset
         left, right = self.points[: self.lefts], self.points[self.offset :]
-        self.gaps = Gaps(left, right, ball, first_partner)
+        classes = self.codes[: self.lefts], self.codes[self.offset :]
+        self.gaps = gaps_between(left, right, classes, ball, first_partner)
+
+    @property
+    def extent(self) -> tuple[Floats, Floats]:
+        return np.fmin.reduce(self.points), np.fmax.reduce(self.points)
 
     def nodes(self, arcs: Indices) -> tuple[Indices, Indices]:
         i, j = np.divmod(arcs, len(self.gaps.right))

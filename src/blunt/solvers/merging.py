@@ -11,7 +11,7 @@ def equal_rows(points: Floats, rows: Indices) -> tuple[Indices, Indices]:
     bits = points.view(np.uint64)
     factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1:], dtype=np.uint64)
     order = np.argsort(_hashes(bits, rows, np.asarray(factors | np.uint64(1))), kind="stable")
-    starts = _differs_from_previous(points, rows[order])
+    starts = _differs_from_previous(bits, rows[order])
     group = np.empty(len(rows), dtype=np.int64)
     group[order] = np.cumsum(starts) - 1
     return rows[order[starts]], group
@@ -31,11 +31,11 @@ def _hashes(
 
 
 @kernel
-def _differs_from_previous(points: Floats, rows: Indices) -> NDArray[np.bool_]:
+def _differs_from_previous(bits: NDArray[np.uint64], rows: Indices) -> NDArray[np.bool_]:
     differs = np.ones(len(rows), dtype=np.bool_)
     for p in range(1, len(rows)):
         k = 0
-        while k < points.shape[1] and points[rows[p], k] == points[rows[p - 1], k]:
+        while k < bits.shape[1] and bits[rows[p], k] == bits[rows[p - 1], k]:
             k += 1
-        differs[p] = k < points.shape[1]
+        differs[p] = k < bits.shape[1]
     return differs

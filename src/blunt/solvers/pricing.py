@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from blunt._types import Floats, Indices, Singles, kernel
 from blunt.geometry.gaps import Gaps
-from blunt.geometry.pair import pair_gap
+from blunt.geometry.pair import Rules, pair_gap
 from blunt.geometry.scan import scan
 
 IN_FEATURES = 0
@@ -76,7 +76,7 @@ def price(
     equal, and without it all rows would list the same few partners.
     """
     left, right = _empty(u, count, rng), _empty(v, count, rng)
-    geometry = (gaps.first_partner, gaps.left, gaps.right, gaps.stretch, gaps.norm, gaps.reach)
+    geometry = (gaps.first_partner, gaps.left, gaps.right, gaps.rules, gaps.loose)
 
     def visit(tile: Singles, top: int, side: int) -> None:
         _price_tile(tile, top, side, gaps.tile_excess, cost, jitter, left, right, *geometry)
@@ -116,9 +116,8 @@ def _price_tile(
     first_partner: Indices,
     left_rows: Floats,
     right_rows: Floats,
-    stretch: Floats,
-    norm: int,
-    reach: float,
+    rules: Rules,
+    loose: bool,
 ) -> None:
     u, left_least, left_bar, left_seeds, left_values, left_partners = left
     v, right_least, right_bar, right_seeds, right_values, right_partners = right
@@ -126,7 +125,7 @@ def _price_tile(
     here = slice(side, side + width)
     v_here, least_here, bar_here = v[here], right_least[here], right_bar[here]
     seeds_here = right_seeds[here]
-    reduced, noise, work = np.empty(width), np.empty(width), np.empty(len(stretch))
+    reduced, noise, work = np.empty(width), np.empty(width), np.empty(left_rows.shape[1])
     flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
     words = flags.view(np.uint64)
     for i in range(top, min(top + tile.shape[0], len(u))):
@@ -154,8 +153,8 @@ def _price_tile(
                 if flags[k] == 0:
                     continue
                 j, value = side + k, reduced[k]
-                if value < max(left_least[i], right_least[j]):
-                    gap = pair_gap(left_rows[i], right_rows[j], stretch, norm, reach, work)
+                if loose or value < max(left_least[i], right_least[j]):
+                    gap = pair_gap(left_rows, right_rows, i, j, rules, work)
                     value = _cost_of(gap, cost) - u[i] - v[j]
                     if value < left_least[i]:
                         left_least[i], left_partners[i, -1] = value, j

@@ -12,12 +12,11 @@ def touch_radius(conflicts: Conflicts, ball: Ball) -> float:
     gaps, rng = conflicts.gaps, np.random.default_rng(0)
     # At these potentials a pair is listed if it can meet, and only then.
     u, v = np.ones(len(gaps.left)), np.ones(len(gaps.right))
-    arcs, radius = np.zeros(1, dtype=np.int64), np.inf
+    radius, searched = np.inf, ball.closing_radius(conflicts)
     while True:
-        i, j = conflicts.nodes(arcs)
-        nearest = ball.separations(conflicts.points, i, j).min(initial=np.inf) / 2
+        gaps.set_radius(searched)
+        arcs = distinct(price(gaps, Cost(1, np.inf), u, v, 2, 1.0, rng).arcs())
+        nearest = ball.meeting_radii(conflicts, *conflicts.nodes(arcs)).min(initial=np.inf)
         if nearest >= radius:
             return float(radius)
-        radius = nearest
-        gaps.set_radius(radius * (1 - 1e-12))
-        arcs = distinct(price(gaps, Cost(1, np.inf), u, v, 2, 1.0, rng).arcs())
+        radius, searched = nearest, nearest * (1 - 1e-11)

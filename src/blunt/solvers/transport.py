@@ -8,7 +8,7 @@ import numpy as np
 
 from blunt._types import Floats, Indices
 from blunt.geometry.ball import Ball
-from blunt.geometry.gaps import Gaps
+from blunt.geometry.table_gaps import gaps_between
 from blunt.solvers.columns import ColumnGeneration, Guess
 from blunt.solvers.masses import Side, share_out, whole_masses
 from blunt.solvers.pricing import Cost
@@ -37,17 +37,19 @@ def transport(
     cost: Cost = _SQUARED,
     tol: float,
     start: Plan | None = None,
+    pair: tuple[int, int] = (0, 1),
 ) -> Plan:
-    """Minimise the mean cost of the gaps between the rows coded 0 and 1, each of total mass 1.
+    """Minimise the mean cost of the gaps between a pair of classes, each of total mass 1.
 
     `start` is a plan for the same rows, or for rows near them. Rows of weight 0 get no pair.
     """
-    left_rows, right_rows = (np.flatnonzero((codes == code) & (weight > 0)) for code in (0, 1))
+    left_rows, right_rows = (np.flatnonzero((codes == code) & (weight > 0)) for code in pair)
     left_masses, right_masses = whole_masses(weight[left_rows], weight[right_rows])
     rng = np.random.default_rng(0)
     left = Side.merge(points, left_rows, left_masses, rng)
     right = Side.merge(points, right_rows, right_masses, rng)
-    gaps = Gaps(points[left.first], points[right.first], ball)
+    classes = codes[left.first], codes[right.first]
+    gaps = gaps_between(points[left.first], points[right.first], classes, ball)
     cost, unit = cost.for_gaps_in(gaps.unit)
 
     guess = None
@@ -86,12 +88,11 @@ def transport_between_classes(
     starts: list[Plan] | None = None,
 ) -> list[Plan]:
     """`transport` for each pair of classes."""
-    plans = []
-    for k, (first, second) in enumerate(combinations(range(codes.max() + 1), 2)):
-        sides = np.select([codes == first, codes == second], [0, 1], -1)
-        start = starts[k] if starts else None
-        plans.append(transport(points, weight, sides, ball, cost=cost, tol=tol, start=start))
-    return plans
+    pairs = list(combinations(range(codes.max() + 1), 2))
+    return [
+        transport(points, weight, codes, ball, cost=cost, tol=tol, start=start, pair=pair)
+        for pair, start in zip(pairs, starts or [None] * len(pairs), strict=True)
+    ]
 
 
 def plans_cost(points: Floats, plans: list[Plan], ball: Ball) -> float:

@@ -1,5 +1,6 @@
 """Checks labelled rows from Python and turns them into plain arrays."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,13 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from blunt._types import Floats, Indices
+from blunt._limits import MOST_CLASSES, require_size
+from blunt._names import column_mask, listing
+from blunt._types import Flags, Floats, Indices
+from blunt.geometry.budget import Budget
 from blunt.tables import frames
-from blunt.tables.wording import listing
+
+_FEW_CLASSES = 30
 
 
 @dataclass(frozen=True)
@@ -21,11 +26,14 @@ class Labelled:
     classes: list[Any]
     row_shape: tuple[int, ...]
     precision: float  # the relative spacing of the input's type
+    names: list[Any] | None
+    text: Flags  # (columns,) these hold codes
+    holed: Flags  # (columns,) these hold NaN where a cell is missing
 
     @cached_property
     def extent(self) -> tuple[Floats, Floats]:
         """The lowest and the highest value of each column."""
-        return self.points.min(axis=0), self.points.max(axis=0)
+        return np.fmin.reduce(self.points), np.fmax.reduce(self.points)
 
     def copies(self, source: Indices, points: Floats, weight: Floats) -> "Labelled":
         """New rows with the labels of the rows at `source`."""
@@ -46,9 +54,33 @@ class Labelled:
             )
 
 
-def labelled(X: Any, y: Any, sample_weight: Any = None) -> Labelled:
-    array = _array("X", X)
-    points = _points(array, frames.column_names(X) if frames.is_frame(X) else None)
+def labelled(X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = None) -> Labelled:
+    """The budget's free and ignored columns are left out, as zeros."""
+    names = frames.column_names(X) if frames.is_frame(X) else None
+    if names is None and not scipy.sparse.issparse(X):
+        X = _array("X", X)
+    rows, row_shape = X.shape[0], tuple(X.shape[1:])
+    width = math.prod(row_shape)
+    if rows * width == 0:
+        lacking = "rows" if rows == 0 else "columns"
+        raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
+    require_size(rows, width)
+    skipped = text = np.zeros(width, dtype=bool)
+    for option in ("free", "ignore"):
+        skipped = skipped | column_mask(getattr(budget, option, ()), option, names, width)
+    if names is None:
+        array = X.toarray() if scipy.sparse.issparse(X) else X
+        points = _finite("X", array.reshape(rows, width))
+        points = np.where(skipped, 0.0, points) if skipped.any() else points
+        dtype = array.dtype if array.dtype.kind == "f" and array.itemsize < 8 else np.float64
+    else:
+        points, text, narrow = frames.encode(X, skipped)
+        dtype = np.float32 if narrow else np.float64
+        if (infinite := np.argwhere(np.isinf(points))).size:
+            row, column = infinite[0]
+            raise ValueError(
+                f"X has infinity at row {row}, column {names[column]!r}; make it missing or finite"
+            )
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
     if len(classes) < 2:
         raise ValueError(f"every row has the label {classes[0]!r}, which is one class; give two")
@@ -57,27 +89,12 @@ def labelled(X: Any, y: Any, sample_weight: Any = None) -> Labelled:
         raise ValueError(
             f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
         )
-    narrow = array.dtype.kind == "f" and array.itemsize < 8
-    precision = float(np.finfo(array.dtype if narrow else np.float64).eps)
-    return Labelled(points, codes, weight, classes, array.shape[1:], precision)
-
-
-def rows_like(X: Any, rows: Floats, source: Indices, row_shape: tuple[int, ...]) -> Any:
-    """`rows`, which came from `X[source]`, in the container and row shape of X."""
-    if frames.is_frame(X):
-        return frames.with_values(X, source, rows)
-    return rows.reshape(len(rows), *row_shape)
-
-
-def take_rows(values: Any, rows: Indices) -> Any:
-    if frames.is_column_or_frame(values):
-        return frames.take(values, rows)
-    return np.asarray(values)[rows]
+    holed = np.isnan(points).any(axis=0) if names else np.zeros(width, dtype=bool)
+    precision = float(np.finfo(dtype).eps)
+    return Labelled(points, codes, weight, classes, row_shape, precision, names, text, holed)
 
 
 def _array(name: str, values: Any) -> NDArray[Any]:
-    if scipy.sparse.issparse(values):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if np.ma.is_masked(values):
         row = np.argwhere(np.ma.getmaskarray(values))[0][0]
         raise ValueError(f"{name} is masked at row {row}; fill or drop the masked rows")
@@ -90,18 +107,11 @@ def _array(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def _points(array: NDArray[Any], names: list[Any] | None) -> Floats:
-    if array.size == 0:
-        lacking = "rows" if len(array) == 0 else "columns"
-        raise ValueError(f"X has no {lacking} (shape {array.shape}); give rows of two classes")
-    return _finite("X", array.reshape(len(array), -1), names)
-
-
-def _finite(name: str, array: NDArray[Any], names: list[Any] | None = None) -> Floats:
+def _finite(name: str, array: NDArray[Any]) -> Floats:
     def place(index: tuple[int, ...]) -> str:
         if len(index) == 1:
             return f"row {index[0]}"
-        return f"row {index[0]}, column {names[index[1]] if names else int(index[1])!r}"
+        return f"row {index[0]}, column {index[1]}"
 
     if array.dtype.kind not in "biufOUS":
         raise ValueError(f"{name} holds {array.dtype} values; convert them to real numbers")
@@ -111,12 +121,13 @@ def _finite(name: str, array: NDArray[Any], names: list[Any] | None = None) -> F
         index = next(index for index, cell in np.ndenumerate(array) if not _is_number(cell))
         raise ValueError(
             f"{name} has {str(array[index])[:40]!r} at {place(index)}, which is not a number; "
-            "convert it or leave it out"
+            "convert it, or pass a data frame, which may hold text"
         ) from None
     if not np.isfinite(numbers).all():
         index = tuple(np.argwhere(~np.isfinite(numbers))[0])
         what = "NaN" if np.isnan(numbers[index]) else "infinity"
-        raise ValueError(f"{name} has {what} at {place(index)}; fill it or drop the row")
+        advice = ", or pass a data frame, which may have gaps" if name == "X" else ""
+        raise ValueError(f"{name} has {what} at {place(index)}; fill it or drop the row{advice}")
     return numbers
 
 
@@ -147,7 +158,23 @@ def _classes(labels: NDArray[Any]) -> tuple[list[Any], Indices]:
     except TypeError:
         kinds = sorted({type(label).__name__ for label in labels})
         raise ValueError(f"y mixes {' and '.join(kinds)} labels; give them one type") from None
+    _require_classes(classes.tolist(), len(labels))
     return classes.tolist(), codes.astype(np.int64)
+
+
+def _require_classes(classes: list[Any], rows: int) -> None:
+    advice = "name another column, or bin this one"
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"the labels have {len(classes):,} different values, past the limit of "
+            f"{MOST_CLASSES:,} classes; if they are continuous or ids, {advice}"
+        )
+    fractional = all(map(_is_number, classes)) and any(float(label) % 1 for label in classes)
+    if len(classes) > _FEW_CLASSES and (fractional or 4 * len(classes) > rows):
+        raise ValueError(
+            f"the labels look continuous, with {len(classes):,} different values in {rows:,} rows; "
+            f"{advice}"
+        )
 
 
 def _is_missing(label: Any) -> bool:

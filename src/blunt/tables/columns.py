@@ -2,8 +2,8 @@
 
 import difflib
 
+from blunt._names import listing
 from blunt.tables.table import Layout, Reading
-from blunt.tables.wording import listing
 
 
 def assign_roles(names: list[str] | None, width: int, reading: Reading) -> Layout:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from blunt._names import listing
 from blunt.tables.atomic import replacing
 from blunt.tables.columns import split_list
 from blunt.tables.csv_reader import read_csv
 from blunt.tables.csv_writer import write_csv
 from blunt.tables.npz import read_npz, write_npz
 from blunt.tables.table import Reading, Table
-from blunt.tables.wording import listing
 
 WRITABLE = (".csv", ".npz")
 

@@ -1,10 +1,16 @@
-"""Gives results back in the kind of data frame that came in."""
+"""Data frames to coordinates, and back to the kind of frame that came in."""
 
+import re
+import warnings
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
-from blunt._types import Floats, Indices
+from blunt._types import Flags, Floats, Indices
+
+# A number as people write one: with separators, a currency or a short unit.
+NUMBER_LIKE = r"^[\s$€£¥(+\-−<>~]*[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?\s*[A-Za-z%°$€£¥)\-]{0,3}$"
 
 
 def is_frame(values: Any) -> bool:
@@ -24,12 +30,67 @@ def take(values: Any, source: Indices) -> Any:
     return nw.from_native(values, allow_series=True)[source].to_native()
 
 
-def with_values(frame: Any, source: Indices, rows: Floats) -> Any:
-    """A frame with the names of `frame`, the index of `frame[source]` and the values of `rows`."""
-    template = nw.from_native(frame)[source]
-    backend = nw.get_native_namespace(template)
-    columns = {name: rows[:, k] for k, name in enumerate(template.columns)}
-    result = nw.from_dict(columns, backend=backend).to_native()
-    if (index := nw.maybe_get_index(template)) is not None:
-        result.index = index
-    return result
+def encode(frame: Any, skipped: Flags) -> tuple[Floats, Flags, bool]:
+    """The coordinates, which columns are text, and whether any is float32."""
+    table = nw.from_native(frame)
+    points, text, narrow = np.zeros(table.shape), np.zeros(len(skipped), dtype=bool), False
+    for k, column in enumerate(table.iter_columns()):
+        if skipped[k]:
+            continue
+        if column.dtype.is_numeric():
+            numbers = np.asarray(column.cast(nw.Float64).fill_null(np.nan).to_numpy(), np.float64)
+            points[:, k] = np.where(np.isnan(numbers), np.nan, numbers)  # one NaN, bit for bit
+            narrow |= column.dtype == nw.Float32
+        else:
+            points[:, k], text[k] = _codes(column), True
+    return points, text, narrow
+
+
+def _codes(column: "nw.Series[Any]") -> list[int]:
+    """Numbered in order of appearance, so that they do not depend on the kind of frame."""
+    seen: dict[Any, int] = {}
+    cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+    try:
+        codes = [seen.setdefault(None if null else cell, len(seen)) for cell, null in cells]
+    except TypeError:
+        raise ValueError(
+            f"column {column.name!r} holds lists or the like; spread them over columns or ignore it"
+        ) from None
+    if column.dtype in (nw.String, nw.Object):
+        numbers = sum(bool(re.match(NUMBER_LIKE, str(value))) for value in seen)
+        if 2 * numbers > len(seen) - (None in seen):
+            warnings.warn(
+                f"column {column.name!r} looks like numbers but is stored as text, so it is frozen; "
+                "convert it to numbers, or to a categorical type if that is meant",
+                stacklevel=5,
+            )
+    return codes
+
+
+def decode(
+    frame: Any,
+    source: Indices,
+    changed: dict[int, Floats],
+    whole: Flags,
+    free: Flags,
+    donor: Indices,
+) -> Any:
+    """`frame[source]` with new numbers in some columns, and its free cells from `frame[donor]`."""
+    table = nw.from_native(frame)
+    result, backend = table[source], nw.get_native_namespace(table)
+    new = [table.get_column(table.columns[k])[donor] for k in np.flatnonzero(free)]
+    for k, numbers in changed.items():
+        old = result.get_column(result.columns[k])
+        missing = nw.new_series("missing", np.isnan(numbers), backend=backend)
+        column = old.cast(nw.Float64).zip_with(
+            missing, nw.new_series("new", numbers, backend=backend)
+        )
+        if whole[k] and old.dtype.is_integer() and _fits(numbers, str(old.dtype).lower()):
+            column = column.cast(old.dtype)
+        new.append(column)
+    return (result.with_columns(*new) if new else result).to_native()
+
+
+def _fits(numbers: Floats, dtype: str) -> bool:
+    limits = np.iinfo(dtype.replace("128", "64"))
+    return not ((numbers < limits.min) | (numbers > limits.max)).any()

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
+from blunt._names import listing
 from blunt.tables.arrays import labelled
 from blunt.tables.table import Reading, Table
-from blunt.tables.wording import listing
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
