@@ -120,3 +120,12 @@ def test_the_best_of_several_attacks_uses_their_weights_and_units():
 def test_bad_options(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_weighted_classes_that_meet_entirely(seed):
+    X, y = blobs(seed, [25, 35])
+    weight = np.random.default_rng(seed).random(60)
+    for adversary in (blunt.Monge(split=True), blunt.Worst(balanced=True, tol=1e-7)):
+        moved = blunt.attack(X, y, blunt.Budget(99), adversary=adversary, sample_weight=weight)
+        assert blunt.best_bound([moved], blunt.Lipschitz(1)).lower == pytest.approx(np.log(2), 1e-4)

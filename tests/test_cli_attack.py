@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import oracles
 import pandas as pd
+import polars as pl
 import pytest
 from PIL import Image
-
-from blunt.tables import files
 
 CLEAN = "width,höhe,kind\n0.5,1,a\n1.5,2,a\n2.5,0,a\n6,4.25,b\n7,3,b\n"
 X, Y = np.array([[0.5, 1], [1.5, 2], [2.5, 0], [6, 4.25], [7, 3]]), np.array(list("aaabb"))
@@ -40,8 +39,10 @@ def test_summary_and_output(run):
     [
         (CLEAN, "utf-8-sig", "kind"),
         (CLEAN, "utf-8", "-1"),
-        (CLEAN, "utf-16", "kind --encoding utf-16"),
-        (CLEAN, "cp1252", "kind --encoding cp1252"),
+        (CLEAN, "utf-16", "kind"),
+        (CLEAN, "cp1252", "kind"),
+        (CLEAN, "utf-16-le", "kind --encoding utf-16-le"),
+        (CLEAN.replace(",", ";").replace(".", ","), "utf-8", "kind"),
         (CLEAN.replace("\n", "\r\n"), "utf-8", "kind"),
         (CLEAN.replace(",", "\t"), "utf-8", "kind"),
         (CLEAN.replace(",", ", "), "utf-8", "KIND"),
@@ -63,14 +64,13 @@ def test_other_ways_to_save_a_table_give_the_same_result(run, text, encoding, fl
 @pytest.mark.parametrize(
     ("text", "flags", "words"),
     [
-        (CLEAN.replace("4.25", "nan"), "kind", ["line 5", "'höhe'", "'nan'"]),
+        (CLEAN.replace("4.25", "4 kg"), "kind", ["line 5", "'höhe'", "--text"]),
         (CLEAN.replace("4.25", "inf"), "kind", ["line 5", "'inf'"]),
         (CLEAN.replace("4.25", "tall"), "kind", ["line 5", "'tall'", "--ignore"]),
-        (CLEAN.replace("4.25", ""), "kind", ["line 5", "empty"]),
         (CLEAN.replace("4.25,", ""), "kind", ["line 5 has 2 cells"]),
         (CLEAN.replace("3,b", "3,"), "kind", ["line 6 has no label"]),
         (CLEAN.replace(",b", ",a"), "kind", ["every row has the label 'a'"]),
-        (CLEAN.replace(",", ";").replace(".", ","), "kind", ["line 2", "--decimal"]),
+        ("x;kind\n1,250;a\n2,500;b\n", "kind", ["line 2", "--decimal"]),
         ("x,1,a\n" + CLEAN.split("\n", 1)[1], "2", ["line 1", "--no-header"]),
         ("1,2\n" + CLEAN.split("\n", 1)[1], "2", ["line 1"]),
         ("", "kind", ["no rows"]),
@@ -81,7 +81,7 @@ def test_other_ways_to_save_a_table_give_the_same_result(run, text, encoding, fl
         (CLEAN, "kind --budget -1", ["radius", "-1"]),
         (CLEAN, "kind --encoding ascii", ["--encoding"]),
         (CLEAN, "kind -o nowhere/out.csv", ["nowhere"]),
-        (CLEAN, "kind -o out.txt", [".csv or .npz"]),
+        (CLEAN, "kind -o out.txt", ["must end in .csv"]),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(run, text, flags, words):
@@ -104,11 +104,11 @@ def test_the_input_is_never_overwritten(run, link):
 
 
 def test_a_failed_write_leaves_the_old_output(run, monkeypatch):
-    def fill_the_disk(file, *_, **__):
+    def fill_the_disk(frame, file, **_):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(files, "write_csv", fill_the_disk)
+    monkeypatch.setattr(pl.DataFrame, "write_csv", fill_the_disk)
     save(CLEAN)
     Path("out.csv").write_text("old")
     assert run(f"{ATTACK} kind -o out.csv").refused("out.csv", "No space")

@@ -1,5 +1,6 @@
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from problems import KINDS, LOSSES, NORMS, awkward, blobs, digits, radius_closing
 from scipy.optimize import minimize
@@ -262,3 +263,32 @@ def test_the_curve(norm, sizes, K, tmp_path):
 def test_a_curve_needs_budgets_of_one_kind(budgets):
     with pytest.raises(ValueError, match="budgets must"):
         blunt.floor_curve([0, 1], [0, 1], budgets)
+
+
+@pytest.mark.parametrize("K", [1e3, 3e3, 1e4, 1e7])
+def test_margins_far_larger_than_the_loss(K):
+    best = blunt.floor([0, 1], [0, 1], blunt.Budget(0.1), loss="matsushita", lipschitz=K)
+    assert best.lower <= 1 / (1.6 * K) <= best.upper * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(
+    "risk",
+    [
+        oracles.RISKS["matsushita"],
+        lambda q: 1000 * oracles.RISKS["log"](q),
+        lambda q: q**0.4 * (1 - q),
+    ],
+)
+def test_steep_losses_and_extreme_weights(risk):
+    loss = blunt.ProperLoss(risk)
+    assert blunt.floor([0, 1], [0, 1], blunt.Budget(0.1), loss=loss).upper == 0
+    for light in (1e-4, 1e-9):
+        best = blunt.floor([0, 1], [0, 1], blunt.Budget(1), loss=loss, sample_weight=[1, light])
+        assert best.lower == pytest.approx(risk(np.array(light / (1 + light))), abs=1e-4)
+
+
+def test_integers_that_would_round_together_are_refused():
+    stamps = np.array([17 * 10**17, 17 * 10**17 + 100])
+    for X in (stamps, pd.DataFrame({"time": stamps})):
+        with pytest.raises(ValueError, match="too many digits"):
+            blunt.floor(X, [0, 1], blunt.Budget(1))

@@ -68,3 +68,9 @@ def test_risks_of_no_proper_loss_are_refused(risk, message):
 def test_a_built_in_name_cannot_be_borrowed():
     with pytest.raises(ValueError, match="built-in"):
         blunt.ProperLoss(lambda q: 9 * q * (1 - q), name="log")
+
+
+def test_a_derivative_is_checked_against_the_risk():
+    assert blunt.ProperLoss(lambda q: q - q**2, derivative=lambda q: 1 - 2 * q).score(0.75) == 0.5
+    with pytest.raises(ValueError, match="its sign"):
+        blunt.ProperLoss(lambda q: q - q**2, derivative=lambda q: 2 * q - 1)

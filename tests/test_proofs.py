@@ -139,7 +139,9 @@ def test_other_data_are_rejected(proof, rows, labels):
 def test_a_loss_of_ones_own_must_be_the_same(tmp_path):
     own = blunt.ProperLoss(lambda q: q - q**3)
     blunt.floor(X, Y, BUDGET, loss=own).save(tmp_path / "proof.npz")
-    assert blunt.verify(tmp_path / "proof.npz", X, 1 - Y, loss=own).positive == 0
+    assert blunt.verify(tmp_path / "proof.npz", X, Y, loss=own).positive == 1
+    with pytest.raises(blunt.ProofError, match="other class as positive"):
+        blunt.verify(tmp_path / "proof.npz", X, 1 - Y, loss=own)
     for other in (None, "log", blunt.ProperLoss(lambda q: q - q**2)):
         with pytest.raises(blunt.ProofError):
             blunt.verify(tmp_path / "proof.npz", X, Y, loss=other)
@@ -159,3 +161,35 @@ def test_verifying_imports_no_solver():
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "blunt.certificates.checker" in imported
     assert not imported & {"numba", "ot", "blunt.solvers", "scipy.optimize"}
+
+
+def test_units_cannot_make_different_rows_meet(tmp_path):
+    rows, path = np.array([[0, 0], [1e-16, 0], [0, 1]]), tmp_path / "proof.npz"
+    assert blunt.floor(rows, [0, 1, 1], blunt.Budget(0, scale=[1e308, 1])).lower == 0
+    blunt.floor(rows, [0, 1, 1], blunt.Budget(1e-16, scale=[1, 1])).save(path)
+    for field, value in (("radius", 0), ("slack", 0), ("units", np.array([1e308, 1]))):
+        alter(path, field, value, reseal=True)
+    with pytest.raises(blunt.ProofError, match="cannot meet"):
+        blunt.verify(path, rows, [0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"frozen": [0]}, "cannot meet"),
+        ({"share": [0.1, 1, 1]}, "cannot meet"),
+        ({"share": [9, 1, 1]}, "malformed"),
+        ({"staying": [0, 1, 2, 3, 4, 5]}, "cannot"),
+        ({"increase_only": [0, 1, 2]}, "cannot meet"),
+        ({"integer": [0]}, "not whole"),
+        ({"text": [0]}, "as text"),
+        ({"ignore": [0]}, "other rows"),
+        ({"high": [0, 0, 0]}, "outside its bounds"),
+    ],
+)
+def test_a_tighter_budget_cannot_be_claimed(tmp_path, change, reason):
+    path = tmp_path / "proof.npz"
+    blunt.floor(X, Y, blunt.Budget(1.2, norm="linf", movers=[1])).save(path)
+    alter(path, "table", lambda table: table | change, reseal=True)
+    with pytest.raises(blunt.ProofError, match=reason):
+        blunt.verify(path, X, Y)

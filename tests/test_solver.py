@@ -68,7 +68,7 @@ def test_a_tolerance_below_rounding_raises():
 
 def test_no_array_of_all_pairs_is_made(monkeypatch):
     monkeypatch.setattr(gaps_module, "KEPT_BYTES", 2**20)
-    monkeypatch.setattr(scan, "_TILE_SIDE", 128)
+    monkeypatch.setattr(scan, "_TILE_SIDE", 256)
     X, y, _ = awkward("equal sizes", 0, (0, 3000))
     blunt.attack(X[:400], y[:400], blunt.Budget(0.1))
     tracemalloc.start()

@@ -305,3 +305,8 @@ def test_what_has_no_sound_answer_is_refused(options, message):
     table = pd.DataFrame({"size": [1, 2, 3], "rate": [0, 0.5, 1], "kind": list("uvu")})
     with pytest.raises(ValueError, match=message):
         blunt.floor(table, list("abc"), blunt.Budget(**{"radius": 1, **options}))
+
+
+def test_a_series_of_units_goes_by_name():
+    table, y = pd.DataFrame({"a": [0, 1.0], "b": [0, 30.0]}), [0, 1]
+    assert blunt.wasserstein(table, y, scale=pd.Series({"b": 10, "a": 0.25})) == pytest.approx(5)

@@ -73,6 +73,11 @@ class ProperLoss:
                 )
         if risk.min() < -rounding or self.blunt_loss <= 0:
             raise ValueError("the Bayes risk must be positive between 0 and 1; add a constant")
+        chords = np.diff(risk) / np.diff(_PROBES)
+        slopes, leeway = -self.score(_PROBES[1:-1]), 1e-6 * (np.abs(chords[1:]) + self.blunt_loss)
+        fits = (slopes <= chords[:-1] + leeway) & (slopes >= chords[1:] - leeway)
+        if self.derivative is not None and not fits[len(_TAIL) : -len(_TAIL)].all():
+            raise ValueError("the derivative is not that of the Bayes risk; check its sign")
 
     def bayes_risk(self, q: ArrayLike) -> Floats:
         """L(q)."""

@@ -136,7 +136,9 @@ def best_bound(
 ) -> Bound:
     """The strongest `bound` among several results of `attack` on the same data and budget."""
     shared: dict[str, Any] = {"loss": loss, "prior": prior, "link": link}
-    bounds = []
+    if not isinstance(attacks, Iterable):
+        raise ValueError("attacks must be a list of results of blunt.attack, such as [moved]")
+    bounds: list[Bound] = []
     for k, moved in enumerate(attacks):
         budget = moved.budget
         if budget.free and budget.movers and isinstance(models, RKHSBall):
@@ -144,7 +146,9 @@ def best_bound(
                 "a kernel bound is not sound with free columns when a class stays still; bound "
                 "Lipschitz models, or use blunt.floor"
             )
-        shared |= {"scale": budget.scale, "ignore": budget.ignore + budget.free}
+        if shared.setdefault("scale", budget.scale) != budget.scale:
+            raise ValueError("the attacks use different units; make them with one budget")
+        shared |= {"ignore": budget.ignore + budget.free}
         found = bound(moved.X, moved.y, models, sample_weight=moved.weight, **shared)
         bounds.append(replace(found, best=k))
     if not bounds:

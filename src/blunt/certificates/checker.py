@@ -86,9 +86,9 @@ def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = No
         unlike = (np.isnan(X[a]) != np.isnan(X[b])) | (text & (apart != 0))
         if claim["norm"] == "linf":
             reach = np.where(apart > 0, first * up + second * down, first * down + second * up)
-            left = length(np.maximum(np.abs(apart) - reach, 0) / units * ~text)
+            left = length(scaled(np.maximum(np.abs(apart) - reach, 0) * ~text, units))
         else:
-            sizes, reach = np.abs(apart) / units * ~text, (first + second) * (radius + slack)
+            sizes, reach = scaled(np.abs(apart) * ~text, units), (first + second) * (radius + slack)
             left = np.hypot(
                 shortened(sizes * share, claim["norm"], reach), length(sizes * (1 - share))
             )
@@ -122,6 +122,11 @@ def shortened(sizes: Array, norm: str, reach: Array) -> Array:
     tops = np.cumsum(np.sort(sizes, axis=1)[:, ::-1], axis=1)
     level = ((tops - reach) / np.arange(1, sizes.shape[1] + 1)).max(axis=1, keepdims=True)
     return length(np.minimum(sizes, np.maximum(level, 0)))
+
+
+def scaled(sizes: Array, units: Array) -> Array:
+    """In the budget's units, and never 0 by underflow."""
+    return np.asarray(np.maximum(sizes / units, np.minimum(sizes, 1e-300)))
 
 
 def length(sizes: Array) -> Array:

@@ -76,5 +76,5 @@ def _output(model: Any, X: Any, data: Labelled, link: str | Link | None) -> Floa
         return np.asarray(model(X), dtype=np.float64).ravel()
     raise ValueError(
         f"the model {type(model).__name__} needs predict_proba, or decision_function with link=, "
-        "or to be a function of X"
+        "or to be a function of X; a class of models is blunt.Lipschitz(K), not in a list"
     )

@@ -58,6 +58,8 @@ def verify(
     Raises:
         ProofError: The proof is damaged, is about other data, or does not establish its claim.
     """
+    if not isinstance(proof, str | PathLike):
+        raise ValueError("proof must be the path of a file; write one with Floor.save")
     own = None if loss is None else proper_loss(loss)
     with _rejecting(proof):
         arrays = _load(proof)
@@ -74,6 +76,8 @@ def verify(
         if own is not None:
             checker.need(own.name == claim["loss"], f"it is about the loss {claim['loss']!r}")
             checker.need(own.symmetric or len(data.classes) == 2, "its loss needs two classes")
+            same_way = own.symmetric or data.codes[claim["positive_row"]] == 1
+            checker.need(same_way, "it takes the other class as positive")
         lower = checker.check(arrays, data.points, data.codes, own.bayes_risk if own else None)
         shares = {"equal": data.shares(), "balanced": data.shares(balanced=True)}
         fits = (k for k, w in shares.items() if np.allclose(arrays["weight"], w, 1e-12, 0))

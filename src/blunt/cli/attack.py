@@ -1,7 +1,6 @@
 """`blunt attack`"""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,27 +9,21 @@ from typer import Option
 import blunt
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
-from blunt.cli.options import (
-    BudgetOptions,
-    DataFile,
-    FileOptions,
-    Json,
-    LipschitzBound,
-    LossName,
-    Radius,
-)
+from blunt.cli.budgets import BudgetOptions, Radius
+from blunt.cli.loading import load
+from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossName
 from blunt.cli.wording import budget_in_words, down, models_in_words
 
 
 def attack(
     file: DataFile,
-    radius: Radius,
     limits: BudgetOptions,
     attacker: AdversaryOptions,
     reading: FileOptions,
+    radius: Radius = None,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="OUT", help="Write the moved rows to a .csv or .npz."),
+        Option("--output", "-o", metavar="OUT", help="Write the moved rows to this file."),
     ] = None,
     tol: Annotated[float, Option(help="The relative duality gap to reach.")] = 1e-6,
     lipschitz: LipschitzBound = None,
@@ -40,22 +33,29 @@ def attack(
     """Move each row within a budget so that the classes come as close as they can."""
     from blunt.certificates.problem import check_options
     from blunt.tables.atomic import check_target
-    from blunt.tables.files import WRITABLE, read_table, write_table
+    from blunt.tables.writers import WRITABLE, require_fit, write_moved
 
-    budget, adversary = (
-        limits.build(radius),
-        attacker.build(tol=tol, loss=loss, lipschitz=lipschitz),
-    )
+    adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
     split = adversary._splits
     check_options(loss, lipschitz, 1e-4)
     if output is not None:
         check_target(output, WRITABLE, file)
-    table = read_table(file, reading.build())
+    loaded = load(file, reading, limits, radius)
+    table, budget = loaded.table, loaded.budget
+    if output is not None:
+        require_fit(output, table)
     X, y, weight = table.X, table.y, table.weight
     with console.progress_bar("Attacking"):
         moved = blunt.attack(X, y, budget, adversary=adversary, sample_weight=weight)
     with console.progress_bar("Measuring the clean distance"):
-        before = blunt.wasserstein(X, y, sample_weight=weight, scale=budget.scale, tol=tol)
+        before = blunt.wasserstein(
+            X,
+            y,
+            sample_weight=weight,
+            scale=budget.scale,
+            ignore=budget.ignore + budget.free,
+            tol=tol,
+        )
 
     after, classes = math.sqrt(moved.cost), len(table.class_sizes())
     figures = console.figures_of(moved) | {"distance_before": before, "distance_after": after}
@@ -72,12 +72,10 @@ def attack(
             certificate, words = _certify(moved, classes, loss, lipschitz)
         figures, summary = figures | certificate, summary + words
     if output is not None:
-        result = table.take(moved.source, moved.X)
-        if split:
-            result = replace(result, weight=moved.weight)
-        write_table(output, result, with_source=split)
+        weights = moved.weight if split or weight is not None else None
+        write_moved(output, table, moved.X, moved.source, weights, split=split)
         summary.append(f"Wrote {len(moved.source):,} rows to {output}.")
-    console.note_reading(file, table)
+    loaded.tell()
     console.show(as_json, figures, summary)
 
 
@@ -95,7 +93,7 @@ def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> l
 def _certify(
     moved: "blunt.Attack", classes: int, loss: str, lipschitz: float
 ) -> tuple[dict[str, Any], list[str]]:
-    at_rest = blunt.Budget(0, scale=moved.units)
+    at_rest = blunt.Budget(0, scale=moved.units, ignore=moved.budget.ignore + moved.budget.free)
     terms: dict[str, Any] = {"loss": loss, "lipschitz": lipschitz, "sample_weight": moved.weight}
     exact = blunt.floor(moved.X, moved.y, at_rest, balanced=True, **terms)
     figures = {"floor": console.figures_of(exact)}

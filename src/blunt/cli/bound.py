@@ -6,15 +6,17 @@ from typer import Option
 
 import blunt
 from blunt.cli import console
-from blunt.cli.options import BudgetOptions, DataFile, FileOptions, Json, LipschitzBound, Radius
+from blunt.cli.budgets import BudgetOptions, Radius
+from blunt.cli.loading import load
+from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound
 from blunt.cli.wording import budget_in_words, down, models_in_words, up
 
 
 def bound(
     file: DataFile,
-    radius: Radius,
     limits: BudgetOptions,
     reading: FileOptions,
+    radius: Radius = None,
     lipschitz: LipschitzBound = None,
     kernel: Annotated[
         str | None, Option(metavar="linear|rbf|laplacian", help="Speak of a ball in its RKHS.")
@@ -28,8 +30,7 @@ def bound(
 ) -> None:
     """Attack the data, then give the paper's bound for a class of models."""
     from blunt.tables.arrays import labelled
-    from blunt.tables.columns import split_list
-    from blunt.tables.files import read_table
+    from blunt.tables.table import split_list
 
     models: blunt.Lipschitz | blunt.RKHSBall
     adversaries: list[blunt.Monge | blunt.MMD] = [blunt.Monge(split=True)]
@@ -41,10 +42,11 @@ def bound(
         subject = f"no model whose score has a {models.kernel} RKHS norm up to {rkhs_radius:g}"
     else:
         raise ValueError("name one class of models: --lipschitz K or --kernel NAME")
-    budget, losses = limits.build(radius), [blunt.proper_loss(name) for name in split_list(loss)]
-    table = read_table(file, reading.build())
+    losses = [blunt.proper_loss(name) for name in split_list(loss)]
+    loaded = load(file, reading, limits, radius)
+    table, budget = loaded.table, loaded.budget
     with console.progress_bar("Attacking"):
-        labelled(table.X, table.y).require_two_classes()
+        labelled(table.X, table.y, None, budget).require_two_classes()
         attacks = (
             blunt.attack(table.X, table.y, budget, adversary=each, sample_weight=table.weight)
             for each in adversaries
@@ -63,5 +65,5 @@ def bound(
         if found.epsilon < 1
         else "This bound shows nothing here. `blunt floor` gives the exact value.",
     ]
-    console.note_reading(file, table)
+    loaded.tell()
     console.show(as_json, console.figures_of(found), summary)

@@ -7,8 +7,10 @@ from typer import Option
 import blunt
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
+from blunt.cli.budgets import BudgetOptions
 from blunt.cli.learners import LearnerOptions, learner_input
-from blunt.cli.options import BudgetOptions, DataFile, FileOptions, Json, numbers
+from blunt.cli.loading import load
+from blunt.cli.options import DataFile, FileOptions, Json, numbers
 
 
 def compare(
@@ -25,16 +27,16 @@ def compare(
 ) -> None:
     """Train on clean and on adversarial rows, and test on both, over held-out folds."""
     from blunt.learning.train import usual_budgets
-    from blunt.tables.files import read_table
 
-    budgets = [limits.build(radius) for radius in numbers("--budgets", radii or "0")]
-    learner, options = learning.build(attacker)
-    table = read_table(file, reading.build())
-    X, y = learner_input(table)
+    loaded = load(file, reading, limits, None, sized=False)
+    table, (X, y) = loaded.table, learner_input(loaded.table)
+    learner, options = learning.build(attacker, X)
     if radii is None:
-        budgets = usual_budgets(X, y, table.weight, budgets[0])
+        budgets = usual_budgets(X, y, table.weight, loaded.budget)
+    else:
+        budgets = loaded.at(numbers("--budgets", radii))
     with console.progress_bar("Comparing"):
         found = blunt.compare(learner, X, y, budgets, sample_weight=table.weight, **options)
     caveat = "Higher is better. The adversary does not see the model, so this is no worst case."
-    console.note_reading(file, table)
+    loaded.tell()
     console.show(as_json, console.figures_of(found), [str(found), caveat])

@@ -1,5 +1,6 @@
 """`blunt curve`"""
 
+import math
 from dataclasses import asdict
 from typing import Annotated
 
@@ -7,7 +8,9 @@ from typer import Option
 
 import blunt
 from blunt.cli import console
-from blunt.cli.options import BudgetOptions, DataFile, FileOptions, FloorOptions, Json, numbers
+from blunt.cli.budgets import BudgetOptions
+from blunt.cli.loading import load
+from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json, numbers
 from blunt.cli.wording import down, up
 
 
@@ -23,23 +26,23 @@ def curve(
     as_json: Json = False,
 ) -> None:
     """Find the floor at several radii, and the radius at which the classes first touch."""
-    from blunt.tables.files import read_table
-
-    budgets = [limits.build(radius) for radius in numbers("--budgets", radii)]
-    table = read_table(file, reading.build())
+    loaded = load(file, reading, limits, None, sized=False)
+    table, budgets = loaded.table, loaded.at(numbers("--budgets", radii))
     with console.progress_bar("Finding the floors"):
         found = blunt.floor_curve(
             table.X, table.y, budgets, epsilon=epsilon, sample_weight=table.weight, **asdict(terms)
         )
     summary = [f"{'radius':>10}  {'lower':>8}  {'upper':>8}  ({terms.loss} loss)"]
     summary += [
-        f"{each.budget.radius:10.6g}  {down(each.lower)}  {up(each.upper)}" for each in found.floors
+        f"{radius:10.6g}  {down(each.lower)}  {up(each.upper)}"
+        for radius, each in zip(found.radii, found.floors, strict=True)
     ]
-    summary.append(f"The classes first touch at radius {found.touch_radius:.6g}.")
-    summary.append(f"No radius takes the floor above {found.limit:.6f}.")
+    touch = f"first touch at radius {found.touch_radius:.6g}"
+    summary.append(f"The classes {touch if found.touch_radius < math.inf else 'never touch'}.")
+    summary.append(f"No radius takes the floor above about {found.limit:.4f}.")
     if epsilon is not None:
         summary.append(
             f"It is within {100 * epsilon:g}% of that from radius {found.epsilon_radius:.4g} on."
         )
-    console.note_reading(file, table)
+    loaded.tell()
     console.show(as_json, console.figures_of(found), summary)

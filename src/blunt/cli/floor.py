@@ -8,7 +8,9 @@ from typer import Option
 
 import blunt
 from blunt.cli import console
-from blunt.cli.options import BudgetOptions, DataFile, FileOptions, FloorOptions, Json, Radius
+from blunt.cli.budgets import BudgetOptions, Radius
+from blunt.cli.loading import load
+from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json
 from blunt.cli.wording import down, floor_in_words, up
 
 if TYPE_CHECKING:
@@ -19,10 +21,10 @@ _HARDEST_SHOWN = 3
 
 def floor(
     file: DataFile,
-    radius: Radius,
     limits: BudgetOptions,
     terms: FloorOptions,
     reading: FileOptions,
+    radius: Radius = None,
     proof: Annotated[
         Path | None, Option(metavar="OUT", help="Write the proof to an .npz file.")
     ] = None,
@@ -33,14 +35,13 @@ def floor(
 ) -> None:
     """Find the loss that no model can beat under a budget, with a proof."""
     from blunt.tables.atomic import check_target
-    from blunt.tables.files import read_table
-    from blunt.tables.margins import write_margins
+    from blunt.tables.writers import write_margins
 
-    budget = limits.build(radius)
     for target, suffix in ((proof, ".npz"), (margins, ".csv")):
         if target is not None:
             check_target(target, (suffix,), file)
-    table = read_table(file, reading.build())
+    loaded = load(file, reading, limits, radius)
+    table, budget = loaded.table, loaded.budget
     with console.progress_bar("Finding the floor"):
         best = blunt.floor(table.X, table.y, budget, sample_weight=table.weight, **asdict(terms))
 
@@ -49,7 +50,7 @@ def floor(
     if best.tight:
         summary.append(f"That is tight: some model reaches {up(best.upper)}.")
     else:
-        summary.append("With more than two classes, the best model's loss may be higher still.")
+        summary.append("This is a lower bound only: the best model's loss may be higher still.")
     summary.append(f"The best constant model has {best.baseline:.6f}.")
     if best.loss == "zero-one":
         figures["population_bound"] = best.population_bound()
@@ -59,12 +60,12 @@ def floor(
         )
     summary += _conflicts(best, table)
     if proof is not None:
-        best._save(proof, reading.given())
+        best._save(proof, loaded.reading.given())
         summary.append(f"Wrote the proof. Check it with: blunt verify {proof} {file}")
     if margins is not None:
         write_margins(margins, table, best.margins, best.pairs, best.mass)
         summary.append(f"Wrote each row's margin and partners to {margins}.")
-    console.note_reading(file, table)
+    loaded.tell()
     console.show(as_json, figures, summary)
 
 

@@ -25,11 +25,11 @@ class LearnerOptions(OptionGroup):
     cv: Annotated[int, Option(help="The number of folds.")] = 5
     n_jobs: Annotated[int | None, Option(help="How many folds to work on at once.")] = None
 
-    def build(self, attacker: AdversaryOptions) -> tuple[Any, dict[str, Any]]:
+    def build(self, attacker: AdversaryOptions, X: Any) -> tuple[Any, dict[str, Any]]:
         """The learner, and the options for `blunt.compare`."""
         from sklearn.metrics import get_scorer_names
 
-        from blunt.learning.train import named_learner
+        from blunt.learning.train import for_table, named_learner
 
         if self.scoring not in get_scorer_names():
             raise ValueError(
@@ -38,13 +38,15 @@ class LearnerOptions(OptionGroup):
             )
         options = {name: value for name, value in vars(self).items() if name != "learner"}
         options |= {"adversary": attacker.build(), "random_state": attacker.random_state}
-        return named_learner(self.learner, attacker.random_state), options
+        return for_table(named_learner(self.learner, attacker.random_state), X), options
 
 
 def learner_input(table: "Table") -> tuple[Any, Any]:
-    """Flat rows, and labels that are integers if the file spells them all that way."""
+    """The rows, and labels that are integers if the file spells them all that way."""
     y = table.y
     if y.dtype.kind == "O":
-        whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in table.class_sizes())
+        whole = all(
+            re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(label)) for label in table.class_sizes()
+        )
         y = y.astype(int if whole else str)
-    return table.X.reshape(len(y), -1), y
+    return table.X.reshape(len(y), -1) if table.is_array else table.X, y

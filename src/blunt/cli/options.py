@@ -6,26 +6,24 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from blunt.geometry.budget import Budget, Norm
     from blunt.tables.table import Reading
 
-DataFile = Annotated[Path, Argument(metavar="FILE", help="A CSV table or an .npz archive.")]
+DataFile = Annotated[Path, Argument(metavar="FILE", help="A table or an .npz archive.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
 
 
-def _text(metavar: str, explanation: str) -> Any:
+def text_option(metavar: str, explanation: str) -> Any:
     return Option(metavar=metavar, help=explanation)
 
 
-Radius = Annotated[float, Option("--budget", metavar="RADIUS", help="How far each row may move.")]
-LossName = Annotated[str, _text("NAME", "log, square, matsushita or zero-one.")]
+LossName = Annotated[str, text_option("NAME", "log, square, matsushita or zero-one.")]
 LipschitzBound = Annotated[
-    float | None, _text("K", "Speak of the models whose canonical score is K-Lipschitz.")
+    float | None, text_option("K", "Speak of the models whose canonical score is K-Lipschitz.")
 ]
 
 
@@ -49,32 +47,37 @@ class FloorOptions(OptionGroup):
 
 
 @dataclass(frozen=True)
-class BudgetOptions(OptionGroup):
-    norm: Annotated[str, _text("l1|l2|linf", "The norm that measures a move.")] = "l2"
-    scale: Annotated[str, _text("none|range|std", "The unit of each column.")] = "none"
-
-    def build(self, radius: float) -> "Budget":
-        from blunt.geometry.budget import Budget
-
-        return Budget(radius, norm=cast("Norm", self.norm), scale=self.scale)
-
-
-@dataclass(frozen=True)
 class FileOptions(OptionGroup):
     label: Annotated[
-        str | None, _text("COLUMN", "The labels: a name, or a number from 0. In .npz: an array.")
+        str | None,
+        text_option("COLUMN", "The labels: a name, or a number from 0. In .npz: an array."),
     ] = None
-    classes: Annotated[str | None, _text("A,B", "Use only the rows of these classes.")] = None
-    sample_weight: Annotated[str | None, _text("COLUMN", "Each row's weight.")] = None
-    ignore: Annotated[str | None, _text("A,B", "Columns to copy through, such as ids.")] = None
-    features: Annotated[str | None, _text("ARRAY", "In .npz: the array of rows.")] = None
+    classes: Annotated[str | None, text_option("A,B", "Use only the rows of these classes.")] = None
+    positive: Annotated[str | None, text_option("A", "Set this class against the 'rest'.")] = None
+    sample_weight: Annotated[str | None, text_option("COLUMN", "Each row's weight.")] = None
+    ignore: Annotated[str | None, text_option("A,B", "Columns to copy through, such as ids.")] = (
+        None
+    )
+    text: Annotated[
+        str | None, text_option("A,B", "Columns that are text, whatever they hold.")
+    ] = None
+    missing: Annotated[str | None, text_option("A,B", "More words for a missing cell.")] = None
+    features: Annotated[str | None, text_option("ARRAY", "In .npz: the array of rows.")] = None
+    format: Annotated[
+        str | None, text_option("NAME", "csv, parquet, xlsx, arff, libsvm or npz.")
+    ] = None
+    sheet: Annotated[str | None, text_option("NAME", "In .xlsx: the sheet, if not the first.")] = (
+        None
+    )
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None
     skip_rows: Annotated[int | None, Option(metavar="N", min=0, help="Lines above the table.")] = (
         None
     )
-    separator: Annotated[str | None, _text("CHAR", "What stands between cells, or 'tab'.")] = None
-    decimal: Annotated[str, _text(".|,", "The decimal mark.")] = "."
-    encoding: Annotated[str, _text("NAME", "Such as cp1252 or utf-16.")] = "utf-8-sig"
+    separator: Annotated[
+        str | None, text_option("CHAR", "What stands between cells, or 'tab'.")
+    ] = None
+    decimal: Annotated[str | None, text_option(".|,", "The decimal mark.")] = None
+    encoding: Annotated[str | None, text_option("NAME", "If not UTF-8, UTF-16 or cp1252.")] = None
 
     def build(self) -> "Reading":
         from blunt.tables.table import Reading

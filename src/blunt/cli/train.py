@@ -7,8 +7,10 @@ from typer import Option
 
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
+from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.learners import LearnerOptions, learner_input
-from blunt.cli.options import BudgetOptions, DataFile, FileOptions, Json
+from blunt.cli.loading import load
+from blunt.cli.options import DataFile, FileOptions, Json
 from blunt.cli.wording import budget_in_words
 
 
@@ -21,25 +23,24 @@ def train(
     learning: LearnerOptions,
     attacker: AdversaryOptions,
     reading: FileOptions,
-    radius: Annotated[
-        float | None,
-        Option("--budget", metavar="RADIUS", help="[default: chosen by cross-validation]"),
-    ] = None,
+    radius: Radius = None,
     as_json: Json = False,
 ) -> None:
-    """Attack the rows once, fit a learner on the result, and save it."""
+    """Attack the rows once, fit a learner on the result, and save it.
+
+    Without a radius, one is chosen by cross-validation.
+    """
     from blunt.learning import train as training
     from blunt.learning.saving import save_model
     from blunt.tables.atomic import check_target
-    from blunt.tables.files import read_table
 
-    budgets = [limits.build(radius or 0)]
-    learner, options = learning.build(attacker)
     check_target(output, (".skops",), file)
-    table = read_table(file, reading.build())
-    X, y = learner_input(table)
-    if radius is None:
-        budgets = training.usual_budgets(X, y, table.weight, budgets[0])
+    loaded = load(file, reading, limits, radius, sized=False)
+    table, (X, y) = loaded.table, learner_input(loaded.table)
+    learner, options = learning.build(attacker, X)
+    budgets = [loaded.budget]
+    if "radius" not in limits.merged(radius):
+        budgets = training.usual_budgets(X, y, table.weight, loaded.budget)
     with console.progress_bar("Training"):
         trained = training.train(learner, X, y, table.weight, budgets, **options)
 
@@ -48,7 +49,7 @@ def train(
         "budget": console.figures_of(trained.budget),
         "adversary": attacker.adversary,
         "keep_clean": learning.keep_clean,
-        "columns": table.feature_names(),
+        "columns": None if table.is_array or table.sheet.names is None else table.X.columns,
     }
     save_model(output, trained.model, figures)
     summary = []
@@ -58,8 +59,8 @@ def train(
         summary += [f"{tried:10.4g}  {score:.4f}" for tried, score in trained.tried.items()]
     summary.append(
         f"Trained {learning.learner} on rows moved by {budget_in_words(trained.budget)}."
-        if trained.budget.radius > 0
+        if trained.budget.radius or trained.budget.free
         else f"Trained {learning.learner} on the clean rows."
     )
-    console.note_reading(file, table)
+    loaded.tell()
     console.show(as_json, figures, [*summary, f"Saved the model to {output}."])

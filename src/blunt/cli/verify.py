@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, echo
 
 import blunt
 from blunt.cli import console
+from blunt.cli.loading import what_was_read
 from blunt.cli.options import DataFile, FileOptions, Json
 from blunt.cli.wording import floor_in_words
 
@@ -25,12 +26,16 @@ def verify(
     from blunt.tables.files import read_table
 
     flags = {name: value for name, value in stored_reading(proof).items() if name in vars(reading)}
-    table = read_table(file, FileOptions(**flags | reading.given()).build())
+    flags |= reading.given()
+    table = read_table(file, FileOptions(**flags).build())
     claim = blunt.verify(proof, table.X, table.y)
     summary = ["The proof holds.", *floor_in_words(claim, claim.weighting)]
+    if flags:  # the proof's author chose which rows and columns count
+        used = " ".join(f"--{name.replace('_', '-')} {value!r}" for name, value in flags.items())
+        summary.append(f"Those are the rows and columns read with {used}.")
     if claim.slack > 0:
         summary.append(f"To cover rounding, the radius is taken to be {claim.slack:.2g} longer.")
     if claim.weighting == "custom":
         summary.append("The weights are the proof's own; look at its array 'weight'.")
-    console.note_reading(file, table)
-    console.show(as_json, console.figures_of(claim), summary)
+    echo(what_was_read(file, table), err=True)
+    console.show(as_json, console.figures_of(claim) | {"reading": flags}, summary)

@@ -19,9 +19,21 @@ def up(value: float, digits: int = 6) -> str:
 
 
 def budget_in_words(budget: "Budget") -> str:
+    from blunt._names import listing
+    from blunt.geometry.budget import COLUMN_LISTS, largest_radius
+
+    by_column = "" if isinstance(budget.radius, float) else "a radius for each column, up to "
+    words = f"{by_column}{largest_radius(budget):g} in {budget.norm}"
     units = {"range": "each column's range", "std": "each column's standard deviation"}
-    unit = units[budget.scale] if isinstance(budget.scale, str) else "the given scale"
-    return f"{budget.radius:g} in {budget.norm}" + (f", in units of {unit}" if budget.scale else "")
+    if budget.scale:
+        unit = units[budget.scale] if isinstance(budget.scale, str) else "the given scale"
+        words += f", in units of {unit}"
+    limits = [
+        f"{name.replace('_', ' ')}: {'all' if value is True else listing(value)}"
+        for name in ("movers", *COLUMN_LISTS)
+        if (value := getattr(budget, name))
+    ]
+    return words + (f" ({'; '.join(limits)})" if limits else "")
 
 
 def models_in_words(lipschitz: float | None) -> str:

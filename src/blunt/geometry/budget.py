@@ -140,7 +140,7 @@ def require_budgets(budgets: object) -> list[Budget]:
 
 def _each(values: Any, check: Any) -> Any:
     """One checked value, or a tuple or a dictionary of them."""
-    if isinstance(values, Mapping):
+    if hasattr(values, "items"):  # a pandas Series too, whose order must not matter
         return {column: check(value) for column, value in values.items()}
     entries = np.asarray(values, dtype=object)
     return tuple(map(check, entries.ravel().tolist())) if entries.ndim else check(entries.item())
@@ -163,7 +163,7 @@ def _scale(scale: Scale) -> Any:
     if scale is None or (isinstance(scale, str) and scale in ("none", "range", "std")):
         return None if scale == "none" else scale
     try:
-        units = _each(scale if isinstance(scale, Mapping) else np.ravel(scale), float)
+        units = _each(scale if hasattr(scale, "items") else np.ravel(scale), float)
     except (TypeError, ValueError):
         raise ValueError(f"{advice}; got {scale!r}") from None
     for column, unit in units.items() if isinstance(units, dict) else enumerate(units):

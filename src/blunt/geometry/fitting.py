@@ -140,7 +140,7 @@ def _units(budget: Budget, data: Described) -> Floats:
             units = np.where(data.text, 1.0, _per_column(budget.scale, "scale", data, 1.0))
         widths = spans * (1 / units)
     widest = int(np.argmax(widths))
-    if widths[widest] != 0 and not _NARROWEST <= widths[widest] <= _WIDEST:
+    if varies.any() and not _NARROWEST <= widths[widest] <= _WIDEST:
         raise ValueError(
             f"the widest column, {_title(data, widest)}, spans {widths[widest]:.3g} units, outside "
             f"the limits {_NARROWEST:g} to {_WIDEST:g}; change its units, or scale by range"

@@ -32,8 +32,14 @@ def pair_gap(left: Floats, right: Floats, i: int, j: int, rules: Rules, work: Fl
     if not rules.plain:
         return _table_gap(a, b, rules.left_mobile[i], rules.right_mobile[j], rules, work)
     for k in range(len(a)):
-        work[k] = abs(b[k] - a[k]) * stretch[k]
+        work[k] = _scaled(abs(b[k] - a[k]), stretch[k])
     return _shortened(work, rules.norm, rules.reach)
+
+
+@kernel
+def _scaled(size: float, stretch: float) -> float:
+    """Never 0 by underflow, which would let different rows meet."""
+    return max(size * stretch, min(size, 1e-300))
 
 
 @kernel
@@ -58,13 +64,13 @@ def _table_gap(
             size = 0.0 if apart == 0 or (np.isnan(a[k]) and np.isnan(b[k])) else rules.one
         elif rules.norm == LINF:
             mine, theirs = (up[k], down[k]) if apart > 0 else (down[k], up[k])
-            size = max(abs(apart) - (a_mobile * mine + b_mobile * theirs), 0.0) * stretch[k]
+            size = _scaled(max(abs(apart) - (a_mobile * mine + b_mobile * theirs), 0.0), stretch[k])
         elif up[k] > 0:
-            work[front] = abs(apart) * stretch[k]
+            work[front] = _scaled(abs(apart), stretch[k])
             front += 1
             continue
         else:
-            size = abs(apart) * stretch[k]
+            size = _scaled(abs(apart), stretch[k])
         back -= 1
         work[back] = size
     normed = _shortened(work[:front], rules.norm, rules.reach / 2 * (a_mobile + b_mobile))

@@ -65,6 +65,7 @@ def compare(
     keep_clean: bool = False,
     scoring: Any = None,
     cv: Any = 5,
+    groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -83,6 +84,7 @@ def compare(
         keep_clean: Add the clean rows to the adversarial training rows.
         scoring: As in scikit-learn. By default "neg_log_loss", or "accuracy" without probabilities.
         cv: A number of shuffled, stratified folds, or a scikit-learn splitter.
+        groups: Each row's group, for a splitter that needs it.
         sample_weight: Each row's weight, in attacks, fits and scores.
         n_jobs: How many folds to work on at once.
         random_state: Seeds the shuffle.
@@ -92,7 +94,7 @@ def compare(
     scoring = default_scoring(estimator) if scoring is None else scoring
     scorer, adversary = check_scoring(estimator, scoring), or_default(adversary)
     weight = None if sample_weight is None else data.weight
-    splits = folds(data, cv, random_state)
+    splits = folds(data, cv, groups, random_state)
 
     def part(rows: Indices) -> Rows:
         picked = None if weight is None else weight[rows]

@@ -15,7 +15,9 @@ def default_scoring(estimator: Any) -> str:
     return "neg_log_loss" if hasattr(estimator, "predict_proba") else "accuracy"
 
 
-def folds(data: Labelled, cv: Any, random_state: int | None) -> list[tuple[Indices, Indices]]:
+def folds(
+    data: Labelled, cv: Any, groups: Any, random_state: int | None
+) -> list[tuple[Indices, Indices]]:
     if isinstance(cv, Integral):
         wanted, sizes = count("the number of folds", cv, 2), np.bincount(data.codes)
         if sizes.min() < wanted:
@@ -24,7 +26,9 @@ def folds(data: Labelled, cv: Any, random_state: int | None) -> list[tuple[Indic
                 f"{wanted} folds; use fewer folds or leave the class out"
             )
         cv = StratifiedKFold(wanted, shuffle=True, random_state=random_state)
-    splits = list(check_cv(cv).split(data.points, data.codes))
+    splits = list(check_cv(cv).split(data.points, data.codes, groups))
+    if any(len(set(data.codes[rows])) < 2 for split in splits for rows in split):
+        raise ValueError("a fold of cv holds one class only, so it cannot be attacked; stratify it")
     if len(splits) < 2:
         raise ValueError("cv gives one split, which has no standard error; give at least two")
     return splits

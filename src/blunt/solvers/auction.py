@@ -107,8 +107,8 @@ def _bid(
     lefts, weight, start, other, cost, arc, left_demand, right_demand = market
     bidders, takers = (left_demand, right_demand) if left_bids else (right_demand, left_demand)
     nodes = len(margin)
-    # An imbalance this small costs less than the step does.
-    negligible = weight * max(0.02 * min(step, 0.01), 1e-15) + 1e-18
+    # An imbalance costs about its size times the margin, so one this small costs less than a step.
+    negligible = weight * 0.04 * min(step, 0.01)
     queue, queued = np.arange(nodes), np.ones(nodes, dtype=np.bool_)
     head, waiting, resume = 0, nodes, start[:-1].copy()
     while waiting > 0:
@@ -116,7 +116,9 @@ def _bid(
         head, waiting, queued[node] = head + 1 if head + 1 < nodes else 0, waiting - 1, False
         is_bidder = (node < lefts) == left_bids
         sign = 1.0 if is_bidder else -1.0
-        while sign * (wanted[node] - held[node]) > negligible[node]:
+        while sign * (wanted[node] - held[node]) > max(
+            negligible[node] / (1 + abs(margin[node])), 1e-14 * held[node], 1e-19
+        ):
             bids -= 1
             if bids < 0:
                 return False

@@ -18,6 +18,7 @@ _COARSENING = 3
 _COARSE_TOL = 1e-3
 _FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS = 10, 4, 4  # for each row
 _JITTER = 0.005  # of the plan's cost
+_FINEST_TOL = 1e-12
 _ROUNDS = 500
 
 
@@ -28,6 +29,7 @@ class Solution:
     basis: Basis
     cost: float
     bound: float
+    closed: bool  # whether the two agree to the tolerance
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class ColumnGeneration:
     def solve(self, tol: float, guess: Guess | None) -> Solution:
         masses = self._left.masses, self._right.masses
         solution = self._solve_level(masses, tol, guess)
-        if solution.cost - solution.bound > tol * solution.cost:
+        if not solution.closed:
             reached = 1 - solution.bound / solution.cost
             raise ConvergenceError(
                 f"the transport solver stopped at a relative duality gap of {reached:.2g}, above "
@@ -80,18 +82,21 @@ class ColumnGeneration:
             used = np.searchsorted(arcs, basis.arcs)
             mean_cost = float(basis.flow @ cost[used]) / total
             if mean_cost == 0:
-                return Solution(basis, 0.0, 0.0)
+                return Solution(basis, 0.0, 0.0, True)
             jitter = min(_JITTER * mean_cost, previous_cost - mean_cost)
             prices = self._price(basis.u, basis.v, _NEW_ARCS, jitter)
-            bound = min(_dual_bound(masses, prices), mean_cost)
+            bound, rounding = _dual_bound(masses, prices)
+            bound = min(bound, mean_cost)
+            # A cost that rounding alone accounts for has no relative precision to reach.
+            closed = mean_cost - bound <= max(tol * mean_cost, 8 * rounding * (tol >= _FINEST_TOL))
             found = distinct(prices.arcs())
-            if mean_cost - bound <= tol * mean_cost or np.isin(found, arcs).all():
+            if closed or np.isin(found, arcs).all():
                 break
             # Arcs are dropped only after real progress, so no list of arcs can come back.
             if mean_cost < previous_cost * (1 - 1e-9):
                 arcs = arcs[_cheapest(cost - basis.u[i] - basis.v[j], n + m, tol * mean_cost)]
             arcs, previous_cost = distinct(arcs, basis.arcs, found), mean_cost
-        return Solution(basis, mean_cost, bound)
+        return Solution(basis, mean_cost, bound, closed)
 
     def _guess_from_coarser(self, n: int, m: int) -> Guess:
         sizes = [max(rows // _COARSENING, min(rows, _SMALLEST_SIDE)) for rows in (n, m)]
@@ -112,13 +117,16 @@ class ColumnGeneration:
         _progress.report(f"pairing {n:,} × {m:,} rows, round {round_number + 1}", done)
 
 
-def _dual_bound(masses: tuple[Indices, Indices], prices: Prices) -> float:
-    """Lowering either side's potentials by their worst violations makes them feasible."""
+def _dual_bound(masses: tuple[Indices, Indices], prices: Prices) -> tuple[float, float]:
+    """Lowering either side's potentials by their worst violations makes them feasible.
+
+    Returns the bound, and how much was taken off it for rounding.
+    """
     a, b = (side / side.sum() for side in masses)
     u, v = prices.left.potential, prices.right.potential
     repair = max(a @ prices.left.least, b @ prices.right.least)
     rounding = 8 * np.finfo(np.float64).eps * (a @ np.abs(u) + b @ np.abs(v))
-    return max(0.0, float((a * u).sum() + (b * v).sum() + repair - rounding))
+    return max(0.0, float((a * u).sum() + (b * v).sum() + repair - rounding)), float(rounding)
 
 
 def _cheapest(reduced: Floats, rows: int, tie: float) -> Indices:

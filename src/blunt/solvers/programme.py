@@ -74,12 +74,12 @@ class Programme:
             prices = self._price(_NEW_ARCS, max(last, typical / 2))
             excess = self._excess(prices)
             typical = float(conflicts.weight @ excess)
-            feasible = self._node_margins() - excess / 2
+            feasible = self._freed(self._node_margins() - excess / 2)
             if (value := self._upper(feasible)) < upper:
                 upper, margin = value, feasible
             gap = upper - lower
             if gap <= 0.99 * self._tol:
-                return Bracket(lower, upper, self._arcs, mass, self._costs, self._freed(margin))
+                return Bracket(lower, upper, self._arcs, mass, self._costs, margin)
             done = math.log(max(scale / gap, 1)) / math.log(max(scale / self._tol, 2))
             _progress.report(f"round {round_number + 1}: {lower:.6f} to {upper:.6f}", done)
             if lower > previous + self._tol / 10:
@@ -91,8 +91,8 @@ class Programme:
             first = max(min(excess.max() / 4, scale), last / 4)
             last = max(min(last, gap / 10), finest)
         raise ConvergenceError(
-            f"the floor's solver stopped between {lower:.9g} and {upper:.9g}, which is wider than "
-            f"tol={self._tol:g}; use a larger tol"
+            f"the floor's solver stopped between {previous:.9g} and {upper:.9g}, which is "
+            f"wider than tol={self._tol:g}; use a larger tol"
         )
 
     def _auction(self, first: float, last: float) -> None:

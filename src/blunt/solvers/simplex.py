@@ -53,7 +53,8 @@ def solve_on_arcs(
         reduced = np.minimum(cost, cap) - u[i] - v[j]
         lowest = reduced.min()
         reduced -= lowest
-        if flow @ reduced[used] <= tol * (flow @ cost[used]):
+        rounding = 4 * np.finfo(np.float64).eps * (masses[0] @ np.abs(u) + masses[1] @ np.abs(v))
+        if flow @ reduced[used] <= max(tol * (flow @ cost[used]), rounding):
             return Basis(plan, flow, u + lowest, v)
         top = min(reduced.max(), rows * reduced[used].max())
         hint = (np.full(len(u), -lowest / top), np.zeros(len(v))) if warm else None

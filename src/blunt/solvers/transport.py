@@ -88,11 +88,13 @@ def transport_between_classes(
     starts: list[Plan] | None = None,
 ) -> list[Plan]:
     """`transport` for each pair of classes."""
-    pairs = list(combinations(range(codes.max() + 1), 2))
-    return [
-        transport(points, weight, codes, ball, cost=cost, tol=tol, start=start, pair=pair)
-        for pair, start in zip(pairs, starts or [None] * len(pairs), strict=True)
-    ]
+    plans = []
+    for k, pair in enumerate(combinations(range(codes.max() + 1), 2)):
+        start = starts[k] if starts else None
+        plans.append(
+            transport(points, weight, codes, ball, cost=cost, tol=tol, start=start, pair=pair)
+        )
+    return plans
 
 
 def plans_cost(points: Floats, plans: list[Plan], ball: Ball) -> float:

@@ -71,6 +71,9 @@ def labelled(X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = 
     if names is None:
         array = X.toarray() if scipy.sparse.issparse(X) else X
         points = _finite("X", array.reshape(rows, width))
+        if array.dtype.kind in "iu" and array.itemsize == 8:
+            for k in np.flatnonzero((np.abs(points).max(axis=0) >= 2**53) & ~skipped):
+                frames.require_exact(array.reshape(rows, width)[:, k].tolist(), int(k))
         points = np.where(skipped, 0.0, points) if skipped.any() else points
         dtype = array.dtype if array.dtype.kind == "f" and array.itemsize < 8 else np.float64
     else:
@@ -89,7 +92,7 @@ def labelled(X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = 
         raise ValueError(
             f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
         )
-    holed = np.isnan(points).any(axis=0) if names else np.zeros(width, dtype=bool)
+    holed = np.asarray(np.isnan(points).any(axis=0)) if names else np.zeros(width, dtype=bool)
     precision = float(np.finfo(dtype).eps)
     return Labelled(points, codes, weight, classes, row_shape, precision, names, text, holed)
 

@@ -35,9 +35,14 @@ def sniff(lines: list[str], reading: Reading) -> Dialect:
         # A table has labels and at least one feature, so a line with one entry is a title.
         is_title = (sum(bool(cell.strip()) for cell in line.split(separator)) < 2 for line in lines)
         skip_rows = len(list(takewhile(bool, is_title))) % len(lines)
+    if header is None and reading.label and not reading.label.lstrip("-").isdecimal():
+        header = True  # only a header can give a column a name
     if header is None:
         header = _ask(
-            "HasHeader", lines[skip_rows:], delim=separator, decimal_separator=reading.decimal
+            "HasHeader",
+            lines[skip_rows:],
+            delim=separator,
+            decimal_separator=reading.decimal or ".",
         )
     return Dialect(separator, header, skip_rows)
 

@@ -1,50 +1,92 @@
-"""Picks the reader or writer for a file."""
+"""Reads a file, gives each column its role and picks the classes."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import polars as pl
 
-from blunt._names import listing
-from blunt.tables.atomic import replacing
-from blunt.tables.columns import split_list
-from blunt.tables.csv_reader import read_csv
-from blunt.tables.csv_writer import write_csv
-from blunt.tables.npz import read_npz, write_npz
-from blunt.tables.table import Reading, Table
+from blunt._names import find_classes
+from blunt.tables.cells import converted
+from blunt.tables.formats import READERS, format_of
+from blunt.tables.npz import read_arrays
+from blunt.tables.table import Reading, Sheet, Table, split_list
 
-WRITABLE = (".csv", ".npz")
+REST = "rest"
 
 
 def read_table(path: Path, reading: Reading) -> Table:
     try:
-        table = (read_npz if path.suffix.lower() == ".npz" else read_csv)(path, reading)
-        return table if reading.classes is None else _of_classes(table, reading.classes)
+        kind = format_of(path, reading)
+        if kind == "libsvm" and reading.label is None:
+            reading = replace(reading, label="label")
+        table = (
+            _arrays(path, reading)
+            if kind == "npz"
+            else _roles(READERS[kind](path, reading), reading)
+        )
+        return _with_classes(table, reading)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def write_table(path: Path, table: Table, *, with_source: bool) -> None:
-    with replacing(path) as file:
-        if path.suffix.lower() == ".npz":
-            write_npz(file, table)
-        else:
-            write_csv(file, table, with_source=with_source)
+def _arrays(path: Path, reading: Reading) -> Table:
+    X, y, weight, note = read_arrays(path, reading.label, reading.features, reading.sample_weight)
+    return Table(X, y, weight, np.arange(len(y)), [note], Sheet(pl.DataFrame({"y": y}), ["y"]), "y")
 
 
-def _of_classes(table: Table, classes: str) -> Table:
-    present, keep = list(table.class_sizes()), np.zeros(len(table.y), dtype=bool)
-    for name in split_list(classes):
-        matches = [label for label in present if str(label) == name]
-        matches = matches or [label for label in present if _same_number(label, name)]
-        if not matches:
-            raise ValueError(f"no row has the class {name!r}; the classes are {listing(present)}")
-        keep |= np.isin(table.y, matches)
-    return table.take(np.flatnonzero(keep))
+def _roles(sheet: Sheet, reading: Reading) -> Table:
+    if reading.label is None:
+        raise ValueError(f"name the column of labels with --label; {sheet.choices()}")
+    label, cells = sheet.find(reading.label, "--label"), sheet.cells
+    weight = None
+    if reading.sample_weight is not None:
+        weight = sheet.find(reading.sample_weight, "--sample-weight")
+    if weight == label:
+        raise ValueError("--label and --sample-weight name the same column; name two")
+    skipped = {sheet.find(name, "--ignore") for name in split_list(reading.ignore)}
+    # A column without a name is a saved index, or what a trailing separator leaves.
+    skipped |= {cells.columns[k] for k, name in enumerate(sheet.names or []) if not name.strip()}
+    others = [name for name in cells.columns if name not in (label, weight)]
+    features = [name for name in others if name not in skipped]
+    if not features:
+        raise ValueError("no column is left besides the labels; check --separator and --ignore")
+
+    labels = cells[label]
+    if sheet.lines is not None:
+        labels = labels.str.strip_chars().replace(["", "?"], None)
+    if labels.has_nulls():
+        place = sheet.place(labels.is_null().arg_true()[0])
+        raise ValueError(f"{place} has no label; fill it or remove the row")
+    typed, notes = converted(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
+    return Table(
+        X=typed.select(typed[name] for name in features),
+        y=labels.to_numpy(),
+        weight=None if weight is None else typed[weight].to_numpy(),
+        source=np.arange(len(labels)),
+        notes=[f"labels in column {label!r}", *sheet.notes, *notes],
+        sheet=sheet,
+        label=label,
+        weight_column=weight,
+        ignored=[name for name in others if name in skipped],
+    )
 
 
-def _same_number(label: Any, name: str) -> bool:
-    try:
-        return float(label) == float(name)
-    except ValueError:
-        return False
+def _with_classes(table: Table, reading: Reading) -> Table:
+    def rows_of(names: str, flag: str) -> "np.typing.NDArray[np.bool_]":
+        classes, codes = np.unique(table.y, return_inverse=True)
+        wanted = [
+            k for name in split_list(names) for k in find_classes(name, flag, classes.tolist())
+        ]
+        return np.isin(codes, wanted)
+
+    if reading.classes is not None:
+        rows = np.flatnonzero(rows_of(reading.classes, "--classes"))
+        weight = None if table.weight is None else table.weight[rows]
+        table = replace(table, X=table.X[rows], y=table.y[rows], weight=weight, source=rows)
+    if reading.positive is not None:
+        name = "+".join(split_list(reading.positive))
+        rest = REST if name != REST else "not rest"
+        y = np.where(rows_of(reading.positive, "--positive"), name, rest).astype(object)
+        table = replace(table, y=y)
+    return table

@@ -10,7 +10,7 @@ import numpy as np
 from blunt._types import Flags, Floats, Indices
 
 # A number as people write one: with separators, a currency or a short unit.
-NUMBER_LIKE = r"^[\s$€£¥(+\-−<>~]*[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?\s*[A-Za-z%°$€£¥)\-]{0,3}$"
+NUMBER_LIKE = r"^[\s$€£¥(+\-−<>~]*[.,]?\d[\d\s.,'\u2019]*([eE][-+]?\d+)?\s*[A-Za-z%°$€£¥)\-]{0,3}$"
 
 
 def is_frame(values: Any) -> bool:
@@ -40,10 +40,22 @@ def encode(frame: Any, skipped: Flags) -> tuple[Floats, Flags, bool]:
         if column.dtype.is_numeric():
             numbers = np.asarray(column.cast(nw.Float64).fill_null(np.nan).to_numpy(), np.float64)
             points[:, k] = np.where(np.isnan(numbers), np.nan, numbers)  # one NaN, bit for bit
+            if column.dtype.is_integer() and (np.abs(numbers) >= 2**53).any():
+                require_exact(column.drop_nulls().to_list(), column.name)
             narrow |= column.dtype == nw.Float32
         else:
             points[:, k], text[k] = _codes(column), True
     return points, text, narrow
+
+
+def require_exact(integers: list[int], column: Any) -> None:
+    """Rows that rounding made equal would seem to conflict."""
+    for value in integers:
+        if float(value) != value:
+            raise ValueError(
+                f"column {column!r} holds {value}, which has too many digits for a float64; "
+                "subtract an offset, use a coarser unit or ignore the column"
+            )
 
 
 def _codes(column: "nw.Series[Any]") -> list[int]:
@@ -60,8 +72,8 @@ def _codes(column: "nw.Series[Any]") -> list[int]:
         numbers = sum(bool(re.match(NUMBER_LIKE, str(value))) for value in seen)
         if 2 * numbers > len(seen) - (None in seen):
             warnings.warn(
-                f"column {column.name!r} looks like numbers but is stored as text, so it is frozen; "
-                "convert it to numbers, or to a categorical type if that is meant",
+                f"column {column.name!r} looks like numbers but is stored as text, so it is "
+                "frozen; convert it to numbers, or to a categorical type to confirm",
                 stacklevel=5,
             )
     return codes

@@ -1,19 +1,20 @@
-"""Reads and writes NumPy archives. Nothing is unpickled."""
+"""Reads NumPy archives. Nothing is unpickled."""
 
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
+from blunt._limits import MOST_UNPACKED_BYTES, require_unpacked
 from blunt._names import listing
+from blunt._types import Floats
 from blunt.tables.arrays import labelled
-from blunt.tables.table import Reading, Table
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
@@ -22,6 +23,8 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runti
 def opened(path: Path) -> Iterator["NpzFile[Any]"]:
     try:
         with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
+            unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+            require_unpacked(unpacked, MOST_UNPACKED_BYTES)
             yield archive
     except _DAMAGED as error:
         raise ValueError(f"it is not a whole .npz file ({error}); copy or save it again") from None
@@ -36,20 +39,23 @@ def member(archive: "NpzFile[Any]", name: str) -> NDArray[Any]:
         ) from None
 
 
-def read_npz(path: Path, reading: Reading) -> Table:
+def read_arrays(
+    path: Path, label: str | None, features: str | None, weights: str | None
+) -> tuple[NDArray[Any], NDArray[Any], Floats | None, str]:
+    """X, y, the weights, and which arrays those are."""
     with opened(path) as archive:
-        label = _find(archive, "--label", reading.label, ["y", "y_train"])
+        label = _find(archive, "--label", label, ["y", "y_train"])
         ending = label[1:] if label[0] in "yY" else ""
-        features = _find(archive, "--features", reading.features, [f"X{ending}"])
-        origin = f"arrays {features!r} and {label!r}"
+        features = _find(archive, "--features", features, [f"X{ending}"])
+        note = f"arrays {features!r} and {label!r}"
         X, y, weight = member(archive, features), member(archive, label), None
-        if reading.sample_weight is not None or "weight" in archive.files:
-            name = _find(archive, "--sample-weight", reading.sample_weight, ["weight"])
-            weight, origin = member(archive, name), f"{origin}, weighted by {name!r}"
+        if weights is not None or "weight" in archive.files:
+            weights = _find(archive, "--sample-weight", weights, ["weight"])
+            weight, note = member(archive, weights), f"{note}, weighted by {weights!r}"
     # Checked before any class is picked out, so that a message names the file's own row.
     checked = labelled(X, y, weight)
     y = y.ravel().astype(str) if y.dtype.kind == "S" else y.ravel()
-    return Table(X, y, None if weight is None else checked.weight, np.arange(len(y)), origin)
+    return X, y, None if weight is None else checked.weight, note
 
 
 def _find(archive: "NpzFile[Any]", flag: str, given: str | None, usual: list[str]) -> str:
@@ -61,11 +67,3 @@ def _find(archive: "NpzFile[Any]", flag: str, given: str | None, usual: list[str
     raise ValueError(
         f"there is no array {wanted[0]!r}; name one of {listing(archive.files)} with {flag}"
     )
-
-
-def write_npz(file: BinaryIO, table: Table) -> None:
-    y = table.y.astype(str) if table.y.dtype.kind == "O" else table.y
-    arrays: dict[str, Any] = {"X": table.X, "y": y, "source": table.source}
-    if table.weight is not None:
-        arrays["weight"] = table.weight
-    np.savez(file, **arrays)

@@ -1,11 +1,14 @@
 """A file's rows in memory, and the options that say how to read them."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+import csv
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from blunt._names import column_choices, find_column
 from blunt._types import Floats, Indices
 
 
@@ -15,52 +18,91 @@ class Reading:
 
     label: str | None = None
     classes: str | None = None
+    positive: str | None = None
     sample_weight: str | None = None
     ignore: str | None = None
+    text: str | None = None
+    missing: str | None = None
     features: str | None = None
+    format: str | None = None
+    sheet: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
     separator: str | None = None
-    decimal: str = "."
-    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where everything stands among a table's columns."""
+class Sheet:
+    """Every column of a file, before any has a role."""
 
-    names: list[str] | None  # None for a file without a header
-    features: list[int]
-    label: int
-    weight: int | None = None
+    cells: pl.DataFrame  # with distinct names, which are the columns' numbers if it has no header
+    names: list[str] | None  # as the file spells them
+    lines: Indices | None = None  # each row's line, if the cells are still text to be converted
+    notes: list[str] = field(default_factory=list)
+
+    def find(self, wanted: object, flag: str) -> str:
+        try:
+            return self.cells.columns[find_column(wanted, flag, self.names, self.cells.width)]
+        except ValueError as error:
+            raise ValueError(f"{error}{self._doubt()}") from None
+
+    def choices(self) -> str:
+        return column_choices(self.names, self.cells.width) + self._doubt()
+
+    def place(self, row: int) -> str:
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def _doubt(self) -> str:
+        if self.lines is None:
+            return ""
+        return " (to settle the layout: --header, --no-header, --skip-rows, --separator, --format)"
 
 
 @dataclass(frozen=True)
 class Table:
-    X: NDArray[Any]  # (rows, ...)
-    y: NDArray[Any]  # (rows,)
+    X: Any  # a Polars frame of the features, or an array
+    y: NDArray[Any]  # (rows,) the classes to work with
     weight: Floats | None
     source: Indices  # (rows,) positions among the file's rows of data
-    origin: str  # which parts of the file these are, in words
-    layout: Layout | None = None  # None for arrays
-    copied: dict[int, NDArray[Any]] = field(default_factory=dict)  # ignored columns, by position
+    notes: list[str]  # how it was read
+    sheet: Sheet  # for arrays, only the labels
+    label: str
+    weight_column: str | None = None
+    ignored: list[str] = field(default_factory=list)
 
-    def take(self, rows: Indices, X: NDArray[Any] | None = None) -> Self:
-        """Some rows, with `X` in place of their features if it is given."""
-        return replace(
-            self,
-            X=self.X[rows] if X is None else X,
-            y=self.y[rows],
-            weight=None if self.weight is None else self.weight[rows],
-            source=self.source[rows],
-            copied={place: cells[rows] for place, cells in self.copied.items()},
-        )
+    @property
+    def is_array(self) -> bool:
+        return not isinstance(self.X, pl.DataFrame)
 
-    def feature_names(self) -> list[str] | None:
-        if self.layout is None or self.layout.names is None:
-            return None
-        return [self.layout.names[place] for place in self.layout.features]
+    def column(self, wanted: object, flag: str) -> object:
+        """What a budget should call a column that the user names in the file."""
+        if self.is_array:
+            return wanted
+        if (name := self.sheet.find(wanted, flag)) not in self.X.columns:
+            raise ValueError(
+                f"column {name!r} is the label, a weight or ignored, so {flag} cannot apply to it"
+            )
+        return name
 
     def class_sizes(self) -> dict[Any, int]:
         classes, sizes = np.unique(self.y, return_counts=True)
         return dict(zip(classes.tolist(), sizes.tolist(), strict=True))
+
+
+def split_list(items: str | None) -> list[str]:
+    """Names with commas between them. One that holds a comma is quoted, as in CSV."""
+    return (
+        [item.strip() for item in next(csv.reader([items], skipinitialspace=True))] if items else []
+    )
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    result: dict[str, None] = {}
+    for place, given in enumerate(names):
+        name = given.strip() or str(place)
+        while name in result:
+            name += "_"
+        result[name] = None
+    return list(result)

@@ -1,0 +1,67 @@
+"""The flags that make a budget."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from blunt.cli.options import OptionGroup, text_option
+
+Columns = str | None
+_RADIUS_HELP = "How far each row may move. Under linf, also COLUMN=R,COLUMN=R."
+Radius = Annotated[str | None, Option("--budget", "--radius", metavar="RADIUS", help=_RADIUS_HELP)]
+
+
+@dataclass(frozen=True)
+class BudgetOptions(OptionGroup):
+    norm: Annotated[str | None, text_option("l1|l2|linf", "Measures a move. [default: l2]")] = None
+    scale: Annotated[
+        str | None, text_option("none|range|std", "The unit of each column, or COLUMN=UNIT,...")
+    ] = None
+    frozen: Annotated[Columns, text_option("A,B", "Columns that never move.")] = None
+    free: Annotated[Columns, text_option("A,B", "Columns that may become anything.")] = None
+    movers: Annotated[str | None, text_option("A,B", "The only classes that move.")] = None
+    bounds: Annotated[
+        str | None, text_option("LOW,HIGH", "For all columns, or COLUMN=LOW:HIGH,...")
+    ] = None
+    increase_only: Annotated[Columns, text_option("A,B", "Columns that can only rise.")] = None
+    decrease_only: Annotated[Columns, text_option("A,B", "Columns that can only fall.")] = None
+    integer: Annotated[Columns, text_option("A,B|all", "Columns that stay whole.")] = None
+    budget_file: Annotated[
+        Path | None, text_option("FILE.toml", "Holds any of these. Flags override it.")
+    ] = None
+
+    def merged(self, radius: str | None) -> dict[str, Any]:
+        """Arguments for `Budget`, with columns as the user names them."""
+        from blunt.geometry.budget import read_budget_file
+        from blunt.tables.table import split_list
+
+        options = {} if self.budget_file is None else read_budget_file(self.budget_file)
+        for name, text in (self.given() | ({"radius": radius} if radius else {})).items():
+            if name == "norm" or (name == "scale" and text.isalpha()):
+                options[name] = text
+            elif name in ("radius", "scale", "bounds"):
+                options[name] = _numbers(name, split_list(text))
+            elif name != "budget_file":
+                options[name] = (name, text) == ("integer", "all") or split_list(text)
+        return options
+
+
+def _numbers(name: str, items: list[str]) -> Any:
+    """A number, a list, or a mapping from COLUMN=VALUE. Either end of a bound may be empty."""
+
+    def value(text: str) -> Any:
+        if name == "bounds" and ":" in text:
+            return [value(end) for end in text.split(":")]
+        return None if name == "bounds" and not text else float(text)
+
+    try:
+        if all("=" in item for item in items):
+            return {item.rpartition("=")[0]: value(item.rpartition("=")[2]) for item in items}
+        return value(items[0]) if len(items) == 1 else [value(item) for item in items]
+    except ValueError:
+        flag = "--budget" if name == "radius" else f"--{name}"
+        raise ValueError(
+            f"{flag} takes numbers, or COLUMN=NUMBER, with commas between; got {','.join(items)!r}"
+        ) from None

@@ -1,0 +1,91 @@
+"""From a file and flags to rows and a budget, with a few lines on how they were understood."""
+
+import json
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+import blunt
+from blunt.cli.budgets import BudgetOptions
+from blunt.cli.options import FileOptions
+
+if TYPE_CHECKING:
+    from blunt.tables.table import Table
+
+_CLASSES_SHOWN = 10
+
+
+@dataclass
+class Loaded:
+    table: "Table"
+    budget: "blunt.Budget"
+    reading: FileOptions
+    notes: list[str]
+
+    def at(self, radii: list[float]) -> list["blunt.Budget"]:
+        from blunt.geometry.budget import resized
+
+        return [resized(self.budget, radius) for radius in radii]
+
+    def tell(self) -> None:
+        """Print the notes, once."""
+        while self.notes:
+            typer.echo(self.notes.pop(0), err=True)
+
+
+def load(
+    file: Path,
+    reading: FileOptions,
+    limits: BudgetOptions,
+    radius: str | None,
+    *,
+    sized: bool = True,
+) -> Loaded:
+    """`sized` is false for a verb that can choose its own radii."""
+    from blunt.geometry.fitting import fit_ball
+    from blunt.tables.advice import cautions, roles
+    from blunt.tables.arrays import labelled
+    from blunt.tables.files import read_table
+
+    options = limits.merged(radius)
+    if sized and "radius" not in options:
+        raise ValueError("say how far a row may move, with --budget or in a --budget-file")
+    budget = blunt.Budget(**{"radius": 0, **options})
+    if reading.ignore is None and budget.ignore:
+        quoted = (json.dumps(str(name), ensure_ascii=False) for name in budget.ignore)
+        reading = replace(reading, ignore=",".join(quoted))
+    table = read_table(file, reading.build())
+    budget = _with_the_tables_names(budget, table, reading)
+    data = labelled(table.X, table.y, table.weight, budget)
+    ball = fit_ball(budget, data)
+    notes = [what_was_read(file, table), *roles(data, ball, table.ignored)]
+    loaded = Loaded(table, budget, reading, notes + [f"Warning: {c}" for c in cautions(data, ball)])
+    # A person watching wants to know at once. A script wants a refusal to be its only line.
+    if sys.stderr.isatty():
+        loaded.tell()
+    return loaded
+
+
+def _with_the_tables_names(
+    budget: "blunt.Budget", table: "Table", reading: FileOptions
+) -> "blunt.Budget":
+    from blunt.geometry.budget import COLUMN_LISTS
+    from blunt.tables.table import split_list
+
+    changes: dict[str, Any] = {"ignore": split_list(reading.ignore) if table.is_array else ()}
+    for name in {*COLUMN_LISTS, "radius", "scale", "bounds"} - {"ignore"}:
+        value, flag = getattr(budget, name), "--" + name.replace("_", "-")
+        if isinstance(value, dict):
+            changes[name] = {table.column(column, flag): each for column, each in value.items()}
+        elif name in COLUMN_LISTS and value is not True:
+            changes[name] = [table.column(column, flag) for column in value]
+    return replace(budget, **changes)
+
+
+def what_was_read(path: Path, table: "Table") -> str:
+    sizes = [f"{size:,} of {label!r}" for label, size in table.class_sizes().items()]
+    classes = ", ".join(sizes) if len(sizes) <= _CLASSES_SHOWN else f"{len(sizes):,} classes"
+    return f"Read {path}: {len(table.y):,} rows ({classes}); {'; '.join(table.notes)}."
