@@ -73,7 +73,7 @@ class ColumnGeneration:
         i, j, flow = staircase(*masses)
         basis = Basis(i * m + j, flow, guess.u, guess.v)
         arcs = distinct(basis.arcs, guess.arcs, found)
-        total, previous_cost = int(flow.sum()), np.inf
+        total, previous_cost, bound = int(flow.sum()), np.inf, 0.0
         for round_number in range(_ROUNDS):
             self._report(n, m, round_number)
             i, j = np.divmod(arcs, m)
@@ -83,7 +83,8 @@ class ColumnGeneration:
             mean_cost = float(basis.flow @ cost[used]) / total
             if mean_cost == 0:
                 return Solution(basis, 0.0, 0.0, True)
-            jitter = min(_JITTER * mean_cost, previous_cost - mean_cost)
+            # Spread as widely as the last violations were, or rows all list the same offenders.
+            jitter = 2 * (previous_cost - bound) if round_number else _JITTER * mean_cost
             prices = self._price(basis.u, basis.v, _NEW_ARCS, jitter)
             bound, rounding = _dual_bound(masses, prices)
             bound = min(bound, mean_cost)
