@@ -14,10 +14,11 @@ from blunt import _progress
 from blunt._types import Floats, Indices
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
-from blunt.geometry.budget import Budget, require_budgets
+from blunt.geometry.budget import Budget, largest_radius, require_budgets
 from blunt.learning.folds import default_scoring, folds
 from blunt.learning.stages import Rows, adversarial_rows, fit
-from blunt.tables.arrays import labelled, take_rows
+from blunt.tables.arrays import labelled
+from blunt.tables.restore import take_rows
 
 CASES = ("c/c", "c/a", "a/c", "a/a")
 
@@ -64,6 +65,7 @@ def compare(
     keep_clean: bool = False,
     scoring: Any = None,
     cv: Any = 5,
+    groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -82,15 +84,17 @@ def compare(
         keep_clean: Add the clean rows to the adversarial training rows.
         scoring: As in scikit-learn. By default "neg_log_loss", or "accuracy" without probabilities.
         cv: A number of shuffled, stratified folds, or a scikit-learn splitter.
+        groups: Each row's group, for a splitter that needs it.
         sample_weight: Each row's weight, in attacks, fits and scores.
         n_jobs: How many folds to work on at once.
         random_state: Seeds the shuffle.
     """
-    given, data = require_budgets(budgets), labelled(X, y, sample_weight)
+    given = require_budgets(budgets)
+    data = labelled(X, y, sample_weight, given[0])
     scoring = default_scoring(estimator) if scoring is None else scoring
     scorer, adversary = check_scoring(estimator, scoring), or_default(adversary)
     weight = None if sample_weight is None else data.weight
-    splits = folds(data, cv, random_state)
+    splits = folds(data, cv, groups, random_state)
 
     def part(rows: Indices) -> Rows:
         picked = None if weight is None else weight[rows]
@@ -107,7 +111,7 @@ def compare(
         _progress.report(f"fold {len(results)} of {len(splits)}", len(results) / len(splits))
     scores = dict(zip(CASES, np.array(results).transpose(2, 1, 0), strict=True))
     return Comparison(
-        radii=np.array([budget.radius for budget in given]),
+        radii=np.array([largest_radius(budget) for budget in given]),
         scoring=scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score"),
         mean={case: values.mean(axis=1) for case, values in scores.items()},
         standard_error={
