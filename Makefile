@@ -18,6 +18,7 @@ benchmark: .venv/with-benchmark .venv/kernels
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
+	$(BIN)/python benchmarks/tables.py "$(DATA)"
 
 # Numba's cache misses a change to a kernel that another file's kernel calls.
 .venv/kernels: $(shell grep -rlE '^@(vector_)?kernel' src --include='*.py') | $(BIN)/python
