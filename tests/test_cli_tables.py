@@ -196,3 +196,10 @@ def test_every_verb_serves_a_mixed_table(run):
 )
 def test_refusals(run, flags, words):
     assert run(f"floor in.csv --label kind {flags}").refused(*words)
+
+
+def test_stray_spellings_and_a_row_of_units_are_noticed(run):
+    Path("in.csv").write_text(CSV.replace("spam", "Spam.", 1), "utf-8")
+    assert "'Spam.', 'spam' count as different" in run(f"floor in.csv {FLAGS}").err
+    Path("in.csv").write_text(CSV.replace("\n", "\n-,-,-,-,class\n", 1), "utf-8")
+    assert run(f"floor in.csv {FLAGS}").refused("line 2", "units")

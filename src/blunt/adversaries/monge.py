@@ -85,7 +85,7 @@ def _alternate(
         before, cost = cost, _settle(data, ball, points, plans)
         if cost > before:  # rounding to whole numbers and missing cells make a step inexact
             return earlier, plans
-        if cost - bound <= tol * cost or cost > before * (1 - _WORTHWHILE):
+        if cost - bound <= tol * cost or cost > before * (1 - loose):
             break
         plans = transport_between_classes(
             points, data.weight, data.codes, ball.at_rest(), tol=loose, starts=plans

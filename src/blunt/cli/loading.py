@@ -46,7 +46,7 @@ def load(
 ) -> Loaded:
     """`sized` is false for a verb that can choose its own radii."""
     from blunt.geometry.fitting import fit_ball
-    from blunt.tables.advice import cautions, roles
+    from blunt.tables.advice import cautions, roles, spellings
     from blunt.tables.arrays import labelled
     from blunt.tables.files import read_table
 
@@ -62,7 +62,12 @@ def load(
     data = labelled(table.X, table.y, table.weight, budget)
     ball = fit_ball(budget, data)
     notes = [what_was_read(file, table), *roles(data, ball, table.ignored)]
-    loaded = Loaded(table, budget, reading, notes + [f"Warning: {c}" for c in cautions(data, ball)])
+    loaded = Loaded(
+        table,
+        budget,
+        reading,
+        notes + [f"Warning: {c}" for c in cautions(data, ball) + spellings(table)],
+    )
     # A person watching wants to know at once. A script wants a refusal to be its only line.
     if sys.stderr.isatty():
         loaded.tell()

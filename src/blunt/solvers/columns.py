@@ -68,12 +68,12 @@ class ColumnGeneration:
             guess = Guess(np.arange(n * m), np.zeros(n), np.zeros(m), 0.0)
             found = guess.arcs
         else:
-            guess = guess or self._guess_from_coarser(n, m)
+            guess = guess or self._guess_from_coarser(n, m, tol)
             found = self._price(guess.u, guess.v, _FIRST_ARCS, _JITTER * guess.cost).arcs()
         i, j, flow = staircase(*masses)
         basis = Basis(i * m + j, flow, guess.u, guess.v)
         arcs = distinct(basis.arcs, guess.arcs, found)
-        total, previous_cost, bound = int(flow.sum()), np.inf, 0.0
+        total, previous_cost, bound, jitter = int(flow.sum()), np.inf, 0.0, 0.0
         for round_number in range(_ROUNDS):
             self._report(n, m, round_number)
             i, j = np.divmod(arcs, m)
@@ -84,7 +84,8 @@ class ColumnGeneration:
             if mean_cost == 0:
                 return Solution(basis, 0.0, 0.0, True)
             # Spread as widely as the last violations were, or rows all list the same offenders.
-            jitter = 2 * (previous_cost - bound) if round_number else _JITTER * mean_cost
+            spread = 2 * (previous_cost - bound) if round_number else 4 * _JITTER * mean_cost
+            jitter = max(spread, jitter / 2)
             prices = self._price(basis.u, basis.v, _NEW_ARCS, jitter)
             bound, rounding = _dual_bound(masses, prices)
             bound = min(bound, mean_cost)
@@ -99,10 +100,10 @@ class ColumnGeneration:
             arcs, previous_cost = distinct(arcs, basis.arcs, found), mean_cost
         return Solution(basis, mean_cost, bound, closed)
 
-    def _guess_from_coarser(self, n: int, m: int) -> Guess:
+    def _guess_from_coarser(self, n: int, m: int, tol: float) -> Guess:
         sizes = [max(rows // _COARSENING, min(rows, _SMALLEST_SIDE)) for rows in (n, m)]
         masses = whole_masses(self._left.sample(sizes[0]), self._right.sample(sizes[1]))
-        coarse = self._solve_level(masses, _COARSE_TOL, None)
+        coarse = self._solve_level(masses, max(tol, _COARSE_TOL), None)
         # Each row's potential is the most that the other side's coarse rows allow.
         u = self._price(np.zeros(n), coarse.basis.v, 1, 0.0).left.values[:, 0]
         v = self._price(coarse.basis.u, np.zeros(m), 1, 0.0).right.values[:, 0]

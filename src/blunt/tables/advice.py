@@ -1,5 +1,6 @@
 """Says which columns move, and warns of what usually makes a result meaningless."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from blunt._types import Flags
 from blunt.geometry.ball import Ball
 from blunt.geometry.table_ball import TableBall
 from blunt.tables.arrays import Labelled
+from blunt.tables.table import Table
 
 _WIDE_SPREAD = 100
 _ROWS_TO_JUDGE = 20
@@ -40,6 +42,26 @@ def cautions(data: Labelled, ball: Ball) -> list[str]:
             "apart, so the floor for every model is 0 at any radius. Use --ignore or --free on "
             "the columns that give the label away."
         )
+    return found
+
+
+def spellings(table: Table) -> list[str]:
+    """Labels and texts that differ only in how they were typed still count as different."""
+    columns = {"the labels": table.class_sizes().keys()}
+    for column in [] if table.is_array else table.X:
+        if not column.dtype.is_numeric():
+            columns[f"column {column.name!r}"] = column.drop_nulls().unique(maintain_order=True)
+    found = []
+    for where, values in columns.items():
+        seen: dict[str, str] = {}
+        for value in (value for value in values if isinstance(value, str)):
+            plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
+            if (first := seen.setdefault(plain, value)) != value:
+                found.append(
+                    f"In {where}, {listing([first, value])} count as different. If they are the "
+                    "same, spell them alike."
+                )
+                break
     return found
 
 

@@ -59,6 +59,11 @@ def _roles(sheet: Sheet, reading: Reading) -> Table:
         place = sheet.place(labels.is_null().arg_true()[0])
         raise ValueError(f"{place} has no label; fill it or remove the row")
     typed, notes = converted(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
+    numbers = [column for column in typed if column.dtype.is_numeric() and column.count()]
+    if numbers and all(column[0] is None for column in numbers) and labels.is_unique()[0]:
+        raise ValueError(
+            f"{sheet.place(0)} has no number and a label of its own, like a row of units; remove it"
+        )
     return Table(
         X=typed.select(typed[name] for name in features),
         y=labels.to_numpy(),
