@@ -12,13 +12,14 @@ from sklearn.preprocessing import StandardScaler
 import blunt
 
 X, Y = blobs(0, [40, 50], apart=3)
+FRAME = pd.DataFrame(X, columns=list("pqr"))
 FILE = "in.csv --label kind"
 LOGISTIC = make_pipeline(StandardScaler(), LogisticRegression())
 
 
 @pytest.fixture(autouse=True)
 def table(run):
-    pd.DataFrame(X, columns=list("pqr")).assign(kind=Y).to_csv("in.csv", index=False)
+    FRAME.assign(kind=Y).to_csv("in.csv", index=False)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_a_trained_model_opens_without_blunt(run, learner):
     untrusted = skops.io.get_untrusted_types(file="m.skops")
     assert not any("blunt" in name for name in untrusted)
     model = skops.io.load("m.skops", trusted=untrusted)
-    assert (model.predict(X) == Y).mean() > 0.85
+    assert (model.predict(FRAME) == Y).mean() > 0.85
     assert (model.blunt_["budget"]["radius"], model.blunt_["columns"]) == (0.2, list("pqr"))
 
 
@@ -65,7 +66,9 @@ def test_train_picks_the_radius_that_does_best_on_held_out_rows(run):
     assert found["scores"] == pytest.approx(table.mean["a/c"])
     assert found["budget"]["radius"] == found["radii"][table.mean["a/c"].argmax()]
     expected = blunt.TwoStageClassifier(LOGISTIC, blunt.Budget(found["budget"]["radius"])).fit(X, Y)
-    np.testing.assert_allclose(skops.io.load("m.skops").predict_proba(X), expected.predict_proba(X))
+    np.testing.assert_allclose(
+        skops.io.load("m.skops").predict_proba(FRAME), expected.predict_proba(X)
+    )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

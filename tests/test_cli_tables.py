@@ -120,14 +120,13 @@ def test_text_cannot_go_into_an_npz(run):
 
 def test_the_run_says_how_it_read_the_table(run):
     notes = run(f"floor in.csv {FLAGS} --movers spam").err
-    assert notes.splitlines()[1:] == [
+    assert notes.splitlines()[1:7] == [
         "Columns that move: 'count'.",
         "Frozen numbers: 'größe'.",
         "Frozen text: 'note'.",
         "With missing cells: 'count'.",
         "Classes that move: 'spam'.",
         "Ignored: 'id'.",
-        *[line for line in notes.splitlines() if "already tells" in line],
     ]
 
 

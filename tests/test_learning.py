@@ -54,6 +54,7 @@ def test_it_is_attack_then_fit(learner, split):
     assert model.score(X, Y) > 0.8
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_clean_rows_can_be_kept_and_frames_reach_the_learner():
     frame, labels = pd.DataFrame(X, columns=list("abc")), pd.Series(Y, name="kind")
     rows, kinds = blunt.AdversarialSampler(BUDGET, keep_clean=True).fit_resample(frame, labels)

@@ -49,7 +49,7 @@ def train(
         "budget": console.figures_of(trained.budget),
         "adversary": attacker.adversary,
         "keep_clean": learning.keep_clean,
-        "columns": None if table.is_array or table.sheet.names is None else table.X.columns,
+        "columns": None if table.is_array else table.X.columns,
     }
     save_model(output, trained.model, figures)
     summary = []

@@ -41,8 +41,8 @@ class _Adversarial(BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, Any]:
         """A frame stays one, so that a learner can pick its columns by name."""
+        labels = validate_data(self, y=y)
         rows = self._rows(X, reset=True)
-        labels = validate_data(self, y=y, reset=False)
         check_classification_targets(labels)
         return rows, labels
 

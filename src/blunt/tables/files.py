@@ -60,7 +60,8 @@ def _roles(sheet: Sheet, reading: Reading) -> Table:
         raise ValueError(f"{place} has no label; fill it or remove the row")
     typed, notes = converted(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
     numbers = [column for column in typed if column.dtype.is_numeric() and column.count()]
-    if numbers and all(column[0] is None for column in numbers) and labels.is_unique()[0]:
+    stray = labels.is_unique()[0] and 2 * labels.n_unique() <= len(labels)
+    if numbers and stray and all(column[0] is None for column in numbers):
         raise ValueError(
             f"{sheet.place(0)} has no number and a label of its own, like a row of units; remove it"
         )
