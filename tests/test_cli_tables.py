@@ -202,3 +202,19 @@ def test_stray_spellings_and_a_row_of_units_are_noticed(run):
     assert "'Spam.', 'spam' count as different" in run(f"floor in.csv {FLAGS}").err
     Path("in.csv").write_text(CSV.replace("\n", "\n-,-,-,-,class\n", 1), "utf-8")
     assert run(f"floor in.csv {FLAGS}").refused("line 2", "units")
+
+
+def test_a_budget_file_can_ignore_a_column_with_quotes_in_its_name(run):
+    FRAME.rename(columns={"id": 'a "b", c\\d'}).to_csv("in.csv", index=False)
+    Path("b.toml").write_text("radius = 1\nignore = ['a \"b\", c\\d']\n")
+    ran = run("floor in.csv --label kind --budget-file b.toml")
+    assert ran.status == 0
+    assert "Frozen text: 'note'." in ran.err
+
+
+def test_the_summary_of_an_attack_promises_no_more_than_it_shows(run):
+    flags = "--label kind --ignore id --positive ham --movers rest --budget 1.5"
+    out = run(f"attack in.csv {flags} --free note --integer count --lipschitz 1").out
+    assert "On the moved rows, less their free columns," in out
+    assert "could be gained" in out
+    assert "reaches it" not in out

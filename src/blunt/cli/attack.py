@@ -86,7 +86,9 @@ def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> l
     if moved.cost - moved.cost_bound <= min(2 * tol, 1e-4) * moved.cost:
         return [f"That is the optimum: {least}."]
     room = 1 - math.sqrt(moved.cost_bound / moved.cost)
-    remedy = f" ({'a smaller --tol' if split else '--split'} reaches it)" if classes == 2 else ""
+    remedy = f" ({'a smaller --tol' if split else '--split'} reaches it)"
+    if classes > 2 or (moved.budget.integer and moved.budget.norm != "linf"):
+        remedy = ""  # there the bound may be out of any attack's reach
     return [f"At most {100 * room:.3g}% more could be gained: {least}{remedy}."]
 
 
@@ -102,8 +104,10 @@ def _certify(
         paper = blunt.best_bound([moved], blunt.Lipschitz(lipschitz), loss=loss)
         figures["bound"] = console.figures_of(paper)
         context = f"The paper's bound is {down(paper.lower)}. {context}"
+    # The floor left those columns out, and on these very rows a model might gain from them.
+    rows = "the moved rows" + (", less their free columns" if moved.budget.free else "")
     claim = (
-        f"On the moved rows, {models_in_words(lipschitz)} has a class-balanced {loss} loss below "
+        f"On {rows}, {models_in_words(lipschitz)} has a class-balanced {loss} loss below "
         f"{down(exact.lower)}."
     )
     return figures, [claim, context]

@@ -1,6 +1,5 @@
 """From a file and flags to rows and a budget, with a few lines on how they were understood."""
 
-import json
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -55,7 +54,7 @@ def load(
         raise ValueError("say how far a row may move, with --budget or in a --budget-file")
     budget = blunt.Budget(**{"radius": 0, **options})
     if reading.ignore is None and budget.ignore:
-        quoted = (json.dumps(str(name), ensure_ascii=False) for name in budget.ignore)
+        quoted = ('"' + str(name).replace('"', '""') + '"' for name in budget.ignore)
         reading = replace(reading, ignore=",".join(quoted))
     table = read_table(file, reading.build())
     budget = _with_the_tables_names(budget, table, reading)
