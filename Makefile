@@ -14,11 +14,19 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/with-benchmark .venv/kernels
+benchmark: .venv/with-benchmark .venv/with-groot .venv/kernels
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
+	$(BIN)/python benchmarks/robust_networks.py "$(DATA)"
+	$(BIN)/python benchmarks/robust_trees.py "$(DATA)" .venv/groot/bin/python
+
+# GROOT needs NumPy 1, so it cannot share an environment.
+.venv/with-groot: | $(BIN)/python
+	$(PYTHON) -m venv .venv/groot
+	.venv/groot/bin/python -m pip install -q "numpy<2" groot-trees==0.0.17
+	touch $@
 
 # Numba's cache misses a change to a kernel that another file's kernel calls.
 .venv/kernels: $(shell grep -rlE '^@(vector_)?kernel' src --include='*.py') | $(BIN)/python

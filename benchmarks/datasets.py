@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 
 
 def load(folder: Path, name: str, classes=None, rows_per_class=None):
@@ -24,6 +24,22 @@ def load(folder: Path, name: str, classes=None, rows_per_class=None):
         rows = np.sort(np.concatenate(firsts))
         X, y = X[rows], y[rows]
     return X / np.float64(white), y
+
+
+def load_table(folder: Path, name: str):
+    """A table of numbers scaled by their range, with the labels 0 and 1."""
+    if name == "magic":
+        X, y = load(folder, name)
+        return X, (y == "h") * 1
+    if name == "cancer":
+        X, y = load_breast_cancer(return_X_y=True)
+    elif name == "spambase":
+        cells = np.loadtxt(folder / "spambase.data", delimiter=",")
+        X, y = cells[:, :-1], cells[:, -1] > 0
+    else:
+        cells = np.loadtxt(folder / "winequality-red.csv", delimiter=";", skiprows=1)
+        X, y = cells[:, :-1], cells[:, -1] > 5
+    return (X - X.min(axis=0)) / np.ptp(X, axis=0), y * 1
 
 
 def load_case(folder: Path, case: dict):

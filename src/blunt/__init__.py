@@ -23,7 +23,9 @@ _HOMES = {
     "errors": ["ConvergenceError", "ProofError"],
     "geometry.budget": ["Budget"],
     "learning.compare": ["Comparison", "compare"],
-    "learning.estimators": ["AdversarialSampler", "TwoStageClassifier"],
+    "learning.estimators": ["AdversarialSampler", "RobustClassifier", "TwoStageClassifier"],
+    "learning.robust_score": ["RobustScore", "robust_score"],
+    "learning.streaming": ["robust_batches"],
     "losses": ["Link", "ProperLoss", "proper_loss"],
 }
 
@@ -47,6 +49,8 @@ __all__ = [
     "ProofError",
     "ProperLoss",
     "RKHSBall",
+    "RobustClassifier",
+    "RobustScore",
     "TwoStageClassifier",
     "Worst",
     "attack",
@@ -56,6 +60,8 @@ __all__ = [
     "floor",
     "floor_curve",
     "proper_loss",
+    "robust_batches",
+    "robust_score",
     "verify",
     "wasserstein",
 ]
@@ -76,7 +82,9 @@ if TYPE_CHECKING:
     from blunt.errors import ConvergenceError, ProofError
     from blunt.geometry.budget import Budget
     from blunt.learning.compare import Comparison, compare
-    from blunt.learning.estimators import AdversarialSampler, TwoStageClassifier
+    from blunt.learning.estimators import AdversarialSampler, RobustClassifier, TwoStageClassifier
+    from blunt.learning.robust_score import RobustScore, robust_score
+    from blunt.learning.streaming import robust_batches
     from blunt.losses import Link, ProperLoss, proper_loss
 else:
 

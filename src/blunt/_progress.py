@@ -15,6 +15,20 @@ def report(step: str, fraction: float) -> None:
 
 
 @contextmanager
+def part(title: str, done: int, parts: int) -> Iterator[None]:
+    """Count what is reported inside as one of so many equal parts of the whole."""
+    outer = _watcher.get()
+
+    def scaled(step: str, fraction: float) -> None:
+        if outer is not None:
+            outer(f"{title}: {step}" if step else title, (done + min(fraction, 1)) / parts)
+
+    scaled("", 0)
+    with watched_by(scaled):
+        yield
+
+
+@contextmanager
 def watched_by(watcher: Watcher) -> Iterator[None]:
     token = _watcher.set(watcher)
     try:

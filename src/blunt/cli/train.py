@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import blunt
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.budgets import BudgetOptions, Radius
@@ -24,31 +25,45 @@ def train(
     attacker: AdversaryOptions,
     reading: FileOptions,
     radius: Radius = None,
+    robust: Annotated[
+        bool, Option("--robust", help="Train to withstand an attacker who sees the model.")
+    ] = False,
+    rounds: Annotated[
+        int | None, Option(metavar="N", help="With --robust: how often each row is attacked.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Attack the rows once, fit a learner on the result, and save it.
 
-    Without a radius, one is chosen by cross-validation.
+    Without a radius, one is chosen by cross-validation. With --robust, the model is attacked again
+    and again as it learns, and the radius must be given.
     """
     from blunt.learning import train as training
     from blunt.learning.saving import save_model
     from blunt.tables.atomic import check_target
 
     check_target(output, (".skops",), file)
-    loaded = load(file, reading, limits, radius, sized=False)
+    _check_flags(robust, rounds, learning, attacker)
+    loaded = load(file, reading, limits, radius, sized=robust)
     table, (X, y) = loaded.table, learner_input(loaded.table)
     learner, options = learning.build(attacker, X)
     budgets = [loaded.budget]
     if "radius" not in limits.merged(radius):
         budgets = training.usual_budgets(X, y, table.weight, loaded.budget)
     with console.progress_bar("Training"):
-        trained = training.train(learner, X, y, table.weight, budgets, **options)
+        if robust:
+            seed = attacker.random_state
+            hardened = blunt.RobustClassifier(learner, budgets[0], rounds=rounds, random_state=seed)
+            trained = training.Trained(hardened.fit(X, y, table.weight).estimator_, budgets[0])
+        else:
+            trained = training.train(learner, X, y, table.weight, budgets, **options)
 
     figures = {
         "learner": learning.learner,
         "budget": console.figures_of(trained.budget),
         "adversary": attacker.adversary,
         "keep_clean": learning.keep_clean,
+        "robust": robust,
         "columns": None if table.is_array else table.X.columns,
     }
     save_model(output, trained.model, figures)
@@ -57,10 +72,22 @@ def train(
         figures |= {"radii": list(trained.tried), "scores": list(trained.tried.values())}
         summary.append(f"{'radius':>10}  {trained.scoring} on clean, held-out rows")
         summary += [f"{tried:10.4g}  {score:.4f}" for tried, score in trained.tried.items()]
+    how = "to withstand moves of" if robust else "on rows moved by"
     summary.append(
-        f"Trained {learning.learner} on rows moved by {budget_in_words(trained.budget)}."
+        f"Trained {learning.learner} {how} {budget_in_words(trained.budget)}."
         if trained.budget.radius or trained.budget.free
         else f"Trained {learning.learner} on the clean rows."
     )
     loaded.tell()
     console.show(as_json, figures, [*summary, f"Saved the model to {output}."])
+
+
+def _check_flags(
+    robust: bool, rounds: int | None, learning: LearnerOptions, attacker: AdversaryOptions
+) -> None:
+    if rounds is not None and not robust:
+        raise ValueError("--rounds is for --robust; add that, or leave it out")
+    unused = (learning.given() | attacker.given()).keys() - {"learner", "random_state"}
+    if robust and unused:
+        flag = "--" + min(unused).replace("_", "-")
+        raise ValueError(f"--robust makes its own attacks, so {flag} has no effect; leave it out")

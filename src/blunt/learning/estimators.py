@@ -10,10 +10,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from blunt._checks import count
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
 from blunt.geometry.budget import Budget, require_budget
-from blunt.learning.stages import adversarial_rows, fit
+from blunt.learning.evasion.room import Room
+from blunt.learning.refitting import fit_in_rounds
+from blunt.learning.stages import Rows, adversarial_rows, fit
+from blunt.learning.streaming import fit_by_batch, learns_by_batch
 from blunt.tables import frames
 
 _FROZEN = ("budget", "adversary")
@@ -25,7 +29,7 @@ class _Adversarial(BaseEstimator):  # type: ignore[misc]
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep)
         for name in _FROZEN if deep else ():
-            if is_dataclass(value := params[name]):
+            if is_dataclass(value := params.get(name)):
                 params |= {f"{name}__{f.name}": getattr(value, f.name) for f in fields(value)}
         return params
 
@@ -62,7 +66,30 @@ def _learner_has(method: str) -> Any:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
 
 
-class TwoStageClassifier(ClassifierMixin, MetaEstimatorMixin, _Adversarial):  # type: ignore[misc]
+class _Trained(ClassifierMixin, MetaEstimatorMixin, _Adversarial):  # type: ignore[misc]
+    """Predicts with the learner that `fit` leaves in `estimator_`."""
+
+    def predict(self, X: Any) -> Any:
+        return self._ask("predict", X)
+
+    @_learner_has("predict_proba")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        return self._ask("predict_proba", X)
+
+    @_learner_has("predict_log_proba")  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Any:
+        return self._ask("predict_log_proba", X)
+
+    @_learner_has("decision_function")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        return self._ask("decision_function", X)
+
+    def _ask(self, method: str, X: Any) -> Any:
+        check_is_fitted(self, "estimator_")
+        return getattr(self.estimator_, method)(self._rows(X, reset=False))
+
+
+class TwoStageClassifier(_Trained):
     """The paper's recipe: attack the training rows once, then fit any classifier on the result.
 
     Rows are moved only by `fit`. Predictions are made on rows as they are.
@@ -100,24 +127,55 @@ class TwoStageClassifier(ClassifierMixin, MetaEstimatorMixin, _Adversarial):  # 
         self.budget_, self.classes_ = budget, np.unique(y)
         return self
 
-    def predict(self, X: Any) -> Any:
-        return self._ask("predict", X)
 
-    @_learner_has("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
-        return self._ask("predict_proba", X)
+class RobustClassifier(_Trained):
+    """Trains any classifier to keep its accuracy under attack, with no use of its gradients.
 
-    @_learner_has("predict_log_proba")  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Any:
-        return self._ask("predict_log_proba", X)
+    A learner with `partial_fit` gets batches that are attacked afresh as it learns. Any other is
+    fitted in rounds, each on all the attacks so far. Predictions are made on rows as they are.
 
-    @_learner_has("decision_function")  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Any:
-        return self._ask("decision_function", X)
+    Args:
+        estimator: The learner, or a pipeline that ends in one. Clones of it are fitted.
+        budget: How far a row may move. Its scale is taken from the training rows.
+        rounds: How many times every row is attacked. By default 10, or with `partial_fit` at
+            least 30.
+        transport: Start from the Monge plan, and in rounds leave out what the floor shows to be
+            lost. Without it, the start is random.
+        random_state: Seeds the attacks. The learner has its own seed.
 
-    def _ask(self, method: str, X: Any) -> Any:
-        check_is_fitted(self, "estimator_")
-        return getattr(self.estimator_, method)(self._rows(X, reset=False))
+    Attributes:
+        estimator_: The fitted learner. It is all that predictions need.
+        budget_: The budget, with the units that it had on the training rows.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        budget: Budget,
+        *,
+        rounds: int | None = None,
+        transport: bool = True,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.budget = budget
+        self.rounds = rounds
+        self.transport = transport
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._checked(X, y)
+        rounds = None if self.rounds is None else count("rounds", self.rounds)
+        room = Room(X, y, sample_weight, self.budget, least_classes=2)
+        weight = None if sample_weight is None else room.data.weight
+        rng = np.random.default_rng(self.random_state)
+        if not len(room.columns):
+            model = fit(clone(self.estimator), Rows(X, y, weight))
+        else:
+            train = fit_by_batch if learns_by_batch(self.estimator) else fit_in_rounds
+            model = train(self.estimator, room, weight, rounds, self.transport, rng)
+        self.estimator_, self.budget_, self.classes_ = model, room.ball.as_budget(), np.unique(y)
+        return self
 
 
 class AdversarialSampler(_Adversarial):

@@ -69,15 +69,15 @@ def _distinct(data: Labelled, rows: Indices) -> tuple[Indices, Indices]:
 
 def fit(estimator: Any, rows: Rows, **fit_params: Any) -> Any:
     if rows.weight is not None:
-        fit_params[_weight_parameter(estimator)] = rows.weight
+        fit_params[weight_parameter(estimator)] = rows.weight
     estimator.fit(rows.X, rows.y, **fit_params)
     return estimator
 
 
-def _weight_parameter(estimator: Any) -> str:
+def weight_parameter(estimator: Any) -> str:
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
-        return f"{name}__{_weight_parameter(last)}"
+        return f"{name}__{weight_parameter(last)}"
     if not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(
             f"{type(estimator).__name__} takes no sample_weight, which these rows need; use "

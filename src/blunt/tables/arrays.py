@@ -54,7 +54,9 @@ class Labelled:
             )
 
 
-def labelled(X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = None) -> Labelled:
+def labelled(
+    X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = None, least_classes: int = 2
+) -> Labelled:
     """The budget's free and ignored columns are left out, as zeros."""
     names = frames.column_names(X) if frames.is_frame(X) else None
     if names is None and not scipy.sparse.issparse(X):
@@ -85,7 +87,7 @@ def labelled(X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = 
                 f"X has infinity at row {row}, column {names[column]!r}; make it missing or finite"
             )
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
-    if len(classes) < 2:
+    if len(classes) < least_classes:
         raise ValueError(f"every row has the label {classes[0]!r}, which is one class; give two")
     weight = np.ones(len(points)) if sample_weight is None else _weight(sample_weight, len(points))
     if (empty := np.flatnonzero(np.bincount(codes, weights=weight > 0) == 0)).size:

@@ -14,6 +14,8 @@ NUMBER_LIKE = r"^[\s$€£¥(+\-−<>~]*[.,]?\d[\d\s.,'\u2019]*([eE][-+]?\d+)?\s
 
 
 def is_frame(values: Any) -> bool:
+    if isinstance(values, np.ndarray):  # attacks ask thousands of times
+        return False
     return isinstance(nw.from_native(values, pass_through=True), nw.DataFrame)
 
 
@@ -24,6 +26,10 @@ def is_column_or_frame(values: Any) -> bool:
 
 def column_names(frame: Any) -> list[Any]:
     return list(nw.from_native(frame).columns)
+
+
+def all_numeric(frame: Any) -> bool:
+    return all(dtype.is_numeric() for dtype in nw.from_native(frame).schema.values())
 
 
 def take(values: Any, source: Indices) -> Any:
@@ -84,15 +90,15 @@ def decode(
     source: Indices,
     changed: dict[int, Floats],
     whole: Flags,
-    free: Flags,
-    donor: Indices,
+    donors: dict[int, Indices],
 ) -> Any:
-    """`frame[source]` with new numbers in some columns, and its free cells from `frame[donor]`."""
+    """`frame[source]` with new numbers in some columns, and in others the cells of `donors`."""
     table = nw.from_native(frame)
     result, backend = table[source], nw.get_native_namespace(table)
-    new = [table.get_column(table.columns[k])[donor] for k in np.flatnonzero(free)]
+    new = [table.get_column(table.columns[k])[rows] for k, rows in donors.items()]
     for k, numbers in changed.items():
         old = result.get_column(result.columns[k])
+        # Going through the old column keeps its name, its index and its way to mark a gap.
         missing = nw.new_series("missing", np.isnan(numbers), backend=backend)
         column = old.cast(nw.Float64).zip_with(
             missing, nw.new_series("new", numbers, backend=backend)

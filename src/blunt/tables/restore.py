@@ -13,9 +13,12 @@ from blunt.tables.arrays import Labelled
 
 
 def rows_like(
-    X: Any, data: Labelled, ball: Ball, points: Floats, source: Indices, donor: Indices
+    X: Any, data: Labelled, ball: Ball, points: Floats, source: Indices, donor: Indices | None
 ) -> Any:
-    """`points`, which came from `X[source]` and may be reused. Free cells come from `X[donor]`."""
+    """`points`, which came from `X[source]` and may be reused. Free cells come from `X[donor]`.
+
+    Only an array can do without donors, and keep the free cells of `points`.
+    """
     none = np.zeros(points.shape[1], dtype=bool)
     free, ignored, whole = (
         ball.lists[name] if isinstance(ball, TableBall) else none
@@ -27,10 +30,11 @@ def rows_like(
             for k in np.flatnonzero(ball.moving)
             if not np.array_equal(points[:, k], data.points[source, k], equal_nan=True)
         }
-        return frames.decode(X, source, changed, whole, free, donor)
+        donors = {} if donor is None else dict.fromkeys(np.flatnonzero(free).tolist(), donor)
+        return frames.decode(X, source, changed, whole, donors)
     sparse = scipy.sparse.issparse(X)
     for columns, rows in ((ignored, source), (free, donor)):
-        if columns.any():
+        if columns.any() and rows is not None:
             given = (X.toarray() if sparse else np.asarray(X)).reshape(data.points.shape)
             points[:, columns] = given[:, columns][rows]
     return type(X)(points) if sparse else points.reshape(len(points), *data.row_shape)
