@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint docs benchmark
 
 demo: .venv/with-core .venv/kernels
 	$(BIN)/blunt demo
@@ -14,11 +14,15 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/with-docs
+	$(BIN)/mkdocs build
+
 benchmark: .venv/with-benchmark .venv/with-groot .venv/kernels
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
+	$(BIN)/python benchmarks/report.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_trees.py "$(DATA)" .venv/groot/bin/python
 

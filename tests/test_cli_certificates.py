@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from problems import blobs
 
-from blunt.cli.wording import down, up
+from blunt.reporting.wording import down, up
 
 X, Y = blobs(0, [8, 8], columns=2)
 FILE = "in.csv --label kind --classes a,b"

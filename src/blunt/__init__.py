@@ -27,6 +27,7 @@ _HOMES = {
     "learning.robust_score": ["RobustScore", "robust_score"],
     "learning.streaming": ["robust_batches"],
     "losses": ["Link", "ProperLoss", "proper_loss"],
+    "reporting.report": ["Report", "report"],
 }
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "ProofError",
     "ProperLoss",
     "RKHSBall",
+    "Report",
     "RobustClassifier",
     "RobustScore",
     "TwoStageClassifier",
@@ -60,6 +62,7 @@ __all__ = [
     "floor",
     "floor_curve",
     "proper_loss",
+    "report",
     "robust_batches",
     "robust_score",
     "verify",
@@ -86,6 +89,7 @@ if TYPE_CHECKING:
     from blunt.learning.robust_score import RobustScore, robust_score
     from blunt.learning.streaming import robust_batches
     from blunt.losses import Link, ProperLoss, proper_loss
+    from blunt.reporting.report import Report, report
 else:
 
     def __getattr__(name: str) -> Any:

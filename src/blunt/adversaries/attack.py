@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from blunt._display import Readable
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, AdversaryLike, Moves, as_adversary
 from blunt.adversaries.boosted import Boosting
@@ -18,9 +20,14 @@ from blunt.solvers.transport import plans_cost, transport_between_classes
 from blunt.tables.arrays import Labelled, labelled
 from blunt.tables.restore import rows_like, take_rows
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DRAWN_ROWS = 400
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Attack:
+class Attack(Readable):
     """The data after an attack.
 
     Attributes:
@@ -47,6 +54,17 @@ class Attack:
     cost_bound: float | None
     largest_move: float
     boosting: Boosting | None
+    _drawn: tuple[Labelled, Floats, Ball] = field(repr=False)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw a sample of the moved rows in two dimensions, each with the way it came."""
+        from blunt.figures.rows import Plane, draw_plane
+
+        clean, moved, ball = self._drawn
+        plane = Plane.of(
+            clean.points, moved, ball.stretch * ball.moving, clean.codes, clean.classes
+        )
+        return draw_plane(ax, plane, "after", ball.budget.scale)
 
 
 def attack(
@@ -78,7 +96,10 @@ def attack(
     points, source = moves.points, moves.source
     cost = _cost(moves, data.codes[source], ball.at_rest())
     largest_move = float(ball.lengths(data.points, source, points).max())
+    some = np.random.default_rng(0).permutation(len(source))[:_DRAWN_ROWS]
+    clean = data.copies(source[some], data.points[source[some]], moves.weight[some])
     return Attack(
+        _drawn=(clean, points[some], ball),
         X=rows_like(X, data, ball, points, source, donors(data, ball, moves)),
         y=take_rows(y, source),
         weight=moves.weight,

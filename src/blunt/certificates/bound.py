@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from blunt._checks import fraction
+from blunt._display import Readable
 from blunt._types import Floats
 from blunt.certificates.models import Lipschitz, RKHSBall, canonical_scores
 from blunt.geometry.budget import Budget, Names, Scale
@@ -23,7 +24,7 @@ Losses = str | ProperLoss | Sequence[str | ProperLoss]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bound:
+class Bound(Readable):
     """What the theorem gives. With several losses, the figures are those of the hardest to defeat.
 
     Attributes:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from blunt._checks import fraction
+from blunt._display import Readable
 from blunt._types import Floats
 from blunt.certificates.baseline import highest_floor
 from blunt.certificates.floor import Floor, floors
@@ -19,11 +20,14 @@ from blunt.losses import ProperLoss
 from blunt.solvers.touch import touch_radius
 from blunt.tables.arrays import labelled
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _RADIUS_TOL = 1e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FloorCurve:
+class FloorCurve(Readable):
     """Floors at several radii, in the order in which they were asked for.
 
     Attributes:
@@ -46,6 +50,18 @@ class FloorCurve:
     limit: float
     touch_radius: float
     epsilon_radius: float | None
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the floor against the radius."""
+        from blunt.figures.curves import Line, draw_curves, radius_label
+
+        first = self.floors[0]
+        lines = [
+            Line("Floor", self.lower, "proof"),
+            Line("Best constant model", first.baseline, "constant"),
+        ]
+        labels = radius_label(first.budget.norm, first.budget.scale), f"Mean {first.loss} loss"
+        return draw_curves(ax, self.radii, lines, title="What no model gets below", labels=labels)
 
 
 def floor_curve(

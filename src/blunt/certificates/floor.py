@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from blunt._checks import fraction
+from blunt._display import Readable
 from blunt._types import Floats, Indices
 from blunt.certificates.baseline import baseline
 from blunt.certificates.checker import fingerprint
@@ -19,10 +20,14 @@ from blunt.geometry.budget import Budget, largest_radius, require_budget
 from blunt.geometry.fitting import fit_ball
 from blunt.losses import ProperLoss
 from blunt.tables.arrays import labelled
+from blunt.tables.atomic import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Floor:
+class Floor(Readable):
     """A bracket on the best adversarial loss, with its proof.
 
     Attributes:
@@ -81,7 +86,17 @@ class Floor:
         """Write the proof of `lower`, for `blunt.verify`."""
         self._save(Path(path), {})
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw how the rows' margins are spread."""
+        from blunt.figures.curves import draw_margins
+
+        return draw_margins(ax, self.margins, self.loss)
+
     def _save(self, path: Path, reading: dict[str, Any]) -> None:
+        with replacing(path) as file:
+            self._write(file, reading)
+
+    def _write(self, file: BinaryIO, reading: dict[str, Any]) -> None:
         scale = self.budget.scale
         claim = {
             "lower": self.lower,
@@ -97,7 +112,7 @@ class Floor:
             "reading": reading,
         }
         arrays = {"pairs": self.pairs, "mass": self.mass, "weight": self.weight}
-        write_proof(path, claim, {**arrays, "units": self._identity.units})
+        write_proof(file, claim, {**arrays, "units": self._identity.units})
 
 
 @dataclass(frozen=True)

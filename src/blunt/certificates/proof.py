@@ -1,8 +1,7 @@
 """Writes proof files. `checker.py` defines what they mean."""
 
 import json
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -10,15 +9,13 @@ from blunt.certificates.checker import FORMAT, VERSION, seal
 from blunt.geometry.ball import Ball
 from blunt.geometry.table_ball import TableBall
 from blunt.tables.arrays import Labelled
-from blunt.tables.atomic import replacing
 
 
-def write_proof(path: Path, claim: dict[str, Any], arrays: dict[str, Any]) -> None:
+def write_proof(file: BinaryIO, claim: dict[str, Any], arrays: dict[str, Any]) -> None:
     text = json.dumps({"format": FORMAT, "version": VERSION, **claim}, allow_nan=False)
     members = {"claim": np.array(text), **arrays}
     members["seal"] = np.array(seal(members))
-    with replacing(path) as file:
-        np.savez(file, **members)
+    np.savez_compressed(file, **members)
 
 
 def table_terms(ball: Ball, data: Labelled) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from blunt._display import Readable
 from blunt._types import Floats
 from blunt.certificates import checker
 from blunt.errors import ProofError
@@ -22,7 +23,7 @@ _MEMBERS = ("claim", "pairs", "mass", "weight", "units", "seal")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Claim:
+class Claim(Readable):
     """What a proof was found to establish. Read all of it: the proof's author chose the terms.
 
     Attributes:

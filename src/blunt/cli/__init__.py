@@ -5,7 +5,8 @@ import warnings
 
 import typer
 
-from blunt.cli import attack, bound, compare, curve, demo, floor, train, verify
+from blunt import _interrupts
+from blunt.cli import attack, bound, compare, curve, demo, floor, report, train, verify
 from blunt.cli.options import with_option_groups
 from blunt.errors import ConvergenceError, ProofError
 
@@ -18,13 +19,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, attack, floor, curve, bound, verify, train, compare):
+for module in (demo, report, attack, floor, curve, bound, verify, train, compare):
     app.command()(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
 
 
 def main() -> None:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _interrupts.ending_at_once():
             warnings.showwarning = _note
             app(prog_name="blunt")
     except ProofError as error:

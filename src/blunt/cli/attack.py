@@ -12,7 +12,7 @@ from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossName
-from blunt.cli.wording import budget_in_words, down, models_in_words
+from blunt.reporting.wording import budget_in_words, down, models_in_words
 
 
 def attack(

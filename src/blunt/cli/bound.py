@@ -9,7 +9,7 @@ from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound
-from blunt.cli.wording import budget_in_words, down, models_in_words, up
+from blunt.reporting.wording import budget_in_words, down, models_in_words, up
 
 
 def bound(

@@ -50,6 +50,7 @@ def progress_bar(title: str) -> Iterator[None]:
     step = TextColumn("{task.description}", markup=False)
     columns = (TextColumn(title), BarColumn(), TimeElapsedColumn(), step)
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        bar.console.show_cursor()  # Ctrl-C leaves no time to bring it back
         task = bar.add_task("starting", total=1)
         with _progress.watched_by(
             lambda words, share: bar.update(task, description=words, completed=min(share, 0.99))

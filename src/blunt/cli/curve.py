@@ -11,7 +11,7 @@ from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json, numbers
-from blunt.cli.wording import down, up
+from blunt.reporting.wording import down, up
 
 
 def curve(

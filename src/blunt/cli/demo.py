@@ -8,7 +8,7 @@ import typer
 
 import blunt
 from blunt.cli import console
-from blunt.cli.wording import down, models_in_words
+from blunt.reporting.wording import down, models_in_words
 
 _SHARES = (0.15, 0.30, 0.45, 0.60)
 _LIPSCHITZ = 1
@@ -24,7 +24,7 @@ def demo(
     import numpy as np
     from sklearn.datasets import load_digits
 
-    from blunt.report.strips import save_strips
+    from blunt.figures.strips import save_strips
     from blunt.tables.atomic import check_target
 
     check_target(output, (".png",))

@@ -11,7 +11,7 @@ from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json
-from blunt.cli.wording import down, floor_in_words, up
+from blunt.reporting.wording import down, floor_in_words, up
 
 if TYPE_CHECKING:
     from blunt.tables.table import Table

@@ -1,6 +1,7 @@
 """From a file and flags to rows and a budget, with a few lines on how they were understood."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from blunt.cli.budgets import BudgetOptions
 from blunt.cli.options import FileOptions
 
 if TYPE_CHECKING:
+    from blunt.tables.arrays import Labelled
     from blunt.tables.table import Table
 
 _CLASSES_SHOWN = 10
@@ -42,8 +44,12 @@ def load(
     radius: str | None,
     *,
     sized: bool = True,
+    unsized_measure: Callable[["Labelled"], dict[str, Any]] | None = None,
 ) -> Loaded:
-    """`sized` is false for a verb that can choose its own radii."""
+    """`sized` is false for a verb that can choose its own radii.
+
+    If no radius is given, `unsized_measure` gives the norm and scale that the flags leave open.
+    """
     from blunt.geometry.fitting import fit_ball
     from blunt.tables.advice import cautions, roles, spellings
     from blunt.tables.arrays import labelled
@@ -52,6 +58,8 @@ def load(
     options = limits.merged(radius)
     if sized and "radius" not in options:
         raise ValueError("say how far a row may move, with --budget or in a --budget-file")
+    if unsized_measure is not None and options.keys() & {"increase_only", "decrease_only"}:
+        options.setdefault("norm", "l2" if "radius" in options else "linf")
     budget = blunt.Budget(**{"radius": 0, **options})
     if reading.ignore is None and budget.ignore:
         quoted = ('"' + str(name).replace('"', '""') + '"' for name in budget.ignore)
@@ -59,6 +67,9 @@ def load(
     table = read_table(file, reading.build())
     budget = _with_the_tables_names(budget, table, reading)
     data = labelled(table.X, table.y, table.weight, budget)
+    if unsized_measure is not None and "radius" not in options:
+        usual = unsized_measure(data)
+        budget = replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
     ball = fit_ball(budget, data)
     notes = [what_was_read(file, table), *roles(data, ball, table.ignored)]
     loaded = Loaded(

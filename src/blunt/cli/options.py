@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DataFile = Annotated[Path, Argument(metavar="FILE", help="A table or an .npz archive.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
+Balanced = Annotated[bool, Option("--balanced", help="Give every class the same total weight.")]
 
 
 def text_option(metavar: str, explanation: str) -> Any:
@@ -40,9 +41,7 @@ class OptionGroup:
 class FloorOptions(OptionGroup):
     loss: LossName = "log"
     lipschitz: LipschitzBound = None
-    balanced: Annotated[
-        bool, Option("--balanced", help="Give every class the same total weight.")
-    ] = False
+    balanced: Balanced = False
     tol: Annotated[float, Option(help="The most by which upper may exceed lower.")] = 1e-4
 
 

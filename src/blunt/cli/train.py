@@ -12,7 +12,7 @@ from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.learners import LearnerOptions, learner_input
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json
-from blunt.cli.wording import budget_in_words
+from blunt.reporting.wording import budget_in_words
 
 
 def train(

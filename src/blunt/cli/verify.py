@@ -9,7 +9,7 @@ import blunt
 from blunt.cli import console
 from blunt.cli.loading import what_was_read
 from blunt.cli.options import DataFile, FileOptions, Json
-from blunt.cli.wording import floor_in_words
+from blunt.reporting.wording import floor_in_words
 
 
 def verify(

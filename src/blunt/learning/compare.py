@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.parallel import Parallel, delayed
 
 from blunt import _progress
+from blunt._display import html_table
 from blunt._types import Floats, Indices
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
@@ -19,6 +20,9 @@ from blunt.learning.folds import default_scoring, folds
 from blunt.learning.stages import Rows, adversarial_rows, fit
 from blunt.tables.arrays import labelled
 from blunt.tables.restore import take_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 CASES = ("c/c", "c/a", "a/c", "a/a")
 
@@ -43,16 +47,39 @@ class Comparison:
     mean: dict[str, Floats]
     standard_error: dict[str, Floats]
     scores: dict[str, Floats] = field(repr=False)
+    _budget: Budget = field(repr=False)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the four scores against the radius."""
+        from blunt.figures.curves import Line, draw_curves, radius_label
+
+        words, looks = {"c": "clean", "a": "attacked"}, ("constant", "model", "paper", "proof")
+        lines = [
+            Line(
+                f"train {words[case[0]]}, test {words[case[2]]}",
+                self.mean[case],
+                look,
+                self.standard_error[case],
+            )
+            for case, look in zip(CASES, looks, strict=True)
+        ]
+        labels = radius_label(self._budget.norm, self._budget.scale), f"Held-out {self.scoring}"
+        return draw_curves(ax, self.radii, lines, title="Training on attacked rows", labels=labels)
 
     def __str__(self) -> str:
-        lines = [
-            f"{self.scoring}, held out (train/test; c is clean, a is adversarial)",
-            f"{'radius':>10}" + "".join(f"{case:>18}" for case in CASES),
-        ]
+        caption, rows = self._table()
+        lines = (f"{first:>10}" + "".join(f"{cell:>18}" for cell in rest) for first, *rest in rows)
+        return "\n".join([caption, *lines])
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table())
+
+    def _table(self) -> tuple[str, list[list[str]]]:
+        rows = [["radius", *CASES]]
         for k, radius in enumerate(self.radii):
             cells = (f"{self.mean[c][k]:.4f} ± {self.standard_error[c][k]:.4f}" for c in CASES)
-            lines.append(f"{radius:10.4g}" + "".join(f"{cell:>18}" for cell in cells))
-        return "\n".join(lines)
+            rows.append([f"{radius:.4g}", *cells])
+        return f"{self.scoring}, held out (train/test; c is clean, a is adversarial)", rows
 
 
 def compare(
@@ -118,6 +145,7 @@ def compare(
             case: values.std(axis=1, ddof=1) / len(splits) ** 0.5 for case, values in scores.items()
         },
         scores=scores,
+        _budget=given[0],
     )
 
 

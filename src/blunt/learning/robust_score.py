@@ -11,6 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.neural_network import MLPClassifier
 
 from blunt._checks import count
+from blunt._display import Readable
 from blunt.certificates.floor import Floor, floors
 from blunt.certificates.problem import FloorProblem
 from blunt.geometry.budget import Budget
@@ -38,7 +39,7 @@ _QUICK_STEPS, _VERIFIER_STEPS_A_QUERY = 400, 10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RobustScore:
+class RobustScore(Readable):
     """What is left of a model's score under attack. Higher is better.
 
     Attributes:

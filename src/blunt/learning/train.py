@@ -52,12 +52,12 @@ def named_learner(name: str, random_state: int) -> Any:
     return LGBMClassifier(random_state=random_state, verbose=-1)
 
 
-def for_table(learner: Any, X: Any) -> Any:
+def for_table(learner: Any, X: Any, *, may_have_gaps: bool = False) -> Any:
     """The learner, after any steps that a Polars frame with text or missing cells needs."""
     if isinstance(X, np.ndarray):
         return learner
     text = [k for k, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]
-    if not text and not any(column.has_nulls() or column.is_nan().any() for column in X):
+    if not (text or may_have_gaps or any(c.has_nulls() or c.is_nan().any() for c in X)):
         return learner
     numbers = [k for k in range(X.width) if k not in text]
     words = OneHotEncoder(handle_unknown="ignore", max_categories=100, sparse_output=False)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blunt._interrupts import aside
 from blunt._types import Floats, Indices, kernel
 from blunt.solvers.demand import Demand, margin_at, share_at
 
@@ -44,7 +45,7 @@ def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last
     """Improve `margin` and `flow` in place, with steps that shrink from `first` to `last`."""
     step, bids = max(first, last), _BIDS_A_NODE * len(margin)
     while True:
-        if not _settle(market, margin, flow, step, bids):
+        if not aside(_settle, market, margin, flow, step, bids):
             # The margins have far to go at this step, so cover the ground with a longer one.
             step, bids = step * _SHRINK**2, 2 * bids
         elif step <= last:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from blunt import _interrupts
+
 
 def check_target(path: Path, suffixes: tuple[str, ...], *inputs: Path) -> None:
     """Refuse, before any work is done, a path that the result should not be written to."""
@@ -24,13 +26,14 @@ def check_target(path: Path, suffixes: tuple[str, ...], *inputs: Path) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     draft = target.with_name(f".blunt-{secrets.token_hex(6)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with _interrupts.raising():
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+            draft.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        finally:
+            draft.unlink(missing_ok=True)

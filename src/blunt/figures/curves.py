@@ -1,0 +1,84 @@
+"""Figures against the radius."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from blunt._types import Floats
+from blunt.figures.style import BLUE, GREEN, GREY, ORANGE, RED, as_percent, drawing, legend_below
+
+_LOOKS: dict[str, dict[str, Any]] = {
+    "proof": {"color": BLUE, "marker": "o", "markersize": 4, "linewidth": 2},
+    "model": {"color": RED, "marker": "s", "markersize": 4},
+    "paper": {"color": GREEN, "marker": "^", "markersize": 4, "linestyle": "-."},
+    "constant": {"color": GREY, "linestyle": "--", "linewidth": 1},
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    values: Floats | float
+    look: str
+    error: Floats | None = None
+
+
+def radius_label(norm: str, scale: object) -> str:
+    if scale == "range":
+        return f"Radius ({norm}, share of each column's range)"
+    units = "standard deviations" if scale == "std" else "scaled units" if scale else "data units"
+    return f"Radius ({norm}, {units})"
+
+
+def draw_curves(
+    ax: Axes | None,
+    radii: Floats,
+    lines: Sequence[Line],
+    *,
+    title: str,
+    labels: tuple[str, str],
+    percent: tuple[bool, bool] = (False, False),
+    marked: float | None = None,
+    between: str | None = None,
+    top: float | None = None,
+) -> Axes:
+    """`between` names the area between the first two lines. `marked` is the verdict's radius."""
+    with drawing(ax) as ax:
+        order = np.argsort(radii)
+        x, ys = radii[order], [np.broadcast_to(line.values, radii.shape)[order] for line in lines]
+        handles: list[Any] = []
+        names = [line.label for line in lines]
+        for line, y in zip(lines, ys, strict=True):
+            handles += ax.plot(x, y, **_LOOKS[line.look])
+            if line.error is not None:
+                ax.errorbar(x, y, line.error[order], fmt="none", ecolor=_LOOKS[line.look]["color"])
+        if between is not None:
+            handles.append(ax.fill_between(x, ys[0], ys[1], color=ORANGE, alpha=0.18, linewidth=0))
+            names.append(between)
+        if marked is not None:
+            handles.append(ax.axvline(marked, color="black", linewidth=0.8, linestyle=":"))
+            names.append("The verdict's radius")
+        for axis, in_percent in zip((ax.xaxis, ax.yaxis), percent, strict=True):
+            if in_percent:
+                axis.set_major_formatter(as_percent)
+        if top is not None:
+            ax.set_ylim(-0.03 * top, top)
+        ax.set(title=title, xlabel=labels[0], ylabel=labels[1])
+        ax.grid(alpha=0.25)
+        legend_below(ax, handles, names)
+        return ax
+
+
+def draw_margins(ax: Axes | None, margins: Floats, loss: str) -> Axes:
+    with drawing(ax) as ax:
+        finite = margins[np.isfinite(margins)]
+        ax.hist(finite, bins=30, color=BLUE)
+        ax.axvline(0, color=GREY, linestyle="--", linewidth=1)
+        unopposed = int(np.isposinf(margins).sum())
+        aside = f"\n({unopposed:,} rows in no conflict are left out)" if unopposed else ""
+        ax.set(title="How safe the best model keeps each row", ylabel="Rows")
+        ax.set_xlabel(f"Margin under attack ({loss} loss's score){aside}")
+        return ax

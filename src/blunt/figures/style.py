@@ -1,0 +1,84 @@
+"""What all figures share: colours, plain text, and the way to a page."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes repeat what it says.
+BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#555555"
+COLOURS = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", "#000000")
+MARKERS = "o^sDvPX<>*"
+SIZE = (4.6, 3.5)  # inches; still legible at a phone's width
+
+_SETTINGS: Any = {
+    "font.size": 10,
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "blunt",
+    # A column may be called $x$.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
+        yield
+
+
+@contextmanager
+def drawing(ax: Axes | None) -> Iterator[Axes]:
+    """The given axes, or new ones that pyplot and notebooks will show."""
+    with styled():
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+        yield ax
+
+
+def new_axes(height: float = SIZE[1]) -> Axes:
+    with styled():
+        return Figure((SIZE[0], height), layout="constrained").add_subplot()
+
+
+def as_svg(ax: Axes) -> str:
+    text, figure = io.StringIO(), ax.get_figure(root=True)
+    assert figure is not None
+    with styled():
+        figure.savefig(
+            text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def legend_below(ax: Axes, handles: list[Any], labels: list[str], columns: int = 2) -> None:
+    from matplotlib.transforms import ScaledTranslation
+
+    below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    ax.legend(handles, labels, ncols=columns, columnspacing=1.2, **place)
+
+
+def as_percent(share: float, _: object = None) -> str:
+    return f"{round(100 * share, 8):g}%"
+
+
+def short(name: object, most: int = 22) -> str:
+    """A name on one line, cut in the middle, since names often differ only at the end."""
+    text = "".join(char if char.isprintable() else " " for char in str(name))
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"

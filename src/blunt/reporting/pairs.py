@@ -1,0 +1,46 @@
+"""The rows of different classes that are closest, and the classes that conflict."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from blunt._types import Floats
+from blunt.certificates.floor import Floor
+from blunt.reporting.study import Study
+from blunt.solvers.conflicts import Conflicts
+from blunt.solvers.touch import closest_pairs
+
+_SHOWN, _DIFFERENCES = 8, 3
+
+
+@dataclass(frozen=True)
+class ClosePair:
+    rows: tuple[int, int]
+    radius: float  # the least at which they meet
+    differences: list[tuple[str, float, float]]  # the widest: column, and each row's value
+    differing: int  # how many columns differ
+
+
+def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair]:
+    nodes, radii = closest_pairs(conflicts, study.ball, _SHOWN)
+    found = []
+    for ends, radius in zip(nodes, radii.tolist(), strict=True):
+        first, second = (int(np.argmax(conflicts.node_of == node)) for node in ends)
+        a, b = study.data.points[[first, second]]
+        sizes = np.nan_to_num(np.abs(a - b)) * study.ball.stretch
+        differing = int(np.count_nonzero(sizes))
+        widest = np.argsort(-sizes, kind="stable")[: min(differing, _DIFFERENCES)]
+        cells = [(study.column_name(k), float(a[k]), float(b[k])) for k in widest]
+        found.append(ClosePair((first, second), radius, cells, differing))
+    return found
+
+
+def rows_lost(study: Study, floor: Floor) -> Floats:
+    """For each two classes, the rows that their conflicts cost in the zero-one floor's proof."""
+    carried = np.bincount(floor.pairs.ravel(), np.repeat(floor.mass, 2), len(floor.weight))
+    # A row's part of the floor is shared among its pairs, by their mass.
+    each = np.minimum(carried, floor.weight - carried) / np.where(carried > 0, carried, 1)
+    cost = floor.mass * each[floor.pairs].sum(axis=1) * len(study.rows)
+    lost = np.zeros((len(study.data.classes),) * 2)
+    np.add.at(lost, tuple(study.data.codes[floor.pairs].T), cost)
+    return lost + lost.T

@@ -1,0 +1,49 @@
+"""The floor and the paper's bound for smooth models, which cannot learn rows by heart."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from blunt import _progress
+from blunt._types import Floats
+from blunt.reporting.study import Study
+from blunt.solvers.pricing import Cost
+from blunt.solvers.transport import transport
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """Class-balanced log losses on two classes, for scores that are K-Lipschitz."""
+
+    study: Study
+    lipschitz: float
+    floor: Floats
+    paper: Floats
+
+    @property
+    def classes(self) -> list[Any]:
+        return self.study.data.classes
+
+    def floor_of(self, study: Study) -> float:
+        return study.problem("log", self.lipschitz).solve(study.ball.radius).lower
+
+
+def smooth_curves(pair: Study, radii: Floats) -> Smooth:
+    """K is about the largest at which the paper's bound says anything of the clean rows."""
+    pair, data = replace(pair, balanced=True), pair.data
+    distances = []
+    for done, radius in enumerate(radii):
+        with _progress.part(f"radius {radius:g}", done, len(radii)):
+            # W1 after the best attack. A plan's cost is never below it, so the bound stays true.
+            ball = pair.at(radius).ball
+            distances.append(
+                transport(data.points, data.weight, data.codes, ball, cost=Cost(1), tol=1e-3).cost
+            )
+    lipschitz = float(f"{4 * math.log(2) / distances[0]:.2g}") if distances[0] > 0 else 1.0
+    problem = pair.problem("log", lipschitz)
+    floor = np.array([problem.solve(radius).lower for radius in radii])
+    return Smooth(
+        pair, lipschitz, floor, np.maximum(math.log(2) - lipschitz * np.array(distances) / 4, 0)
+    )

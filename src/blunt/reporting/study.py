@@ -1,0 +1,82 @@
+"""The rows of a report, and the budget that is tried on them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from blunt._types import Floats, Indices
+from blunt.certificates.problem import FloorProblem
+from blunt.figures.rows import image_shape
+from blunt.geometry.ball import Ball
+from blunt.geometry.budget import Budget, resized
+from blunt.geometry.fitting import fit_ball
+from blunt.geometry.table_ball import TableBall
+from blunt.tables.arrays import Labelled
+
+_FEWEST_A_CLASS = 20
+_WIDE_ARRAY, _ALIKE = 64, 10
+
+
+@dataclass(frozen=True)
+class Study:
+    data: Labelled
+    ball: Ball
+    balanced: bool
+    rows: Indices  # positions among the input's rows
+
+    def problem(self, loss: str, lipschitz: float | None = None, tol: float = 1e-4) -> FloorProblem:
+        return FloorProblem(self.data, self.ball, loss, lipschitz, self.balanced, tol)
+
+    def at(self, radius: float) -> Self:
+        ball = replace(self.ball, radius=radius, budget=resized(self.ball.budget, radius))
+        return replace(self, ball=ball)
+
+    def among(self, rows: Indices) -> Self:
+        """Some of the rows, in the units of all. Each class that has none is dropped."""
+        data = self.data.copies(rows, self.data.points[rows], self.data.weight[rows])
+        present, codes = np.unique(data.codes, return_inverse=True)
+        data = replace(data, codes=codes, classes=[data.classes[k] for k in present])
+        ball = self.ball
+        if isinstance(ball, TableBall):
+            ball = replace(ball, movers=ball.movers[present])
+        return replace(self, data=data, ball=ball, rows=self.rows[rows])
+
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        """About so many rows, with a few of every class. Each class keeps its total weight."""
+        data, chosen = self.data, []
+        fewest = max(min(_FEWEST_A_CLASS, size // len(data.classes)), 2)
+        for code in range(len(data.classes)):
+            rows = np.flatnonzero((data.codes == code) & (data.weight > 0))
+            chosen.append(rng.permutation(rows)[: max(size * len(rows) // len(data.codes), fewest)])
+        part = self.among(np.sort(np.concatenate(chosen)))
+        totals = np.bincount(data.codes, data.shares())
+        weight = part.data.shares(balanced=True) * totals[part.data.codes]
+        return replace(part, data=replace(part.data, weight=weight / weight.mean()))
+
+    def freezing(self, columns: Indices) -> Self:
+        ball = self.ball
+        if not isinstance(ball, TableBall):
+            frozen = Budget(ball.radius, norm=ball.budget.norm, scale=ball.units, frozen=columns)
+            return replace(self, ball=fit_ball(frozen, replace(self.data, names=None)))
+        still = np.isin(np.arange(len(ball.share)), columns)
+        lists = ball.lists | {"frozen": ball.lists["frozen"] | still}
+        return replace(self, ball=replace(ball, share=ball.share * ~still, lists=lists))
+
+    def column_name(self, place: Any) -> str:
+        name = place if self.data.names is None else self.data.names[place]
+        return f"column {name}" if str(name).isdecimal() else str(name)
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        return None if self.data.names else image_shape(self.data.points, self.data.row_shape)
+
+
+def usual_measure(data: Labelled) -> dict[str, Any]:
+    """Pixels and embeddings share one unit. A table's columns each shift by part of their range."""
+    if data.names is None:
+        spreads: Floats = data.points[:: len(data.points) // 2000 + 1].std(axis=0)
+        embedding = len(spreads) >= _WIDE_ARRAY and spreads.max() <= _ALIKE * spreads.min()
+        if embedding or image_shape(data.points, data.row_shape):
+            return {"norm": "l2", "scale": None}
+    return {"norm": "linf", "scale": "range"}
