@@ -20,14 +20,14 @@ import blunt
 
 RADII = {"magic": 0.03, "spambase": 0.01, "wine": 0.03, "cancer": 0.05}
 SEEDS, TREES, TRAINING_ROWS, TEST_ROWS, CORNERS = (0, 1, 2), 60, 3400, 2000, 8
-DEEP_TEST_ROWS = 400  # fully grown trees are slow to verify
+DEEP_TREES, DEEP_TEST_ROWS = 30, 400  # fully grown trees are slow to fit and to verify
 OURS, PEER = "LightGBM, ours", "GROOT"
 
 
 def trained(X, y, budget, seed, groot):
     """Each row of the table: its name, model and seconds."""
     boosting = LGBMClassifier(n_estimators=TREES, random_state=seed, verbose=-1)
-    forest = RandomForestClassifier(TREES, random_state=seed, n_jobs=-1)
+    forest = RandomForestClassifier(DEEP_TREES, random_state=seed, n_jobs=-1)
     signs = np.random.default_rng(seed).choice([-1, 1], (CORNERS, *X.shape))
     noisy = np.vstack([X, *(X + budget.radius * signs)]), np.tile(y, CORNERS + 1)
     yield "LightGBM, clean", *timed(clone(boosting).fit, X, y)

@@ -2,16 +2,22 @@ import tracemalloc
 
 import numpy as np
 import oracles
+import ot
 import pytest
-from ot.lp import emd_wrap
 from problems import KINDS, NORMS, awkward, radius_closing
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import blunt
 from blunt.geometry import gaps as gaps_module
 from blunt.geometry import scan
 from blunt.geometry.fitting import fit_ball
 from blunt.geometry.gaps import Gaps
+from blunt.geometry.torch_tiles import TorchTiles
 from blunt.solvers import columns, simplex
+from blunt.solvers.graphs import cancel_cycles
+from blunt.solvers.masses import staircase
+from blunt.solvers.network import Simplex
 from blunt.tables.arrays import labelled
 
 
@@ -22,39 +28,59 @@ def test_tiles_are_close_lower_bounds(kind, norm):
         X, y, _ = awkward(kind, seed, (40, 300))
         X = np.tile(X.astype(float), 1 + 20 * (seed % 2))
         radius = radius_closing(share, X, y, norm)
-        gaps = Gaps(
-            X[y == 0], X[y == 1], (y, y), fit_ball(blunt.Budget(radius, norm=norm), labelled(X, y))
-        )
+        ball = fit_ball(blunt.Budget(radius, norm=norm), labelled(X, y))
+        gaps = Gaps(X, y, np.flatnonzero(y == 0), np.flatnonzero(y == 1), ball)
         true = oracles.gaps(X[y == 0], X[y == 1], norm, radius) / gaps.unit
-        bounds = np.maximum(gaps.tile(0, 0).astype(float) - gaps.tile_excess, 0)
-        assert (bounds <= true).all()
-        assert np.mean(true - bounds) < 2e-3
+        for tile in gaps.tile(0, 0), gaps.bounds(slice(None), slice(None), TorchTiles("cpu")).numpy():
+            bounds = np.maximum(tile.astype(float) - gaps.tile_excess, 0)
+            assert (bounds <= true).all()
+            assert np.mean(true - bounds) < 2e-3
         i, j = np.indices(true.shape).reshape(2, -1)
         np.testing.assert_allclose(gaps.exact(i, j), true.ravel(), atol=1e-13)
 
 
-def test_pot_keeps_zero_cost_arcs_and_starts_from_given_potentials():
-    rng, n = np.random.default_rng(0), 30
-    cost = rng.random(n * n)
-    cost[0] = 0
-    i, j = np.indices((n, n)).reshape(2, -1).astype(np.uint64)
-    a, b = (rng.multinomial(10**6, np.ones(n) / n).astype(float) for _ in range(2))
-    sources, targets, flow, value, u, v, status = emd_wrap.emd_c_sparse(a, b, i, j, cost, 10**6)
-    assert status == simplex._OPTIMAL
-    assert ((sources == 0) & (targets == 0)).any()
-    assert (flow == np.rint(flow)).all()
-    assert (cost - u[i] - v[j]).min() > -1e-12
-    assert a @ u + b @ v == pytest.approx(value)
-    assert emd_wrap.emd_c_sparse(a, b, i, j, cost, 3)[-1] != simplex._OPTIMAL
-    assert emd_wrap.emd_c_sparse(a, b, i, j, cost, 3, u, v)[-1] == simplex._OPTIMAL
+def random_problem(seed):
+    """Small whole numbers, so that both costs and masses tie all the time."""
+    rng = np.random.default_rng(seed)
+    n, m = rng.integers(1, 25, 2)
+    table = rng.integers(0, 3, (n, m)) * (rng.random((n, m)) < 0.6)
+    table[np.arange(max(n, m)) % n, np.arange(max(n, m)) % m] += 1
+    table = np.eye(n, dtype=int) if seed % 4 == 0 else table
+    cost = rng.integers(0, 4, table.shape) / 4 if seed % 2 else rng.random(table.shape)
+    return table, cost, *np.indices(table.shape).reshape(2, -1), rng
 
 
-@pytest.mark.parametrize(
-    ("module", "limit"),
-    [(simplex, "_COLD_PIVOTS_A_ROW"), (columns, "_ROUNDS")],
-)
+def test_the_simplex_equals_pot_from_any_start():
+    for seed in range(200):
+        table, cost, i, j, rng = random_problem(seed)
+        a, b = table.sum(axis=1), table.sum(axis=0)
+        rows, partners, flow = staircase(a, b)
+        solver = Simplex(i, j, cost.ravel(), rows * len(b) + partners, flow, rng.random(len(a)), rng.random(len(b)))
+        assert solver.advance(1e-12)
+        used, flow, u, v = solver.result()
+        np.testing.assert_array_equal(np.bincount(i[used], flow), a)
+        np.testing.assert_array_equal(np.bincount(j[used], flow), b)
+        assert flow @ cost.ravel()[used] == pytest.approx(ot.emd2(a * 1.0, b * 1.0, cost))
+        assert a @ u + b @ v == pytest.approx(flow @ cost.ravel()[used])
+        assert (cost - u[:, None] - v).min() > -1e-11
+
+
+def test_cancelling_cycles_leaves_a_forest_that_costs_no_more():
+    for seed in range(200):
+        table, cost, i, j, _ = random_problem(seed)
+        flow, nodes = table.ravel().copy(), sum(table.shape)
+        cancel_cycles(nodes, i, j + len(table), cost.ravel(), flow)
+        for axis in (0, 1):
+            np.testing.assert_array_equal(flow.reshape(table.shape).sum(axis), table.sum(axis))
+        assert flow.min() >= 0
+        assert flow @ cost.ravel() <= (table * cost).sum() + 1e-9
+        graph = coo_array((flow[flow > 0], (i[flow > 0], j[flow > 0] + len(table))), (nodes, nodes))
+        assert graph.nnz == nodes - connected_components(graph, directed=False)[0]
+
+
+@pytest.mark.parametrize(("module", "limit"), [(simplex, "_PASSES"), (columns, "_ROUNDS")])
 def test_an_unconverged_solve_raises(module, limit, monkeypatch):
-    monkeypatch.setattr(module, limit, 1)
+    monkeypatch.setattr(module, limit, 0 if module is simplex else 1)
     X, y, _ = awkward("plain", 4, (400, 700))
     with pytest.raises(blunt.ConvergenceError):
         blunt.attack(X, y, blunt.Budget(0.5))

@@ -1,5 +1,6 @@
 """Array types, and the decorator that compiles a kernel."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -27,5 +28,14 @@ def vector_kernel(function: _Function) -> _Function:
 def _compile(function: _Function, liberties: set[str]) -> _Function:
     import numba
 
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": liberties}
-    return cast(_Function, numba.njit(**options)(function))
+    options = {"nogil": True, "error_model": "numpy", "fastmath": liberties}
+    try:
+        # From a read-only install, Numba keeps its cache in the user's own cache folder.
+        return cast(_Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:
+        warnings.warn(
+            "no folder can hold the compiled kernels, so every run compiles them again; set "
+            "NUMBA_CACHE_DIR to one that can",
+            stacklevel=1,
+        )
+        return cast(_Function, numba.njit(**options)(function))

@@ -1,5 +1,6 @@
 """Runs an adversary, holds its rows to the budget and measures them."""
 
+import math
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from blunt import _resources
 from blunt._display import Readable
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, AdversaryLike, Moves, as_adversary
@@ -40,6 +42,7 @@ class Attack(Readable):
         cost: W2² between the classes as returned, to the solver's tolerance. With more than two
             classes it is the mean over their pairs.
         cost_bound: No data set within the budget has a W2² below this. Only `Monge` gives it.
+        converged: False if `time_limit` cut in. Then W2² lies between `cost_bound` and `cost`.
         largest_move: The longest move, in the budget's norm and units.
         boosting: How it went, if the adversary was `Boosted`.
     """
@@ -52,6 +55,7 @@ class Attack(Readable):
     budget: Budget = field(repr=False)
     cost: float
     cost_bound: float | None
+    converged: bool
     largest_move: float
     boosting: Boosting | None
     _drawn: tuple[Labelled, Floats, Ball] = field(repr=False)
@@ -74,6 +78,11 @@ def attack(
     *,
     adversary: AdversaryLike | None = None,
     sample_weight: ArrayLike | None = None,
+    time_limit: float | None = None,
+    n_jobs: int | None = None,
+    max_memory: float | str | None = None,
+    client: Any = None,
+    device: Any = None,
 ) -> Attack:
     """Move every row within its budget so that the classes are as close as they can be.
 
@@ -84,17 +93,25 @@ def attack(
         adversary: `Monge()` unless given. Your own is a function of (X, y, sample_weight, budget)
             that returns the moved X.
         sample_weight: Each row's share of its class. Rows of weight 0 stay where they are.
+        time_limit: Seconds after which to stop, and return what is proved so far. For `Monge`.
+        n_jobs: How many threads to use. By default, one for each core.
+        max_memory: The most to allocate, in bytes or as "2GB".
+        client: A `dask.distributed.Client`, whose workers then scan the pairs.
+        device: A torch device, such as "cuda", which then scans the pairs.
 
     Raises:
         ValueError: The input is unusable. The message names the cause and the place.
         ConvergenceError: The solver could not prove its answer to the tolerance.
     """
     require_budget(budget)
-    data = labelled(X, y, sample_weight, budget)
-    ball = fit_ball(budget, data)
-    moves = move_within(data, ball, adversary)
-    points, source = moves.points, moves.source
-    cost = _cost(moves, data.codes[source], ball.at_rest())
+    if time_limit is not None and not isinstance(or_default(adversary), Monge):
+        raise ValueError("only Monge has a bracket to return at a time_limit; leave one of them out")
+    with _resources.using(time_limit, n_jobs, max_memory, client, device) as allowed:
+        data = labelled(X, y, sample_weight, budget, copies=3)
+        ball = fit_ball(budget, data)
+        moves = move_within(data, ball, adversary)
+        points, source = moves.points, moves.source
+        cost = _cost(moves, data.codes[source], ball.at_rest())
     largest_move = float(ball.lengths(data.points, source, points).max())
     some = np.random.default_rng(0).permutation(len(source))[:_DRAWN_ROWS]
     clean = data.copies(source[some], data.points[source[some]], moves.weight[some])
@@ -108,6 +125,7 @@ def attack(
         budget=ball.as_budget(),
         cost=cost,
         cost_bound=None if moves.cost_bound is None else min(moves.cost_bound, cost),
+        converged=not allowed.ran_out,
         largest_move=largest_move,
         boosting=moves.boosting,
     )
@@ -125,12 +143,14 @@ def move_within(data: Labelled, ball: Ball, adversary: AdversaryLike | None) -> 
 
 
 def _cost(moves: Moves, codes: Indices, ball: Ball) -> float:
+    cost = math.inf
     if moves.plans is not None and moves.cost_bound is not None:
         cost = plans_cost(moves.points, moves.plans, ball)
         # Plans that meet the bound need no further proof that they are the best for these rows.
-        if cost - moves.cost_bound <= moves.tol * cost:
+        if cost - moves.cost_bound <= moves.tol * cost or _resources.current().ran_out:
             return cost
     plans = transport_between_classes(
         moves.points, moves.weight, codes, ball, tol=moves.tol, starts=moves.plans
     )
-    return fmean(plan.cost for plan in plans)
+    measured = fmean(plan.cost for plan in plans)
+    return min(measured, cost) if _resources.current().ran_out else measured

@@ -12,7 +12,7 @@ from blunt.adversaries.base import Adversary, AdversaryLike, Moves, as_adversary
 from blunt.geometry.ball import Ball
 from blunt.geometry.contraction import contraction
 from blunt.geometry.kernels import checked_kernel, gamma_or_default
-from blunt.solvers.pricing import IN_FEATURES, Cost
+from blunt.solvers.costs import IN_FEATURES, Cost
 from blunt.solvers.transport import transport
 from blunt.tables.arrays import Labelled
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from blunt._checks import fraction, is_number
 from blunt.geometry.budget import Budget, Names, Scale
 from blunt.geometry.fitting import fit_ball
-from blunt.solvers.pricing import Cost
+from blunt.solvers.costs import Cost
 from blunt.solvers.transport import transport_between_classes
 from blunt.tables.arrays import labelled
 

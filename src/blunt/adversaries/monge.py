@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 from scipy.sparse import csr_array
 
+from blunt import _resources
 from blunt._checks import fraction
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, Moves
@@ -87,9 +88,12 @@ def _alternate(
             return earlier, plans
         if cost - bound <= tol * cost or cost > before * (1 - loose):
             break
-        plans = transport_between_classes(
+        paired = transport_between_classes(
             points, data.weight, data.codes, ball.at_rest(), tol=loose, starts=plans
         )
+        if _resources.current().ran_out:
+            break
+        plans = paired
     return points, plans
 
 

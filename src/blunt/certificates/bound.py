@@ -15,7 +15,7 @@ from blunt.geometry.budget import Budget, Names, Scale
 from blunt.geometry.fitting import fit_ball
 from blunt.geometry.kernels import gamma_or_default, mmd
 from blunt.losses import Link, ProperLoss, proper_loss
-from blunt.solvers.pricing import Cost
+from blunt.solvers.costs import Cost
 from blunt.solvers.transport import transport
 from blunt.tables.arrays import Labelled, labelled
 

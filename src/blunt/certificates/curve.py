@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from blunt import _resources
 from blunt._checks import fraction
 from blunt._display import Readable
 from blunt._types import Floats
@@ -75,37 +76,43 @@ def floor_curve(
     sample_weight: ArrayLike | None = None,
     balanced: bool = False,
     tol: float = 1e-4,
+    n_jobs: int | None = None,
+    max_memory: float | str | None = None,
+    client: Any = None,
+    device: Any = None,
 ) -> FloorCurve:
     """`floor` at each of the budgets, which differ only in radius, with the work shared.
 
     With `epsilon`, it also searches for the radius at which the best model is within that share of
-    being no better than a constant. The other arguments are those of `floor`.
+    being no better than a constant. The other arguments are those of `floor`, which alone
+    has a time limit.
     """
     given = require_budgets(budgets)
     widest = max(given, key=largest_radius)
     if not all(_same_but_for_size(budget, widest) for budget in given):
         raise ValueError("the budgets must differ only in their radius; make a curve for each kind")
-    data = labelled(X, y, sample_weight, widest)
-    ball = fit_ball(widest, data)
-    problem = FloorProblem(data, ball, loss, lipschitz, balanced, tol)
-    limit = highest_floor(problem.loss, problem.priors)
-    if isinstance(ball, TableBall):  # some gaps may never close
-        limit = problem.solve(ball.closing_radius(data)).lower
-    if epsilon is not None and 0 < fraction("epsilon", epsilon) * limit < 2 * tol:
-        raise ValueError(
-            f"epsilon={epsilon:g} cannot be told from 0 at tol={tol:g}; "
-            f"use tol={epsilon * limit / 4:.1g} or less"
+    with _resources.using(None, n_jobs, max_memory, client, device):
+        data = labelled(X, y, sample_weight, widest)
+        ball = fit_ball(widest, data)
+        problem = FloorProblem(data, ball, loss, lipschitz, balanced, tol)
+        limit = highest_floor(problem.loss, problem.priors)
+        if isinstance(ball, TableBall):  # some gaps may never close
+            limit = problem.solve(ball.closing_radius(data)).lower
+        if epsilon is not None and 0 < fraction("epsilon", epsilon) * limit < 2 * tol:
+            raise ValueError(
+                f"epsilon={epsilon:g} cannot be told from 0 at tol={tol:g}; "
+                f"use tol={epsilon * limit / 4:.1g} or less"
+            )
+        results = floors(problem, given)
+        return FloorCurve(
+            radii=np.array([largest_radius(budget) for budget in given]),
+            lower=np.array([result.lower for result in results]),
+            upper=np.array([result.upper for result in results]),
+            floors=tuple(results),
+            limit=limit,
+            touch_radius=touch_radius(problem.conflicts, ball),
+            epsilon_radius=epsilon and _radius_reaching((1 - epsilon) * limit, problem, results),
         )
-    results = floors(problem, given)
-    return FloorCurve(
-        radii=np.array([largest_radius(budget) for budget in given]),
-        lower=np.array([result.lower for result in results]),
-        upper=np.array([result.upper for result in results]),
-        floors=tuple(results),
-        limit=limit,
-        touch_radius=touch_radius(problem.conflicts, ball),
-        epsilon_radius=epsilon and _radius_reaching((1 - epsilon) * limit, problem, results),
-    )
 
 
 def _same_but_for_size(budget: Budget, widest: Budget) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
+from blunt import _resources
 from blunt._checks import fraction
 from blunt._display import Readable
 from blunt._types import Floats, Indices
@@ -34,6 +35,7 @@ class Floor(Readable):
         lower: No model in the class has a lower loss on these rows under attack.
         upper: If `tight`, some model reaches this. Otherwise it only says that no proof
             made of pairs can show more.
+        converged: Whether the two are within `tol`. If `time_limit` cut in, both still hold.
         tight: Whether the best model's loss is known to lie between the two.
         baseline: The loss of the best constant model.
         blunt_loss: The loss of a model that always says 1/2.
@@ -51,6 +53,7 @@ class Floor(Readable):
 
     lower: float
     upper: float
+    converged: bool
     tight: bool
     baseline: float
     blunt_loss: float
@@ -135,6 +138,11 @@ def floor(
     sample_weight: ArrayLike | None = None,
     balanced: bool = False,
     tol: float = 1e-4,
+    time_limit: float | None = None,
+    n_jobs: int | None = None,
+    max_memory: float | str | None = None,
+    client: Any = None,
+    device: Any = None,
 ) -> Floor:
     """The least mean loss that a model can have when every row is attacked within the budget.
 
@@ -148,15 +156,21 @@ def floor(
         sample_weight: Each row's weight in the mean.
         balanced: Give every class the same total weight.
         tol: The most by which `upper` may exceed `lower`.
+        time_limit: Seconds after which to stop, and return what is proved so far.
+        n_jobs: How many threads to use. By default, one for each core.
+        max_memory: The most to allocate, in bytes or as "2GB".
+        client: A `dask.distributed.Client`, whose workers then scan the pairs.
+        device: A torch device, such as "cuda", which then scans the pairs.
 
     Raises:
         ValueError: The input is unusable. The message names the cause and the place.
         ConvergenceError: The solver could not close the bracket to `tol`.
     """
     require_budget(budget)
-    data = labelled(X, y, sample_weight, budget)
-    problem = FloorProblem(data, fit_ball(budget, data), loss, lipschitz, balanced, tol)
-    return floors(problem, [budget])[0]
+    with _resources.using(time_limit, n_jobs, max_memory, client, device):
+        data = labelled(X, y, sample_weight, budget)
+        problem = FloorProblem(data, fit_ball(budget, data), loss, lipschitz, balanced, tol)
+        return floors(problem, [budget])[0]
 
 
 def floors(problem: FloorProblem, budgets: list[Budget]) -> list[Floor]:

@@ -23,6 +23,7 @@ _FINEST_TOL = 1e-9
 class Solved:
     lower: float
     upper: float
+    converged: bool
     slack: float
     pairs: Indices  # (pairs, 2) rows
     mass: Floats  # (pairs,)
@@ -59,7 +60,7 @@ class FloorProblem:
                 "a floor with integer columns needs norm='linf': under l1 and l2, moves that are "
                 "not whole would overstate it; use linf, or freeze those columns"
             )
-        self.data, self.ball, self.balanced = data, ball, balanced
+        self.data, self.ball, self.balanced, self._tol = data, ball, balanced, tol
         self.lipschitz = None if lipschitz is None else float(lipschitz)
         self.weight = data.shares(balanced=balanced)
         self.priors = np.bincount(data.codes, weights=self.weight).astype(np.float64)
@@ -82,7 +83,8 @@ class FloorProblem:
         risk = self.weight @ row_risk(self.loss, self.data.codes == 1, q)
         lower = max(float(risk * (1 - 1e-13) - mass @ bracket.costs[arc]), 0.0)
         margins = np.append(bracket.margin, np.nan)[self.conflicts.node_of]
-        return Solved(lower, max(bracket.upper, lower), slack, pairs, mass, margins)
+        converged = bracket.upper - bracket.lower <= self._tol
+        return Solved(lower, max(bracket.upper, lower), converged, slack, pairs, mass, margins)
 
     def _slack(self, radius: float) -> float:
         """Covers the rounding of the input, so that rows exactly two radii apart count."""

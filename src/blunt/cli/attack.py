@@ -1,17 +1,20 @@
 """`blunt attack`"""
 
 import math
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import blunt
+from blunt import _resources
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossName
+from blunt.cli.resources import ResourceOptions, TimeLimit
 from blunt.reporting.wording import budget_in_words, down, models_in_words
 
 
@@ -20,6 +23,7 @@ def attack(
     limits: BudgetOptions,
     attacker: AdversaryOptions,
     reading: FileOptions,
+    resources: ResourceOptions,
     radius: Radius = None,
     output: Annotated[
         Path | None,
@@ -28,6 +32,7 @@ def attack(
     tol: Annotated[float, Option(help="The relative duality gap to reach.")] = 1e-6,
     lipschitz: LipschitzBound = None,
     loss: LossName = "log",
+    time_limit: TimeLimit = None,
     as_json: Json = False,
 ) -> None:
     """Move each row within a budget so that the classes come as close as they can."""
@@ -38,6 +43,8 @@ def attack(
     adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
     split = adversary._splits
     check_options(loss, lipschitz, 1e-4)
+    if time_limit is not None and lipschitz is not None:
+        raise ValueError("--lipschitz has no time limit; certify afterwards with `blunt floor`")
     if output is not None:
         check_target(output, WRITABLE, file)
     loaded = load(file, reading, limits, radius)
@@ -45,32 +52,29 @@ def attack(
     if output is not None:
         require_fit(output, table)
     X, y, weight = table.X, table.y, table.weight
-    with console.progress_bar("Attacking"):
-        moved = blunt.attack(X, y, budget, adversary=adversary, sample_weight=weight)
-    with console.progress_bar("Measuring the clean distance"):
-        before = blunt.wasserstein(
-            X,
-            y,
-            sample_weight=weight,
-            scale=budget.scale,
-            ignore=budget.ignore + budget.free,
-            tol=tol,
-        )
+    classes = len(table.class_sizes())
+    with resources.connected() as means:
+        started = time.monotonic()
+        with console.progress_bar("Attacking"):
+            moved = blunt.attack(X, y, budget, adversary=adversary, sample_weight=weight, time_limit=time_limit, **means)
+        left = time_limit and max(time_limit - (time.monotonic() - started), 0)
+        with console.progress_bar("Measuring"), _resources.using(left, **means) as allowed:
+            unseen = budget.ignore + budget.free
+            before = blunt.wasserstein(X, y, sample_weight=weight, scale=budget.scale, ignore=unseen, tol=tol)
+        certificate: dict[str, Any] = {}
+        words: list[str] = []
+        if lipschitz is not None:
+            with console.progress_bar("Certifying"):
+                certificate, words = _certify(moved, classes, loss, lipschitz, means)
 
-    after, classes = math.sqrt(moved.cost), len(table.class_sizes())
-    figures = console.figures_of(moved) | {"distance_before": before, "distance_after": after}
-    change = ""
-    if before > 0 and abs(after / before - 1) >= 5e-4:
-        change = f" ({abs(after / before - 1):.1%} {'closer' if after < before else 'further'})"
+    after, known = math.sqrt(moved.cost), None if allowed.ran_out else before
+    figures = console.figures_of(moved) | {"distance_before": known, "distance_after": after} | certificate
     summary = [
-        f"Distance between the classes (W2): {before:.6g} before, {after:.6g} after{change}.",
+        f"Distance between the classes (W2): {_change(known, after)}.",
         *_how_near(moved, tol, split, classes),
         f"Largest move: {moved.largest_move:.6g}, within {budget_in_words(budget)}.",
+        *words,
     ]
-    if lipschitz is not None:
-        with console.progress_bar("Certifying"):
-            certificate, words = _certify(moved, classes, loss, lipschitz)
-        figures, summary = figures | certificate, summary + words
     if output is not None:
         weights = moved.weight if split or weight is not None else None
         write_moved(output, table, moved.X, moved.source, weights, split=split)
@@ -79,10 +83,21 @@ def attack(
     console.show(as_json, figures, summary)
 
 
+def _change(before: float | None, after: float) -> str:
+    if before is None:
+        return f"{after:.6g} after, with no time left to measure it before"
+    words = f"{before:.6g} before, {after:.6g} after"
+    if before > 0 and abs(after / before - 1) >= 5e-4:
+        words += f" ({abs(after / before - 1):.1%} {'closer' if after < before else 'further'})"
+    return words
+
+
 def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> list[str]:
     if moved.cost_bound is None:
         return [] if moved.boosting is None else [moved.boosting.message]
     least = f"no data set within the budget gets below {math.sqrt(moved.cost_bound):.6g}"
+    if not moved.converged:
+        return [f"Not converged: time ran out. The distance after is at most that, and {least}."]
     if moved.cost - moved.cost_bound <= min(2 * tol, 1e-4) * moved.cost:
         return [f"That is the optimum: {least}."]
     room = 1 - math.sqrt(moved.cost_bound / moved.cost)
@@ -93,15 +108,16 @@ def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> l
 
 
 def _certify(
-    moved: "blunt.Attack", classes: int, loss: str, lipschitz: float
+    moved: "blunt.Attack", classes: int, loss: str, lipschitz: float, means: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     at_rest = blunt.Budget(0, scale=moved.units, ignore=moved.budget.ignore + moved.budget.free)
     terms: dict[str, Any] = {"loss": loss, "lipschitz": lipschitz, "sample_weight": moved.weight}
-    exact = blunt.floor(moved.X, moved.y, at_rest, balanced=True, **terms)
+    exact = blunt.floor(moved.X, moved.y, at_rest, balanced=True, **terms, **means)
     figures = {"floor": console.figures_of(exact)}
     context = f"Always saying 1/2 costs {exact.blunt_loss:.6f}."
     if classes == 2:
-        paper = blunt.best_bound([moved], blunt.Lipschitz(lipschitz), loss=loss)
+        with _resources.using(**means):
+            paper = blunt.best_bound([moved], blunt.Lipschitz(lipschitz), loss=loss)
         figures["bound"] = console.figures_of(paper)
         context = f"The paper's bound is {down(paper.lower)}. {context}"
     # The floor left those columns out, and on these very rows a model might gain from them.

@@ -11,6 +11,7 @@ from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json, numbers
+from blunt.cli.resources import ResourceOptions
 from blunt.reporting.wording import down, up
 
 
@@ -20,6 +21,7 @@ def curve(
     limits: BudgetOptions,
     terms: FloorOptions,
     reading: FileOptions,
+    resources: ResourceOptions,
     epsilon: Annotated[
         float | None, Option(help="Find the radius that brings the floor this near its limit.")
     ] = None,
@@ -28,9 +30,9 @@ def curve(
     """Find the floor at several radii, and the radius at which the classes first touch."""
     loaded = load(file, reading, limits, None, sized=False)
     table, budgets = loaded.table, loaded.at(numbers("--budgets", radii))
-    with console.progress_bar("Finding the floors"):
+    with console.progress_bar("Finding the floors"), resources.connected() as means:
         found = blunt.floor_curve(
-            table.X, table.y, budgets, epsilon=epsilon, sample_weight=table.weight, **asdict(terms)
+            table.X, table.y, budgets, epsilon=epsilon, sample_weight=table.weight, **asdict(terms), **means
         )
     summary = [f"{'radius':>10}  {'lower':>8}  {'upper':>8}  ({terms.loss} loss)"]
     summary += [

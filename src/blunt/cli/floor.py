@@ -11,6 +11,7 @@ from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json
+from blunt.cli.resources import ResourceOptions, TimeLimit
 from blunt.reporting.wording import down, floor_in_words, up
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def floor(
     limits: BudgetOptions,
     terms: FloorOptions,
     reading: FileOptions,
+    resources: ResourceOptions,
     radius: Radius = None,
     proof: Annotated[
         Path | None, Option(metavar="OUT", help="Write the proof to an .npz file.")
@@ -31,6 +33,7 @@ def floor(
     margins: Annotated[
         Path | None, Option(metavar="OUT", help="Write each row's margin and partners to a .csv.")
     ] = None,
+    time_limit: TimeLimit = None,
     as_json: Json = False,
 ) -> None:
     """Find the loss that no model can beat under a budget, with a proof."""
@@ -42,12 +45,14 @@ def floor(
             check_target(target, (suffix,), file)
     loaded = load(file, reading, limits, radius)
     table, budget = loaded.table, loaded.budget
-    with console.progress_bar("Finding the floor"):
-        best = blunt.floor(table.X, table.y, budget, sample_weight=table.weight, **asdict(terms))
+    with console.progress_bar("Finding the floor"), resources.connected() as means:
+        best = blunt.floor(table.X, table.y, budget, sample_weight=table.weight, time_limit=time_limit, **asdict(terms), **means)
 
     weighting = "balanced" if best.balanced else "equal" if table.weight is None else "custom"
     figures, summary = console.figures_of(best), floor_in_words(best, weighting)
-    if best.tight:
+    if not best.converged:
+        summary.append(f"Not converged: time ran out with the floor between that and {up(best.upper)}.")
+    elif best.tight:
         summary.append(f"That is tight: some model reaches {up(best.upper)}.")
     else:
         summary.append("This is a lower bound only: the best model's loss may be higher still.")
@@ -73,6 +78,8 @@ def _conflicts(best: "blunt.Floor", table: "Table") -> list[str]:
     import numpy as np
 
     rows = np.unique(best.pairs)
+    if not best.converged:
+        return []
     if len(rows) == 0:
         return ["No two rows conflict at this budget; `blunt curve` finds the first that do."]
     hardest = rows[np.argsort(best.margins[rows], kind="stable")[:_HARDEST_SHOWN]]

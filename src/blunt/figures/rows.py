@@ -58,8 +58,8 @@ def draw_plane(
                 "color": COLOURS[code % len(COLOURS)],
                 "marker": MARKERS[code % len(MARKERS)],
             }
-            points = getattr(plane, moment)[rows].T
-            dots = ax.scatter(*points, s=13, alpha=0.75, linewidths=0, zorder=2, **look)
+            x, y = getattr(plane, moment)[rows].T
+            dots = ax.scatter(x, y, s=13, alpha=0.75, linewidths=0, zorder=2, **look)
             if len(present) <= _MOST_NAMED:
                 handles.append(dots)
                 name = short(plane.classes[code], 14)

@@ -1,23 +1,26 @@
 """The gaps between two sets of rows: exact for listed pairs, bounded below by the tile."""
 
+import copy
 import math
 from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
+from blunt import _resources
 from blunt._types import Floats, Indices, Singles
-from blunt.geometry import tiles
+from blunt.geometry import boxes, tiles
 from blunt.geometry.ball import Ball
 from blunt.geometry.pair import L1, L2, listed_gaps
 from blunt.geometry.scan import tile_side
-from blunt.geometry.threads import run_all
+from blunt.geometry.singles import SingleRows
+from blunt.geometry.threads import in_parts
 
 KEPT_BYTES = 192 * 2**20
-_VALUES_A_TASK = 2**21
 
 
 class Gaps:
-    """Gaps between `left` and `right` rows, in multiples of `unit`.
+    """Gaps between `points[left]` and `points[right]`, in multiples of `unit`.
 
     `unit` is a power of two near the data's width, so that no choice of units strains float32.
     """
@@ -26,24 +29,30 @@ class Gaps:
 
     def __init__(
         self,
-        left: Floats,
-        right: Floats,
-        codes: tuple[Indices, Indices],
+        points: Floats,
+        codes: Indices,
+        left: Indices,
+        right: Indices,
         ball: Ball,
         first_partner: Indices | None = None,
     ) -> None:
-        self.left, self.right, self._codes, self.ball = left, right, codes, ball
+        self.points, self.codes, self.left, self.right, self.ball = points, codes, left, right, ball
         # Left row i is paired only with the right rows from first_partner[i] on, which rises.
         self.first_partner = (
             np.zeros(len(left), dtype=np.int64) if first_partner is None else first_partner
         )
-        high = np.fmax(np.fmax.reduce(left), np.fmax.reduce(right))
-        low = np.fmin(np.fmin.reduce(left), np.fmin.reduce(right))
+        low, high = self.extent = boxes.extent(points, np.append(left, right))
         self.unit = 2.0 ** math.frexp(self._width(high - low))[1]
         self.tile_shape = (tile_side(len(left)), tile_side(len(right)))
         self._kept: dict[tuple[int, int], Singles] = {}
+        allowed = _resources.current().tile_bytes
+        self._kept_bytes = KEPT_BYTES if allowed is None else allowed
+        self._boxes = None
+        if points.shape[1] <= boxes.MOST_COLUMNS:
+            sides = zip((left, right), self.tile_shape, strict=True)
+            self._boxes = [boxes.boxes(points, rows, size) for rows, size in sides]
         # Far from the centre, a float32 product cancels. A median is not dragged by outliers.
-        sample = np.concatenate([rows[:: len(rows) // 32 + 1] for rows in (left, right)])
+        sample = points[np.concatenate([rows[:: len(rows) // 32 + 1] for rows in (left, right)])]
         median = np.sort(sample, axis=0)[len(sample) // 2]
         self._prepare(np.where(np.isnan(median), low, median))
         self.set_radius(ball.radius)
@@ -52,30 +61,51 @@ class Gaps:
         return float((spans * self.ball.stretch).max())
 
     def _prepare(self, centre: Floats) -> None:
-        stretch = self.ball.stretch / self.unit
-        self._left_singles, self._left_lengths = to_singles(self.left, centre, stretch)
-        self._right_singles, self._right_lengths = to_singles(self.right, centre, stretch)
+        self._singles = self._both_sides(np.arange(len(centre)), centre, self.ball.stretch / self.unit)
+
+    def _both_sides(self, columns: Indices, centre: Floats, stretch: Floats) -> list[SingleRows]:
+        terms = columns, centre[columns], stretch[columns]
+        return [SingleRows(self.points, rows, *terms) for rows in (self.left, self.right)]
 
     def set_radius(self, radius: float) -> None:
-        self.rules = replace(self.ball, radius=radius).rules(self.unit, *self._codes)
+        ball, self.radius = replace(self.ball, radius=radius), radius
+        self.rules = ball.rules(self.unit, self.codes, self.codes)
         # An l2 tile holds distances, which serve every radius. The excess turns them into gaps.
-        self.tile_excess = self.rules.reach if self.ball.norm == L2 else 0.0
-        if self.ball.norm != L2:
-            self._kept.clear()
+        self.tile_excess = self.rules.reach if ball.norm == L2 else 0.0
+        if ball.norm != L2:
+            self._kept = {}
+        self._box_gaps = None
+        if self._boxes is not None:
+            mobile = np.array(self._most_mobile())
+            two_rows = self.rules._replace(left_mobile=mobile, right_mobile=mobile)
+            self._box_gaps = boxes.box_gaps(self._boxes[0], self._boxes[1], two_rows)
+
+    def _most_mobile(self) -> tuple[float, float]:
+        return 1.0, 1.0
+
+    def keeping_no_tiles(self) -> Self:
+        """A twin that shares the rows, and whose radius is its own."""
+        twin = copy.copy(self)
+        twin._kept, twin._kept_bytes = {}, 0
+        return twin
 
     def holds_pairs(self, top: int, side: int) -> bool:
         return bool(side + self.tile_shape[1] > self.first_partner[top])
 
+    def least_in_tile(self, top: int, side: int) -> float:
+        """No gap in the tile is smaller. It takes no work, and is 0 with many columns."""
+        if self._box_gaps is None:
+            return 0.0
+        return float(self._box_gaps[top // self.tile_shape[0], side // self.tile_shape[1]])
+
     def exact(self, i: Indices, j: Indices) -> Floats:
         """The gap of each pair (left[i], right[j])."""
-        gaps = np.empty(len(i))
-        step = _VALUES_A_TASK // self.left.shape[1] + 1
+        gaps, points = np.empty(len(i)), self.points
 
-        def fill(start: int) -> None:
-            part = slice(start, start + step)
-            gaps[part] = listed_gaps(self.left, self.right, self.rules, i[part], j[part])
+        def fill(part: slice) -> None:
+            gaps[part] = listed_gaps(points, points, self.rules, self.left[i[part]], self.right[j[part]])
 
-        run_all(fill, range(0, len(i), step))
+        in_parts(fill, len(i), points.shape[1] + 20)
         return gaps
 
     def tile(self, top: int, side: int) -> Singles:
@@ -83,27 +113,15 @@ class Gaps:
         if (kept := self._kept.get((top, side))) is not None:
             return kept
         height, width = self.tile_shape
-        tile = self._compute(slice(top, top + height), slice(side, side + width))
-        if (len(self._kept) + 1) * height * width * tile.itemsize <= KEPT_BYTES:
+        tile: Singles = self.bounds(slice(top, top + height), slice(side, side + width), tiles)
+        if (len(self._kept) + 1) * height * width * tile.itemsize <= self._kept_bytes:
             self._kept[top, side] = tile
         return tile
 
-    def _compute(self, i: slice, j: slice) -> Singles:
-        blocks = self._left_singles[i], self._right_singles[j]
-        lengths = self._left_lengths[i], self._right_lengths[j]
+    def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
+        """A tile for any rows. `kernels` is the module `tiles`, or its twin on a device."""
+        (a, a_lengths), (b, b_lengths) = self._singles[0][i], self._singles[1][j]
         if self.rules.norm == L2 or self.rules.reach == 0:
-            return tiles.l2_tile(*blocks, *lengths)
-        compute = tiles.l1_tile if self.rules.norm == L1 else tiles.linf_tile
-        return compute(*blocks, *lengths, self.rules.reach)
-
-
-def to_singles(rows: Floats, centre: Floats, stretch: Floats) -> tuple[Singles, Singles]:
-    singles = np.empty(rows.shape, dtype=np.float32)
-    lengths = np.empty(len(rows), dtype=np.float32)
-    step = 2**16 // (rows.shape[1] + 1) + 1
-    for start in range(0, len(rows), step):
-        block = (rows[start : start + step] - centre) * stretch
-        singles[start : start + step] = block
-        block[np.isnan(block)] = 0
-        lengths[start : start + step] = np.sqrt(np.einsum("ij,ij->i", block, block))
-    return singles, lengths
+            return kernels.l2_tile(a, b, a_lengths, b_lengths)
+        compute = kernels.l1_tile if self.rules.norm == L1 else kernels.linf_tile
+        return compute(a, b, a_lengths, b_lengths, self.rules.reach)

@@ -62,7 +62,7 @@ def mmd(points: Floats, signed: Floats, kernel: str, gamma: float) -> float:
         sums[i] += mirrored * (tile @ signed[j])
         magnitudes[i] -= mirrored * (tile @ sizes[j])
 
-    scan(tiles, len(rows), len(rows), visit)
+    scan(tiles, range(len(rows)), range(len(rows)), visit)
     error = _EPS * (2 * len(rows) + rows.shape[1] + 8) * (sizes @ magnitudes)
     if kernel == "gaussian":  # its squared distances come from a product, which cancels
         error += 8 * _EPS * (rows.shape[1] + 8) * gamma * (sizes @ tiles.squares)
@@ -93,7 +93,7 @@ def mmd_slopes(
         else:
             _add_signs(rows[i], rows[j], 2 * gamma * pull, slopes[i])
 
-    scan(_KernelTiles(rows, kernel, gamma, upper_only=False), len(rows), len(rows), visit)
+    scan(_KernelTiles(rows, kernel, gamma, upper_only=False), range(len(rows)), range(len(rows)), visit)
     return float(within @ values), slopes
 
 

@@ -2,18 +2,18 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from blunt import _progress, _resources
 from blunt.geometry.threads import run_all
 
 _TILE_SIDE = 768
-# The limit on BLAS threads is global, so scans that overlapped would restore each other's.
-_one_scan = threading.Lock()
-
+_LONG_SCAN = 50  # waves
 
 _Tile = TypeVar("_Tile", covariant=True)
 
@@ -34,24 +34,56 @@ def tile_side(rows: int) -> int:
     return math.ceil(rows / count)
 
 
-def scan(pairs: Tiled[_Tile], n: int, m: int, visit: Callable[[_Tile, int, int], None]) -> None:
-    """Call `visit(tile, top, side)` on tiles that cover the first n left and m right rows.
+def scan(
+    pairs: Tiled[_Tile],
+    left: range,
+    right: range,
+    visit: Callable[[_Tile, int, int], None],
+    matters: Callable[[int, int], bool] | None = None,
+) -> None:
+    """Call `visit(tile, top, side)` on tiles that cover these rows, unless `matters` says no.
 
     Tiles that run together share no row and no column, so `visit` may update what it holds for
     either without locks, and the outcome does not depend on the number of threads.
     """
-    height, width = pairs.tile_shape
-    tops, sides = range(0, n, height), range(0, m, width)
+    tops, sides = left[:: pairs.tile_shape[0]], right[:: pairs.tile_shape[1]]
     waves = max(len(tops), len(sides))
 
     def work(corner: tuple[int, int]) -> None:
-        visit(pairs.tile(*corner), *corner)
+        if pairs.holds_pairs(*corner) and (matters is None or matters(*corner)):
+            visit(pairs.tile(*corner), *corner)
 
-    with _one_scan, _libraries().limit(limits=1, user_api="blas"):
+    with _ONE_BLAS_THREAD.held():
         for wave in range(waves):
+            _resources.check_time()
+            if waves >= _LONG_SCAN:
+                _progress.detail(f"scan {wave / waves:.0%}")
             diagonal = [(top, (k + wave) % waves) for k, top in enumerate(tops)]
-            corners = [(top, sides[k]) for top, k in diagonal if k < len(sides)]
-            run_all(work, [corner for corner in corners if pairs.holds_pairs(*corner)])
+            run_all(work, [(top, sides[k]) for top, k in diagonal if k < len(sides)])
+
+
+class _SharedLimit:
+    """The limit on BLAS threads is global, so the last of overlapping scans must restore it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if self._holders == 0:
+                self._limit = _libraries().limit(limits=1, user_api="blas")
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _SharedLimit()
 
 
 @cache

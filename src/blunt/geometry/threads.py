@@ -1,24 +1,50 @@
-"""Runs kernels on all cores."""
+"""Runs kernels on as many cores as are allowed."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
 import numba
 
+from blunt import _resources
+
 _Task = TypeVar("_Task")
+_VALUES_A_TASK = 2**20
+
+
+def thread_count() -> int:
+    return _resources.current().threads or int(numba.config.NUMBA_NUM_THREADS)
 
 
 def run_all(work: Callable[[_Task], None], tasks: Sequence[_Task]) -> None:
     # Plain threads, because Numba's own pool is unsafe after a fork or from several threads.
-    results = map(work, tasks) if len(tasks) < 2 else _pool(os.getpid()).map(work, tasks)
-    for _ in results:
-        pass
+    threads, waiting = thread_count(), iter(tasks)
+    helpers = [
+        _pool(os.getpid(), threads - 1).submit(_drain, work, waiting)
+        for _ in range(min(threads, len(tasks)) - 1)
+    ]
+    try:
+        _drain(work, waiting)
+    finally:
+        list(waiting)  # after an error or Ctrl-C, the helpers find nothing left
+        for helper in helpers:
+            helper.cancel() or helper.result()
+
+
+def in_parts(work: Callable[[slice], None], rows: int, width: int) -> None:
+    """Share rows of so many values among the threads."""
+    step = _VALUES_A_TASK // (width + 1) + 1
+    run_all(work, [slice(start, start + step) for start in range(0, rows, step)])
+
+
+def _drain(work: Callable[[_Task], None], waiting: Iterator[_Task]) -> None:
+    for task in waiting:
+        work(task)
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool for each process: a forked child inherits no threads."""
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="blunt")
+def _pool(process: int, size: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child inherits no threads."""
+    return ThreadPoolExecutor(size, thread_name_prefix="blunt")

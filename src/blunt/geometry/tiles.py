@@ -9,22 +9,23 @@ import numpy as np
 
 from blunt._types import Singles, kernel, vector_kernel
 
-_ROUNDOFF = 2.0**-24
-_UNDERFLOW = 1e-32  # more than a sum of squares can gain from terms too small for float32
+ROUNDOFF = 2.0**-24
+UNDERFLOW = 1e-32  # more than a sum of squares can gain from terms too small for float32
+BELOW = np.float32(1 - 2.0**-21)
 _LANES = 256  # columns of a tile that are worked on together, with their sums in the L1 cache
-_NEWTON_STEPS = 12
+NEWTON_STEPS = 12
 
 
 def l2_tile(a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles) -> Singles:
     """Distances, from one matrix product."""
     tile: Singles = a @ b.T
-    _products_to_distances(tile, a_lengths, b_lengths, _share_kept(a.shape[1]))
+    _products_to_distances(tile, a_lengths, b_lengths, share_kept(a.shape[1]))
     return tile
 
 
 @kernel
-def _share_kept(terms: int) -> float:
-    return max(0.0, 1 - 1.1 * (terms + 24) * _ROUNDOFF)
+def share_kept(terms: int) -> float:
+    return max(0.0, 1 - 1.1 * (terms + 24) * ROUNDOFF)
 
 
 @vector_kernel
@@ -33,7 +34,7 @@ def _products_to_distances(
 ) -> None:
     b_squares = b_lengths * b_lengths * np.float32(kept)
     for i in range(tile.shape[0]):
-        a_square = np.float32(a_lengths[i] * a_lengths[i] * kept - _UNDERFLOW)
+        a_square = np.float32(a_lengths[i] * a_lengths[i] * kept - UNDERFLOW)
         row = tile[i]
         for j in range(len(row)):
             row[j] = np.sqrt(max(a_square + b_squares[j] - np.float32(2) * row[j], np.float32(0)))
@@ -53,8 +54,8 @@ def _lanes(b: Singles, start: int) -> Singles:
 @vector_kernel
 def _store_gaps(squares: Singles, a_length: float, b_lengths: Singles, out: Singles) -> None:
     for j in range(len(squares)):
-        error = np.float32(8 * _ROUNDOFF) * (a_length + b_lengths[j])
-        gap = np.sqrt(max(squares[j] - np.float32(_UNDERFLOW), np.float32(0))) - error
+        error = np.float32(8 * ROUNDOFF) * (a_length + b_lengths[j])
+        gap = np.sqrt(max(squares[j] - np.float32(UNDERFLOW), np.float32(0))) - error
         out[j] = max(gap, np.float32(0))
 
 
@@ -64,8 +65,8 @@ def linf_tile(
 ) -> Singles:
     """Gaps under an linf budget."""
     tile = np.empty((len(a), len(b)), dtype=np.float32)
-    wide_reach = np.float32(reach * (1 + 2 * _ROUNDOFF))
-    kept = np.float32(_share_kept(a.shape[1]))
+    wide_reach = np.float32(reach * (1 + 2 * ROUNDOFF))
+    kept = np.float32(share_kept(a.shape[1]))
     for start in range(0, len(b), _LANES):
         lanes = _lanes(b, start)
         row = np.zeros(lanes.shape[0], dtype=np.float32)
@@ -105,8 +106,8 @@ def l1_tile(
     at the true threshold. So Newton's method on t may stop anywhere, and stops when it is close.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
-    wide_reach = np.float32(reach * (1 + 8 * _ROUNDOFF))
-    kept = np.float32(_share_kept(a.shape[1]))
+    wide_reach = np.float32(reach * (1 + 8 * ROUNDOFF))
+    kept = np.float32(share_kept(a.shape[1]))
     for start in range(0, len(b), _LANES):
         lanes = _lanes(b, start)
         row = np.zeros(lanes.shape[0], dtype=np.float32)
@@ -117,7 +118,7 @@ def l1_tile(
         for i in range(len(a)):
             for k in range(a.shape[1]):
                 row[k] = a[i, k]
-            for _ in range(_NEWTON_STEPS):
+            for _ in range(NEWTON_STEPS):
                 _sums_at(row, lanes, thresholds, sums)
                 if 64 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
                     break
@@ -170,7 +171,7 @@ def box_tile(
     limits[1, k] of a negative one, and counts for at most limits[2, k]. NaN counts for nothing.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
-    kept, zero = np.float32(_share_kept(a.shape[1])), np.float32(0)
+    kept, zero = np.float32(share_kept(a.shape[1])), np.float32(0)
     for start in range(0, len(b), _LANES):
         lanes = _lanes(b, start)
         squares = np.empty(lanes.shape[1], dtype=np.float32)
@@ -187,3 +188,14 @@ def box_tile(
             squares *= kept
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
     return tile
+
+
+@kernel
+def combine(tile: Singles, normed: Singles, excess: np.float32) -> None:
+    """Add to a tile, in place, the part of each gap that a norm closes."""
+    zero, underflow = np.float32(0), np.float32(1e-32)
+    for i in range(tile.shape[0]):
+        row, other = tile[i], normed[i]
+        for j in range(len(row)):
+            part = max(other[j] - excess, zero)
+            row[j] = np.sqrt(max(row[j] * row[j] + part * part - underflow, zero)) * BELOW

@@ -35,7 +35,7 @@ _LOSS_BEHIND = {
     "neg_log_loss": "log",
     "neg_brier_score": "square",
 }
-_QUICK_STEPS, _VERIFIER_STEPS_A_QUERY = 400, 10
+_QUICK_STEPS, _VERIFIER_STEPS_A_QUERY = 400, 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

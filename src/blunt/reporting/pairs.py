@@ -25,7 +25,7 @@ def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair]:
     nodes, radii = closest_pairs(conflicts, study.ball, _SHOWN)
     found = []
     for ends, radius in zip(nodes, radii.tolist(), strict=True):
-        first, second = (int(np.argmax(conflicts.node_of == node)) for node in ends)
+        first, second = conflicts.first[ends].tolist()
         a, b = study.data.points[[first, second]]
         sizes = np.nan_to_num(np.abs(a - b)) * study.ball.stretch
         differing = int(np.count_nonzero(sizes))

@@ -9,7 +9,7 @@ import numpy as np
 from blunt import _progress
 from blunt._types import Floats
 from blunt.reporting.study import Study
-from blunt.solvers.pricing import Cost
+from blunt.solvers.costs import Cost
 from blunt.solvers.transport import transport
 
 

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blunt import _resources
 from blunt._interrupts import aside
 from blunt._types import Floats, Indices, kernel
 from blunt.solvers.demand import Demand, margin_at, share_at
+from blunt.solvers.graphs import adjacency
 
 _SHRINK = 4.0
 _BIDS_A_NODE = 400
@@ -37,7 +39,7 @@ def market(
     lefts: int, weight: Floats, i: Indices, j: Indices, cost: Floats, demands: tuple[Demand, Demand]
 ) -> Market:
     """`i` and `j` are node numbers."""
-    start, other, arc = _adjacency(len(weight), i, j)
+    start, other, arc = adjacency(len(weight), i, j)
     return Market(lefts, weight, start, other, cost[arc], arc, *demands)
 
 
@@ -45,6 +47,7 @@ def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last
     """Improve `margin` and `flow` in place, with steps that shrink from `first` to `last`."""
     step, bids = max(first, last), _BIDS_A_NODE * len(margin)
     while True:
+        _resources.check_time()
         if not aside(_settle, market, margin, flow, step, bids):
             # The margins have far to go at this step, so cover the ground with a longer one.
             step, bids = step * _SHRINK**2, 2 * bids
@@ -52,22 +55,6 @@ def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last
             return
         else:
             step = max(step / _SHRINK, last)
-
-
-@kernel
-def _adjacency(nodes: int, i: Indices, j: Indices) -> tuple[Indices, Indices, Indices]:
-    start = np.zeros(nodes + 1, dtype=np.int64)
-    for a in range(len(i)):
-        start[i[a] + 1] += 1
-        start[j[a] + 1] += 1
-    start = np.cumsum(start)
-    free = start.copy()
-    other, arc = np.empty(2 * len(i), dtype=np.int64), np.empty(2 * len(i), dtype=np.int64)
-    for a in range(len(i)):
-        for node, partner in ((i[a], j[a]), (j[a], i[a])):
-            other[free[node]], arc[free[node]] = partner, a
-            free[node] += 1
-    return start, other, arc
 
 
 @kernel

@@ -1,25 +1,35 @@
 """Column generation, coarse to fine: exact transport that never holds the cost of every pair."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from blunt import _progress
+from blunt._resources import OutOfTime
 from blunt._types import Floats, Indices
 from blunt.errors import ConvergenceError
 from blunt.geometry.gaps import Gaps
+from blunt.solvers.arcs import Arcs
+from blunt.solvers.bidding import P, rough_plan
+from blunt.solvers.costs import Cost
 from blunt.solvers.masses import Side, staircase, whole_masses
-from blunt.solvers.pricing import Cost, Prices, distinct, price
+from blunt.solvers.pricing import Prices, price
 from blunt.solvers.simplex import Basis, solve_on_arcs
 
 _ALL_ARCS_UP_TO = 12_000
 _SMALLEST_SIDE = 100
 _COARSENING = 3
-_COARSE_TOL = 1e-3
-_FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS = 10, 4, 4  # for each row
+_COARSE_TOL = 1e-2
+_ROUGH_TOL = 3e-3  # down to here an auction will do, with no simplex
+_NEARLY, _GAINING, _STALLS = 1e-2, 0.9, 3
+_FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS, _KEPT_WHILE_BIDDING = 10, 4, 4, 10  # for each row
 _JITTER = 0.005  # of the plan's cost
 _FINEST_TOL = 1e-12
 _ROUNDS = 500
+
+Masses = tuple[Indices, Indices]
 
 
 @dataclass(frozen=True)
@@ -50,68 +60,95 @@ class ColumnGeneration:
         self._rng = np.random.default_rng(0)
 
     def solve(self, tol: float, guess: Guess | None) -> Solution:
+        """If time runs out, the best plan and bound so far."""
         masses = self._left.masses, self._right.masses
-        solution = self._solve_level(masses, tol, guess)
-        if not solution.closed:
-            reached = 1 - solution.bound / solution.cost
+        best = self._any_plan(masses)
+        try:
+            for found in self._solutions(masses, tol, guess):
+                best = _best_of(best, found)
+        except OutOfTime:
+            return best
+        if not found.closed:
             raise ConvergenceError(
-                f"the transport solver stopped at a relative duality gap of {reached:.2g}, above "
-                f"tol={tol:g}; use a larger tol"
+                f"the transport solver stopped at a relative duality gap of "
+                f"{1 - best.bound / best.cost:.2g}, above tol={tol:g}; use a larger tol"
             )
-        return solution
+        return found
 
-    def _solve_level(
-        self, masses: tuple[Indices, Indices], tol: float, guess: Guess | None
-    ) -> Solution:
+    def _any_plan(self, masses: Masses) -> Solution:
+        (n, m), (i, j, flow) = map(len, masses), staircase(*masses)
+        cost = float(flow @ self._cost.of(self._gaps.exact(i, j)) / flow.sum())
+        return Solution(Basis(i * m + j, flow, np.zeros(n), np.zeros(m)), cost, 0.0, False)
+
+    def _solutions(self, masses: Masses, tol: float, guess: Guess | None) -> Iterator[Solution]:
+        """Each plan as it is found, and again with its bound."""
         n, m = map(len, masses)
-        if n * m <= _ALL_ARCS_UP_TO:
-            guess = Guess(np.arange(n * m), np.zeros(n), np.zeros(m), 0.0)
-            found = guess.arcs
-        else:
+        arcs, best = Arcs(self._gaps, self._cost, m), None
+        if bidding := n * m > _ALL_ARCS_UP_TO:
             guess = guess or self._guess_from_coarser(n, m, tol)
-            found = self._price(guess.u, guess.v, _FIRST_ARCS, _JITTER * guess.cost).arcs()
-        i, j, flow = staircase(*masses)
-        basis = Basis(i * m + j, flow, guess.u, guess.v)
-        arcs = distinct(basis.arcs, guess.arcs, found)
-        total, previous_cost, bound, jitter = int(flow.sum()), np.inf, 0.0, 0.0
+            self._report(n, m, 0)
+            jitter = _JITTER * guess.cost
+            arcs.add(guess.arcs, self._price(guess.u, guess.v, _FIRST_ARCS, jitter, proving=False).arcs())
+            v, cost = guess.v, guess.cost
+        else:
+            arcs.add(np.arange(n * m))
+            best = self._any_plan(masses)
+        previous_cost, gap, jitter, stalls = np.inf, np.inf, 0.0, 0
         for round_number in range(_ROUNDS):
             self._report(n, m, round_number)
-            i, j = np.divmod(arcs, m)
-            cost = self._cost.of(self._gaps.exact(i, j))
-            basis = solve_on_arcs(masses, arcs, cost, basis, tol=tol / 8, warm=round_number > 0)
-            used = np.searchsorted(arcs, basis.arcs)
-            mean_cost = float(basis.flow @ cost[used]) / total
-            if mean_cost == 0:
-                return Solution(basis, 0.0, 0.0, True)
+            t0=time.time()
+            if bidding:
+                basis = rough_plan(masses, arcs, v, cost, gap, max(tol, _ROUGH_TOL))
+                bidding = tol >= _ROUGH_TOL or _listed_gap(masses, arcs, basis) > _ROUGH_TOL * cost
+            elif best is not None:
+                basis = best.basis
+                arcs.add(basis.arcs)
+            t1=time.time()
+            if not bidding:
+                basis = solve_on_arcs(masses, arcs.ids, arcs.cost, basis, tol=tol / 8)
+            t2=time.time()
+            cost = float(basis.flow @ arcs.cost[arcs.places(basis.arcs)]) / int(basis.flow.sum())
+            yield Solution(basis, cost, 0.0, cost == 0)
+            if cost == 0:
+                return
             # Spread as widely as the last violations were, or rows all list the same offenders.
-            spread = 2 * (previous_cost - bound) if round_number else 4 * _JITTER * mean_cost
-            jitter = max(spread, jitter / 2)
+            jitter = max(P.get('spread',2) * gap, jitter / 2) if round_number else 4 * _JITTER * cost
             prices = self._price(basis.u, basis.v, _NEW_ARCS, jitter)
             bound, rounding = _dual_bound(masses, prices)
-            bound = min(bound, mean_cost)
+            gap, v = cost - min(bound, cost), basis.v
+            if P.get('v') and n+m>P['v']: print(n,m,len(arcs.ids),f"cost {cost:.5g} gap {gap/cost:.2g} bid {t1-t0:.2f} ns {t2-t1:.2f} price {time.time()-t2:.2f}",flush=True)
             # A cost that rounding alone accounts for has no relative precision to reach.
-            closed = mean_cost - bound <= max(tol * mean_cost, 8 * rounding * (tol >= _FINEST_TOL))
-            found = distinct(prices.arcs())
-            if closed or np.isin(found, arcs).all():
-                break
-            # Arcs are dropped only after real progress, so no list of arcs can come back.
-            if mean_cost < previous_cost * (1 - 1e-9):
-                arcs = arcs[_cheapest(cost - basis.u[i] - basis.v[j], n + m, tol * mean_cost)]
-            arcs, previous_cost = distinct(arcs, basis.arcs, found), mean_cost
-        return Solution(basis, mean_cost, bound, closed)
+            closed = gap <= max(tol * cost, 8 * rounding * (tol >= _FINEST_TOL))
+            yield (found := Solution(basis, cost, min(bound, cost), closed))
+            if closed:
+                return
+            # The simplex drops arcs only after real progress, so no list of arcs can come back.
+            if bidding or cost < previous_cost * (1 - 1e-9):
+                kept = _KEPT_WHILE_BIDDING if bidding else _KEPT_ARCS
+                arcs.keep_cheapest(basis.u, basis.v, kept * (n + m), tol * cost, basis.arcs)
+            if not arcs.add(prices.arcs()) and not bidding and cost >= previous_cost:
+                return
+            if best is None or not bidding or gap < _GAINING * (best.cost - best.bound):
+                best = found
+            else:
+                stalls += 1
+            previous_cost = np.inf if bidding else cost
+            # The simplex's potentials are extreme, so it needs many rounds while arcs are missing.
+            nearly = tol < _ROUGH_TOL and gap < _NEARLY * cost
+            bidding = bidding and not nearly and stalls < _STALLS
 
     def _guess_from_coarser(self, n: int, m: int, tol: float) -> Guess:
-        sizes = [max(rows // _COARSENING, min(rows, _SMALLEST_SIDE)) for rows in (n, m)]
-        masses = whole_masses(self._left.sample(sizes[0]), self._right.sample(sizes[1]))
-        coarse = self._solve_level(masses, max(tol, _COARSE_TOL), None)
+        masses = whole_masses(self._left.sample(coarser(n)), self._right.sample(coarser(m)))
+        for coarse in self._solutions(masses, max(tol, P.get('coarse',_COARSE_TOL)), None):
+            basis, cost = coarse.basis, coarse.cost
         # Each row's potential is the most that the other side's coarse rows allow.
-        u = self._price(np.zeros(n), coarse.basis.v, 1, 0.0).left.values[:, 0]
-        v = self._price(coarse.basis.u, np.zeros(m), 1, 0.0).right.values[:, 0]
-        return Guess(np.empty(0, dtype=np.int64), u, v, coarse.cost)
+        u = self._price(np.zeros(n), basis.v, (1, 0), 0.0, proving=False).left.values[:, 0]
+        v = self._price(basis.u, np.zeros(m), (0, 1), 0.0, proving=False).right.values[:, 0]
+        return Guess(np.empty(0, dtype=np.int64), u, v, cost)
 
-    def _price(self, u: Floats, v: Floats, count: int, jitter: float) -> Prices:
+    def _price(self, u: Floats, v: Floats, count: int | tuple[int, int], jitter: float, *, proving: bool = True) -> Prices:
         # Even a plan that costs nothing needs its ties broken.
-        return price(self._gaps, self._cost, u, v, count, max(jitter, 1e-200), self._rng)
+        return price(self._gaps, self._cost, u, v, count, max(jitter, 1e-200), self._rng, proving=proving)
 
     def _report(self, n: int, m: int, round_number: int) -> None:
         share = (n + m) / (len(self._left.masses) + len(self._right.masses))
@@ -119,7 +156,7 @@ class ColumnGeneration:
         _progress.report(f"pairing {n:,} × {m:,} rows, round {round_number + 1}", done)
 
 
-def _dual_bound(masses: tuple[Indices, Indices], prices: Prices) -> tuple[float, float]:
+def _dual_bound(masses: Masses, prices: Prices) -> tuple[float, float]:
     """Lowering either side's potentials by their worst violations makes them feasible.
 
     Returns the bound, and how much was taken off it for rounding.
@@ -131,6 +168,18 @@ def _dual_bound(masses: tuple[Indices, Indices], prices: Prices) -> tuple[float,
     return max(0.0, float((a * u).sum() + (b * v).sum() + repair - rounding)), float(rounding)
 
 
-def _cheapest(reduced: Floats, rows: int, tie: float) -> Indices:
-    place = min(_KEPT_ARCS * rows, len(reduced) - 1)
-    return np.flatnonzero(reduced <= max(np.partition(reduced, place)[place], tie))
+def _listed_gap(masses: Masses, arcs: Arcs, basis: Basis) -> float:
+    """How far the plan's arcs are from agreeing with its potentials."""
+    i, j = np.divmod(basis.arcs, len(basis.v))
+    reduced = arcs.cost[arcs.places(basis.arcs)] - basis.u[i] - basis.v[j]
+    return float(basis.flow @ np.abs(reduced) / masses[0].sum())
+
+
+def _best_of(old: Solution, new: Solution) -> Solution:
+    cheaper = min(new, old, key=lambda solution: solution.cost)
+    return replace(cheaper, bound=min(max(old.bound, new.bound), cheaper.cost))
+
+
+def coarser(rows: int) -> int:
+    """How many of a side's rows the next level has."""
+    return max(rows // _COARSENING, min(rows, _SMALLEST_SIDE))

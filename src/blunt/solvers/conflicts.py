@@ -4,6 +4,7 @@ import numpy as np
 
 from blunt._types import Floats, Indices
 from blunt.geometry.ball import Ball
+from blunt.geometry.boxes import spatial_order
 from blunt.geometry.table_gaps import gaps_between
 from blunt.solvers.masses import share_out
 from blunt.solvers.merging import equal_rows
@@ -25,21 +26,16 @@ class Conflicts:
         for code in range(self.classes):
             rows = np.flatnonzero((codes == code) & (weight > 0))
             first, group = equal_rows(points, rows)
-            self.node_of[rows] = ends[-1] + group
-            firsts.append(first)
+            order = spatial_order(points, first, ball.stretch)
+            self.node_of[rows] = ends[-1] + np.argsort(order)[group]
+            firsts.append(first[order])
             ends.append(ends[-1] + len(first))
         first = np.concatenate(firsts)
-        self.codes, self.points = codes[first], points[first]
+        self.first, self.codes = first, codes[first]
         self.weight: Floats = np.bincount(self.node_of + 1, weights=weight)[1:].astype(np.float64)
         self.lefts, self.offset = ends[-2], ends[1]
         first_partner = np.array(ends)[self.codes[: self.lefts] + 1] - self.offset
-        left, right = self.points[: self.lefts], self.points[self.offset :]
-        classes = self.codes[: self.lefts], self.codes[self.offset :]
-        self.gaps = gaps_between(left, right, classes, ball, first_partner)
-
-    @property
-    def extent(self) -> tuple[Floats, Floats]:
-        return np.fmin.reduce(self.points), np.fmax.reduce(self.points)
+        self.gaps = gaps_between(points, codes, first[: self.lefts], first[self.offset :], ball, first_partner)
 
     def nodes(self, arcs: Indices) -> tuple[Indices, Indices]:
         i, j = np.divmod(arcs, len(self.gaps.right))

@@ -52,7 +52,7 @@ class Side:
 
     first: Indices  # (merged,) one of the points for each merged row
     masses: Indices  # (merged,)
-    priority: Floats  # (merged,) falling
+    priority: Floats  # (merged,) falling from level to level
     group: Indices  # (rows,) the merged row that each row belongs to
 
     @classmethod
@@ -66,9 +66,13 @@ class Side:
         place = np.argsort(order)
         return cls(first[order], masses[order], priority[order], place[group])
 
+    def arranged(self, order: Indices) -> Self:
+        place = np.argsort(order)
+        return type(self)(self.first[order], self.masses[order], self.priority[order], place[self.group])
+
     def sample(self, size: int) -> Floats:
         """Weights with which the first rows stand for all of them (priority sampling)."""
-        threshold = self.priority[size] if size < len(self.masses) else 0.0
+        threshold = self.priority[size:].max(initial=0)
         return np.maximum(self.masses[:size], threshold).astype(np.float64)
 
 

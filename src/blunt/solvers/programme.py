@@ -7,19 +7,22 @@ Any feasible margins m bound the common optimum from above, and any feasible mas
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from blunt import _progress
+from blunt._resources import OutOfTime
 from blunt._types import Floats, Indices
 from blunt.errors import ConvergenceError
 from blunt.losses import ProperLoss
 from blunt.solvers.auction import market, run_auction
 from blunt.solvers.conflicts import Conflicts
+from blunt.solvers.costs import Cost
 from blunt.solvers.demand import demand, row_risk
-from blunt.solvers.pricing import Cost, Prices, distinct, price
+from blunt.solvers.pricing import Prices, distinct, price
 
 _FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS = 8, 4, 4  # for each node
 _ROUNDS = 300
@@ -57,6 +60,20 @@ class Programme:
         self._costs, self._radius = np.empty(0), 0.0
 
     def solve(self, radius: float) -> Bracket:
+        """If time runs out, the best proof and margins so far."""
+        # No loss is below 0, and margins of 0 break no constraint.
+        nothing, level = np.empty(0), np.zeros(len(self._conflicts.weight))
+        best = Bracket(0.0, self._upper(level), nothing.astype(np.int64), nothing, nothing, level)
+        try:
+            for found in self._brackets(radius):
+                proof = found if found.lower >= best.lower else best
+                model = found if found.upper <= best.upper else best
+                best = replace(proof, upper=model.upper, margin=model.margin)
+        except OutOfTime:
+            return best
+        return found
+
+    def _brackets(self, radius: float) -> Iterator[Bracket]:
         conflicts, scale = self._conflicts, self._loss.blunt_loss
         conflicts.gaps.set_radius(radius)
         if radius < self._radius or math.isfinite(self._cost.slope):  # else all still meet
@@ -71,6 +88,7 @@ class Programme:
         for round_number in range(_ROUNDS):
             self._auction(first, last)
             lower, mass = self._lower()
+            yield Bracket(lower, upper, self._arcs, mass, self._costs, margin)
             prices = self._price(_NEW_ARCS, max(last, typical / 2))
             excess = self._excess(prices)
             typical = float(conflicts.weight @ excess)
@@ -78,8 +96,9 @@ class Programme:
             if (value := self._upper(feasible)) < upper:
                 upper, margin = value, feasible
             gap = upper - lower
+            yield Bracket(lower, upper, self._arcs, mass, self._costs, margin)
             if gap <= 0.99 * self._tol:
-                return Bracket(lower, upper, self._arcs, mass, self._costs, margin)
+                return
             done = math.log(max(scale / gap, 1)) / math.log(max(scale / self._tol, 2))
             _progress.report(f"round {round_number + 1}: {lower:.6f} to {upper:.6f}", done)
             if lower > previous + self._tol / 10:

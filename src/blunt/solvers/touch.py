@@ -5,7 +5,8 @@ import numpy as np
 from blunt._types import Floats, Indices
 from blunt.geometry.ball import Ball
 from blunt.solvers.conflicts import Conflicts
-from blunt.solvers.pricing import Cost, distinct, price
+from blunt.solvers.costs import Cost
+from blunt.solvers.pricing import distinct, price
 
 
 def touch_radius(conflicts: Conflicts, ball: Ball) -> float:
@@ -20,7 +21,7 @@ def closest_pairs(conflicts: Conflicts, ball: Ball, count: int) -> tuple[Indices
     gaps, rng = conflicts.gaps, np.random.default_rng(0)
     # At these potentials a pair is listed if it can meet, and only then.
     u, v = np.ones(len(gaps.left)), np.ones(len(gaps.right))
-    best, searched = np.empty(0, dtype=np.int64), ball.closing_radius(conflicts)
+    best, searched = np.empty(0, dtype=np.int64), ball.closing_radius(gaps)
     reached: list[float] = []
     while True:
         gaps.set_radius(searched)
@@ -28,8 +29,8 @@ def closest_pairs(conflicts: Conflicts, ball: Ball, count: int) -> tuple[Indices
         arcs = distinct(best, price(gaps, Cost(1, np.inf), u, v, 2 * count, 1.0, rng).arcs())
         radii = np.concatenate(
             [
-                ball.meeting_radii(conflicts, *conflicts.nodes(part))
-                for part in np.array_split(arcs, len(arcs) * gaps.left.shape[1] // 2**22 + 1)
+                ball.meeting_radii(gaps, *conflicts.first[np.array(conflicts.nodes(part))])
+                for part in np.array_split(arcs, len(arcs) * gaps.points.shape[1] // 2**22 + 1)
             ]
         )
         waiting = np.lexsort((~np.isin(arcs, best), radii))[: np.isfinite(radii).sum()]

@@ -1,17 +1,18 @@
 """Optimal transport between two weighted sets of rows."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 from statistics import fmean
 
 import numpy as np
 
 from blunt._types import Floats, Indices
 from blunt.geometry.ball import Ball
+from blunt.geometry.boxes import spatial_order
 from blunt.geometry.table_gaps import gaps_between
-from blunt.solvers.columns import ColumnGeneration, Guess
+from blunt.solvers.columns import ColumnGeneration, Guess, coarser
+from blunt.solvers.costs import Cost
 from blunt.solvers.masses import Side, share_out, whole_masses
-from blunt.solvers.pricing import Cost
 
 _SQUARED = Cost(2)
 
@@ -48,8 +49,8 @@ def transport(
     rng = np.random.default_rng(0)
     left = Side.merge(points, left_rows, left_masses, rng)
     right = Side.merge(points, right_rows, right_masses, rng)
-    classes = codes[left.first], codes[right.first]
-    gaps = gaps_between(points[left.first], points[right.first], classes, ball)
+    left, right = (_near_rows_together(side, points, ball) for side in (left, right))
+    gaps = gaps_between(points, codes, left.first, right.first, ball)
     cost, unit = cost.for_gaps_in(gaps.unit)
 
     guess = None
@@ -75,6 +76,16 @@ def transport(
         bound=solution.bound * unit,
         potential=potential / (solution.cost or 1.0),
     )
+
+
+def _near_rows_together(side: Side, points: Floats, ball: Ball) -> Side:
+    """Within each level's rows, so that the first rows are still a fair sample."""
+    ends, parts = [len(side.first)], []
+    while coarser(ends[-1]) < ends[-1]:
+        ends.append(coarser(ends[-1]))
+    for start, stop in pairwise([0, *ends[::-1]]):
+        parts.append(start + spatial_order(points, side.first[start:stop], ball.stretch))
+    return side.arranged(np.concatenate(parts))
 
 
 def transport_between_classes(

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from blunt._limits import MOST_CLASSES, require_size
 from blunt._names import column_mask, listing
 from blunt._types import Flags, Floats, Indices
+from blunt.geometry.boxes import extent
 from blunt.geometry.budget import Budget
-from blunt.tables import frames
+from blunt.tables import frames, memory
 
 _FEW_CLASSES = 30
 
@@ -33,7 +34,7 @@ class Labelled:
     @cached_property
     def extent(self) -> tuple[Floats, Floats]:
         """The lowest and the highest value of each column."""
-        return np.fmin.reduce(self.points), np.fmax.reduce(self.points)
+        return extent(self.points, np.arange(len(self.points)))
 
     def copies(self, source: Indices, points: Floats, weight: Floats) -> "Labelled":
         """New rows with the labels of the rows at `source`."""
@@ -55,9 +56,12 @@ class Labelled:
 
 
 def labelled(
-    X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = None, least_classes: int = 2
+    X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = None, least_classes: int = 2, *, copies: float = 0
 ) -> Labelled:
-    """The budget's free and ignored columns are left out, as zeros."""
+    """The budget's free and ignored columns are left out, as zeros.
+
+    `copies` is how many copies of the rows the caller will make, for the memory cap.
+    """
     names = frames.column_names(X) if frames.is_frame(X) else None
     if names is None and not scipy.sparse.issparse(X):
         X = _array("X", X)
@@ -67,6 +71,8 @@ def labelled(
         lacking = "rows" if rows == 0 else "columns"
         raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
     require_size(rows, width)
+    limited = budget is not None and budget != Budget(budget.radius, norm=budget.norm, scale=budget.scale)
+    memory.reserve(X, rows, width, 3 * copies + 2 if limited or names else copies)
     skipped = text = np.zeros(width, dtype=bool)
     for option in ("free", "ignore"):
         skipped = skipped | column_mask(getattr(budget, option, ()), option, names, width)
@@ -121,14 +127,14 @@ def _finite(name: str, array: NDArray[Any]) -> Floats:
     if array.dtype.kind not in "biufOUS":
         raise ValueError(f"{name} holds {array.dtype} values; convert them to real numbers")
     try:
-        numbers: Floats = np.require(array, np.float64, ["C", "W", "A", "E"])
+        numbers: Floats = memory.as_float64(array)
     except (TypeError, ValueError, OverflowError):
         index = next(index for index, cell in np.ndenumerate(array) if not _is_number(cell))
         raise ValueError(
             f"{name} has {str(array[index])[:40]!r} at {place(index)}, which is not a number; "
             "convert it, or pass a data frame, which may hold text"
         ) from None
-    if not np.isfinite(numbers).all():
+    if numbers.size and not np.isfinite([numbers.min(), numbers.max()]).all():
         index = tuple(np.argwhere(~np.isfinite(numbers))[0])
         what = "NaN" if np.isnan(numbers[index]) else "infinity"
         advice = ", or pass a data frame, which may have gaps" if name == "X" else ""

@@ -129,12 +129,14 @@ class Verifier:
                 children[k] = [tree.right(node), tree.left(node)]
 
         config = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
-        config.stop_when_optimal, config.max_memory, config.focal_eps = True, _MOST_BYTES, 1.0
+        config.stop_when_optimal, config.max_memory, config.focal_eps = True, 16 * _MOST_BYTES, 1.0
         if enough is not None:
             config.ignore_state_when_worse_than, config.stop_when_num_solutions_exceeds = enough, 1
         search, reasons = config.get_search(trees), veritas.StopReason
         for _ in range(-(-steps // _STEPS_AT_ONCE)):
-            if (reason := search.steps(_STEPS_AT_ONCE)) != reasons.NONE:
+            reason = search.steps(_STEPS_AT_ONCE)
+            # Near its own limit on memory, Veritas prints a warning.
+            if reason != reasons.NONE or search.get_used_memory() > _MOST_BYTES:
                 break
         finished = reason not in (reasons.NONE, reasons.OUT_OF_MEMORY)
         if not search.num_solutions() or (

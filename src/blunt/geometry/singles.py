@@ -1,0 +1,63 @@
+"""Rows in float32, centred and scaled, for the tile kernels."""
+
+import numpy as np
+
+from blunt import _resources
+from blunt._types import Floats, Indices, Singles, kernel, vector_kernel
+from blunt.geometry.threads import in_parts
+
+
+class SingleRows:
+    """`self[part]` gives those rows and their lengths. Mapped rows are converted only then."""
+
+    def __init__(
+        self, points: Floats, rows: Indices, columns: Indices, centre: Floats, stretch: Floats
+    ) -> None:
+        self._points, self._rows, self._terms = points, rows, (columns, centre, stretch)
+        self._held = None if _resources.current().mapped else self._converted(rows, shared=True)
+
+    def __getitem__(self, part: slice) -> tuple[Singles, Singles]:
+        if self._held is None:
+            return self._converted(self._rows[part], shared=False)
+        return self._held[0][part], self._held[1][part]
+
+    def _converted(self, rows: Indices, *, shared: bool) -> tuple[Singles, Singles]:
+        singles = np.empty((len(rows), len(self._terms[0])), dtype=np.float32)
+        lengths = np.empty(len(rows), dtype=np.float32)
+
+        def fill(part: slice) -> None:
+            _convert(self._points, rows[part], *self._terms, singles[part], lengths[part])
+
+        in_parts(fill, *singles.shape) if shared else fill(slice(None))
+        return singles, lengths
+
+
+@kernel
+def _convert(
+    points: Floats,
+    rows: Indices,
+    columns: Indices,
+    centre: Floats,
+    stretch: Floats,
+    singles: Singles,
+    lengths: Singles,
+) -> None:
+    picked, known = np.empty(len(columns)), np.empty(len(columns))
+    for p in range(len(rows)):
+        row, out = points[rows[p]], singles[p]
+        if len(columns) < len(row):
+            for k in range(len(columns)):
+                picked[k] = row[columns[k]]
+            row = picked
+        for k in range(len(columns)):
+            value = (row[k] - centre[k]) * stretch[k]
+            out[k], known[k] = value, value if value == value else 0.0
+        lengths[p] = np.sqrt(_squares(known))
+
+
+@vector_kernel
+def _squares(values: Floats) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] * values[k]
+    return total

@@ -1,0 +1,50 @@
+"""What it costs to pair two rows, given their gap."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blunt._types import Floats, kernel
+
+IN_FEATURES = 0
+
+
+class Cost(NamedTuple):
+    """slope * gap**power, which is 0 for a gap of 0 even if the slope is infinite.
+
+    With the power IN_FEATURES it is the distance in the feature space of exp(-slope * gap²).
+    """
+
+    power: int = 1
+    slope: float = 1.0
+
+    def of(self, gaps: Floats) -> Floats:
+        return _costs_of(gaps, self)
+
+    def for_gaps_in(self, unit: float) -> tuple["Cost", float]:
+        """The same cost for gaps that are counted in `unit`, and the unit that it comes in."""
+        if self.power == IN_FEATURES:
+            return Cost(IN_FEATURES, self.slope * unit * unit), 1.0
+        return self, unit**self.power
+
+
+@kernel
+def _costs_of(gaps: Floats, cost: Cost) -> Floats:
+    costs = np.empty(len(gaps))
+    for p in range(len(gaps)):
+        costs[p] = cost_of(gaps[p], cost)
+    return costs
+
+
+@kernel
+def cost_of(gap: float, cost: Cost) -> float:
+    if cost.power == IN_FEATURES:
+        return float(np.sqrt(-2 * np.expm1(-cost.slope * gap * gap)))
+    return power_cost(gap, cost)
+
+
+@kernel
+def power_cost(gap: float, cost: Cost) -> float:
+    return cost.slope * (gap * gap if cost.power == 2 else gap) if gap > 0 else 0.0
+
+

@@ -1,0 +1,202 @@
+"""Each row's best partners so far, and the kernels that offer it more."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blunt._types import Floats, Indices, Singles, kernel
+from blunt.geometry.pair import Rules, pair_gap
+from blunt.solvers.costs import IN_FEATURES, Cost, cost_of, power_cost
+
+_ROUNDING = 2.0**-20  # covers a few float32 operations
+_LARGEST = 1e30
+
+
+class Shortlist(NamedTuple):
+    """What a scan knows of each row on one side. Reduced cost is cost less both potentials."""
+
+    potential: Floats  # (rows,)
+    least: Floats  # (rows,) the least reduced cost in float64, or 0 if none is negative
+    bar: Floats  # (rows,) what a pair has to beat to be listed
+    seeds: NDArray[np.uint32]  # (rows,) the product of two is that pair's random number
+    values: Floats  # (rows, count) estimated reduced costs, rising
+    partners: Indices  # (rows, count + 1) ending with the partner at `least`; -1 for none
+
+    @classmethod
+    def empty(cls, potential: Floats, least: Floats, seeds: NDArray[np.uint32], count: int) -> Self:
+        rows = len(potential)
+        return cls(
+            potential=np.array(potential),
+            least=np.array(least),
+            bar=np.full(rows, np.inf if count else -np.inf),
+            seeds=np.array(seeds),
+            values=np.full((rows, count), np.inf),
+            partners=np.full((rows, count + 1), -1, dtype=np.int64),
+        )
+
+
+class Terms(NamedTuple):
+    """What the kernels need besides the lists."""
+
+    cost: Cost
+    jitter: float
+    excess: float
+    loose: bool
+    points: Floats
+    left_rows: Indices
+    right_rows: Indices
+    first_partner: Indices
+    rules: Rules
+
+
+@kernel
+def may_matter(gap: float, top: int, side: int, shape: tuple[int, int], cost: Cost, left: Shortlist, right: Shortlist) -> bool:
+    """Whether a tile with no gap below this one could change a list."""
+    least = cost_of(gap, cost)
+    i, j = slice(top, top + shape[0]), slice(side, side + shape[1])
+    return least < np.inf and (
+        _open_to(least - right.potential[j].max(), left.potential[i], left.least[i], left.bar[i])
+        or _open_to(least - left.potential[i].max(), right.potential[j], right.least[j], right.bar[j])
+    )
+
+
+@kernel
+def _open_to(value: float, potential: Floats, least: Floats, bar: Floats) -> bool:
+    found = False
+    for k in range(len(potential)):
+        rounding = 1e-14 * (abs(value) + abs(potential[k]))
+        found |= not value - potential[k] - rounding > max(least[k], bar[k])
+    return found
+
+
+@kernel
+def offer_tile(tile: Singles, top: int, side: int, left: Shortlist, right: Shortlist, terms: Terms) -> None:
+    """Three sieves, each of which lets through all that the next needs: float32, float64, exact."""
+    u, left_least, left_bar, left_seeds, left_values, left_partners = left
+    v, right_least, right_bar, right_seeds, right_values, right_partners = right
+    cost, jitter, excess, loose, points, left_rows, right_rows, first_partner, rules = terms
+    width = min(tile.shape[1], len(v) - side)
+    here = slice(side, side + width)
+    v_here, least_here, bar_here, seeds_here = v[here], right_least[here], right_bar[here], right_seeds[here]
+    coarse, work = np.empty((3, width), dtype=np.float32), np.empty(points.shape[1])
+    v_up, least_up, bar_up = coarse[0], coarse[1], coarse[2]
+    for k in range(width):
+        v_up[k], least_up[k], bar_up[k] = _above(v_here[k]), _above(least_here[k]), _above(bar_here[k])
+    flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
+    words = flags.view(np.uint64)
+    for i in range(top, min(top + tile.shape[0], len(u))):
+        bounds, potential, seed = tile[i - top], u[i], left_seeds[i]
+        least, bar = left_least[i], left_bar[i]
+        if cost.slope == np.inf and not _any_at_most(bounds, excess):
+            continue
+        passed = width
+        if cost.power != IN_FEATURES:
+            mine = _above(potential), _above(least), _above(bar)
+            passed = _sieve(bounds, excess, cost, jitter, seed, mine, seeds_here, v_up, least_up, bar_up, flags)
+        if passed == 0:
+            continue
+        if 8 * passed > width and cost.power != IN_FEATURES:  # ties, which float32 cannot part
+            for k in range(width):
+                value = power_cost(max(bounds[k] - excess, 0.0), cost) - potential - v_here[k]
+                bump = _bump(seed, seeds_here[k], jitter)
+                flags[k] = (value < max(least, least_here[k])) | (value + bump < max(bar, bar_here[k]))
+        elif cost.power == IN_FEATURES:
+            flags[:width] = 1
+        flags[: max(0, first_partner[i] - side)] = 0
+        for word in range(len(words)):
+            if words[word] == 0:
+                continue
+            for k in range(8 * word, 8 * word + 8):
+                if flags[k] == 0:
+                    continue
+                j = side + k
+                value = cost_of(max(bounds[k] - excess, 0.0), cost) - potential - v[j]
+                if loose or value < max(left_least[i], right_least[j]):
+                    gap = pair_gap(points, points, left_rows[i], right_rows[j], rules, work)
+                    exact = cost_of(gap, cost) - potential - v[j]
+                    if exact < left_least[i]:
+                        left_least[i], left_partners[i, -1] = exact, j
+                    if exact < right_least[j]:
+                        right_least[j], right_partners[j, -1], least_up[k] = exact, i, _above(exact)
+                    value = exact if loose or exact == np.inf else value
+                value += _bump(seed, right_seeds[j], jitter)
+                if value < left_bar[i]:
+                    left_bar[i] = _insert(left_values, left_partners, i, value, j)
+                if value < right_bar[j]:
+                    right_bar[j] = _insert(right_values, right_partners, j, value, i)
+                    bar_up[k] = _above(right_bar[j])
+
+
+@kernel
+def _bump(seed: np.uint32, other: np.uint32, jitter: float) -> float:
+    return float(np.int32(seed * other) * (jitter / 2**32) + jitter / 2)
+
+
+@kernel
+def _above(value: float) -> np.float32:
+    """A float32 that is above the value by more than the sieve can round."""
+    return np.float32(max(value, -_LARGEST) + min(abs(value), _LARGEST) * _ROUNDING + 1e-35)
+
+
+@kernel
+def _sieve(
+    bounds: Singles,
+    excess: float,
+    cost: Cost,
+    jitter: float,
+    seed: np.uint32,
+    mine: tuple[np.float32, np.float32, np.float32],
+    seeds: NDArray[np.uint32],
+    v: Singles,
+    least: Singles,
+    bar: Singles,
+    flags: NDArray[np.uint8],
+) -> int:
+    """Flag the pairs that might beat a bar or a least value, with every rounding in their favour."""
+    (u, own_least, own_bar), zero, squared = mine, np.float32(0), cost.power == 2
+    slope = np.float32(min(cost.slope, _LARGEST) * (1 - _ROUNDING))
+    reach = np.float32(excess * (1 + _ROUNDING) + 1e-35 * (excess > 0))
+    noise = min(jitter, _LARGEST) * (jitter > 1e-25)
+    per_unit, middle = np.float32(noise / 2**32), np.float32(noise * (0.5 - _ROUNDING))
+    passed = np.int32(0)
+    for k in range(len(v)):
+        gap = bounds[k] - reach
+        gap = gap if gap > zero else zero
+        value = slope * gap * (gap if squared else np.float32(1)) - u - v[k]
+        ranked = value + (np.float32(np.int32(seed * seeds[k])) * per_unit + middle)
+        out = (value > own_least) & (value > least[k]) & (ranked > own_bar) & (ranked > bar[k])
+        flags[k] = not out
+        passed = np.int32(passed + np.int32(not out))
+    return int(passed)
+
+
+@kernel
+def offer_pairs(i: Indices, j: Indices, exact: Floats, ranked: Floats, lists: Shortlist) -> None:
+    """Offer partner j to row i: at its exact reduced cost, and for the list at its ranked one."""
+    _, least, bar, _, values, partners = lists
+    for p in range(len(i)):
+        if exact[p] < least[i[p]]:
+            least[i[p]], partners[i[p], -1] = exact[p], j[p]
+        if ranked[p] < bar[i[p]]:
+            bar[i[p]] = _insert(values, partners, i[p], ranked[p], j[p])
+
+
+@kernel
+def _any_at_most(bounds: Singles, limit: float) -> bool:
+    rounded, found = np.float32(limit), False  # rounding keeps the order of float32 values
+    for k in range(len(bounds)):
+        found |= bounds[k] <= rounded
+    return found
+
+
+@kernel
+def _insert(values: Floats, partners: Indices, row: int, value: float, partner: int) -> float:
+    """Put a partner into a row's sorted list, and return the value that is now last."""
+    place = values.shape[1] - 1
+    while place > 0 and values[row, place - 1] > value:
+        values[row, place] = values[row, place - 1]
+        partners[row, place] = partners[row, place - 1]
+        place -= 1
+    values[row, place], partners[row, place] = value, partner
+    return float(values[row, -1])
