@@ -20,6 +20,8 @@ docs: .venv/with-docs
 benchmark: .venv/with-benchmark .venv/with-groot .venv/kernels
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
+	$(BIN)/python benchmarks/scale.py "$(DATA)"
+	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
 	$(BIN)/python benchmarks/report.py "$(DATA)"

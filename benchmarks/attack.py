@@ -1,4 +1,4 @@
-"""`blunt.attack` against dense `ot.emd` on the same work: python benchmarks/attack.py FOLDER"""
+"""`blunt.attack` against other exact solvers: python benchmarks/attack.py FOLDER"""
 
 import argparse
 import math
@@ -12,8 +12,8 @@ from measure import measure, verdict
 
 # title, data, l2 radius, split, least speed-up, greatest share of the peer's memory
 CASES = [
-    ("Fashion-MNIST 3 v 7", ("fashion", [3, 7]), 1.5, False, 10, 1 / 3),
-    ("MAGIC, split", ("magic",), 0.03, True, 3, None),
+    ("Fashion-MNIST 3 v 7", ("fashion", [3, 7]), 1.5, False, 20, 1 / 3),
+    ("MAGIC, split", ("magic",), 0.03, True, 8, None),
 ]
 
 
@@ -36,25 +36,58 @@ def dense(radius, X, y):
     return float(log["cost"])
 
 
+def lazy(X, y):
+    import ot
+
+    first = y == y[0]
+    a, b = (np.full(count, 1 / count) for count in (first.sum(), (~first).sum()))
+    return float(ot.lp.emd2_lazy(X[first], X[~first], a, b, numItermax=2**62, return_matrix=False))
+
+
+def jonker_volgenant(radius, X, y):
+    import lap
+    import ot
+
+    first = y == y[0]
+    cost = np.maximum(ot.dist(X[first], X[~first], metric="euclidean") - 2 * radius, 0) ** 2
+    return lap.lapjv(cost)[0] / len(cost)
+
+
+def side_by_side(title, rows, job, name, peer_job, warm_up_rows=400):
+    mine, peer = (measure(each, rows, warm_up_rows) for each in (job, peer_job))
+    print(title)
+    for who, run in (("blunt", mine), (name, peer)):
+        print(f"  {who:10} {run.value:.9g}  {run.seconds:6.2f} s  {run.megabytes:6.0f} MB")
+    if not math.isclose(mine.value, peer.value, rel_tol=1e-6):
+        sys.exit("The values disagree.")
+    return mine, peer
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     for title, data, radius, split, speed_up, memory_share in CASES:
         rows = partial(load, folder, *data)
-        mine = measure(partial(ours, radius, split), rows)
-        peer = measure(partial(dense, radius), rows)
-        print(f"{title}, l2 {radius}")
-        for name, run in (("blunt", mine), ("dense POT", peer)):
-            print(f"  {name:10} {run.value:.9g}  {run.seconds:6.2f} s  {run.megabytes:6.0f} MB")
-        if not math.isclose(mine.value, peer.value, rel_tol=1e-6):
-            sys.exit("The values disagree.")
+        jobs = partial(ours, radius, split), "dense POT", partial(dense, radius)
+        mine, peer = side_by_side(f"{title}, l2 {radius}", rows, *jobs)
         faster, share = peer.seconds / mine.seconds, mine.megabytes / peer.megabytes
         print(f"  {faster:.1f} times as fast (target {speed_up}: {verdict(faster >= speed_up)})")
         target = ""
         if memory_share is not None:
             target = f" (target {memory_share:.2f}: {verdict(share <= memory_share)})"
         print(f"  {share:.3f} of the memory{target}", flush=True)
+    for count, radius, name, job in (
+        (1000, 0, "lazy POT", lazy),
+        (2000, 1.5, "lapjv", partial(jonker_volgenant, 1.5)),
+    ):
+        rows = partial(load, folder, "fashion", [3, 7], count)
+        title = f"Fashion-MNIST 3 v 7, {count:,} a class, l2 {radius}"
+        # lapjv needs classes of equal sizes, so the warm-up takes all the rows.
+        mine, peer = side_by_side(
+            title, rows, partial(ours, radius, False), name, job, 400 if job is lazy else 2 * count
+        )
+        print(f"  {peer.seconds / mine.seconds:.1f} times as fast", flush=True)
 
 
 if __name__ == "__main__":

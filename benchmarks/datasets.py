@@ -42,6 +42,13 @@ def load_table(folder: Path, name: str):
     return (X - X.min(axis=0)) / np.ptp(X, axis=0), y * 1
 
 
+def normal_classes(rows: int):
+    """Two equal classes in 10 columns, which differ in their means and spreads."""
+    X, y = np.random.default_rng(0).normal(size=(rows, 10)), np.arange(rows) % 2
+    X[y == 1] = X[y == 1] * np.linspace(0.7, 1.3, 10) + 0.3
+    return X, y
+
+
 def load_case(folder: Path, case: dict):
     if case["data"] == "digits, its first 150 rows":
         X, y = load(folder, "digits")

@@ -24,7 +24,7 @@ def measure(job, load, warm_up_rows=400) -> Measured:
 
 def _measure_here(job, load, warm_up_rows):
     X, y = load()
-    step = max(1, len(y) // warm_up_rows)
+    step = len(y) // warm_up_rows | 1  # odd, in case the classes alternate
     job(X[::step], y[::step])
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before, start = _megabytes("VmRSS"), time.perf_counter()

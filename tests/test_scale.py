@@ -36,7 +36,9 @@ def small_tiles(monkeypatch):
 
 def messy():
     rows, y = blobs(1, [150, 130, 120], columns=4)
-    frame = pd.DataFrame(rows, columns=list("abcd")).assign(word=np.where(rows[:, 0] > 0.5, "p", "q"))
+    frame = pd.DataFrame(rows, columns=list("abcd")).assign(
+        word=np.where(rows[:, 0] > 0.5, "p", "q")
+    )
     frame.loc[::7, "b"] = np.nan
     return frame, y
 
@@ -45,7 +47,9 @@ def messy():
 def test_a_loose_tolerance_gives_a_true_bracket(tol):
     moved = blunt.attack(X, Y, BUDGET, adversary=blunt.Monge(split=True, tol=tol))
     reached = oracles.transport_cost(moved.X, moved.y, moved.weight, radius=0)
-    assert (1 - tol) * moved.cost <= moved.cost_bound <= OPTIMUM <= reached <= moved.cost * (1 + 1e-9)
+    assert (
+        (1 - tol) * moved.cost <= moved.cost_bound <= OPTIMUM <= reached <= moved.cost * (1 + 1e-9)
+    )
     assert moved.converged
     assert len(moved.y) < 2 * len(Y)
     assert np.linalg.norm(moved.X - X[moved.source], axis=1).max() <= 0.2 * (1 + 1e-9)
@@ -56,15 +60,24 @@ def ticking(monkeypatch):
     """A clock that gains a second each time that it is read."""
     clock = type("Clock", (), {"monotonic": itertools.count().__next__})
     monkeypatch.setattr(_resources, "time", clock)
+    return clock
 
 
 @pytest.mark.parametrize("split", [True, False])
 def test_an_attack_out_of_time_keeps_its_promises(ticking, split):
     widths = []
-    for limit in (0, 12, 27, 31, 35, 39, 45, 10**6):
+    started = ticking.monotonic()
+    blunt.attack(X, Y, BUDGET, adversary=SPLIT, time_limit=10**6)
+    needed = ticking.monotonic() - started
+    for limit in (0, needed // 2, *range(needed - 6, needed - 1), 10**6):
         moved = blunt.attack(X, Y, BUDGET, adversary=blunt.Monge(split=split), time_limit=limit)
         reached = oracles.transport_cost(moved.X, moved.y, moved.weight, radius=0)
-        assert moved.cost_bound * (1 - 1e-14) <= OPTIMUM <= reached * (1 + 1e-9) <= moved.cost * (1 + 1e-8)
+        assert (
+            moved.cost_bound * (1 - 1e-14)
+            <= OPTIMUM
+            <= reached * (1 + 1e-9)
+            <= moved.cost * (1 + 1e-8)
+        )
         assert np.linalg.norm(moved.X - X[moved.source], axis=1).max() <= 0.2 * (1 + 1e-9)
         widths.append((moved.converged, 1 - moved.cost_bound / moved.cost))
     assert (widths[0], widths[-1][0]) == ((False, 1), True)
@@ -88,7 +101,9 @@ def test_a_floor_out_of_time_still_has_a_proof(ticking, lipschitz, tmp_path):
 
 def test_the_number_of_threads_is_honoured_and_changes_nothing(monkeypatch, small_tiles):
     seen, offer, results = set(), blocks.offer_tile, []
-    monkeypatch.setattr(blocks, "offer_tile", lambda *a: (seen.add(threading.get_ident()), offer(*a)))
+    monkeypatch.setattr(
+        blocks, "offer_tile", lambda *a: (seen.add(threading.get_ident()), offer(*a))
+    )
     for n_jobs in (1, 3):
         results.append(blunt.attack(X, Y, BUDGET, n_jobs=n_jobs).X)
         assert min(n_jobs, 2) <= len(seen) <= n_jobs
@@ -164,7 +179,10 @@ def test_a_device_gives_the_same_values(small_tiles, monkeypatch, norm):
 @pytest.fixture(scope="module")
 def client():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, processes=True, **options) as workers, Client(workers, set_as_default=False) as client:
+    with (
+        LocalCluster(n_workers=2, processes=True, **options) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
         yield client
 
 
@@ -185,7 +203,9 @@ def test_a_cluster_gives_the_same_values_and_gets_the_rows_once(client, monkeypa
 
 def test_a_curve_of_a_messy_table_on_a_cluster(client, small_tiles):
     budgets = [blunt.Budget(radius, norm="linf") for radius in (0.2, 0.5)]
-    there, here = (blunt.floor_curve(*messy(), budgets, tol=1e-3, client=each) for each in (client, None))
+    there, here = (
+        blunt.floor_curve(*messy(), budgets, tol=1e-3, client=each) for each in (client, None)
+    )
     np.testing.assert_allclose(there.lower, here.lower, atol=1e-3)
     assert there.touch_radius == here.touch_radius
 
@@ -213,7 +233,9 @@ def test_the_flags(run, client, monkeypatch):
     scans, price = [], cluster.price_on_cluster
     monkeypatch.setattr(cluster, "price_on_cluster", lambda *a: (scans.append(1), price(*a)))
     command = "attack in.npz --budget 0.2 --split --json"
-    found = run(f"{command} --scheduler {client.scheduler.address} --n-jobs 1 --max-memory 1GB").json
+    found = run(
+        f"{command} --scheduler {client.scheduler.address} --n-jobs 1 --max-memory 1GB"
+    ).json
     assert (found["cost"], found["converged"], bool(scans)) == (pytest.approx(OPTIMUM), True, True)
     late = run(f"{command} --time-limit 0").json
     assert (late["converged"], late["distance_before"]) == (False, None)
@@ -241,15 +263,24 @@ def test_bad_resources(options, words):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets the user's cache folder as Linux does")
 def test_kernels_are_cached_from_a_read_only_install(tmp_path):
-    package = shutil.copytree(Path(blunt.__file__).parent, tmp_path / "blunt", ignore=shutil.ignore_patterns("__pycache__"))
-    (package / "geometry/__pycache__").touch()  # a file, since permissions do not stop root
-    program = (
-        "from blunt.geometry.tiles import share_kept as k; k(1); print(sum(k.stats.cache_hits.values()))"
+    package = shutil.copytree(
+        Path(blunt.__file__).parent,
+        tmp_path / "blunt",
+        ignore=shutil.ignore_patterns("__pycache__"),
     )
+    (package / "geometry/__pycache__").touch()  # a file, since permissions do not stop root
+    program = "from blunt.geometry.tiles import share_kept as k; k(1); "
+ "print(sum(k.stats.cache_hits.values()))"
 
     def ran(home):
         settings = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(home)}
-        return subprocess.run([sys.executable, "-c", program], env=settings, capture_output=True, text=True, check=True)
+        return subprocess.run(
+            [sys.executable, "-c", program],
+            env=settings,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
 
     assert [ran(tmp_path / "home").stdout for _ in range(2)] == ["0\n", "1\n"]
     assert ran(package / "geometry/__pycache__").stderr.count("set NUMBA_CACHE_DIR") == 1

@@ -31,7 +31,10 @@ def test_tiles_are_close_lower_bounds(kind, norm):
         ball = fit_ball(blunt.Budget(radius, norm=norm), labelled(X, y))
         gaps = Gaps(X, y, np.flatnonzero(y == 0), np.flatnonzero(y == 1), ball)
         true = oracles.gaps(X[y == 0], X[y == 1], norm, radius) / gaps.unit
-        for tile in gaps.tile(0, 0), gaps.bounds(slice(None), slice(None), TorchTiles("cpu")).numpy():
+        for tile in (
+            gaps.tile(0, 0),
+            gaps.bounds(slice(None), slice(None), TorchTiles("cpu")).numpy(),
+        ):
             bounds = np.maximum(tile.astype(float) - gaps.tile_excess, 0)
             assert (bounds <= true).all()
             assert np.mean(true - bounds) < 2e-3
@@ -55,7 +58,15 @@ def test_the_simplex_equals_pot_from_any_start():
         table, cost, i, j, rng = random_problem(seed)
         a, b = table.sum(axis=1), table.sum(axis=0)
         rows, partners, flow = staircase(a, b)
-        solver = Simplex(i, j, cost.ravel(), rows * len(b) + partners, flow, rng.random(len(a)), rng.random(len(b)))
+        solver = Simplex(
+            i,
+            j,
+            cost.ravel(),
+            rows * len(b) + partners,
+            flow,
+            rng.random(len(a)),
+            rng.random(len(b)),
+        )
         assert solver.advance(1e-12)
         used, flow, u, v = solver.result()
         np.testing.assert_array_equal(np.bincount(i[used], flow), a)

@@ -105,7 +105,9 @@ def attack(
     """
     require_budget(budget)
     if time_limit is not None and not isinstance(or_default(adversary), Monge):
-        raise ValueError("only Monge has a bracket to return at a time_limit; leave one of them out")
+        raise ValueError(
+            "only Monge has a bracket to return at a time_limit; leave one of them out"
+        )
     with _resources.using(time_limit, n_jobs, max_memory, client, device) as allowed:
         data = labelled(X, y, sample_weight, budget, copies=3)
         ball = fit_ball(budget, data)

@@ -56,11 +56,21 @@ def attack(
     with resources.connected() as means:
         started = time.monotonic()
         with console.progress_bar("Attacking"):
-            moved = blunt.attack(X, y, budget, adversary=adversary, sample_weight=weight, time_limit=time_limit, **means)
+            moved = blunt.attack(
+                X,
+                y,
+                budget,
+                adversary=adversary,
+                sample_weight=weight,
+                time_limit=time_limit,
+                **means,
+            )
         left = time_limit and max(time_limit - (time.monotonic() - started), 0)
         with console.progress_bar("Measuring"), _resources.using(left, **means) as allowed:
             unseen = budget.ignore + budget.free
-            before = blunt.wasserstein(X, y, sample_weight=weight, scale=budget.scale, ignore=unseen, tol=tol)
+            before = blunt.wasserstein(
+                X, y, sample_weight=weight, scale=budget.scale, ignore=unseen, tol=tol
+            )
         certificate: dict[str, Any] = {}
         words: list[str] = []
         if lipschitz is not None:
@@ -68,7 +78,11 @@ def attack(
                 certificate, words = _certify(moved, classes, loss, lipschitz, means)
 
     after, known = math.sqrt(moved.cost), None if allowed.ran_out else before
-    figures = console.figures_of(moved) | {"distance_before": known, "distance_after": after} | certificate
+    figures = (
+        console.figures_of(moved)
+        | {"distance_before": known, "distance_after": after}
+        | certificate
+    )
     summary = [
         f"Distance between the classes (W2): {_change(known, after)}.",
         *_how_near(moved, tol, split, classes),

@@ -32,7 +32,13 @@ def curve(
     table, budgets = loaded.table, loaded.at(numbers("--budgets", radii))
     with console.progress_bar("Finding the floors"), resources.connected() as means:
         found = blunt.floor_curve(
-            table.X, table.y, budgets, epsilon=epsilon, sample_weight=table.weight, **asdict(terms), **means
+            table.X,
+            table.y,
+            budgets,
+            epsilon=epsilon,
+            sample_weight=table.weight,
+            **asdict(terms),
+            **means,
         )
     summary = [f"{'radius':>10}  {'lower':>8}  {'upper':>8}  ({terms.loss} loss)"]
     summary += [

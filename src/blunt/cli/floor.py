@@ -46,12 +46,22 @@ def floor(
     loaded = load(file, reading, limits, radius)
     table, budget = loaded.table, loaded.budget
     with console.progress_bar("Finding the floor"), resources.connected() as means:
-        best = blunt.floor(table.X, table.y, budget, sample_weight=table.weight, time_limit=time_limit, **asdict(terms), **means)
+        best = blunt.floor(
+            table.X,
+            table.y,
+            budget,
+            sample_weight=table.weight,
+            time_limit=time_limit,
+            **asdict(terms),
+            **means,
+        )
 
     weighting = "balanced" if best.balanced else "equal" if table.weight is None else "custom"
     figures, summary = console.figures_of(best), floor_in_words(best, weighting)
     if not best.converged:
-        summary.append(f"Not converged: time ran out with the floor between that and {up(best.upper)}.")
+        summary.append(
+            f"Not converged: time ran out with the floor between that and {up(best.upper)}."
+        )
     elif best.tight:
         summary.append(f"That is tight: some model reaches {up(best.upper)}.")
     else:

@@ -9,21 +9,34 @@ from typer import Option
 
 from blunt.cli.options import OptionGroup, text_option
 
-TimeLimit = Annotated[float | None, text_option("SECONDS", "Stop then, with what is proved so far.")]
+TimeLimit = Annotated[
+    float | None, text_option("SECONDS", "Stop then, with what is proved so far.")
+]
 
 
 @dataclass(frozen=True)
 class ResourceOptions(OptionGroup):
     n_jobs: Annotated[int | None, Option(help="How many threads. [default: one a core]")] = None
-    max_memory: Annotated[str | None, text_option("SIZE", "The most to allocate, such as 2GB.")] = None
-    scheduler: Annotated[str | None, text_option("ADDRESS", "Scan the pairs on this Dask cluster.")] = None
-    device: Annotated[str | None, text_option("NAME", "Scan them on a torch device, such as cuda.")] = None
+    max_memory: Annotated[str | None, text_option("SIZE", "The most to allocate, such as 2GB.")] = (
+        None
+    )
+    scheduler: Annotated[
+        str | None, text_option("ADDRESS", "Scan the pairs on this Dask cluster.")
+    ] = None
+    device: Annotated[
+        str | None, text_option("NAME", "Scan them on a torch device, such as cuda.")
+    ] = None
 
     @contextmanager
     def connected(self) -> Iterator[dict[str, Any]]:
         """The arguments for `attack` or `floor`."""
         with nullcontext() if self.scheduler is None else _client(self.scheduler) as client:
-            yield {"n_jobs": self.n_jobs, "max_memory": self.max_memory, "client": client, "device": self.device}
+            yield {
+                "n_jobs": self.n_jobs,
+                "max_memory": self.max_memory,
+                "client": client,
+                "device": self.device,
+            }
 
 
 def _client(address: str) -> Any:
@@ -34,4 +47,6 @@ def _client(address: str) -> Any:
     try:
         return Client(address, set_as_default=False)
     except OSError:
-        raise ValueError(f"no Dask scheduler answers at {address}; start it, or check the address") from None
+        raise ValueError(
+            f"no Dask scheduler answers at {address}; start it, or check the address"
+        ) from None

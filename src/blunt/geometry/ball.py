@@ -8,6 +8,7 @@ import numpy as np
 from blunt._types import Flags, Floats, Indices, kernel
 from blunt.geometry.budget import Budget, resized
 from blunt.geometry.pair import L1, L2, LINF, Rules, l1_threshold, length_between, listed_gaps
+from blunt.geometry.threads import in_parts
 
 # Rows that are exactly two radii apart must be able to meet, whichever way their values round.
 ROUNDING = 1 + 2.0**-40
@@ -76,11 +77,17 @@ class Ball:
 
     def confine(self, rows: Rows, source: Indices, moved: Floats) -> None:
         """Replace each row of `moved` by the nearest point within reach of its source row."""
-        project(rows.points, source, moved, self.stretch, self.norm, self.radius)
+        terms = self.stretch, self.norm, self.radius
+        in_parts(lambda part: project(rows.points, source[part], moved[part], *terms), *moved.shape)
 
     def meeting_points(self, rows: Rows, source: Indices, partner: Indices) -> Floats:
         """Where each source row would meet its partner, if both could get there."""
-        return _midpoints(rows.points, source, partner)
+        middle = np.empty((len(source), rows.points.shape[1]))
+        in_parts(
+            lambda part: _midpoints(rows.points, source[part], partner[part], middle[part]),
+            *middle.shape,
+        )
+        return middle
 
     def approach(self, rows: Rows, source: Indices, partner: Indices) -> Floats:
         """Where each source row ends when it and its partner close their gap."""
@@ -96,13 +103,11 @@ class Ball:
 
 
 @kernel
-def _midpoints(points: Floats, source: Indices, partner: Indices) -> Floats:
-    middle = np.empty((len(source), points.shape[1]))
+def _midpoints(points: Floats, source: Indices, partner: Indices, middle: Floats) -> None:
     for p in range(len(source)):
         a, b = points[source[p]], points[partner[p]]
         for k in range(len(a)):
             middle[p, k] = a[k] if a[k] == b[k] else 0.5 * a[k] + 0.5 * b[k]
-    return middle
 
 
 @kernel

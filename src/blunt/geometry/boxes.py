@@ -14,7 +14,9 @@ def spatial_order(points: Floats, rows: Indices, stretch: Floats) -> Indices:
     """Positions in `rows`, with near rows together. With many columns, nothing is near."""
     if points.shape[1] > MOST_COLUMNS or len(rows) <= _LEAF:
         return np.arange(len(rows))
-    scaled = np.nan_to_num((points[rows] - np.fmin.reduce(points[rows[:_LEAF]])) * stretch, copy=False)
+    scaled = np.nan_to_num(
+        (points[rows] - np.fmin.reduce(points[rows[:_LEAF]])) * stretch, copy=False
+    )
     order, parts = np.arange(len(rows)), [(0, len(rows))]
     for start, stop in parts:  # the list grows as parts are halved
         part, half = order[start:stop], (stop - start) // 2

@@ -49,5 +49,10 @@ def contraction(before: list[Floats], after: list[Floats], gamma: float | None) 
         here = slice(top, top + len(tile))
         worst[here] = np.maximum(worst[here], tile.max(axis=1))
 
-    scan(_Stretches(next(centred), next(centred), gamma), range(len(before[0])), range(len(before[1])), visit)
+    scan(
+        _Stretches(next(centred), next(centred), gamma),
+        range(len(before[0])),
+        range(len(before[1])),
+        visit,
+    )
     return float(1 - np.sqrt(worst.max()))

@@ -61,7 +61,9 @@ class Gaps:
         return float((spans * self.ball.stretch).max())
 
     def _prepare(self, centre: Floats) -> None:
-        self._singles = self._both_sides(np.arange(len(centre)), centre, self.ball.stretch / self.unit)
+        self._singles = self._both_sides(
+            np.arange(len(centre)), centre, self.ball.stretch / self.unit
+        )
 
     def _both_sides(self, columns: Indices, centre: Floats, stretch: Floats) -> list[SingleRows]:
         terms = columns, centre[columns], stretch[columns]
@@ -103,7 +105,9 @@ class Gaps:
         gaps, points = np.empty(len(i)), self.points
 
         def fill(part: slice) -> None:
-            gaps[part] = listed_gaps(points, points, self.rules, self.left[i[part]], self.right[j[part]])
+            gaps[part] = listed_gaps(
+                points, points, self.rules, self.left[i[part]], self.right[j[part]]
+            )
 
         in_parts(fill, len(i), points.shape[1] + 20)
         return gaps

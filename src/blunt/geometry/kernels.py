@@ -93,7 +93,12 @@ def mmd_slopes(
         else:
             _add_signs(rows[i], rows[j], 2 * gamma * pull, slopes[i])
 
-    scan(_KernelTiles(rows, kernel, gamma, upper_only=False), range(len(rows)), range(len(rows)), visit)
+    scan(
+        _KernelTiles(rows, kernel, gamma, upper_only=False),
+        range(len(rows)),
+        range(len(rows)),
+        visit,
+    )
     return float(within @ values), slopes
 
 

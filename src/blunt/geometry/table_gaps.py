@@ -35,11 +35,14 @@ class TableGaps(Gaps):
         self._normed = ball.moving & (ball.norm != LINF)
         self._summed = ~self._normed & ~ball.text
         self._normed_parts, self._summed_parts = (
-            self._both_sides(np.flatnonzero(part), centre, stretch) for part in (self._normed, self._summed)
+            self._both_sides(np.flatnonzero(part), centre, stretch)
+            for part in (self._normed, self._summed)
         )
         # Codes are whole numbers times a power of two, so float32 holds them exactly.
         marks = np.hstack([self.points[:, ball.text], np.isnan(self.points[:, ball.holed])])
-        self._marks = [(marks[rows] / self.unit).astype(np.float32) for rows in (self.left, self.right)]
+        self._marks = [
+            (marks[rows] / self.unit).astype(np.float32) for rows in (self.left, self.right)
+        ]
         self._mobile = [ball.movers[self.codes[rows]] for rows in (self.left, self.right)]
 
     def _most_mobile(self) -> tuple[float, float]:

@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-import numba
-
 from blunt import _resources
 
 _Task = TypeVar("_Task")
@@ -15,6 +13,8 @@ _VALUES_A_TASK = 2**20
 
 
 def thread_count() -> int:
+    import numba
+
     return _resources.current().threads or int(numba.config.NUMBA_NUM_THREADS)
 
 

@@ -24,14 +24,18 @@ class TorchTiles:
         sizes = (a_lengths[:, None] ** 2 + b_lengths**2) * share_kept(a.shape[1]) - UNDERFLOW
         return (sizes - 2 * products).clamp_(min=0).sqrt_()
 
-    def linf_tile(self, a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float) -> Any:
+    def linf_tile(
+        self, a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
+    ) -> Any:
         def squares(apart: Any) -> Any:
             beyond = apart.abs_().sub_(reach * (1 + 2 * ROUNDOFF)).clamp_(min=0)
             return beyond.square_().sum(2) * share_kept(a.shape[1])
 
         return self._gaps(squares, a, b, a_lengths, b_lengths)
 
-    def l1_tile(self, a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float) -> Any:
+    def l1_tile(
+        self, a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
+    ) -> Any:
         wide = reach * (1 + 8 * ROUNDOFF)
 
         def squares(apart: Any) -> Any:
@@ -47,7 +51,9 @@ class TorchTiles:
 
         return self._gaps(squares, a, b, a_lengths, b_lengths)
 
-    def box_tile(self, a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, limits: Singles) -> Any:
+    def box_tile(
+        self, a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, limits: Singles
+    ) -> Any:
         rise, fall, most = self._sent(limits)[0]
 
         def squares(apart: Any) -> Any:

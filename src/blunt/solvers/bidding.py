@@ -15,26 +15,30 @@ from blunt.solvers.graphs import cancel_cycles, least_at
 from blunt.solvers.masses import staircase
 from blunt.solvers.simplex import Basis
 
+_SHRINK, _LONGEST_STEP = 4, 0.1  # of the cost
 _LONGEST_LEAP = 100  # in steps
-import os; P=eval(os.environ.get("P","{}"))
+_SPARE = 0.02  # the share of the mass that may stay unplaced, for each unit of tol
+_TRUST = 8
+_READS_AN_ARC = 40
 
 
-def rough_plan(masses: tuple[Indices, Indices], arcs: Arcs, v: Floats, cost: float, gap: float, tol: float) -> Basis:
+def rough_plan(
+    masses: tuple[Indices, Indices], arcs: Arcs, v: Floats, cost: float, gap: float, tol: float
+) -> Basis:
     """A plan without cycles, which aims to be within `tol` of the best on these arcs.
 
     `cost` is about the optimum's, and `gap` how far off the potentials `v` may be.
     """
     (n, m), (i, j) = map(len, masses), arcs.ends()
     cost = cost or float(arcs.cost.mean()) or 1.0
-    steps = [tol * cost * P.get('step',.5)]
-    while steps[0] * P.get('f',4) < min(gap, P.get('top',.1) * cost):
-        steps.insert(0, steps[0] * P.get('f',4))
-    flow, u, v = _bid(masses, i, j, arcs.cost, v, steps, tol * P.get('spare',.02))
+    steps = [tol * cost / 2]
+    while steps[0] * _SHRINK < min(gap, _LONGEST_STEP * cost):
+        steps.insert(0, steps[0] * _SHRINK)
+    flow, u, v = _bid(masses, i, j, arcs.cost, v, steps, tol * _SPARE)
     used = np.flatnonzero(flow)
     ids, flow, unplaced = arcs.ids[used], flow[used], [side.copy() for side in masses]
     for rest, ends in zip(unplaced, (i, j), strict=True):
         np.subtract.at(rest, ends[used], flow)
-    if P.get('v') and n+m>P['v']: print('   unplaced',unplaced[0].sum()/masses[0].sum(),len(steps),'placed rc',flow@(arcs.cost[used]-u[i[used]]-v[j[used]])/flow.sum()/cost)
     lefts, rights = map(np.flatnonzero, unplaced)
     a, b, rest = staircase(unplaced[0][lefts], unplaced[1][rights])
     arcs.add(extra := lefts[a] * m + rights[b])
@@ -71,12 +75,26 @@ def _bid(
     u = least_at(i, cost - v[j], n)
     # Far above its listed arcs a row has better ones that are not listed, so it stops there.
     width = np.bincount(i, cost - u[i] - v[j]) / np.diff(start)
-    ceiling = u + P.get('trust',8) * (width + np.median(width) + steps[0])
+    ceiling = u + _TRUST * (width + np.median(width) + steps[0])
     for step in steps:
         _resources.check_time()
         v, flow = least_at(j, cost - u[i], m), np.zeros(len(cost), dtype=np.int64)
         enough = int(masses[0].sum() * spare * step / steps[-1])
-        aside(_auction, *masses, start, i, j, cost, room, ceiling, v, flow, step, enough, P.get('work',40) * len(cost))
+        aside(
+            _auction,
+            *masses,
+            start,
+            i,
+            j,
+            cost,
+            room,
+            ceiling,
+            v,
+            flow,
+            step,
+            enough,
+            _READS_AN_ARC * len(cost),
+        )
         used = np.flatnonzero(flow)
         u = least_at(i, cost - v[j], n)
         np.maximum.at(u, i[used], cost[used] - v[j[used]] - 2 * step)
@@ -154,7 +172,9 @@ def _auction(
 
 
 @kernel
-def _sift_up(heap: NDArray[np.int32], place: NDArray[np.int32], limit: Floats, top: int, at: int, arc: int) -> None:
+def _sift_up(
+    heap: NDArray[np.int32], place: NDArray[np.int32], limit: Floats, top: int, at: int, arc: int
+) -> None:
     while at > 0:
         above = heap[top + (at - 1) // 2]
         if limit[above] >= limit[arc]:
@@ -164,7 +184,15 @@ def _sift_up(heap: NDArray[np.int32], place: NDArray[np.int32], limit: Floats, t
 
 
 @kernel
-def _sift_down(heap: NDArray[np.int32], place: NDArray[np.int32], limit: Floats, top: int, size: int, at: int, arc: int) -> None:
+def _sift_down(
+    heap: NDArray[np.int32],
+    place: NDArray[np.int32],
+    limit: Floats,
+    top: int,
+    size: int,
+    at: int,
+    arc: int,
+) -> None:
     while 2 * at + 1 < size:
         child = 2 * at + 1
         child += child + 1 < size and limit[heap[top + child + 1]] > limit[heap[top + child]]

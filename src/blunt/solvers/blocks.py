@@ -23,7 +23,9 @@ def price_here(gaps: Gaps, job: Job) -> None:
     cost, jitter, left, right, first_top, first_side = job
     rows = gaps.left[first_top:], gaps.right[first_side:]
     first_partner = gaps.first_partner[first_top:][: len(left.bar)] - first_side
-    terms = Terms(cost, jitter, gaps.tile_excess, gaps.loose, gaps.points, *rows, first_partner, gaps.rules)
+    terms = Terms(
+        cost, jitter, gaps.tile_excess, gaps.loose, gaps.points, *rows, first_partner, gaps.rules
+    )
 
     def visit(tile: Singles, top: int, side: int) -> None:
         offer_tile(tile, top - first_top, side - first_side, left, right, terms)
@@ -32,5 +34,8 @@ def price_here(gaps: Gaps, job: Job) -> None:
         gap, corner = gaps.least_in_tile(top, side), (top - first_top, side - first_side)
         return gap == 0 or may_matter(gap, *corner, gaps.tile_shape, cost, left, right)
 
-    tops, sides = range(first_top, first_top + len(left.bar)), range(first_side, first_side + len(right.bar))
+    tops, sides = (
+        range(first_top, first_top + len(left.bar)),
+        range(first_side, first_side + len(right.bar)),
+    )
     scan(gaps, tops, sides, visit, matters)

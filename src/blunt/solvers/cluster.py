@@ -58,7 +58,10 @@ def _run(
 
     corner_of, failure = {}, None
     for corner, parts in waiting.items():
-        sides = [(s.potential[p], s.least[p], s.seeds[p], s.values.shape[1]) for s, p in zip((job.left, job.right), parts, strict=True)]
+        sides = [
+            (s.potential[p], s.least[p], s.seeds[p], s.values.shape[1])
+            for s, p in zip((job.left, job.right), parts, strict=True)
+        ]
         task = _Block(radius, job.cost, job.jitter, sides, corner)
         corner_of[client.submit(_price_block, rows, task, pure=False)] = corner
     total = len(corner_of)
@@ -103,7 +106,9 @@ def _price_block(gaps: Gaps, block: _Block) -> list[tuple[Floats, Floats, Any]]:
     return [(side.least, side.values, side.partners.astype(np.int32)) for side in (left, right)]
 
 
-def _merge(lists: Shortlist, first: int, offset: int, least: Floats, values: Floats, partners: Any) -> None:
+def _merge(
+    lists: Shortlist, first: int, offset: int, least: Floats, values: Floats, partners: Any
+) -> None:
     rows, places = np.nonzero(partners >= 0)
     is_least = places == values.shape[1]
     ranked = np.column_stack([values, np.full(len(values), np.inf)])[rows, places]

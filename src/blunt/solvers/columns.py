@@ -1,6 +1,5 @@
 """Column generation, coarse to fine: exact transport that never holds the cost of every pair."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,7 +11,7 @@ from blunt._types import Floats, Indices
 from blunt.errors import ConvergenceError
 from blunt.geometry.gaps import Gaps
 from blunt.solvers.arcs import Arcs
-from blunt.solvers.bidding import P, rough_plan
+from blunt.solvers.bidding import rough_plan
 from blunt.solvers.costs import Cost
 from blunt.solvers.masses import Side, staircase, whole_masses
 from blunt.solvers.pricing import Prices, price
@@ -23,8 +22,9 @@ _SMALLEST_SIDE = 100
 _COARSENING = 3
 _COARSE_TOL = 1e-2
 _ROUGH_TOL = 3e-3  # down to here an auction will do, with no simplex
+_BEFORE_SIMPLEX = 1e-3
 _NEARLY, _GAINING, _STALLS = 1e-2, 0.9, 3
-_FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS, _KEPT_WHILE_BIDDING = 10, 4, 4, 10  # for each row
+_FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS, _KEPT_WHILE_BIDDING = 10, 8, 8, 10  # for each row
 _JITTER = 0.005  # of the plan's cost
 _FINEST_TOL = 1e-12
 _ROUNDS = 500
@@ -88,7 +88,9 @@ class ColumnGeneration:
             guess = guess or self._guess_from_coarser(n, m, tol)
             self._report(n, m, 0)
             jitter = _JITTER * guess.cost
-            arcs.add(guess.arcs, self._price(guess.u, guess.v, _FIRST_ARCS, jitter, proving=False).arcs())
+            arcs.add(
+                guess.arcs, self._price(guess.u, guess.v, _FIRST_ARCS, jitter, proving=False).arcs()
+            )
             v, cost = guess.v, guess.cost
         else:
             arcs.add(np.arange(n * m))
@@ -96,27 +98,29 @@ class ColumnGeneration:
         previous_cost, gap, jitter, stalls = np.inf, np.inf, 0.0, 0
         for round_number in range(_ROUNDS):
             self._report(n, m, round_number)
-            t0=time.time()
             if bidding:
-                basis = rough_plan(masses, arcs, v, cost, gap, max(tol, _ROUGH_TOL))
+                basis = rough_plan(
+                    masses, arcs, v, cost, gap, tol if tol >= _ROUGH_TOL else _BEFORE_SIMPLEX
+                )
                 bidding = tol >= _ROUGH_TOL or _listed_gap(masses, arcs, basis) > _ROUGH_TOL * cost
             elif best is not None:
                 basis = best.basis
                 arcs.add(basis.arcs)
-            t1=time.time()
             if not bidding:
                 basis = solve_on_arcs(masses, arcs.ids, arcs.cost, basis, tol=tol / 8)
-            t2=time.time()
             cost = float(basis.flow @ arcs.cost[arcs.places(basis.arcs)]) / int(basis.flow.sum())
             yield Solution(basis, cost, 0.0, cost == 0)
             if cost == 0:
                 return
             # Spread as widely as the last violations were, or rows all list the same offenders.
-            jitter = max(P.get('spread',2) * gap, jitter / 2) if round_number else 4 * _JITTER * cost
+            jitter = (
+                max(2 * gap, jitter / 2)
+                if round_number
+                else (4 if bidding else 0.2) * _JITTER * cost
+            )
             prices = self._price(basis.u, basis.v, _NEW_ARCS, jitter)
             bound, rounding = _dual_bound(masses, prices)
             gap, v = cost - min(bound, cost), basis.v
-            if P.get('v') and n+m>P['v']: print(n,m,len(arcs.ids),f"cost {cost:.5g} gap {gap/cost:.2g} bid {t1-t0:.2f} ns {t2-t1:.2f} price {time.time()-t2:.2f}",flush=True)
             # A cost that rounding alone accounts for has no relative precision to reach.
             closed = gap <= max(tol * cost, 8 * rounding * (tol >= _FINEST_TOL))
             yield (found := Solution(basis, cost, min(bound, cost), closed))
@@ -139,16 +143,26 @@ class ColumnGeneration:
 
     def _guess_from_coarser(self, n: int, m: int, tol: float) -> Guess:
         masses = whole_masses(self._left.sample(coarser(n)), self._right.sample(coarser(m)))
-        for coarse in self._solutions(masses, max(tol, P.get('coarse',_COARSE_TOL)), None):
+        for coarse in self._solutions(masses, max(tol, _COARSE_TOL), None):
             basis, cost = coarse.basis, coarse.cost
         # Each row's potential is the most that the other side's coarse rows allow.
         u = self._price(np.zeros(n), basis.v, (1, 0), 0.0, proving=False).left.values[:, 0]
         v = self._price(basis.u, np.zeros(m), (0, 1), 0.0, proving=False).right.values[:, 0]
         return Guess(np.empty(0, dtype=np.int64), u, v, cost)
 
-    def _price(self, u: Floats, v: Floats, count: int | tuple[int, int], jitter: float, *, proving: bool = True) -> Prices:
+    def _price(
+        self,
+        u: Floats,
+        v: Floats,
+        count: int | tuple[int, int],
+        jitter: float,
+        *,
+        proving: bool = True,
+    ) -> Prices:
         # Even a plan that costs nothing needs its ties broken.
-        return price(self._gaps, self._cost, u, v, count, max(jitter, 1e-200), self._rng, proving=proving)
+        return price(
+            self._gaps, self._cost, u, v, count, max(jitter, 1e-200), self._rng, proving=proving
+        )
 
     def _report(self, n: int, m: int, round_number: int) -> None:
         share = (n + m) / (len(self._left.masses) + len(self._right.masses))

@@ -35,7 +35,9 @@ class Conflicts:
         self.weight: Floats = np.bincount(self.node_of + 1, weights=weight)[1:].astype(np.float64)
         self.lefts, self.offset = ends[-2], ends[1]
         first_partner = np.array(ends)[self.codes[: self.lefts] + 1] - self.offset
-        self.gaps = gaps_between(points, codes, first[: self.lefts], first[self.offset :], ball, first_partner)
+        self.gaps = gaps_between(
+            points, codes, first[: self.lefts], first[self.offset :], ball, first_partner
+        )
 
     def nodes(self, arcs: Indices) -> tuple[Indices, Indices]:
         i, j = np.divmod(arcs, len(self.gaps.right))

@@ -46,5 +46,3 @@ def cost_of(gap: float, cost: Cost) -> float:
 @kernel
 def power_cost(gap: float, cost: Cost) -> float:
     return cost.slope * (gap * gap if cost.power == 2 else gap) if gap > 0 else 0.0
-
-

@@ -32,7 +32,9 @@ def _price_tile(device: Any, gaps: Gaps, job: Job, i: slice, j: slice) -> None:
         """A field of the lists, for the tile's rows as a column and for its columns as a row."""
         mine, theirs = getattr(left, field)[i], getattr(right, field)[j]
         kind = np.int32 if field == "seeds" else np.float64
-        return torch.tensor(mine.view(kind), device=device)[:, None], torch.tensor(theirs.view(kind), device=device)
+        return torch.tensor(mine.view(kind), device=device)[:, None], torch.tensor(
+            theirs.view(kind), device=device
+        )
 
     def offer(chosen: Any) -> None:
         a, b = (places.cpu().numpy() for places in chosen.nonzero(as_tuple=True))

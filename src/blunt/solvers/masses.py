@@ -68,12 +68,14 @@ class Side:
 
     def arranged(self, order: Indices) -> Self:
         place = np.argsort(order)
-        return type(self)(self.first[order], self.masses[order], self.priority[order], place[self.group])
+        return type(self)(
+            self.first[order], self.masses[order], self.priority[order], place[self.group]
+        )
 
     def sample(self, size: int) -> Floats:
         """Weights with which the first rows stand for all of them (priority sampling)."""
         threshold = self.priority[size:].max(initial=0)
-        return np.maximum(self.masses[:size], threshold).astype(np.float64)
+        return np.array(np.maximum(self.masses[:size], threshold), dtype=np.float64)
 
 
 def share_out(

@@ -19,7 +19,7 @@ Links = NDArray[np.int32]
 
 
 class Tree(NamedTuple):
-    """Left nodes, right nodes, then the root. An arc's reduced cost is cost - level[i] + level[j]."""
+    """Left nodes, right nodes, then the root. A reduced cost is cost - level[i] + level[j]."""
 
     lefts: int
     links: Links  # (nodes, 4)
@@ -31,7 +31,14 @@ class Tree(NamedTuple):
 
 class Simplex:
     def __init__(
-        self, i: Indices, j: Indices, cost: Floats, used: Indices, flow: Indices, u: Floats, v: Floats
+        self,
+        i: Indices,
+        j: Indices,
+        cost: Floats,
+        used: Indices,
+        flow: Indices,
+        u: Floats,
+        v: Floats,
     ) -> None:
         """Arcs at `used` carry `flow`. Each connected part keeps one of its potentials."""
         nodes, j = len(u) + len(v), j + len(u)
@@ -81,7 +88,13 @@ def _unhang(links: Links, node: int) -> None:
 
 @kernel
 def _plant(
-    tree: Tree, start: Indices, other: Indices, entry: Indices, used: Indices, flows: Indices, cost: Floats
+    tree: Tree,
+    start: Indices,
+    other: Indices,
+    entry: Indices,
+    used: Indices,
+    flows: Indices,
+    cost: Floats,
 ) -> None:
     lefts, links, size, arc, flow, level = tree
     root = len(level) - 1
@@ -104,7 +117,9 @@ def _plant(
 
 
 @kernel
-def _pivots(tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: int, work: int) -> int:
+def _pivots(
+    tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: int, work: int
+) -> int:
     """Enter the best arc of each block in turn. Returns where to go on, or -1 at the optimum."""
     level, arcs = tree.level, len(cost)
     block, clean = max(int(0.3 * np.sqrt(arcs)), 16), 0
@@ -118,7 +133,10 @@ def _pivots(tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: i
         work, clean = work - (end - place), clean + (end - place)
         place = end if end < arcs else 0
         if entering >= 0:
-            work, clean = work - 2 * _pivot(tree, entering, i[entering], j[entering], best, stack), 0
+            work, clean = (
+                work - 2 * _pivot(tree, entering, i[entering], j[entering], best, stack),
+                0,
+            )
         elif clean >= arcs:
             return -1
     return place
@@ -153,10 +171,12 @@ def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, st
         leaving, top, anchor, shift = a_leaves, source, sink, reduced
 
     moved = size[leaving]
-    for node, change in ((np.int64(links[leaving, _PARENT]), -moved), (np.int64(anchor), +moved)):
-        while node != join:
-            size[node] += change
-            node = links[node, _PARENT]
+    node = links[leaving, _PARENT]
+    while node != join:
+        size[node], node = size[node] - moved, links[node, _PARENT]
+    node = anchor
+    while node != join:
+        size[node], node = size[node] + moved, links[node, _PARENT]
     # Turn the path from `top` to the leaving arc over, so that the subtree hangs from `top`.
     node, parent, new_arc, new_flow, below = top, anchor, entering, sent, 0
     while parent != leaving:

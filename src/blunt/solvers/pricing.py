@@ -73,5 +73,3 @@ def distinct(*lists: Indices) -> Indices:
     """The sorted union. `np.unique` hashes integers first, which is several times slower."""
     arcs: Indices = np.sort(np.concatenate(lists))
     return arcs[np.flatnonzero(np.diff(arcs, prepend=-1))]
-
-

@@ -11,6 +11,7 @@ from blunt.solvers.costs import IN_FEATURES, Cost, cost_of, power_cost
 
 _ROUNDING = 2.0**-20  # covers a few float32 operations
 _LARGEST = 1e30
+_PATIENCE = 16
 
 
 class Shortlist(NamedTuple):
@@ -51,13 +52,23 @@ class Terms(NamedTuple):
 
 
 @kernel
-def may_matter(gap: float, top: int, side: int, shape: tuple[int, int], cost: Cost, left: Shortlist, right: Shortlist) -> bool:
+def may_matter(
+    gap: float,
+    top: int,
+    side: int,
+    shape: tuple[int, int],
+    cost: Cost,
+    left: Shortlist,
+    right: Shortlist,
+) -> bool:
     """Whether a tile with no gap below this one could change a list."""
     least = cost_of(gap, cost)
     i, j = slice(top, top + shape[0]), slice(side, side + shape[1])
     return least < np.inf and (
         _open_to(least - right.potential[j].max(), left.potential[i], left.least[i], left.bar[i])
-        or _open_to(least - left.potential[i].max(), right.potential[j], right.least[j], right.bar[j])
+        or _open_to(
+            least - left.potential[i].max(), right.potential[j], right.least[j], right.bar[j]
+        )
     )
 
 
@@ -71,61 +82,96 @@ def _open_to(value: float, potential: Floats, least: Floats, bar: Floats) -> boo
 
 
 @kernel
-def offer_tile(tile: Singles, top: int, side: int, left: Shortlist, right: Shortlist, terms: Terms) -> None:
+def offer_tile(
+    tile: Singles, top: int, side: int, left: Shortlist, right: Shortlist, terms: Terms
+) -> None:
     """Three sieves, each of which lets through all that the next needs: float32, float64, exact."""
     u, left_least, left_bar, left_seeds, left_values, left_partners = left
     v, right_least, right_bar, right_seeds, right_values, right_partners = right
     cost, jitter, excess, loose, points, left_rows, right_rows, first_partner, rules = terms
     width = min(tile.shape[1], len(v) - side)
-    here = slice(side, side + width)
-    v_here, least_here, bar_here, seeds_here = v[here], right_least[here], right_bar[here], right_seeds[here]
     coarse, work = np.empty((3, width), dtype=np.float32), np.empty(points.shape[1])
-    v_up, least_up, bar_up = coarse[0], coarse[1], coarse[2]
-    for k in range(width):
-        v_up[k], least_up[k], bar_up[k] = _above(v_here[k]), _above(least_here[k]), _above(bar_here[k])
     flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
     words = flags.view(np.uint64)
+    here = slice(side, side + width)
+    v_here, least_here, bar_here, seeds_here = (
+        v[here],
+        right_least[here],
+        right_bar[here],
+        right_seeds[here],
+    )
+    v_up, least_up, bar_up = coarse[0], coarse[1], coarse[2]
+    for k in range(width):
+        v_up[k], least_up[k], bar_up[k] = (
+            _above(v_here[k]),
+            _above(least_here[k]),
+            _above(bar_here[k]),
+        )
     for i in range(top, min(top + tile.shape[0], len(u))):
         bounds, potential, seed = tile[i - top], u[i], left_seeds[i]
-        least, bar = left_least[i], left_bar[i]
         if cost.slope == np.inf and not _any_at_most(bounds, excess):
             continue
-        passed = width
-        if cost.power != IN_FEATURES:
-            mine = _above(potential), _above(least), _above(bar)
-            passed = _sieve(bounds, excess, cost, jitter, seed, mine, seeds_here, v_up, least_up, bar_up, flags)
-        if passed == 0:
-            continue
-        if 8 * passed > width and cost.power != IN_FEATURES:  # ties, which float32 cannot part
-            for k in range(width):
-                value = power_cost(max(bounds[k] - excess, 0.0), cost) - potential - v_here[k]
-                bump = _bump(seed, seeds_here[k], jitter)
-                flags[k] = (value < max(least, least_here[k])) | (value + bump < max(bar, bar_here[k]))
-        elif cost.power == IN_FEATURES:
-            flags[:width] = 1
-        flags[: max(0, first_partner[i] - side)] = 0
-        for word in range(len(words)):
-            if words[word] == 0:
-                continue
-            for k in range(8 * word, 8 * word + 8):
-                if flags[k] == 0:
+        # Each pair that is listed lowers the bar, so after a few the rest are sieved again.
+        k, patience = max(0, first_partner[i] - side), _PATIENCE
+        while k < width:
+            least, bar, passed = left_least[i], left_bar[i], width
+            if cost.power == IN_FEATURES:
+                flags[:width], patience = 1, width
+            else:
+                mine = _above(potential), _above(least), _above(bar)
+                passed = _sieve(
+                    bounds,
+                    excess,
+                    cost,
+                    jitter,
+                    seed,
+                    mine,
+                    seeds_here,
+                    v_up,
+                    least_up,
+                    bar_up,
+                    flags,
+                )
+                if (
+                    patience > 4 * _PATIENCE and passed > patience
+                ):  # ties, which float32 cannot part
+                    for t in range(width):
+                        value = (
+                            power_cost(max(bounds[t] - excess, 0.0), cost) - potential - v_here[t]
+                        )
+                        bump = _bump(seed, seeds_here[t], jitter)
+                        flags[t] = (value < max(least, least_here[t])) | (
+                            value + bump < max(bar, bar_here[t])
+                        )
+                    patience = width
+            if passed == 0:
+                break
+            allowed = passed if passed <= 2 * patience else patience
+            stop, patience = width if allowed == passed else 0, 2 * patience
+            while k < width and allowed > 0:
+                if words[k >> 3] == 0:
+                    k = (k | 7) + 1
                     continue
-                j = side + k
-                value = cost_of(max(bounds[k] - excess, 0.0), cost) - potential - v[j]
+                t, j, k = k, side + k, k + 1
+                if flags[t] == 0:
+                    continue
+                allowed -= 1
+                value = cost_of(max(bounds[t] - excess, 0.0), cost) - potential - v[j]
                 if loose or value < max(left_least[i], right_least[j]):
                     gap = pair_gap(points, points, left_rows[i], right_rows[j], rules, work)
                     exact = cost_of(gap, cost) - potential - v[j]
                     if exact < left_least[i]:
                         left_least[i], left_partners[i, -1] = exact, j
                     if exact < right_least[j]:
-                        right_least[j], right_partners[j, -1], least_up[k] = exact, i, _above(exact)
+                        right_least[j], right_partners[j, -1], least_up[t] = exact, i, _above(exact)
                     value = exact if loose or exact == np.inf else value
                 value += _bump(seed, right_seeds[j], jitter)
                 if value < left_bar[i]:
                     left_bar[i] = _insert(left_values, left_partners, i, value, j)
                 if value < right_bar[j]:
                     right_bar[j] = _insert(right_values, right_partners, j, value, i)
-                    bar_up[k] = _above(right_bar[j])
+                    bar_up[t] = _above(right_bar[j])
+            k = max(k, stop)
 
 
 @kernel
@@ -153,7 +199,7 @@ def _sieve(
     bar: Singles,
     flags: NDArray[np.uint8],
 ) -> int:
-    """Flag the pairs that might beat a bar or a least value, with every rounding in their favour."""
+    """Flag the pairs that might beat a bar or a least value, however it rounds."""
     (u, own_least, own_bar), zero, squared = mine, np.float32(0), cost.power == 2
     slope = np.float32(min(cost.slope, _LARGEST) * (1 - _ROUNDING))
     reach = np.float32(excess * (1 + _ROUNDING) + 1e-35 * (excess > 0))
@@ -165,7 +211,10 @@ def _sieve(
         gap = gap if gap > zero else zero
         value = slope * gap * (gap if squared else np.float32(1)) - u - v[k]
         ranked = value + (np.float32(np.int32(seed * seeds[k])) * per_unit + middle)
-        out = (value > own_least) & (value > least[k]) & (ranked > own_bar) & (ranked > bar[k])
+        lowest, listed = least[k], bar[k]
+        out = (value > (lowest if lowest > own_least else own_least)) & (
+            ranked > (listed if listed > own_bar else own_bar)
+        )
         flags[k] = not out
         passed = np.int32(passed + np.int32(not out))
     return int(passed)

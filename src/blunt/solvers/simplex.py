@@ -56,13 +56,22 @@ def solve_on_arcs(
         top = min(reduced.max(), rows * reduced[used].max())
         slack = max(tol * (flow @ cost[used]) / flow.sum() / top / 2, _RESOLUTION)
         level = np.full(len(u), min(-lowest / top, 1)), np.zeros(len(v))
-        used, flow, du, dv = _improved(i, j, np.minimum(reduced / top, 1), used, flow, *level, slack)
+        used, flow, du, dv = _improved(
+            i, j, np.minimum(reduced / top, 1), used, flow, *level, slack
+        )
         plan, u, v = arcs[used], u + lowest + du * top, v + dv * top
     return Basis(plan, flow, u, v)
 
 
 def _improved(
-    i: Indices, j: Indices, cost: Floats, used: Indices, flow: Indices, u: Floats, v: Floats, slack: float
+    i: Indices,
+    j: Indices,
+    cost: Floats,
+    used: Indices,
+    flow: Indices,
+    u: Floats,
+    v: Floats,
+    slack: float,
 ) -> tuple[Indices, Indices, Floats, Floats]:
     # The search for a pivot reads consecutive arcs, and does better when they are unrelated.
     order = np.random.default_rng(0).permutation(len(cost))

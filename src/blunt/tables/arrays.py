@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from blunt._limits import MOST_CLASSES, require_size
 from blunt._names import column_mask, listing
 from blunt._types import Flags, Floats, Indices
-from blunt.geometry.boxes import extent
 from blunt.geometry.budget import Budget
 from blunt.tables import frames, memory
 
@@ -34,6 +33,8 @@ class Labelled:
     @cached_property
     def extent(self) -> tuple[Floats, Floats]:
         """The lowest and the highest value of each column."""
+        from blunt.geometry.boxes import extent  # checking a proof does without Numba
+
         return extent(self.points, np.arange(len(self.points)))
 
     def copies(self, source: Indices, points: Floats, weight: Floats) -> "Labelled":
@@ -56,7 +57,13 @@ class Labelled:
 
 
 def labelled(
-    X: Any, y: Any, sample_weight: Any = None, budget: Budget | None = None, least_classes: int = 2, *, copies: float = 0
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    budget: Budget | None = None,
+    least_classes: int = 2,
+    *,
+    copies: float = 0,
 ) -> Labelled:
     """The budget's free and ignored columns are left out, as zeros.
 
@@ -71,7 +78,9 @@ def labelled(
         lacking = "rows" if rows == 0 else "columns"
         raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
     require_size(rows, width)
-    limited = budget is not None and budget != Budget(budget.radius, norm=budget.norm, scale=budget.scale)
+    limited = budget is not None and budget != Budget(
+        budget.radius, norm=budget.norm, scale=budget.scale
+    )
     memory.reserve(X, rows, width, 3 * copies + 2 if limited or names else copies)
     skipped = text = np.zeros(width, dtype=bool)
     for option in ("free", "ignore"):
