@@ -7,7 +7,7 @@ demo: .venv/with-core .venv/kernels
 	$(BIN)/blunt demo
 
 test: .venv/with-test .venv/kernels
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

@@ -35,6 +35,7 @@ nav:
       - proofs.md
       - robustness.md
       - training.md
+      - scale.md
       - pitfalls.md
   - Background:
       - mathematics.md

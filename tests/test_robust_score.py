@@ -188,6 +188,7 @@ def messy(frame_type):
     }
     steps = make_column_transformer((SimpleImputer(), ["a", "b", "n"]), (OneHotEncoder(), ["word"]))
     frame, labels = frame_type(columns), np.array(["ham", "spam"])[y]
+    frame = frame.set_axis(frame.index[::-1]) if frame_type is pd.DataFrame else frame
     return frame, labels, make_pipeline(steps, LogisticRegression()).fit(frame, labels)
 
 
@@ -208,6 +209,7 @@ def test_the_search_matches_the_exact_attack_on_a_messy_table(frame_type):
     assert [list(found.X[name]) for name in ("id", "word")] == [
         list(frame[n]) for n in ("id", "word")
     ]
+    assert list(getattr(found.X, "index", [])) == list(getattr(frame, "index", []))
     assert found.X["n"].dtype == frame["n"].dtype
 
 

@@ -269,8 +269,10 @@ def test_kernels_are_cached_from_a_read_only_install(tmp_path):
         ignore=shutil.ignore_patterns("__pycache__"),
     )
     (package / "geometry/__pycache__").touch()  # a file, since permissions do not stop root
-    program = "from blunt.geometry.tiles import share_kept as k; k(1); "
- "print(sum(k.stats.cache_hits.values()))"
+    program = (
+        "from blunt.geometry.tiles import share_kept as k; k(1); "
+        "print(sum(k.stats.cache_hits.values()))"
+    )
 
     def ran(home):
         settings = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(home)}

@@ -55,10 +55,10 @@ class Attack(Readable):
     budget: Budget = field(repr=False)
     cost: float
     cost_bound: float | None
-    converged: bool
+    converged: bool = True
     largest_move: float
     boosting: Boosting | None
-    _drawn: tuple[Labelled, Floats, Ball] = field(repr=False)
+    _drawn: Any = field(default=None, repr=False)  # some clean rows, where they went, and the ball
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a sample of the moved rows in two dimensions, each with the way it came."""

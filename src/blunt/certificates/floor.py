@@ -53,7 +53,7 @@ class Floor(Readable):
 
     lower: float
     upper: float
-    converged: bool
+    converged: bool = True
     tight: bool
     baseline: float
     blunt_loss: float

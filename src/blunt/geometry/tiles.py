@@ -120,7 +120,7 @@ def l1_tile(
                 row[k] = a[i, k]
             for _ in range(NEWTON_STEPS):
                 _sums_at(row, lanes, thresholds, sums)
-                if 64 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
+                if 16 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
                     break
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
     return tile
@@ -159,7 +159,7 @@ def _newton_step(
         step = (excess[j] - reach) / max(count[j], one)
         # The largest entry alone rules out anything lower, which matters for a short reach.
         thresholds[j] = max(t + step if count[j] > zero else zero, peak[j] - reach, zero)
-        loose += (thresholds[j] - t) * (excess[j] - reach) > np.float32(1e-4) * below[j]
+        loose += (thresholds[j] - t) * (excess[j] - reach) > np.float32(3e-3) * below[j]
     return loose
 
 

@@ -47,7 +47,7 @@ class Comparison:
     mean: dict[str, Floats]
     standard_error: dict[str, Floats]
     scores: dict[str, Floats] = field(repr=False)
-    _budget: Budget = field(repr=False)
+    _budget: Budget = field(default=Budget(0), repr=False)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the four scores against the radius."""

@@ -116,7 +116,7 @@ def robust_score(
     everyone, labels = np.arange(len(room.points)), np.asarray(target.model.classes_)[target.truth]
 
     def score(points: Any) -> tuple[float, Any]:
-        rows = room.as_input(everyone, points)
+        rows = room.as_input(everyone, points, indexed=True)
         return float(scorer(target.model, rows, labels, **weighted)), rows
 
     clean_score, _ = score(room.points.copy())

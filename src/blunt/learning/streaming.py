@@ -55,7 +55,7 @@ def robust_batches(
     room, rng = Room(X, y, None, budget, least_classes=2), np.random.default_rng(random_state)
     size = batch_size * max(1, round(_ROWS_A_RENEWAL / batch_size))
     return (
-        (room.as_input(rows[part], points[part]), take_rows(y, rows[part]))
+        (room.as_input(rows[part], points[part], indexed=True), take_rows(y, rows[part]))
         for rows, points in _renewals(model, room, size, epochs, True, rng)
         for part in (slice(first, first + batch_size) for first in range(0, len(rows), batch_size))
     )

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -107,6 +107,17 @@ def decode(
             column = column.cast(old.dtype)
         new.append(column)
     return (result.with_columns(*new) if new else result).to_native()
+
+
+def with_block(frame: Any, columns: Indices, numbers: Floats) -> Any:
+    """`frame` with these columns replaced all at once, which is quick, but drops a pandas index."""
+    table = nw.from_native(frame)
+    names, backend = [table.columns[k] for k in columns], nw.get_native_namespace(table)
+    block = nw.from_numpy(cast(Any, np.ascontiguousarray(numbers)), schema=names, backend=backend)
+    if len(names) == len(table.columns):
+        return block.to_native()
+    rest = nw.maybe_reset_index(table.drop(names))
+    return nw.concat([rest, block], how="horizontal").select(table.columns).to_native()
 
 
 def _fits(numbers: Floats, dtype: str) -> bool:

@@ -107,19 +107,24 @@ class Room:
         moved[:, self.free] = self.points[np.where(self.mobile[rows], donor, rows)][:, self.free]
         return moved
 
-    def as_input(self, rows: Indices, points: Floats) -> Any:
-        """The points in the container that came in."""
+    def as_input(self, rows: Indices, points: Floats, *, indexed: bool = False) -> Any:
+        """The points in the container that came in, with a pandas index only if `indexed`."""
         if not frames.is_frame(self.X):
             if isinstance(self.ball, TableBall) and self.ball.lists["ignore"].any():
                 points = points.copy()
             return rows_like(self.X, self.data, self.ball, points, rows, None)
-        numbers = {int(k): points[:, k] for k in self.columns if not self.text[k]}
+        quick = not indexed and all(isinstance(name, str) for name in self.data.names or ())
+        plain = self.columns[~(self.text | self.holed | self.whole)[self.columns] & quick]
+        numbers = {
+            int(k): points[:, k] for k in np.setdiff1d(self.columns, plain) if not self.text[k]
+        }
         donors = {
             k: first[points[:, k].astype(np.int64)] for k, first in self._first_with_code.items()
         }
         whole = self.whole.copy()
         whole[whole] = ~(points[:, whole] % 1 > 0).any(axis=0)  # a probe may lie between
-        return frames.decode(self.X, rows, numbers, whole, donors)
+        frame = frames.decode(self.X, rows, numbers, whole, donors)
+        return frames.with_block(frame, plain, points[:, plain]) if len(plain) else frame
 
 
 @kernel

@@ -1,0 +1,72 @@
+"""The scan's rate and traffic, and what the spatial index saves: python benchmarks/cluster.py
+
+It reaches into the solver, since no public function is one scan.
+"""
+
+import pickle
+from unittest import mock
+
+import numpy as np
+from datasets import normal_classes
+from distributed import Client, LocalCluster
+from measure import timed
+
+import blunt
+from blunt import _resources
+from blunt.geometry import boxes
+from blunt.geometry.fitting import fit_ball
+from blunt.geometry.gaps import Gaps
+from blunt.solvers import cluster
+from blunt.solvers.costs import Cost
+from blunt.solvers.pricing import price
+from blunt.tables.arrays import labelled
+
+SIDE, WORKERS = 50_000, 2
+
+
+def one_scan(gaps, **means):
+    zeros = np.zeros(SIDE)
+    with _resources.using(**means):
+        return timed(price, gaps, Cost(2), zeros, zeros, 8, 1e-5, np.random.default_rng(0))
+
+
+def rate_and_traffic():
+    X, y = normal_classes(2 * SIDE)
+    ball = fit_ball(blunt.Budget(0.25), labelled(X, y))
+    gaps = Gaps(X, y, np.flatnonzero(y == 0), np.flatnonzero(y == 1), ball).keeping_no_tiles()
+    here, seconds = [one_scan(gaps, n_jobs=WORKERS) for _ in range(2)][1]
+    print(
+        f"{SIDE:,} rows a side, 10 columns; pairs a second for each core:\n"
+        f"  threads: {SIDE**2 / seconds / WORKERS:.3g}"
+    )
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=WORKERS, **options) as workers, Client(workers) as client:
+        one_scan(gaps, client=client)
+        with (
+            mock.patch.object(cluster, "_merge", wraps=cluster._merge) as merged,
+            mock.patch.object(client, "submit", wraps=client.submit) as submitted,
+        ):
+            there, seconds = one_scan(gaps, client=client)
+    if not np.array_equal(here.left.values, there.left.values):
+        raise SystemExit("The values disagree.")
+    listed = sum(len(call.args[3]) for call in merged.call_args_list)
+    back = sum(array.nbytes for call in merged.call_args_list for array in call.args[3:])
+    out = sum(len(pickle.dumps(call.args[2])) for call in submitted.call_args_list)
+    print(f"  workers: {SIDE**2 / seconds / WORKERS:.3g}, in {submitted.call_count} blocks")
+    print(f"  sent once: {len(pickle.dumps(gaps)) / (2 * SIDE):.0f} bytes a row")
+    print(f"  for each row of each block: {out / listed:.0f} bytes out, {back / listed:.0f} back")
+
+
+def spatial_index():
+    X, y = normal_classes(200_000)
+    X, budget = X[:, :3].copy(), blunt.Budget(0.02)
+    blunt.floor(X[:2000], y[:2000], budget)
+    _, indexed = timed(blunt.floor, X, y, budget)
+    with mock.patch.object(boxes, "MOST_COLUMNS", 0):
+        _, scanned = timed(blunt.floor, X, y, budget)
+    print(f"Floor, 200,000 rows of 3 columns: {indexed:.1f} s, or {scanned:.1f} s with no index")
+
+
+if __name__ == "__main__":
+    rate_and_traffic()
+    spatial_index()
