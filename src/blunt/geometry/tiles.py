@@ -41,9 +41,15 @@ def _products_to_distances(
 
 
 @kernel
+def _lane_count(b: Singles) -> int:
+    """Fewer for wide rows, which must fit the L2 cache together."""
+    return _LANES if b.shape[1] <= 400 else _LANES // 2
+
+
+@kernel
 def _lanes(b: Singles, start: int) -> Singles:
     """Some rows of b as columns, padded with zeros to a multiple of four coordinates."""
-    block = b[start : start + _LANES]
+    block = b[start : start + _lane_count(b)]
     lanes = np.zeros((-(-b.shape[1] // 4) * 4, len(block)), dtype=np.float32)
     for j in range(len(block)):
         for k in range(b.shape[1]):
@@ -67,7 +73,7 @@ def linf_tile(
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     wide_reach = np.float32(reach * (1 + 2 * ROUNDOFF))
     kept = np.float32(share_kept(a.shape[1]))
-    for start in range(0, len(b), _LANES):
+    for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
         row = np.zeros(lanes.shape[0], dtype=np.float32)
         squares = np.empty(lanes.shape[1], dtype=np.float32)
@@ -108,7 +114,7 @@ def l1_tile(
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     wide_reach = np.float32(reach * (1 + 8 * ROUNDOFF))
     kept = np.float32(share_kept(a.shape[1]))
-    for start in range(0, len(b), _LANES):
+    for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
         row = np.zeros(lanes.shape[0], dtype=np.float32)
         sums = np.empty((4, lanes.shape[1]), dtype=np.float32)
@@ -120,7 +126,7 @@ def l1_tile(
                 row[k] = a[i, k]
             for _ in range(NEWTON_STEPS):
                 _sums_at(row, lanes, thresholds, sums)
-                if 16 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
+                if 64 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
                     break
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
     return tile
@@ -172,7 +178,7 @@ def box_tile(
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     kept, zero = np.float32(share_kept(a.shape[1])), np.float32(0)
-    for start in range(0, len(b), _LANES):
+    for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
         squares = np.empty(lanes.shape[1], dtype=np.float32)
         for i in range(len(a)):

@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 
+from blunt import _interrupts
 from blunt.tables.table import Reading
 
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -52,7 +53,11 @@ def _ask(question: str, lines: list[str], **known: str) -> Any:
     # Ragged lines are tolerated here, so that the reader can name them.
     query = f"""SELECT {question} FROM sniff_csv(
         $path, quote='"', escape='"', comment='', null_padding=true, ignore_errors=true{options})"""
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_SETTINGS) as database:
+    with (
+        _interrupts.raising(),
+        tempfile.TemporaryDirectory() as folder,
+        duckdb.connect(config=_SETTINGS) as database,
+    ):
         sample = Path(folder, "sample.csv")
         sample.write_text("".join(lines), encoding="utf-8", newline="\n")
         try:
