@@ -21,6 +21,7 @@ import blunt
 RADII = {"magic": 0.03, "spambase": 0.01, "wine": 0.03, "cancer": 0.05}
 SEEDS, TREES, TRAINING_ROWS, TEST_ROWS, CORNERS = (0, 1, 2), 60, 3400, 2000, 8
 DEEP_TREES, DEEP_TEST_ROWS = 30, 400  # fully grown trees are slow to fit and to verify
+DEEP_COLUMNS = 30  # on Spambase the verifier gives up on a third of the rows, after minutes
 OURS, PEER = "LightGBM, ours", "GROOT"
 
 
@@ -39,6 +40,8 @@ def trained(X, y, budget, seed, groot):
     # With its default of one row a leaf, GROOT keeps 13 points less on MAGIC.
     options = {"min_samples_split": 10, "min_samples_leaf": 5, "random_state": seed}
     yield PEER, *fit_groot(groot, X, y, budget.radius, n_estimators=TREES, **options)
+    if X.shape[1] > DEEP_COLUMNS:
+        return
     yield "Forest, clean", *timed(clone(forest).fit, X, y)
     yield (
         "Forest, ours",
@@ -60,9 +63,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("groot", help="a Python that has groot-trees")
+    parser.add_argument("--tables", nargs="+", choices=RADII, default=list(RADII))
     given = parser.parse_args()
     warnings.filterwarnings("ignore", "X does not have valid feature names")
-    for name, radius in RADII.items():
+    for name in given.tables:
+        radius = RADII[name]
         (X, y), budget, table = (
             load_table(given.folder, name),
             blunt.Budget(radius, norm="linf"),

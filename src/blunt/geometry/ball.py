@@ -70,7 +70,7 @@ class Ball:
     def distances(self, points: Floats, i: Indices, j: Indices) -> Floats:
         """The Euclidean distance of each pair (points[i], points[j])."""
         any_class = np.zeros(len(points), dtype=np.int64)
-        return listed_gaps(points, points, self.at_rest().rules(1.0, any_class, any_class), i, j)
+        return shared_gaps(points, self.at_rest().rules(1.0, any_class, any_class), i, j)
 
     def hold_still(self, rows: Rows, source: Indices, moved: Floats) -> None:
         """Put back the cells of `moved` that no radius lets move."""
@@ -100,6 +100,17 @@ class Ball:
     def embed(self, points: Floats) -> Floats:
         """Scaled coordinates for a kernel, starting with one for each column."""
         return np.asarray((points - points[0]) * self.stretch)
+
+
+def shared_gaps(points: Floats, rules: Rules, i: Indices, j: Indices) -> Floats:
+    """The gap of each pair (points[i], points[j]), on all threads."""
+    gaps = np.empty(len(i))
+
+    def fill(part: slice) -> None:
+        gaps[part] = listed_gaps(points, points, rules, i[part], j[part])
+
+    in_parts(fill, len(i), points.shape[1] + 20)
+    return gaps
 
 
 @kernel

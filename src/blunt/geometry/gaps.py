@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,13 +11,31 @@ import numpy as np
 from blunt import _resources
 from blunt._types import Floats, Indices, Singles
 from blunt.geometry import boxes, tiles
-from blunt.geometry.ball import Ball
-from blunt.geometry.pair import L1, L2, listed_gaps
+from blunt.geometry.ball import Ball, shared_gaps
+from blunt.geometry.pair import L1, L2
 from blunt.geometry.scan import tile_side
 from blunt.geometry.singles import SingleRows
-from blunt.geometry.threads import in_parts
 
 KEPT_BYTES = 192 * 2**20
+
+
+class _ReusingTiles(threading.local):
+    """`tiles`, with one buffer a thread. On Dask's workers a fresh one costs page faults."""
+
+    def __init__(self) -> None:
+        self._buffer = np.empty(0, dtype=np.float32)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(tiles, name)
+
+    def l2_tile(self, a: Singles, b: Singles, *lengths: Singles) -> Singles:
+        if len(self._buffer) < len(a) * len(b):
+            self._buffer = np.empty(len(a) * len(b), dtype=np.float32)
+        out = self._buffer[: len(a) * len(b)].reshape(len(a), len(b))
+        return tiles.l2_tile(a, b, lengths[0], lengths[1], out)
+
+
+_REUSING = _ReusingTiles()
 
 
 class Gaps:
@@ -102,23 +121,20 @@ class Gaps:
 
     def exact(self, i: Indices, j: Indices) -> Floats:
         """The gap of each pair (left[i], right[j])."""
-        gaps, points = np.empty(len(i)), self.points
-
-        def fill(part: slice) -> None:
-            gaps[part] = listed_gaps(
-                points, points, self.rules, self.left[i[part]], self.right[j[part]]
-            )
-
-        in_parts(fill, len(i), points.shape[1] + 20)
-        return gaps
+        return shared_gaps(self.points, self.rules, self.left[i], self.right[j])
 
     def tile(self, top: int, side: int) -> Singles:
-        """The tile that starts at (left[top], right[side]): gap >= entry - `tile_excess`."""
+        """The tile that starts at (left[top], right[side]): gap >= entry - `tile_excess`.
+
+        It may be overwritten by the same thread's next tile.
+        """
         if (kept := self._kept.get((top, side))) is not None:
             return kept
         height, width = self.tile_shape
-        tile: Singles = self.bounds(slice(top, top + height), slice(side, side + width), tiles)
-        if (len(self._kept) + 1) * height * width * tile.itemsize <= self._kept_bytes:
+        keep = (len(self._kept) + 1) * height * width * 4 <= self._kept_bytes
+        rows = slice(top, top + height), slice(side, side + width)
+        tile: Singles = self.bounds(*rows, tiles if keep else _REUSING)
+        if keep:
             self._kept[top, side] = tile
         return tile
 

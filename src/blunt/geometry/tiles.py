@@ -16,9 +16,11 @@ _LANES = 256  # columns of a tile that are worked on together, with their sums i
 NEWTON_STEPS = 12
 
 
-def l2_tile(a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles) -> Singles:
+def l2_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, out: Singles | None = None
+) -> Singles:
     """Distances, from one matrix product."""
-    tile: Singles = a @ b.T
+    tile: Singles = np.matmul(a, b.T, out=out)
     _products_to_distances(tile, a_lengths, b_lengths, share_kept(a.shape[1]))
     return tile
 

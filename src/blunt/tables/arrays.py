@@ -143,7 +143,9 @@ def _finite(name: str, array: NDArray[Any]) -> Floats:
             f"{name} has {str(array[index])[:40]!r} at {place(index)}, which is not a number; "
             "convert it, or pass a data frame, which may hold text"
         ) from None
-    if numbers.size and not np.isfinite([numbers.min(), numbers.max()]).all():
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspect = not np.isfinite(numbers.sum())  # one pass, and no array of flags
+    if suspect and not np.isfinite(numbers).all():
         index = tuple(np.argwhere(~np.isfinite(numbers))[0])
         what = "NaN" if np.isnan(numbers[index]) else "infinity"
         advice = ", or pass a data frame, which may have gaps" if name == "X" else ""
