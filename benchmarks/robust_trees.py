@@ -21,11 +21,11 @@ import blunt
 RADII = {"magic": 0.03, "spambase": 0.01, "wine": 0.03, "cancer": 0.05}
 SEEDS, TREES, TRAINING_ROWS, TEST_ROWS, CORNERS = (0, 1, 2), 60, 3400, 2000, 8
 DEEP_TREES, DEEP_TEST_ROWS = 30, 400  # fully grown trees are slow to fit and to verify
-DEEP_COLUMNS = 30  # on Spambase the verifier gives up on a third of the rows, after minutes
+DEEP_TABLE = "magic"  # on Spambase the verifier gives up on a third of the rows, after minutes
 OURS, PEER = "LightGBM, ours", "GROOT"
 
 
-def trained(X, y, budget, seed, groot):
+def trained(X, y, budget, seed, groot, deep):
     """Each row of the table: its name, model and seconds."""
     boosting = LGBMClassifier(n_estimators=TREES, random_state=seed, verbose=-1)
     forest = RandomForestClassifier(DEEP_TREES, random_state=seed, n_jobs=-1)
@@ -40,7 +40,7 @@ def trained(X, y, budget, seed, groot):
     # With its default of one row a leaf, GROOT keeps 13 points less on MAGIC.
     options = {"min_samples_split": 10, "min_samples_leaf": 5, "random_state": seed}
     yield PEER, *fit_groot(groot, X, y, budget.radius, n_estimators=TREES, **options)
-    if X.shape[1] > DEEP_COLUMNS:
+    if not deep:
         return
     yield "Forest, clean", *timed(clone(forest).fit, X, y)
     yield (
@@ -77,7 +77,8 @@ def main():
         for seed in SEEDS:
             order = np.random.default_rng(seed).permutation(len(y))
             train, test = np.split(order, [min(TRAINING_ROWS, len(y) * 3 // 4)])
-            for row, model, seconds in trained(X[train], y[train], budget, seed, given.groot):
+            models = trained(X[train], y[train], budget, seed, given.groot, name == DEEP_TABLE)
+            for row, model, seconds in models:
                 rows = test[: DEEP_TEST_ROWS if row.startswith("Forest") else TEST_ROWS]
                 scores = judged(model, X[rows], y[rows], budget, seed == SEEDS[0])
                 table.setdefault(row, []).append((*scores, seconds))
