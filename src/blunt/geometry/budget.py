@@ -115,6 +115,11 @@ def largest_radius(budget: Budget) -> float:
     return float(max(radii, default=0))
 
 
+def has_limits(budget: Budget) -> bool:
+    """Whether it says more than one radius, a norm and a scale."""
+    return budget != Budget(largest_radius(budget), norm=budget.norm, scale=budget.scale)
+
+
 def resized(budget: Budget, radius: float) -> Budget:
     """The budget with this largest radius, and any others in proportion."""
     if isinstance(budget.radius, float):

@@ -8,7 +8,7 @@ import numpy as np
 from blunt._names import column_mask, find_classes, find_column, listing
 from blunt._types import Flags, Floats
 from blunt.geometry.ball import Ball, Rows
-from blunt.geometry.budget import COLUMN_LISTS, NORMS, Budget, largest_radius
+from blunt.geometry.budget import COLUMN_LISTS, NORMS, Budget, has_limits, largest_radius
 from blunt.geometry.table_ball import TableBall
 
 # Squared distances have to fit in a float64.
@@ -29,8 +29,7 @@ class Described(Rows, Protocol):
 def fit_ball(budget: Budget, data: Described) -> Ball:
     units, radius = _units(budget, data), largest_radius(budget)
     plain = (radius, NORMS.index(budget.norm), 1 / units, units, budget)
-    unlimited = Budget(radius, norm=budget.norm, scale=budget.scale)
-    if budget == unlimited and not (data.text.any() or data.holed.any()):
+    if not (has_limits(budget) or data.text.any() or data.holed.any()):
         return Ball(*plain)
 
     lists = _column_lists(budget, data)

@@ -16,7 +16,7 @@ from blunt._types import Floats, Indices
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
 from blunt.geometry.budget import Budget, largest_radius, require_budgets
-from blunt.learning.folds import default_scoring, folds
+from blunt.learning.folds import default_scoring, folds, scoring_name
 from blunt.learning.stages import Rows, adversarial_rows, fit
 from blunt.tables.arrays import labelled
 from blunt.tables.restore import take_rows
@@ -139,7 +139,7 @@ def compare(
     scores = dict(zip(CASES, np.array(results).transpose(2, 1, 0), strict=True))
     return Comparison(
         radii=np.array([largest_radius(budget) for budget in given]),
-        scoring=scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score"),
+        scoring=scoring_name(scoring),
         mean={case: values.mean(axis=1) for case, values in scores.items()},
         standard_error={
             case: values.std(axis=1, ddof=1) / len(splits) ** 0.5 for case, values in scores.items()

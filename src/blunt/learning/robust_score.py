@@ -24,6 +24,7 @@ from blunt.learning.evasion.room import Room
 from blunt.learning.evasion.target import Target, as_classifier, is_torch_module
 from blunt.learning.evasion.verifier import Verifier
 from blunt.learning.evasion.worst import WorstSoFar
+from blunt.learning.folds import scoring_name
 
 # Scores that can only fall as rows go from right to wrong, or, for two classes, as margins fall.
 _BY_LABEL = ("accuracy", "balanced_accuracy", "recall_macro")
@@ -135,7 +136,7 @@ def robust_score(
         exact=proved and (labels_only or (two and scoring in _BY_MARGIN_OF_TWO)),
         clean_score=clean_score,
         ceiling=None if floor is None else (floor.loss == "zero-one") - floor.lower,
-        scoring=scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score"),
+        scoring=scoring_name(scoring),
         method=used,
         unsettled=unsettled,
         budget=room.ball.as_budget(),

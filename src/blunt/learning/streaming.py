@@ -83,9 +83,8 @@ def fit_by_batch(
     counted = np.flatnonzero(room.data.weight > 0)
     if weight is not None:
         weight_parameter(learner)
-    if len(
-        steps
-    ):  # with moved rows too, or a scaler would blow up a column that is nearly constant
+    if len(steps):
+        # With moved rows too, or a scaler would blow up a column that is nearly constant.
         twice = np.tile(counted, 2)
         points = np.concatenate([room.points[counted], jumps(room, counted, rng)])
         steps.fit(room.as_input(twice, points.astype(room.dtype)), room.labels[twice])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from blunt._limits import MOST_CLASSES, require_size
 from blunt._names import column_mask, listing
 from blunt._types import Flags, Floats, Indices
-from blunt.geometry.budget import Budget
+from blunt.geometry.budget import Budget, has_limits
 from blunt.tables import frames, memory
 
 _FEW_CLASSES = 30
@@ -78,9 +78,7 @@ def labelled(
         lacking = "rows" if rows == 0 else "columns"
         raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
     require_size(rows, width)
-    limited = budget is not None and budget != Budget(
-        budget.radius, norm=budget.norm, scale=budget.scale
-    )
+    limited = budget is not None and has_limits(budget)
     memory.reserve(X, rows, width, 3 * copies + 2 if limited or names else copies)
     skipped = text = np.zeros(width, dtype=bool)
     for option in ("free", "ignore"):
