@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint docs benchmark
 
-demo: .venv/with-core .venv/kernels
+demo: .venv/with-core
 	$(BIN)/blunt demo
 
-test: .venv/with-test .venv/kernels
+test: .venv/with-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/with-lint
@@ -17,7 +17,7 @@ lint: .venv/with-lint
 docs: .venv/with-docs
 	$(BIN)/mkdocs build
 
-benchmark: .venv/with-benchmark .venv/with-groot .venv/kernels
+benchmark: .venv/with-benchmark .venv/with-groot
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
@@ -32,11 +32,6 @@ benchmark: .venv/with-benchmark .venv/with-groot .venv/kernels
 .venv/with-groot: | $(BIN)/python
 	$(PYTHON) -m venv .venv/groot
 	.venv/groot/bin/python -m pip install -q "numpy<2" groot-trees==0.0.17
-	touch $@
-
-# Numba's cache misses a change to a kernel that another file's kernel calls.
-.venv/kernels: $(shell grep -rlE '^@(vector_)?kernel' src --include='*.py') | $(BIN)/python
-	find src -name '*.nb[ic]' -delete
 	touch $@
 
 $(BIN)/python:

@@ -1,4 +1,4 @@
-"""A GROOT forest from its own environment, as a scikit-learn forest that the verifier can read."""
+"""A GROOT forest from its own environment, as a scikit-learn forest that blunt can read."""
 
 import json
 import subprocess

@@ -1,6 +1,6 @@
 """Robust training of trees, against GROOT: python benchmarks/robust_trees.py FOLDER GROOT_PYTHON
 
-Every model is judged by the tree verifier, which none was trained on. The recipe was chosen on the
+Every model is judged by the exact attack, which none was trained on. The recipe was chosen on the
 splits of seeds 100 and 101.
 """
 
@@ -21,7 +21,7 @@ import blunt
 RADII = {"magic": 0.03, "spambase": 0.01, "wine": 0.03, "cancer": 0.05}
 SEEDS, TREES, TRAINING_ROWS, TEST_ROWS, CORNERS = (0, 1, 2), 60, 3400, 2000, 8
 DEEP_TREES, DEEP_TEST_ROWS = 30, 400  # fully grown trees are slow to fit and to verify
-DEEP_TABLE = "magic"  # on Spambase the verifier gives up on a third of the rows, after minutes
+DEEP_TABLE = "magic"
 OURS, PEER = "LightGBM, ours", "GROOT"
 
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import skops.io
 from problems import blobs
@@ -100,3 +101,18 @@ def test_compare(run):
 )
 def test_refusals(run, command, words):
     assert run(f"{command} {FILE}").refused(*words)
+
+
+@pytest.mark.parametrize("learner", ["logistic", "forest"])
+def test_a_saved_model_reads_missing_text_alike_in_every_frame(run, learner):
+    rng = np.random.default_rng(0)
+    word = rng.choice(["a", "b", None], 90).tolist()
+    table = pl.DataFrame({"x": rng.normal(size=90), "word": word, "y": [w is None for w in word]})
+    table.write_csv("in.csv")
+    assert run(f"train in.csv --label y --budget 0.1 --learner {learner} -o m.skops").status == 0
+    model = skops.io.load("m.skops", trusted=skops.io.get_untrusted_types(file="m.skops"))
+    expected = model.predict_proba(table.drop("y"))
+    assert ((expected[:, 1] > 0.5) == table["y"].to_numpy()).all()
+    frame = pd.read_csv("in.csv", float_precision="round_trip").drop(columns="y")
+    for dtype in (frame["word"].dtype, object, "category", "string"):
+        np.testing.assert_allclose(model.predict_proba(frame.astype({"word": dtype})), expected)

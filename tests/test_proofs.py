@@ -1,9 +1,11 @@
+import contextlib
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from problems import blobs
 
@@ -193,3 +195,97 @@ def test_a_tighter_budget_cannot_be_claimed(tmp_path, change, reason):
     alter(path, "table", lambda table: table | change, reseal=True)
     with pytest.raises(blunt.ProofError, match=reason):
         blunt.verify(path, X, Y)
+
+
+def table_problem(seed):
+    rng = np.random.default_rng(seed)
+    names = [[3, 0, 1, 2, 9], list("abcde"), ["1", "2", "3", "4", "0"]][seed % 3]
+    X = pd.DataFrame(rng.integers(3, size=(12, 5)), columns=names).astype({names[4]: "category"})
+    roles = ["frozen", "free", "ignore", "increase_only", "decrease_only", "integer"]
+    options = {role: [names[k]] for k, role in enumerate(rng.permutation(roles)[:4])}
+    radius = dict(zip(names[:4], rng.choice([0, 1, 1.5], 4).tolist(), strict=True))
+    options |= {"movers": [1] if seed % 2 else None, "bounds": (0, 2) if seed % 4 else None}
+    return X, np.arange(12) % 2, blunt.Budget(radius if seed % 5 else 1, norm="linf", **options)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_an_honest_proof_gives_a_budget_that_floor_accepts(seed, tmp_path):
+    X, y, budget = table_problem(seed)
+    best = blunt.floor(X, y, budget, loss="zero-one")
+    best.save(tmp_path / "proof.npz")
+    claim = blunt.verify(tmp_path / "proof.npz", X, y)
+    assert claim.lower == pytest.approx(best.lower, abs=1e-9)
+    assert blunt.floor(X, y, claim.budget, loss="zero-one").lower == pytest.approx(
+        best.lower, abs=1e-4
+    )
+
+
+def test_a_file_without_a_header_verifies(run):
+    Path("d.csv").write_text("0,1,7,3\n1,1,9,3\n0,5,8,4\n1,9,8,4\n")
+    made = run("floor d.csv --label 0 --free 2 --budget 0.1 --proof p.npz --json").json
+    assert run("verify p.npz d.csv --json").json["lower"] == pytest.approx(made["lower"]) != 0
+
+
+ODD_FIELDS = [
+    *(
+        None,
+        True,
+        False,
+        0,
+        1,
+        -1,
+        2,
+        0.5,
+        1e308,
+        10**400,
+        float("nan"),
+        float("inf"),
+        "",
+        "0",
+        "a",
+    ),
+    *([], {}, [None], [True], [0], [1], [-1], [99], [0.0], ["0"], ["a"], [[0]], [0, 0], {"0": 0}),
+    *([each] * 5 for each in (0, 1, 0.5, None, True, "1", [1], float("nan"))),
+]
+ODD_ARRAYS = [
+    *(np.array(each) for each in (0, 0.5, "a", b"a", True, [], [[]], ["a"], "[" * 10**5, "null")),
+    *(np.zeros((0, 2), dtype=dtype) for dtype in (int, float, "M8[s]", [("a", int)])),
+]
+RETYPED = [bool, np.int8, np.uint64, np.float32, np.longdouble, complex, str, ">f8", object]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(6))
+def test_no_field_of_another_type_or_shape_proves_a_false_claim(seed, tmp_path):
+    X, y, budget = table_problem(seed)
+    path, lipschitz = tmp_path / "proof.npz", [None, 1][seed % 2]
+    blunt.floor(X, y, budget, loss="zero-one", lipschitz=lipschitz).save(path)
+    honest = dict(np.load(path))
+    claim, forgeries = json.loads(str(honest["claim"])), []
+    for value in ODD_FIELDS:
+        claims = [claim | {key: value} for key in claim]
+        claims += [claim | {"table": claim["table"] | {key: value}} for key in claim["table"]]
+        forgeries += [{"claim": np.array(json.dumps(each))} for each in claims]
+    for name, array in honest.items():
+        shapes = [array[None], array[..., None], array.ravel()[:1], np.tile(array, 2), array.T]
+        types = [array.astype(dtype) for dtype in RETYPED if array.dtype.kind != "U"]
+        forgeries += [{name: each} for each in ODD_ARRAYS + shapes + types]
+    floors, accepted = {}, 0
+    for forgery in forgeries:
+        members = honest | forgery
+        with contextlib.suppress(ValueError, TypeError):
+            members["seal"] = forgery.get("seal", np.array(checker.seal(members)))
+        np.savez(path, **members)
+        try:
+            found = blunt.verify(path, X, y)
+        except blunt.ProofError:
+            continue
+        terms = repr((found.budget, found.slack, found.loss, found.lipschitz))
+        if terms not in floors:
+            floors[terms] = blunt.floor(
+                X, y, found.budget, loss=found.loss, lipschitz=found.lipschitz
+            ).upper
+        assert found.lower <= floors[terms] + 1e-9, forgery
+        accepted += 1
+    assert 0 < accepted < len(forgeries) / 4

@@ -18,6 +18,10 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import blunt
+from blunt.geometry.fitting import fit_ball
+from blunt.reporting.pairs import close_pairs
+from blunt.reporting.study import Study
+from blunt.tables.arrays import labelled
 
 HOSTILE = ['<img src="http://127.0.0.1:9/x" onerror=alert(1)>', "$\\frac{a$ 列", "_</svg>{{7*7}}"]
 LABELS = ["<script>x</script>", "_$b$", "c & d"]
@@ -258,3 +262,39 @@ def test_results_plot_and_show_themselves(hostile):
     )
     named = blunt.floor(pd.DataFrame(X, columns=HOSTILE), y, blunt.Budget(1, frozen=HOSTILE[0]))
     assert not soup_of(named._repr_html_()).img
+
+
+def test_a_free_column_is_in_the_verdict_and_not_in_the_clean_score():
+    X, y = pd.DataFrame({"tell": [0, 1] * 20, "x": np.arange(40.0) // 2}), [0, 1] * 20
+    budget = blunt.Budget(1, norm="linf", free="tell", movers=[1])
+    page = blunt.report(X, y, budget, model=LogisticRegression().fit(X, y))
+    assert "and column 'tell' can become anything, no model" in page.verdict
+    assert "gets 100.0% right with no attack, and 50.0% under this one" in page.verdict
+
+
+def test_a_sample_is_called_one_and_the_clean_score_has_all_rows():
+    X, y = blobs(7, [600, 500], apart=4)
+    model = LogisticRegression().fit(X, y)
+    page = blunt.report(X, y, blunt.Budget(0.2, movers=[1]), model=model)
+    assert f"gets {model.score(X, y):.1%} right with no attack" in page.verdict
+    assert "of a sample of 499 rows" in page.verdict
+    assert "Classes that move: 1." in soup_of(page.html).text
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_the_closest_pairs_are_those_of_a_greedy_matching(seed):
+    rng = np.random.default_rng(seed)
+    y, words = rng.integers(2 + seed % 2, size=150), rng.integers(1 + 9 * (seed % 3), size=150)
+    X = rng.normal(size=(150, 2)) * np.where(rng.random((150, 1)) < 0.3, 1e-3, 1) + (
+        y[:, None] > 0
+    ) * (seed % 4)
+    radii = np.abs(X[:, None] - X).max(axis=2) / 2
+    radii[(y[:, None] >= y) | (words[:, None] != words)] = np.inf
+    expected = []
+    for _ in range(8):
+        expected.append(pair := np.unravel_index(radii.argmin(), radii.shape))
+        radii[list(pair)] = radii[:, list(pair)] = np.inf
+    frame, budget = pd.DataFrame(X).assign(word=pd.Categorical(words)), blunt.Budget(1, norm="linf")
+    study = Study(data := labelled(frame, y), fit_ball(budget, data), False, np.arange(150))
+    assert [pair.rows for pair in close_pairs(study, study.problem("log").conflicts)] == expected

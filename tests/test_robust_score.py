@@ -28,7 +28,6 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import blunt
-from blunt.learning import robust_score as scoring_module
 
 ORDER = {"l1": 1, "l2": 2, "linf": np.inf}
 TREES = [
@@ -121,21 +120,20 @@ def test_a_row_that_just_reaches_a_split(learner):
         assert (result.score, result.exact) == (score, True)
 
 
-def test_a_verifier_that_gives_up_says_so(monkeypatch):
-    X, y = blobs(3, [300, 300], columns=6)
-    model = RandomForestClassifier(40, random_state=0).fit(X, y)
-    monkeypatch.setattr(scoring_module, "_QUICK_STEPS", 1)
-    result = blunt.robust_score(model, X[:30], y[:30], blunt.Budget(0.2, norm="linf"), queries=1)
+@pytest.mark.parametrize("scoring", ["accuracy", "neg_brier_score", "roc_auc"])
+def test_rows_that_a_limit_leaves_open_widen_the_bracket(scoring):
+    X, y = blobs(3, [300, 300], columns=16, apart=2)
+    model, budget = (
+        RandomForestClassifier(50, random_state=0).fit(X, y),
+        blunt.Budget(0.3, norm="linf"),
+    )
+    true = blunt.robust_score(model, X[:150], y[:150], budget, scoring=scoring)
+    result = blunt.robust_score(model, X[:150], y[:150], budget, scoring=scoring, queries=1)
+    assert true.exact
     assert result.unsettled > 0
     assert not result.exact
-
-
-def test_trees_without_the_verifier_are_searched(monkeypatch):
-    X, y = on_a_grid(1, [60, 80])
-    monkeypatch.setattr(scoring_module, "find_spec", lambda name: None)
-    with pytest.warns(UserWarning, match="dtai-veritas"):
-        result = blunt.robust_score(clone(TREES[1]).fit(X, y), X, y, blunt.Budget(0.3, norm="linf"))
-    assert (result.method, result.exact) == ("search", False)
+    assert result.certified < true.score <= result.score
+    assert f"{result.unsettled} rows were not settled" in str(result)
 
 
 def least_along(w, x, norm, radius, low, high):
@@ -234,7 +232,10 @@ def test_what_is_not_affine_is_not_called_exact():
         assert (result.method, result.exact) == ("search", result.score == 0)
     linear = LogisticRegression().fit(np.round(X), y)
     rounded = blunt.robust_score(linear, np.round(X), y, blunt.Budget(1.2, integer=True))
-    assert (rounded.exact, rounded.ceiling) == (False, None)
+    right, _ = every_move(linear, np.round(X), y, [[0]] * 3)
+    for step in np.vstack([np.eye(3), -np.eye(3)]):
+        right &= linear.predict(np.round(X) + step) == y
+    assert (rounded.score, rounded.exact, rounded.ceiling) == (right.mean(), True, None)
     own = blunt.robust_score(linear, X, y, blunt.Budget(1), scoring=lambda m, X, y: m.score(X, y))
     assert not own.exact
 

@@ -286,3 +286,17 @@ def test_kernels_are_cached_from_a_read_only_install(tmp_path):
 
     assert [ran(tmp_path / "home").stdout for _ in range(2)] == ["0\n", "1\n"]
     assert ran(package / "geometry/__pycache__").stderr.count("set NUMBA_CACHE_DIR") == 1
+
+
+def test_a_change_in_one_file_reaches_the_compiled_code_of_another(tmp_path):
+    source, package = Path(blunt.__file__).parent, tmp_path / "blunt"
+    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
+    imports = "from blunt._jit import jit\n"
+    (package / "outer.py").write_text(f"{imports}from blunt.inner import f\ng = jit(lambda: f())")
+    env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    for value in "12":
+        (package / "inner.py").write_text(f"{imports}f = jit(lambda: {value})")
+        command = [sys.executable, "-B", "-c", "import blunt.outer as m; print(m.g())"]
+        ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert ran.stdout.strip() == value, ran.stderr
+    assert len(list(package.glob("__pycache__/outer*.nbi"))) == 1

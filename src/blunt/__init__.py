@@ -24,7 +24,7 @@ _HOMES = {
     "geometry.budget": ["Budget"],
     "learning.compare": ["Comparison", "compare"],
     "learning.estimators": ["AdversarialSampler", "RobustClassifier", "TwoStageClassifier"],
-    "learning.robust_score": ["RobustScore", "robust_score"],
+    "evasion.score": ["RobustScore", "robust_score"],
     "learning.streaming": ["robust_batches"],
     "losses": ["Link", "ProperLoss", "proper_loss"],
     "reporting.report": ["Report", "report"],
@@ -83,10 +83,10 @@ if TYPE_CHECKING:
     from blunt.certificates.models import Lipschitz, RKHSBall
     from blunt.certificates.verify import Claim, verify
     from blunt.errors import ConvergenceError, ProofError
+    from blunt.evasion.score import RobustScore, robust_score
     from blunt.geometry.budget import Budget
     from blunt.learning.compare import Comparison, compare
     from blunt.learning.estimators import AdversarialSampler, RobustClassifier, TwoStageClassifier
-    from blunt.learning.robust_score import RobustScore, robust_score
     from blunt.learning.streaming import robust_batches
     from blunt.losses import Link, ProperLoss, proper_loss
     from blunt.reporting.report import Report, report

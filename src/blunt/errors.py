@@ -7,3 +7,7 @@ class ConvergenceError(RuntimeError):
 
 class ProofError(ValueError):
     """A proof does not establish its claim about the data it was checked against."""
+
+
+class InputWarning(UserWarning):
+    """The rows or the budget are probably not what was meant."""

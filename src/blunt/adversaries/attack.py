@@ -19,6 +19,7 @@ from blunt.geometry.ball import Ball
 from blunt.geometry.budget import Budget, require_budget
 from blunt.geometry.fitting import fit_ball
 from blunt.solvers.transport import plans_cost, transport_between_classes
+from blunt.tables.advice import advise
 from blunt.tables.arrays import Labelled, labelled
 from blunt.tables.restore import rows_like, take_rows
 
@@ -45,6 +46,7 @@ class Attack(Readable):
         converged: False if `time_limit` cut in. Then W2² lies between `cost_bound` and `cost`.
         largest_move: The longest move, in the budget's norm and units.
         boosting: How it went, if the adversary was `Boosted`.
+        notes: Which columns and classes move, and any warnings about the input.
     """
 
     X: Any = field(repr=False)
@@ -58,6 +60,7 @@ class Attack(Readable):
     converged: bool = True
     largest_move: float
     boosting: Boosting | None
+    notes: tuple[str, ...] = field(default=(), repr=False)
     _drawn: Any = field(default=None, repr=False)  # some clean rows, where they went, and the ball
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -111,6 +114,7 @@ def attack(
     with _resources.using(time_limit, n_jobs, max_memory, client, device) as allowed:
         data = labelled(X, y, sample_weight, budget, copies=3)
         ball = fit_ball(budget, data)
+        notes = advise(data, ball)
         moves = move_within(data, ball, adversary)
         points, source = moves.points, moves.source
         cost = _cost(moves, data.codes[source], ball.at_rest())
@@ -130,6 +134,7 @@ def attack(
         converged=not allowed.ran_out,
         largest_move=largest_move,
         boosting=moves.boosting,
+        notes=notes,
     )
 
 

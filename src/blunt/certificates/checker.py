@@ -14,7 +14,7 @@ bound on K, only pairs that can meet (g_ij = 0) may carry mass.
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,15 @@ RISKS: dict[str, Risk] = {
     "matsushita": lambda q: np.sqrt(q * (1 - q)),
     "zero-one": lambda q: np.minimum(q, 1 - q),
 }
+COLUMN_LISTS = ("text", "frozen", "free", "ignore", "increase_only", "decrease_only", "integer")
+
+
+class Limits(NamedTuple):
+    """What a claim says of each column and row."""
+
+    listed: dict[str, Array]  # for each of COLUMN_LISTS, (columns,) flags
+    share: Array  # (columns,) of the radius
+    moves: Array  # (rows,) flags
 
 
 def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = None) -> float:
@@ -38,70 +47,11 @@ def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = No
     X holds text as codes, missing cells as NaN, and free and ignored columns as zeros.
     `risk` is L, for a loss that is not one of the four above. With 3+ classes it is symmetric.
     """
-    claim = read_claim(proof)
-    pairs, mass, weight, units = (proof[name] for name in ("pairs", "mass", "weight", "units"))
-    radius, slack, K, rows = claim["radius"], claim["slack"], claim["lipschitz"], len(X)
+    claim = read_claim(proof, *X.shape)
     need(claim["data"] == fingerprint(X, y), "it is about other rows or labels")
-    need(claim["norm"] in ("l1", "l2", "linf"), "its norm is unknown")
-    need(0 <= radius < np.inf, "its radius is negative or not finite")
-    need(0 <= slack <= MOST_SLACK * radius, "its slack is more than rounding")
-    need(K is None or 0 <= K < np.inf, "its Lipschitz constant is negative or not finite")
-    need(is_amounts(units, X.shape[1]) and units.min() > 0, "its units are not positive numbers")
-    table, text = claim.get("table") or {}, listed(claim, "text", X)
-    need(
-        units_agree(units, claim["scale"], X * ~text if text.any() else X),
-        "its units are not those of its scale",
-    )
-    need(is_amounts(weight, rows), "its weights are not one number, 0 or more, for each row")
-    need(abs(weight.sum() - 1) <= 1e-12, "its weights do not sum to 1")
-    need(pairs.dtype.kind == "i" and pairs.shape[1:] == (2,), "its pairs are not pairs of rows")
-    need(((pairs >= 0) & (pairs < rows)).all(), "a pair names a row that does not exist")
-    need(is_amounts(mass, len(pairs)), "a pair's mass is missing, negative or not finite")
-    i, j = pairs.T
-    need((y[i] != y[j]).all(), "a pair joins two rows with the same label")
-    carried = np.bincount(i, mass, rows) + np.bincount(j, mass, rows)
-    need((carried <= weight).all(), "a row carries more mass than it weighs")
-    q = carried / np.where(weight > 0, weight, 1)
-
-    moves = ~np.isin(y, y[table.get("staying", [])])
-    share = np.array(table.get("share", np.ones(X.shape[1])), dtype=float)
-    need(is_amounts(share, X.shape[1]) and share.max() <= 1, "its radii by column are malformed")
-    share *= ~(text | listed(claim, "frozen", X))
-    limited = any(table.get(name) for name in ("integer", "increase_only", "decrease_only"))
-    need(claim["norm"] == "linf" or not (limited or (share % 1).any()), "its limits need linf")
-    need(not table.get("free") or (moves[i] | moves[j]).all(), "a pair cannot change a free column")
-    if table:  # rows meet between their own values, so bounds that hold the rows change nothing
-        low, high = (np.array(table[end], dtype=float) for end in ("low", "high"))
-        need(not ((low > X) | (high < X)).any(), "a row lies outside its bounds")
-    whole = listed(claim, "integer", X)
-    need(not (X[:, whole] % 1 > 0).any(), "an integer column is not whole")
-    steps = np.minimum((radius + slack) * share * units, 1e300)
-    steps = np.where(whole, np.floor(steps * (1 + 1e-12)), steps)
-    up, down = (steps * ~listed(claim, name, X) for name in ("decrease_only", "increase_only"))
-
-    gap, chunk = np.zeros(len(pairs)), 2**20 // X.shape[1] + 1
-    for k in range(0, len(pairs), chunk):
-        a, b = i[k : k + chunk], j[k : k + chunk]
-        apart, first, second = np.nan_to_num(X[b] - X[a]), moves[a, None] * 1, moves[b, None] * 1
-        unlike = (np.isnan(X[a]) != np.isnan(X[b])) | (text & (apart != 0))
-        if claim["norm"] == "linf":
-            reach = np.where(apart > 0, first * up + second * down, first * down + second * up)
-            left = length(scaled(np.maximum(np.abs(apart) - reach, 0) * ~text, units))
-        else:
-            sizes, reach = scaled(np.abs(apart) * ~text, units), (first + second) * (radius + slack)
-            left = np.hypot(
-                shortened(sizes * share, claim["norm"], reach), length(sizes * (1 - share))
-            )
-        gap[k : k + chunk] = np.hypot(left, np.sqrt(unlike.sum(axis=1)))
-    need(K is not None or not gap[mass > 0].any(), "a pair's rows cannot meet within the budget")
-
-    if claim["loss"] not in RISKS and len(np.unique(y)) == 2:  # it may tell the classes apart
-        need(0 <= claim["positive_row"] < rows, "its positive row does not exist")
-        q = np.where(y == y[claim["positive_row"]], 1 - q, q)
-    risk = RISKS.get(claim["loss"], risk)
-    if risk is None:
-        raise ValueError(f"its loss, {claim['loss']!r}, is not built in and was not given")
-    lower = max(float(weight @ risk(q) - (K or 0) * (mass @ gap)), 0.0)
+    limits = read_limits(claim, X, y)
+    check_arrays(proof, claim, limits, X, y)
+    lower = value(proof, claim, gaps(proof, claim, limits, X), y, risk)
     close = abs(lower - claim["lower"]) <= 1e-9 * max(lower, 1)
     need(close, f"it claims {claim['lower']!r} but its pairs give {lower!r}")
     # Not part of the argument: it catches edits that happen to leave a true claim.
@@ -109,9 +59,137 @@ def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = No
     return min(lower, float(claim["lower"]))
 
 
-def listed(claim: dict[str, Any], name: str, X: Array) -> Array:
-    """Which columns are on one of the claim's lists."""
-    return np.isin(np.arange(X.shape[1]), (claim.get("table") or {}).get(name, []))
+# Is it well formed?
+
+
+def read_claim(proof: Mapping[str, Array], rows: int, columns: int) -> dict[str, Any]:
+    """The claim, once every field is known to have its type and range."""
+    claim = read_json(proof)
+    for name in ("lower", "radius", "slack"):
+        need(is_number(claim[name]) and claim[name] >= 0, f"it claims a malformed {name}")
+    K = claim["lipschitz"]
+    need(K is None or (is_number(K) and K >= 0), "its Lipschitz constant is malformed or negative")
+    need(claim["slack"] <= MOST_SLACK * claim["radius"], "its slack is more than rounding")
+    need(claim["norm"] in ("l1", "l2", "linf"), "its norm is unknown")
+    need(claim["scale"] in (None, "range", "std", "given"), "its scale is unknown")
+    need(type(claim["loss"]) is type(claim["data"]) is str, "its loss or its hash is malformed")
+    units = proof["units"]
+    need(units.shape == (columns,), "it is about other rows or labels")
+    need(is_amounts(units, columns) and units.min() > 0, "its units are not positive numbers")
+    need(are_positions([claim["positive_row"]], rows), "its positive row is malformed or unknown")
+    table = claim.setdefault("table", None)
+    if table is None:
+        return claim
+    keys = {*COLUMN_LISTS, "share", "staying", "low", "high"}
+    need(type(table) is dict and table.keys() == keys, "its table of limits is malformed")
+    for name in (*COLUMN_LISTS, "staying"):
+        count = rows if name == "staying" else columns
+        need(are_positions(table[name], count), f"its list {name!r} is malformed or out of range")
+    for name in ("share", "low", "high"):
+        need(type(table[name]) is list and len(table[name]) == columns, f"its {name} is malformed")
+    need(all(is_number(s) and 0 <= s <= 1 for s in table["share"]), "its share is malformed")
+    ends = table["low"] + table["high"]
+    need(all(end is None or is_number(end) for end in ends), "its bounds are malformed")
+    return claim
+
+
+def read_json(proof: Mapping[str, Array]) -> dict[str, Any]:
+    for name in ("claim", "seal"):
+        need(proof[name].dtype.kind == "U" and proof[name].ndim == 0, f"its {name} is malformed")
+    claim: dict[str, Any] = json.loads(str(proof["claim"]))
+    need(type(claim) is dict, "its claim is malformed")
+    need(claim["format"] == FORMAT, "it is not a proof of a floor")
+    version = claim["version"]
+    need(
+        type(version) is int and 1 <= version <= VERSION,
+        f"it has version {version!r}; upgrade blunt",
+    )
+    return claim
+
+
+def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
+    """The limits, once they are known to agree with each other and to hold the rows."""
+    table, columns = claim["table"] or {}, np.arange(X.shape[1])
+    listed = {name: np.isin(columns, table.get(name, [])) for name in COLUMN_LISTS}
+    text, frozen, free, ignored, rising, falling, whole = listed.values()
+    roles = np.sum([frozen | text, free, ignored, rising, falling], axis=0)
+    need(roles.max() <= 1, "it gives a column two roles")
+    # The values of these columns are not in X, so no limit on them can be checked.
+    unseen = text | free | ignored
+    need(not (whole & unseen).any(), "it calls a text, free or ignored column whole")
+    need(not (X[:, whole] % 1 > 0).any(), "an integer column is not whole")
+    share = np.array(table.get("share", np.ones(len(columns))), dtype=float) * ~(unseen | frozen)
+    box_only = (whole | rising | falling).any() or (share % 1).any()
+    need(claim["norm"] == "linf" or not box_only, "its limits need linf")
+    if table:  # rows meet between their own values, so bounds that hold the rows change nothing
+        low, high = (np.array(table[end], dtype=float) for end in ("low", "high"))
+        need(
+            np.isnan([low[unseen], high[unseen]]).all(), "it bounds a text, free or ignored column"
+        )
+        need(not ((low > X) | (high < X) | (low > high)).any(), "a row lies outside its bounds")
+    moves = ~np.isin(y, y[table.get("staying", [])])
+    need(moves.any(), "its rows cannot move")
+    need(not free.any() or len(set(y[~moves])) < 2, "two classes cannot change a free column")
+    return Limits(listed, share, moves)
+
+
+def check_arrays(
+    proof: Mapping[str, Array], claim: dict[str, Any], limits: Limits, X: Array, y: Array
+) -> None:
+    pairs, mass, weight, text = (
+        *(proof[k] for k in ("pairs", "mass", "weight")),
+        limits.listed["text"],
+    )
+    numbers = X * ~text if text.any() else X
+    need(units_agree(proof["units"], claim["scale"], numbers), "its units are not its scale's")
+    need(is_amounts(weight, len(X)), "its weights are not one number, 0 or more, for each row")
+    need(abs(weight.sum() - 1) <= 1e-12, "its weights do not sum to 1")
+    need(pairs.dtype.kind == "i" and pairs.shape[1:] == (2,), "its pairs are not pairs of rows")
+    need(((pairs >= 0) & (pairs < len(X))).all(), "a pair names a row that does not exist")
+    need(is_amounts(mass, len(pairs)), "a pair's mass is missing, negative or not finite")
+    need((y[pairs[:, 0]] != y[pairs[:, 1]]).all(), "a pair joins two rows with the same label")
+
+
+# The gaps of its pairs, and the value that they give.
+
+
+def gaps(proof: Mapping[str, Array], claim: dict[str, Any], limits: Limits, X: Array) -> Array:
+    (i, j), units, (listed, share, moves) = proof["pairs"].T, proof["units"], limits
+    radius, text = float(claim["radius"] + claim["slack"]), listed["text"]
+    steps = np.minimum(radius * share * units, 1e300)
+    steps = np.where(listed["integer"], np.floor(steps * (1 + 1e-12)), steps)
+    up, down = steps * ~listed["decrease_only"], steps * ~listed["increase_only"]
+    gap, chunk = np.zeros(len(i)), 2**20 // X.shape[1] + 1
+    for k in range(0, len(i), chunk):
+        a, b = i[k : k + chunk], j[k : k + chunk]
+        apart, first, second = np.nan_to_num(X[b] - X[a]), moves[a, None] * 1, moves[b, None] * 1
+        unlike = (np.isnan(X[a]) != np.isnan(X[b])) | (text & (apart != 0))
+        if claim["norm"] == "linf":
+            reach = np.where(apart > 0, first * up + second * down, first * down + second * up)
+            left = length(scaled(np.maximum(np.abs(apart) - reach, 0) * ~text, units))
+        else:
+            sizes, reach = scaled(np.abs(apart) * ~text, units), (first + second) * radius
+            left = np.hypot(
+                shortened(sizes * share, claim["norm"], reach), length(sizes * (1 - share))
+            )
+        gap[k : k + chunk] = np.hypot(left, np.sqrt(unlike.sum(axis=1)))
+    return gap
+
+
+def value(
+    proof: Mapping[str, Array], claim: dict[str, Any], gap: Array, y: Array, risk: Risk | None
+) -> float:
+    (i, j), mass, weight, K = proof["pairs"].T, proof["mass"], proof["weight"], claim["lipschitz"]
+    carried = np.bincount(i, mass, len(y)) + np.bincount(j, mass, len(y))
+    need((carried <= weight).all(), "a row carries more mass than it weighs")
+    need(K is not None or not gap[mass > 0].any(), "a pair's rows cannot meet within the budget")
+    q = carried / np.where(weight > 0, weight, 1)
+    if claim["loss"] not in RISKS and len(np.unique(y)) == 2:  # it may tell the classes apart
+        q = np.where(y == y[claim["positive_row"]], 1 - q, q)
+    risk = RISKS.get(claim["loss"], risk)
+    if risk is None:
+        raise ValueError(f"its loss, {claim['loss']!r}, is not built in and was not given")
+    return max(float(weight @ risk(q) - (K or 0) * (mass @ gap)), 0.0)
 
 
 def shortened(sizes: Array, norm: str, reach: Array) -> Array:
@@ -146,13 +224,6 @@ def units_agree(units: Array, scale: str | None, X: Array) -> bool:
     return np.allclose(units, true, rtol=1e-12, atol=0)
 
 
-def read_claim(proof: Mapping[str, Array]) -> dict[str, Any]:
-    claim: dict[str, Any] = json.loads(str(proof["claim"]))
-    need(claim["format"] == FORMAT, "it is not a proof of a floor")
-    need(claim["version"] in (1, VERSION), f"it has version {claim['version']!r}; upgrade blunt")
-    return claim
-
-
 def fingerprint(X: Array, y: Array) -> str:
     """A hash of the values and of which rows share a label, whatever the labels are called."""
     _, first, codes = np.unique(y, return_index=True, return_inverse=True)
@@ -171,6 +242,14 @@ def seal(proof: Mapping[str, Array]) -> str:
 def is_amounts(values: Array, count: int) -> bool:
     is_doubles = values.dtype.kind == "f" and values.itemsize == 8 and values.shape == (count,)
     return is_doubles and bool((np.isfinite(values) & (values >= 0)).all())
+
+
+def is_number(field: Any) -> bool:
+    return type(field) in (int, float) and abs(field) < 1e308
+
+
+def are_positions(field: Any, count: int) -> bool:
+    return type(field) is list and all(type(k) is int and 0 <= k < count for k in field)
 
 
 def need(holds: object, reason: str) -> None:

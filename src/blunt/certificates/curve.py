@@ -19,6 +19,7 @@ from blunt.geometry.fitting import fit_ball
 from blunt.geometry.table_ball import TableBall
 from blunt.losses import ProperLoss
 from blunt.solvers.touch import touch_radius
+from blunt.tables.advice import advise
 from blunt.tables.arrays import labelled
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ def floor_curve(
                 f"epsilon={epsilon:g} cannot be told from 0 at tol={tol:g}; "
                 f"use tol={epsilon * limit / 4:.1g} or less"
             )
-        results = floors(problem, given)
+        results = floors(problem, given, advise(data, ball))
         return FloorCurve(
             radii=np.array([largest_radius(budget) for budget in given]),
             lower=np.array([result.lower for result in results]),

@@ -20,6 +20,7 @@ from blunt.certificates.proof import table_terms, write_proof
 from blunt.geometry.budget import Budget, largest_radius, require_budget
 from blunt.geometry.fitting import fit_ball
 from blunt.losses import ProperLoss
+from blunt.tables.advice import advise
 from blunt.tables.arrays import labelled
 from blunt.tables.atomic import replacing
 
@@ -49,6 +50,7 @@ class Floor(Readable):
             conflict; a row of weight 0 has NaN.
         pairs: The rows that conflict, as (pairs, 2) positions.
         mass: The weight that each pair ties up.
+        notes: Which columns and classes move, and any warnings about the input.
     """
 
     lower: float
@@ -66,6 +68,7 @@ class Floor(Readable):
     margins: Floats = field(repr=False)
     pairs: Indices = field(repr=False)
     mass: Floats = field(repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
     _identity: "DataIdentity" = field(repr=False)
 
     def partners(self, row: int) -> Indices:
@@ -170,10 +173,12 @@ def floor(
     with _resources.using(time_limit, n_jobs, max_memory, client, device):
         data = labelled(X, y, sample_weight, budget)
         problem = FloorProblem(data, fit_ball(budget, data), loss, lipschitz, balanced, tol)
-        return floors(problem, [budget])[0]
+        return floors(problem, [budget], advise(data, problem.ball))[0]
 
 
-def floors(problem: FloorProblem, budgets: list[Budget]) -> list[Floor]:
+def floors(
+    problem: FloorProblem, budgets: list[Budget], notes: tuple[str, ...] = ()
+) -> list[Floor]:
     """The floor at each budget. They share the problem's norm and scale."""
     data, loss = problem.data, problem.loss
     positive_row = int(np.argmax(data.codes == 1))
@@ -196,6 +201,7 @@ def floors(problem: FloorProblem, budgets: list[Budget]) -> list[Floor]:
             budget=budget,
             balanced=bool(problem.balanced),
             weight=problem.weight,
+            notes=notes,
             _identity=identity,
         )
         for budget in budgets

@@ -10,6 +10,7 @@ from blunt._types import Floats
 from blunt.geometry.kernels import checked_kernel
 from blunt.losses import Link, ProperLoss
 from blunt.tables.arrays import Labelled
+from blunt.tables.restore import copy_of
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def canonical_scores(
     model: Any, X: Any, data: Labelled, loss: ProperLoss, link: str | Link | None
 ) -> Floats:
     """-L'(the model's probability of the positive class), for each row."""
-    name, output = type(model).__name__, _output(model, X, data, link)
+    name, output = type(model).__name__, _output(model, copy_of(X), data, link)
     if output.shape != data.codes.shape or np.isnan(output).any():
         raise ValueError(f"the model {name} must give one number, not NaN, for each row")
     if link == "canonical":

@@ -7,7 +7,8 @@ import numpy as np
 from blunt._checks import fraction, non_negative
 from blunt._types import Floats, Indices
 from blunt.certificates.checker import MOST_SLACK
-from blunt.geometry.ball import Ball
+from blunt.geometry.ball import Ball, shared_gaps
+from blunt.geometry.fitting import widened
 from blunt.geometry.pair import LINF
 from blunt.geometry.table_ball import TableBall
 from blunt.losses import ProperLoss, proper_loss
@@ -17,6 +18,7 @@ from blunt.solvers.programme import Programme, within_weights
 from blunt.tables.arrays import Labelled
 
 _FINEST_TOL = 1e-9
+_NEGLIGIBLE_SLACK = 1e-9  # of the radius
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class FloorProblem:
                 f"the loss {self.loss.name!r} is not symmetric, so it needs two classes, not "
                 f"{len(data.classes)}; keep two classes or use a symmetric loss"
             )
-        if isinstance(ball, TableBall) and ball.norm != LINF and ball.lists["integer"].any():
+        if (
+            isinstance(ball, TableBall)
+            and ball.norm != LINF
+            and ball.lists["integer"][ball.moving].any()
+        ):
             raise ValueError(
                 "a floor with integer columns needs norm='linf': under l1 and l2, moves that are "
                 "not whole would overstate it; use linf, or freeze those columns"
@@ -75,9 +81,27 @@ class FloorProblem:
         return len(self.data.classes) == 2 and metric
 
     def solve(self, radius: float) -> Solved:
-        slack = self._slack(radius)
+        # Slack lets rows that are exactly two radii apart meet, however their values were rounded.
+        # With a finite K the floor is continuous in the radius, and ties decide nothing.
+        if self.lipschitz is not None:
+            return self._solve(radius, 0.0)
+        stored = self._rounding(radius)
+        summed = 2 * (len(stored) + 8) * float(np.finfo(np.float64).eps) * radius
+        slack = min(self.ball.length(stored) + summed, MOST_SLACK * radius)
         # The other half of the slack is for a checker that rounds differently.
-        bracket = self._programme.solve(radius + slack / 2)
+        solved = self._solve(radius + slack / 2, slack)
+        if self.ball.norm == LINF and slack > _NEGLIGIBLE_SLACK * radius:
+            # Each column may use only its own slack. The widest for all is quicker to solve with,
+            # and nearly always finds the same pairs.
+            ball = widened(replace(self.ball, radius=radius + summed / 2), self.data, stored / 2)
+            rules = ball.rules(1.0, self.data.codes, self.data.codes)
+            if shared_gaps(self.data.points, rules, *solved.pairs.T.copy()).any():
+                problem = FloorProblem(self.data, ball, self.loss, None, self.balanced, self._tol)
+                return problem._solve(ball.radius, slack)
+        return solved
+
+    def _solve(self, radius: float, slack: float) -> Solved:
+        bracket = self._programme.solve(radius)
         arc, pairs, mass = self.conflicts.among_rows(bracket.arcs, bracket.mass)
         mass, q = within_weights(pairs[:, 0], pairs[:, 1], mass, self.weight)
         risk = self.weight @ row_risk(self.loss, self.data.codes == 1, q)
@@ -86,12 +110,14 @@ class FloorProblem:
         converged = bracket.upper - bracket.lower <= self._tol
         return Solved(lower, max(bracket.upper, lower), converged, slack, pairs, mass, margins)
 
-    def _slack(self, radius: float) -> float:
-        """Covers the rounding of the input, so that rows exactly two radii apart count."""
-        if self.lipschitz is not None:
-            return 0.0  # then the floor is continuous in the radius, and ties decide nothing
-        low, high = self.data.extent
-        unit_ball = replace(self.ball, stretch=self.ball.stretch * self.data.precision)
-        stored = 2 * unit_ball.length(np.maximum(-low, high))
-        summed = 2 * (len(low) + 8) * float(np.finfo(np.float64).eps) * radius
-        return min(stored + summed, MOST_SLACK * radius)
+    def _rounding(self, radius: float) -> Floats:
+        """How far each column's type may have rounded two of its values, in its own units."""
+        ball, (low, high) = self.ball, np.nan_to_num(self.data.extent)
+        share, rounded = np.ones_like(low), high > low
+        if isinstance(ball, TableBall):
+            share, rounded = ball.share, rounded & ~ball.lists["integer"]
+        with np.errstate(over="ignore"):
+            most = MOST_SLACK * radius * share * ball.units
+        return np.asarray(
+            np.minimum(2 * self.data.precision * np.maximum(-low, high) * rounded, most)
+        )

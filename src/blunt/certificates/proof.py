@@ -22,8 +22,13 @@ def table_terms(ball: Ball, data: Labelled) -> dict[str, Any] | None:
     """The budget's limits by position, for the claim. None if every cell may move alike."""
     if not isinstance(ball, TableBall):
         return None
-    lists = {name: np.flatnonzero(mask).tolist() for name, mask in ball.lists.items()}
-    low, high = ([None if np.isinf(end) else end for end in ends.tolist()] for ends in ball.bounds)
+    # A proof does not see a free column's values, so it leaves out the limits on them.
+    masks = ball.lists | {"integer": ball.lists["integer"] & ball.moving}
+    lists = {name: np.flatnonzero(mask).tolist() for name, mask in masks.items()}
+    low, high = (
+        [None if np.isinf(end) else end for end in np.where(ball.moving, ends, np.inf).tolist()]
+        for ends in ball.bounds
+    )
     return lists | {
         "text": np.flatnonzero(ball.text).tolist(),
         "share": ball.share.tolist(),

@@ -14,9 +14,9 @@ from blunt._display import Readable
 from blunt._types import Floats
 from blunt.certificates import checker
 from blunt.errors import ProofError
-from blunt.geometry.budget import COLUMN_LISTS, Budget
+from blunt.geometry.budget import Budget
 from blunt.losses import ProperLoss, proper_loss
-from blunt.tables.arrays import Labelled, labelled
+from blunt.tables.arrays import Labelled, labelled, shape_and_names
 from blunt.tables.npz import member, opened
 
 _MEMBERS = ("claim", "pairs", "mass", "weight", "units", "seal")
@@ -62,17 +62,15 @@ def verify(
     if not isinstance(proof, str | PathLike):
         raise ValueError("proof must be the path of a file; write one with Floor.save")
     own = None if loss is None else proper_loss(loss)
+    data_shape, names = shape_and_names(X)
     with _rejecting(proof):
         arrays = _load(proof)
-        claim = checker.read_claim(arrays)
-        table = dict(claim.get("table") or {})
-        skipped = Budget(0, free=table.get("free", ()), ignore=table.get("ignore", ()))
-        width = math.prod(np.shape(X)[1:])
-        checker.need(arrays["units"].shape == (width,), "it is about other rows or labels")
-        checker.need(set(skipped.free + skipped.ignore) <= set(range(width)), "a column is unknown")
-    data = labelled(X, y, None, skipped)
+        claim = checker.read_claim(arrays, data_shape[0], math.prod(data_shape[1:]))
+    table = claim["table"] or {"free": [], "ignore": [], "text": []}
+    hidden = [names[k] if names else k for k in table["free"] + table["ignore"]]
+    data = labelled(X, y, None, Budget(0, ignore=hidden))
     with _rejecting(proof):
-        same_text = np.flatnonzero(data.text).tolist() == table.get("text", [])
+        same_text = np.flatnonzero(data.text).tolist() == table["text"]
         checker.need(same_text, "it takes other columns as text")
         if own is not None:
             checker.need(own.name == claim["loss"], f"it is about the loss {claim['loss']!r}")
@@ -96,19 +94,24 @@ def verify(
 
 
 def _budget(claim: dict[str, Any], units: Floats, data: Labelled) -> Budget:
-    radius, table = claim["radius"], claim.get("table")
+    radius, table = claim["radius"], claim["table"]
     options = {
         "norm": claim["norm"],
         "scale": units if claim["scale"] == "given" else claim["scale"],
     }
     if table:
-        names, share = data.names or range(len(units)), np.array(table["share"])
-        masks = {name: checker.listed(claim, name, data.points) for name in COLUMN_LISTS}
-        masks["frozen"] |= (share == 0) & ~(masks["free"] | masks["ignore"] | data.text)
+        listed, share, moves = checker.read_limits(claim, data.points, data.codes)
+        still = (share == 0) & ~(listed["free"] | listed["ignore"] | data.text)
+        masks = {name: listed[name] for name in ("free", "ignore")}
+        masks["frozen"] = listed["frozen"] | still
+        masks |= {
+            key: listed[key] & ~still for key in ("increase_only", "decrease_only", "integer")
+        }
+        names = data.names or range(len(units))
         options |= {key: [names[k] for k in np.flatnonzero(mask)] for key, mask in masks.items()}
         radius = radius * share if (share % 1).any() else radius
-        if staying := set(data.codes[table["staying"]].tolist()):
-            options["movers"] = [label for k, label in enumerate(data.classes) if k not in staying]
+        if not moves.all():
+            options["movers"] = [data.classes[k] for k in np.unique(data.codes[moves])]
         if any(end is not None for end in table["low"] + table["high"]):
             options["bounds"] = (table["low"], table["high"])
     return Budget(radius, **options)
@@ -117,9 +120,11 @@ def _budget(claim: dict[str, Any], units: Floats, data: Labelled) -> Budget:
 def stored_reading(proof: Path) -> dict[str, Any]:
     """The flags with which the command that wrote the proof read its file."""
     with _rejecting(proof):
-        reading = dict(checker.read_claim(_load(proof))["reading"])
+        reading: dict[str, Any] = checker.read_json(_load(proof))["reading"]
         kinds = {"header": bool, "skip_rows": int}
-        sound = all(type(value) is kinds.get(name, str) for name, value in reading.items())
+        sound = type(reading) is dict and all(
+            type(value) is kinds.get(name, str) for name, value in reading.items()
+        )
         checker.need(sound, "its flags for reading the file are malformed")
         return reading
 
@@ -137,7 +142,7 @@ def _rejecting(proof: str | PathLike[str]) -> Iterator[None]:
             yield
     except KeyError as error:
         raise ProofError(f"{proof} is rejected: it has no field {error}") from None
-    except (TypeError, IndexError, OverflowError) as error:
+    except (OverflowError, RecursionError) as error:
         raise ProofError(f"{proof} is rejected: a field is malformed ({error})") from None
     except ValueError as error:
         raise ProofError(f"{proof} is rejected: {error}") from None

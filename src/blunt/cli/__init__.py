@@ -8,7 +8,7 @@ import typer
 from blunt import _interrupts
 from blunt.cli import attack, bound, compare, curve, demo, floor, report, train, verify
 from blunt.cli.options import with_option_groups
-from blunt.errors import ConvergenceError, ProofError
+from blunt.errors import ConvergenceError, InputWarning, ProofError
 
 REJECTED, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
 
@@ -27,6 +27,7 @@ def main() -> None:
     try:
         with warnings.catch_warnings(), _interrupts.ending_at_once():
             warnings.showwarning = _note
+            warnings.simplefilter("ignore", InputWarning)  # `load` prints them with its notes
             app(prog_name="blunt")
     except ProofError as error:
         _stop(str(error), REJECTED)

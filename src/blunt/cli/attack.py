@@ -3,7 +3,7 @@
 import math
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -15,7 +15,10 @@ from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossName
 from blunt.cli.resources import ResourceOptions, TimeLimit
-from blunt.reporting.wording import budget_in_words, down, models_in_words
+from blunt.reporting.wording import blind_to, budget_in_words, down, models_in_words
+
+if TYPE_CHECKING:
+    from blunt.tables.table import Table
 
 
 def attack(
@@ -75,7 +78,7 @@ def attack(
         words: list[str] = []
         if lipschitz is not None:
             with console.progress_bar("Certifying"):
-                certificate, words = _certify(moved, classes, loss, lipschitz, means)
+                certificate, words = _certify(moved, table, loss, lipschitz, means)
 
     after, known = math.sqrt(moved.cost), None if allowed.ran_out else before
     figures = (
@@ -122,14 +125,14 @@ def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> l
 
 
 def _certify(
-    moved: "blunt.Attack", classes: int, loss: str, lipschitz: float, means: dict[str, Any]
+    moved: "blunt.Attack", table: "Table", loss: str, lipschitz: float, means: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     at_rest = blunt.Budget(0, scale=moved.units, ignore=moved.budget.ignore + moved.budget.free)
     terms: dict[str, Any] = {"loss": loss, "lipschitz": lipschitz, "sample_weight": moved.weight}
     exact = blunt.floor(moved.X, moved.y, at_rest, balanced=True, **terms, **means)
     figures = {"floor": console.figures_of(exact)}
     context = f"Always saying 1/2 costs {exact.blunt_loss:.6f}."
-    if classes == 2:
+    if len(table.class_sizes()) == 2:
         with _resources.using(**means):
             paper = blunt.best_bound([moved], blunt.Lipschitz(lipschitz), loss=loss)
         figures["bound"] = console.figures_of(paper)
@@ -137,7 +140,8 @@ def _certify(
     # The floor left those columns out, and on these very rows a model might gain from them.
     rows = "the moved rows" + (", less their free columns" if moved.budget.free else "")
     claim = (
-        f"On {rows}, {models_in_words(lipschitz)} has a class-balanced {loss} loss below "
-        f"{down(exact.lower)}."
+        f"On {rows}, {models_in_words(lipschitz)}"
+        f"{blind_to([*table.ignored, *moved.budget.ignore])} has a class-balanced {loss} loss "
+        f"below {down(exact.lower)}."
     )
     return figures, [claim, context]

@@ -9,7 +9,7 @@ from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound
-from blunt.reporting.wording import budget_in_words, down, models_in_words, up
+from blunt.reporting.wording import blind_to, budget_in_words, down, models_in_words, up
 
 
 def bound(
@@ -54,8 +54,9 @@ def bound(
         found = blunt.best_bound(attacks, models, loss=losses)
 
     summary = [
-        f"If each row can move by {budget_in_words(budget)}, {subject} has a class-balanced "
-        f"{found.loss} loss below {down(found.lower)} on these rows.",
+        f"If each row can move by {budget_in_words(budget)}, {subject}"
+        f"{blind_to([*table.ignored, *budget.ignore])} has a class-balanced {found.loss} "
+        f"loss below {down(found.lower)} on these rows.",
         f"After the attack, {measure} between the classes is {found.distance:.6g}, so beta is "
         f"{found.beta:.6g}.",
         f"Always saying 1/2 costs {found.blunt_loss:.6f}. Without balancing, the best constant "

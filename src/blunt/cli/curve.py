@@ -12,7 +12,7 @@ from blunt.cli.budgets import BudgetOptions
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json, numbers
 from blunt.cli.resources import ResourceOptions
-from blunt.reporting.wording import down, up
+from blunt.reporting.wording import blind_to, down, up
 
 
 def curve(
@@ -45,6 +45,8 @@ def curve(
         f"{radius:10.6g}  {down(each.lower)}  {up(each.upper)}"
         for radius, each in zip(found.radii, found.floors, strict=True)
     ]
+    if ignored := [*table.ignored, *loaded.budget.ignore]:
+        summary.append(f"These hold for a model{blind_to(ignored)}.")
     touch = f"first touch at radius {found.touch_radius:.6g}"
     summary.append(f"The classes {touch if found.touch_radius < math.inf else 'never touch'}.")
     summary.append(f"No radius takes the floor above about {found.limit:.4f}.")

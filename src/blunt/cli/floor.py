@@ -57,7 +57,7 @@ def floor(
         )
 
     weighting = "balanced" if best.balanced else "equal" if table.weight is None else "custom"
-    figures, summary = console.figures_of(best), floor_in_words(best, weighting)
+    figures, summary = console.figures_of(best), floor_in_words(best, weighting, table.ignored)
     if not best.converged:
         summary.append(
             f"Not converged: time ran out with the floor between that and {up(best.upper)}."

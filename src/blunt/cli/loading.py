@@ -50,8 +50,9 @@ def load(
 
     If no radius is given, `unsized_measure` gives the norm and scale that the flags leave open.
     """
+    from blunt._names import with_flags
     from blunt.geometry.fitting import fit_ball
-    from blunt.tables.advice import cautions, roles, spellings
+    from blunt.tables.advice import cautions, column_roles, sentences
     from blunt.tables.arrays import labelled
     from blunt.tables.files import read_table
 
@@ -71,13 +72,9 @@ def load(
         usual = unsized_measure(data)
         budget = replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
     ball = fit_ball(budget, data)
-    notes = [what_was_read(file, table), *roles(data, ball, table.ignored)]
-    loaded = Loaded(
-        table,
-        budget,
-        reading,
-        notes + [f"Warning: {c}" for c in cautions(data, ball) + spellings(table)],
-    )
+    notes = [what_was_read(file, table), *sentences(column_roles(data, ball, table.ignored))]
+    notes += [f"Warning: {with_flags(caution)}" for caution in cautions(data, ball)]
+    loaded = Loaded(table, budget, reading, notes)
     # A person watching wants to know at once. A script wants a refusal to be its only line.
     if sys.stderr.isatty():
         loaded.tell()

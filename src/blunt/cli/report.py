@@ -37,6 +37,7 @@ def report(
     """
     from blunt.reporting.page import Origin
     from blunt.reporting.study import usual_measure
+    from blunt.reporting.verdict import verdict
     from blunt.tables.atomic import check_target
 
     check_target(output, (".html", ".htm"), file)
@@ -62,7 +63,10 @@ def report(
             row_numbers=table.source,
             notes=notes,
             reading=loaded.reading.given(),
+            dropped=table.ignored,
         )
-        replace(found, _origin=origin).save(output)
+        words = " ".join(verdict(found._findings, table.ignored))
+        found = replace(found, verdict=words, _origin=origin)
+        found.save(output)
     loaded.tell()
     console.show(as_json, console.figures_of(found), [found.verdict, f"Wrote {output}."])

@@ -29,12 +29,10 @@ def verify(
     flags |= reading.given()
     table = read_table(file, FileOptions(**flags).build())
     claim = blunt.verify(proof, table.X, table.y)
-    summary = ["The proof holds.", *floor_in_words(claim, claim.weighting)]
+    summary = ["The proof holds.", *floor_in_words(claim, claim.weighting, table.ignored)]
     if flags:  # the proof's author chose which rows and columns count
         used = " ".join(f"--{name.replace('_', '-')} {value!r}" for name, value in flags.items())
         summary.append(f"Those are the rows and columns read with {used}.")
-    if claim.slack > 0:
-        summary.append(f"To cover rounding, the radius is taken to be {claim.slack:.2g} longer.")
     if claim.weighting == "custom":
         summary.append("The weights are the proof's own; look at its array 'weight'.")
     echo(what_was_read(file, table), err=True)

@@ -5,7 +5,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from blunt._types import Flags, Floats, Indices, kernel
+from blunt._jit import jit
+from blunt._types import Flags, Floats, Indices
 from blunt.geometry.budget import Budget, resized
 from blunt.geometry.pair import L1, L2, LINF, Rules, l1_threshold, length_between, listed_gaps
 from blunt.geometry.threads import in_parts
@@ -113,7 +114,7 @@ def shared_gaps(points: Floats, rules: Rules, i: Indices, j: Indices) -> Floats:
     return gaps
 
 
-@kernel
+@jit
 def _midpoints(points: Floats, source: Indices, partner: Indices, middle: Floats) -> None:
     for p in range(len(source)):
         a, b = points[source[p]], points[partner[p]]
@@ -121,7 +122,7 @@ def _midpoints(points: Floats, source: Indices, partner: Indices, middle: Floats
             middle[p, k] = a[k] if a[k] == b[k] else 0.5 * a[k] + 0.5 * b[k]
 
 
-@kernel
+@jit
 def _length(origin: Floats, row: Floats, stretch: Floats, norm: int, sizes: Floats) -> float:
     for k in range(len(row)):
         sizes[k] = abs(row[k] - origin[k]) * stretch[k]
@@ -133,7 +134,7 @@ def _length(origin: Floats, row: Floats, stretch: Floats, norm: int, sizes: Floa
     return total
 
 
-@kernel
+@jit
 def _lengths(a: Floats, i: Indices, b: Floats, j: Indices, stretch: Floats, norm: int) -> Floats:
     lengths, sizes = np.empty(len(i)), np.empty(len(stretch))
     for p in range(len(i)):
@@ -141,7 +142,7 @@ def _lengths(a: Floats, i: Indices, b: Floats, j: Indices, stretch: Floats, norm
     return lengths
 
 
-@kernel
+@jit
 def project(
     points: Floats, source: Indices, moved: Floats, stretch: Floats, norm: int, radius: float
 ) -> None:
@@ -168,7 +169,7 @@ def project(
                 row[k] = _step(origin[k], row[k], abs(row[k] - origin[k]) * (radius / length))
 
 
-@kernel
+@jit
 def _step(start: float, target: float, distance: float) -> float:
     """Go `distance` from start towards target, rounding back rather than too far."""
     end = min(start + distance, target) if target > start else max(start - distance, target)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from blunt._types import Floats, Indices, kernel
+from blunt._jit import jit
+from blunt._types import Floats, Indices
 from blunt.geometry.pair import Rules, pair_gap
 from blunt.geometry.threads import in_parts
 
@@ -28,7 +29,7 @@ def spatial_order(points: Floats, rows: Indices, stretch: Floats) -> Indices:
     return order
 
 
-@kernel
+@jit
 def boxes(points: Floats, rows: Indices, size: int) -> Floats:
     """The least and greatest values of each run of so many rows, as (runs, 2, columns).
 
@@ -43,7 +44,7 @@ def boxes(points: Floats, rows: Indices, size: int) -> Floats:
     return ends
 
 
-@kernel
+@jit
 def box_gaps(left: Floats, right: Floats, rules: Rules) -> Floats:
     """For each two boxes, a gap that no pair of their rows is below.
 
@@ -72,7 +73,7 @@ def extent(points: Floats, rows: Indices) -> tuple[Floats, Floats]:
     return np.where(low <= high, low, np.nan), np.where(low <= high, high, np.nan)
 
 
-@kernel
+@jit
 def _extent(points: Floats, rows: Indices) -> Floats:
     low, high = np.full(points.shape[1], np.inf), np.full(points.shape[1], -np.inf)
     for p in rows:

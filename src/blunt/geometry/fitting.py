@@ -1,5 +1,7 @@
 """Fits a budget to the rows: resolves its names and scale, and refuses what has no sound answer."""
 
+from collections import Counter
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, Protocol
 
@@ -24,6 +26,8 @@ class Described(Rows, Protocol):
     def text(self) -> Flags: ...
     @property
     def holed(self) -> Flags: ...
+    @property
+    def free_cells(self) -> dict[int, Floats] | None: ...
 
 
 def fit_ball(budget: Budget, data: Described) -> Ball:
@@ -36,13 +40,25 @@ def fit_ball(budget: Budget, data: Described) -> Ball:
     share = np.ones(len(units))
     if not isinstance(budget.radius, float):
         share = _per_column(budget.radius, "radius", data, 0.0) / (radius or 1)
+        _require_movable(data, lists, share > 0)
     share[lists["frozen"] | lists["free"] | lists["ignore"] | data.text] = 0
-    integer = share > 0 if budget.integer is True else lists["integer"] & (share > 0)
+    # The numbers that can change. Those of a free column may have been left out of the points.
+    changing = (share > 0) | (lists["free"] & ~data.text)
+    if data.free_cells is not None:
+        changing &= ~lists["free"] | np.isin(np.arange(len(share)), list(data.free_cells))
+    named = lists["integer"] | _named(budget.bounds, "bounds", data)
+    if (words := np.flatnonzero(named & lists["free"] & ~changing | named & data.text)).size:
+        raise ValueError(
+            f"column {_title(data, words[0])} is text, so it takes no bounds and cannot be in "
+            "integer; leave it out of those"
+        )
+    integer = changing if budget.integer is True else lists["integer"] & changing
     for k in np.flatnonzero(integer):
-        if (rows := np.flatnonzero(data.points[:, k] % 1 > 0)).size:
+        cells = _cells(data, k)
+        if (rows := np.flatnonzero(cells % 1 > 0)).size:
             raise ValueError(
                 f"column {_title(data, k)} is in integer but row {rows[0]} holds "
-                f"{data.points[rows[0], k]:g}; round the column or take it out of integer"
+                f"{cells[rows[0]]:g}; round the column or take it out of integer"
             )
     return TableBall(
         *plain,
@@ -51,8 +67,37 @@ def fit_ball(budget: Budget, data: Described) -> Ball:
         text=data.text,
         holed=data.holed,
         movers=_movers(budget, data, lists["free"]),
-        bounds=_bounds(budget, data, share > 0),
+        bounds=_bounds(budget, data, changing),
     )
+
+
+def widened(ball: Ball, data: Described, extra: Floats) -> TableBall:
+    """An linf ball in which each column that moves may move so much further, in its own units."""
+    if not isinstance(ball, TableBall):
+        radii = np.full(len(extra), ball.radius)
+        ball = fit_ball(Budget(radii, norm="linf", scale=ball.units), data)
+    assert isinstance(ball, TableBall)
+    radii = (ball.radius * ball.share + extra * ball.stretch) * ball.moving
+    return replace(ball, radius=float(radii.max()), share=radii / radii.max())
+
+
+def _named(values: Any, option: str, data: Described) -> Flags:
+    """The columns that a mapping names."""
+    return column_mask(
+        list(values) if isinstance(values, dict) else (), option, data.names, len(data.text)
+    )
+
+
+def _require_movable(data: Described, lists: dict[str, Flags], given: Flags) -> None:
+    if (words := np.flatnonzero(given & data.text & ~lists["frozen"] & ~lists["free"])).size:
+        raise ValueError(
+            f"column {_title(data, words[0])} is text, a category or a boolean, which no radius "
+            "can move; make it free, convert it to numbers, or give it no radius"
+        )
+
+
+def _cells(data: Described, column: Any) -> Floats:
+    return (data.free_cells or {}).get(column, data.points[:, column])
 
 
 def _title(data: Described, place: Any) -> str:
@@ -97,8 +142,10 @@ def _per_column(values: Any, option: str, data: Described, default: float) -> Fl
     width = len(data.text)
     spread = np.full(width, default)
     if isinstance(values, dict):
-        for column, value in values.items():
-            spread[find_column(column, option, data.names, width)] = value
+        places = [find_column(column, option, data.names, width) for column in values]
+        if twice := [place for place, times in Counter(places).items() if times > 1]:
+            raise ValueError(f"{option} names column {_title(data, twice[0])} twice; keep one")
+        spread[places] = list(values.values())
     elif isinstance(values, float) or len(values) == width:
         spread[:] = values
     else:
@@ -115,13 +162,14 @@ def _bounds(budget: Budget, data: Described, moving: Flags) -> tuple[Floats, Flo
         ends = [{column: pair[side] for column, pair in ends.items()} for side in (0, 1)]
     low = np.where(moving, _per_column(ends[0], "bounds", data, -np.inf), -np.inf)
     high = np.where(moving, _per_column(ends[1], "bounds", data, np.inf), np.inf)
-    if (outside := np.flatnonzero((data.extent[0] < low) | (data.extent[1] > high))).size:
-        k = outside[0]
-        row = np.argmax((data.points[:, k] < low[k]) | (data.points[:, k] > high[k]))
-        raise ValueError(
-            f"row {row} has {data.points[row, k]:g} in column {_title(data, k)}, outside the "
-            f"bounds {low[k]:g} to {high[k]:g}; widen them or clip the data"
-        )
+    suspect = (data.extent[0] < low) | (data.extent[1] > high)
+    for k in sorted({*np.flatnonzero(suspect).tolist(), *(data.free_cells or ())}):
+        cells = _cells(data, k)
+        if (rows := np.flatnonzero((cells < low[k]) | (cells > high[k]))).size:
+            raise ValueError(
+                f"row {rows[0]} has {cells[rows[0]]:g} in column {_title(data, k)}, outside the "
+                f"bounds {low[k]:g} to {high[k]:g}; widen them or clip the data"
+            )
     return low, high
 
 
@@ -136,7 +184,14 @@ def _units(budget: Budget, data: Described) -> Floats:
         elif budget.scale == "std":
             units[varies] *= np.nanstd(((data.points - low) / units)[:, varies], axis=0)
         elif budget.scale != "range":
-            units = np.where(data.text, 1.0, _per_column(budget.scale, "scale", data, 1.0))
+            units = _per_column(budget.scale, "scale", data, 1.0)
+            dropped = _named(budget.scale, "scale", data) & data.text & (units != 1)
+            if (words := np.flatnonzero(dropped)).size:
+                raise ValueError(
+                    f"column {_title(data, words[0])} is text, whose values are always 1 apart; "
+                    "leave it out of scale"
+                )
+            units[data.text] = 1.0
         widths = spans * (1 / units)
     widest = int(np.argmax(widths))
     if varies.any() and not _NARROWEST <= widths[widest] <= _WIDEST:

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from blunt._checks import non_negative
-from blunt._types import Floats, Indices, vector_kernel
+from blunt._jit import jit_fastmath
+from blunt._types import Floats, Indices
 from blunt.geometry.scan import scan, tile_side
 
 KERNELS = ("linear", "gaussian", "laplacian")
@@ -102,7 +103,7 @@ def mmd_slopes(
     return float(within @ values), slopes
 
 
-@vector_kernel
+@jit_fastmath
 def _add_signs(a: Floats, b: Floats, pull: Floats, out: Floats) -> None:
     for i in range(len(a)):
         row, total = a[i], out[i]

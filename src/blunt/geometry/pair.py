@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blunt._types import Flags, Floats, Indices, kernel, vector_kernel
+from blunt._jit import jit, jit_fastmath
+from blunt._types import Flags, Floats, Indices
 
 L1, L2, LINF = range(3)  # positions in budget.NORMS
 
@@ -25,7 +26,7 @@ class Rules(NamedTuple):
     right_mobile: Floats = np.empty(0)
 
 
-@kernel
+@jit
 def pair_gap(left: Floats, right: Floats, i: int, j: int, rules: Rules, work: Floats) -> float:
     """The Euclidean distance left once left[i] and right[j] have moved towards each other."""
     a, b, stretch = left[i], right[j], rules.stretch
@@ -36,13 +37,13 @@ def pair_gap(left: Floats, right: Floats, i: int, j: int, rules: Rules, work: Fl
     return _shortened(work, rules.norm, rules.reach)
 
 
-@kernel
+@jit
 def _scaled(size: float, stretch: float) -> float:
     """Never 0 by underflow, which would let different rows meet."""
     return max(size * stretch, min(size, 1e-300))
 
 
-@kernel
+@jit
 def _shortened(sizes: Floats, norm: int, reach: float) -> float:
     if norm == L2:
         return max(0.0, length_between(sizes, 0.0, np.inf) - reach)
@@ -51,7 +52,7 @@ def _shortened(sizes: Floats, norm: int, reach: float) -> float:
     return length_between(sizes, 0.0, l1_threshold(sizes, reach))
 
 
-@kernel
+@jit
 def _table_gap(
     a: Floats, b: Floats, a_mobile: float, b_mobile: float, rules: Rules, work: Floats
 ) -> float:
@@ -77,7 +78,7 @@ def _table_gap(
     return math.hypot(normed, length_between(work[back:], 0.0, np.inf))
 
 
-@kernel
+@jit
 def listed_gaps(left: Floats, right: Floats, rules: Rules, i: Indices, j: Indices) -> Floats:
     gaps, work = np.empty(len(i)), np.empty(left.shape[1])
     for p in range(len(i)):
@@ -85,7 +86,7 @@ def listed_gaps(left: Floats, right: Floats, rules: Rules, i: Indices, j: Indice
     return gaps
 
 
-@kernel
+@jit
 def length_between(sizes: Floats, low: float, high: float) -> float:
     """The Euclidean length of what lies between `low` and `high` in each entry."""
     squares, plain_sum = _squares_between(sizes, low, high)
@@ -98,7 +99,7 @@ def length_between(sizes: Floats, low: float, high: float) -> float:
     return float(plain_sum * np.sqrt(total))
 
 
-@vector_kernel
+@jit_fastmath
 def _squares_between(sizes: Floats, low: float, high: float) -> tuple[float, float]:
     squares, total = 0.0, 0.0
     for k in range(len(sizes)):
@@ -108,7 +109,7 @@ def _squares_between(sizes: Floats, low: float, high: float) -> tuple[float, flo
     return squares, total
 
 
-@kernel
+@jit
 def l1_threshold(sizes: Floats, reach: float) -> float:
     """The least t >= 0 with sum(max(0, sizes - t)) <= reach."""
     # Newton's method on a convex, piecewise linear function: it rises to the root and stops there.
@@ -121,7 +122,7 @@ def l1_threshold(sizes: Floats, reach: float) -> float:
         previous_count = count
 
 
-@vector_kernel
+@jit_fastmath
 def _above(sizes: Floats, threshold: float) -> tuple[float, float]:
     excess, count = 0.0, 0.0
     for k in range(len(sizes)):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from blunt import _resources
-from blunt._types import Floats, Indices, Singles, kernel, vector_kernel
+from blunt._jit import jit, jit_fastmath
+from blunt._types import Floats, Indices, Singles
 from blunt.geometry.threads import in_parts
 
 
@@ -32,7 +33,7 @@ class SingleRows:
         return singles, lengths
 
 
-@kernel
+@jit
 def _convert(
     points: Floats,
     rows: Indices,
@@ -55,7 +56,7 @@ def _convert(
         lengths[p] = np.sqrt(_squares(known))
 
 
-@vector_kernel
+@jit_fastmath
 def _squares(values: Floats) -> float:
     total = 0.0
     for k in range(len(values)):

@@ -70,7 +70,11 @@ class TableBall(Ball):
 
     def confine(self, rows: Rows, source: Indices, moved: Floats) -> None:
         self.hold_still(rows, source, moved)
-        origin, whole, (low, high) = rows.points[source], self.lists["integer"], self.bounds
+        origin, whole = rows.points[source], self.lists["integer"]
+        low, high = (
+            np.where(self.moving, end, s * np.inf)
+            for s, end in zip((-1, 1), self.bounds, strict=True)
+        )
         # Every later step is towards the origin, which lies within the bounds.
         np.clip(
             moved, np.where(whole, np.ceil(low), low), np.where(whole, np.floor(high), high), moved

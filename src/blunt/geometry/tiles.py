@@ -7,7 +7,8 @@ changes it by a few roundings of their lengths. Both errors are subtracted.
 
 import numpy as np
 
-from blunt._types import Singles, kernel, vector_kernel
+from blunt._jit import jit, jit_fastmath
+from blunt._types import Singles
 
 ROUNDOFF = 2.0**-24
 UNDERFLOW = 1e-32  # more than a sum of squares can gain from terms too small for float32
@@ -25,12 +26,12 @@ def l2_tile(
     return tile
 
 
-@kernel
+@jit
 def share_kept(terms: int) -> float:
     return max(0.0, 1 - 1.1 * (terms + 24) * ROUNDOFF)
 
 
-@vector_kernel
+@jit_fastmath
 def _products_to_distances(
     tile: Singles, a_lengths: Singles, b_lengths: Singles, kept: float
 ) -> None:
@@ -42,13 +43,13 @@ def _products_to_distances(
             row[j] = np.sqrt(max(a_square + b_squares[j] - np.float32(2) * row[j], np.float32(0)))
 
 
-@kernel
+@jit
 def _lane_count(b: Singles) -> int:
     """Fewer for wide rows, which must fit the L2 cache together."""
     return _LANES if b.shape[1] <= 400 else _LANES // 2
 
 
-@kernel
+@jit
 def _lanes(b: Singles, start: int) -> Singles:
     """Some rows of b as columns, padded with zeros to a multiple of four coordinates."""
     block = b[start : start + _lane_count(b)]
@@ -59,7 +60,7 @@ def _lanes(b: Singles, start: int) -> Singles:
     return lanes
 
 
-@vector_kernel
+@jit_fastmath
 def _store_gaps(squares: Singles, a_length: float, b_lengths: Singles, out: Singles) -> None:
     for j in range(len(squares)):
         error = np.float32(8 * ROUNDOFF) * (a_length + b_lengths[j])
@@ -67,7 +68,7 @@ def _store_gaps(squares: Singles, a_length: float, b_lengths: Singles, out: Sing
         out[j] = max(gap, np.float32(0))
 
 
-@kernel
+@jit
 def linf_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
 ) -> Singles:
@@ -87,7 +88,7 @@ def linf_tile(
     return tile
 
 
-@vector_kernel
+@jit_fastmath
 def _squares_beyond(
     row: Singles, lanes: Singles, reach: np.float32, kept: np.float32, squares: Singles
 ) -> None:
@@ -104,7 +105,7 @@ def _squares_beyond(
         squares[j] *= kept
 
 
-@kernel
+@jit
 def l1_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
 ) -> Singles:
@@ -134,7 +135,7 @@ def l1_tile(
     return tile
 
 
-@vector_kernel
+@jit_fastmath
 def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -> None:
     sums[:] = 0
     below, excess, count, peak = sums[0], sums[1], sums[2], sums[3]
@@ -153,7 +154,7 @@ def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -
             )
 
 
-@vector_kernel
+@jit_fastmath
 def _newton_step(
     sums: Singles, reach: np.float32, kept: np.float32, thresholds: Singles, squares: Singles
 ) -> int:
@@ -171,7 +172,7 @@ def _newton_step(
     return loose
 
 
-@kernel
+@jit
 def box_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, limits: Singles
 ) -> Singles:
@@ -198,7 +199,7 @@ def box_tile(
     return tile
 
 
-@kernel
+@jit
 def combine(tile: Singles, normed: Singles, excess: np.float32) -> None:
     """Add to a tile, in place, the part of each gap that a norm closes."""
     zero, underflow = np.float32(0), np.float32(1e-32)

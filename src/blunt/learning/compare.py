@@ -1,7 +1,7 @@
 """The talk's table: train on clean or adversarial rows, and test on either."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,11 +15,14 @@ from blunt._display import html_table
 from blunt._types import Floats, Indices
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
+from blunt.evasion.metrics import scoring_name
 from blunt.geometry.budget import Budget, largest_radius, require_budgets
-from blunt.learning.folds import default_scoring, folds, scoring_name
+from blunt.geometry.fitting import fit_ball
+from blunt.learning.folds import default_scoring, folds
 from blunt.learning.stages import Rows, adversarial_rows, fit
+from blunt.tables.advice import advise
 from blunt.tables.arrays import labelled
-from blunt.tables.restore import take_rows
+from blunt.tables.restore import copy_of, take_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,7 +120,9 @@ def compare(
         random_state: Seeds the shuffle.
     """
     given = require_budgets(budgets)
-    data = labelled(X, y, sample_weight, given[0])
+    widest = max(given, key=largest_radius)
+    data = labelled(X, y, sample_weight, widest)
+    advise(data, fit_ball(widest, data))
     scoring = default_scoring(estimator) if scoring is None else scoring
     scorer, adversary = check_scoring(estimator, scoring), or_default(adversary)
     weight = None if sample_weight is None else data.weight
@@ -160,9 +165,9 @@ def _fold(
 ) -> list[list[float]]:
     def score(model: Any, rows: Rows) -> float:
         weighted = {} if rows.weight is None else {"sample_weight": rows.weight}
-        return float(scorer(model, rows.X, rows.y, **weighted))
+        return float(scorer(model, copy_of(rows.X), rows.y, **weighted))
 
-    plain, lines = fit(clone(estimator), train), []
+    plain, lines = fit(clone(estimator), replace(train, X=copy_of(train.X))), []
     for budget in budgets:
         moved_train, fixed = adversarial_rows(
             train.X, train.y, train.weight, budget, adversary, keep_clean=keep_clean

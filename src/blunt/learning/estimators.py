@@ -13,12 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from blunt._checks import count
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
+from blunt.evasion.room import Room
 from blunt.geometry.budget import Budget, require_budget
-from blunt.learning.evasion.room import Room
 from blunt.learning.refitting import fit_in_rounds
 from blunt.learning.stages import Rows, adversarial_rows, fit
 from blunt.learning.streaming import fit_by_batch, learns_by_batch
 from blunt.tables import frames
+from blunt.tables.advice import advise
+from blunt.tables.restore import copy_of
 
 _FROZEN = ("budget", "adversary")
 
@@ -121,7 +123,13 @@ class TwoStageClassifier(_Trained):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         X, y = self._checked(X, y)
         rows, budget = adversarial_rows(
-            X, y, sample_weight, self.budget, self.adversary, keep_clean=self.keep_clean
+            X,
+            y,
+            sample_weight,
+            self.budget,
+            self.adversary,
+            keep_clean=self.keep_clean,
+            advising=True,
         )
         self.estimator_ = fit(clone(self.estimator), rows, **fit_params)
         self.budget_, self.classes_ = budget, np.unique(y)
@@ -167,10 +175,11 @@ class RobustClassifier(_Trained):
         X, y = self._checked(X, y)
         rounds = None if self.rounds is None else count("rounds", self.rounds)
         room = Room(X, y, sample_weight, self.budget, least_classes=2)
+        advise(room.data, room.ball)
         weight = None if sample_weight is None else room.data.weight
         rng = np.random.default_rng(self.random_state)
         if not len(room.columns):
-            model = fit(clone(self.estimator), Rows(X, y, weight))
+            model = fit(clone(self.estimator), Rows(copy_of(X), y, weight))
         else:
             train = fit_by_batch if learns_by_batch(self.estimator) else fit_in_rounds
             model = train(self.estimator, room, weight, rounds, self.transport, rng)
@@ -201,7 +210,13 @@ class AdversarialSampler(_Adversarial):
         rows, labels = self._checked(X, y)
         labels = y if frames.is_column_or_frame(y) else labels
         moved, _ = adversarial_rows(
-            rows, labels, None, self.budget, self.adversary, keep_clean=self.keep_clean
+            rows,
+            labels,
+            None,
+            self.budget,
+            self.adversary,
+            keep_clean=self.keep_clean,
+            advising=True,
         )
         return moved.X, moved.y
 

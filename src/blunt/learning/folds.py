@@ -15,10 +15,6 @@ def default_scoring(estimator: Any) -> str:
     return "neg_log_loss" if hasattr(estimator, "predict_proba") else "accuracy"
 
 
-def scoring_name(scoring: Any) -> str:
-    return scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
-
-
 def folds(
     data: Labelled, cv: Any, groups: Any, random_state: int | None
 ) -> list[tuple[Indices, Indices]]:

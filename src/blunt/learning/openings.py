@@ -4,7 +4,7 @@ import numpy as np
 
 from blunt._types import Floats
 from blunt.certificates.problem import FloorProblem
-from blunt.learning.evasion.room import Room
+from blunt.evasion.room import Room
 from blunt.solvers.transport import transport_between_classes
 
 _ROUGHLY = 0.05
@@ -19,7 +19,7 @@ def transported(room: Room) -> Floats:
     nearest_first = np.argsort(ball.distances(data.points, rows, partners), kind="stable")
     paired, first = np.unique(rows[nearest_first], return_index=True)
     points = room.points.copy()
-    points[paired] = room.towards(paired, partners[nearest_first[first]])
+    points[paired] = room.close_gap(paired, partners[nearest_first[first]])
     return points
 
 

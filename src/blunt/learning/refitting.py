@@ -8,13 +8,12 @@ from sklearn.base import clone
 from blunt import _progress
 from blunt._limits import require_size
 from blunt._types import Flags, Floats
-from blunt.learning.evasion.noise import jumps
-from blunt.learning.evasion.pursuit import Pursuit
-from blunt.learning.evasion.room import Room
-from blunt.learning.evasion.search import climb
-from blunt.learning.evasion.slopes import is_smooth
-from blunt.learning.evasion.target import Target
-from blunt.learning.evasion.worst import WorstSoFar
+from blunt.evasion.attacks.finite_differences import is_smooth
+from blunt.evasion.attacks.local_search import anneal
+from blunt.evasion.attacks.subspace import Pursuit
+from blunt.evasion.room import Room
+from blunt.evasion.target import Target
+from blunt.evasion.worst import WorstSoFar
 from blunt.learning.openings import best_margins, transported
 from blunt.learning.stages import Rows, fit
 
@@ -35,7 +34,7 @@ def fit_in_rounds(
 ) -> Any:
     everyone, rounds = np.arange(len(room.points)), rounds or _ROUNDS
     require_size(len(everyone) * (rounds + _JUMPS + 2), room.points.shape[1])
-    copies = [jumps(room, everyone, rng) for _ in range(_JUMPS)]
+    copies = [room.sample(everyone, rng) for _ in range(_JUMPS)]
     possible = np.full(len(everyone), np.inf)
     if transport:
         copies.append(transported(room))
@@ -89,6 +88,6 @@ def _attack(target: Target, last: Floats, pursuit: Pursuit, rng: np.random.Gener
             for some in np.array_split(rng.permutation(rows), len(rows) // _ROWS_A_RENEWAL + 1):
                 worst.offer(some, pursuit.renew(target, some))
     else:
-        worst.offer(rows, jumps(target.room, rows, rng))
-        climb(worst, rows, worst.points[rows], _STEPS, rng)
+        worst.offer(rows, target.room.sample(rows, rng))
+        anneal(worst, rows, worst.points[rows], _STEPS, rng)
     return worst

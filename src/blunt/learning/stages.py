@@ -14,6 +14,7 @@ from blunt.adversaries.free import donors
 from blunt.geometry.budget import Budget, require_budget
 from blunt.geometry.fitting import fit_ball
 from blunt.solvers.merging import equal_rows
+from blunt.tables.advice import advise
 from blunt.tables.arrays import Labelled, labelled
 from blunt.tables.restore import rows_like, take_rows
 
@@ -33,11 +34,14 @@ def adversarial_rows(
     adversary: AdversaryLike | None,
     *,
     keep_clean: bool = False,
+    advising: bool = False,
 ) -> tuple[Rows, Budget]:
     """The moved rows, after the clean ones if those are kept, and the budget in fixed units."""
     data = labelled(X, y, sample_weight, require_budget(budget))
     counted, everyone = np.flatnonzero(data.weight > 0), np.arange(len(data.points))
     ball = fit_ball(budget, data.copies(counted, data.points[counted], data.weight[counted]))
+    if advising:
+        advise(data, ball)
     # Equal rows move as one, so that a weight of two and a repeated row train the same model.
     # Rows that are equal in all but their free cells are not equal to a learner.
     first, group = (counted, everyone[: len(counted)]) if budget.free else _distinct(data, counted)

@@ -13,13 +13,14 @@ from sklearn.pipeline import Pipeline
 from blunt import _progress
 from blunt._checks import count
 from blunt._types import Floats, Indices
+from blunt.evasion.adapter import as_classifier
+from blunt.evasion.attacks.subspace import Pursuit
+from blunt.evasion.room import Room
+from blunt.evasion.target import Target
 from blunt.geometry.budget import Budget
-from blunt.learning.evasion.noise import jumps
-from blunt.learning.evasion.pursuit import Pursuit
-from blunt.learning.evasion.room import Room
-from blunt.learning.evasion.target import Target, as_classifier
 from blunt.learning.openings import transported
 from blunt.learning.stages import weight_parameter
+from blunt.tables.advice import advise
 from blunt.tables.restore import take_rows
 
 _ROWS_A_RENEWAL = 400
@@ -53,6 +54,7 @@ def robust_batches(
     """
     count("batch_size", batch_size), count("epochs", epochs)
     room, rng = Room(X, y, None, budget, least_classes=2), np.random.default_rng(random_state)
+    advise(room.data, room.ball)
     size = batch_size * max(1, round(_ROWS_A_RENEWAL / batch_size))
     return (
         (room.as_input(rows[part], points[part], indexed=True), take_rows(y, rows[part]))
@@ -86,7 +88,7 @@ def fit_by_batch(
     if len(steps):
         # With moved rows too, or a scaler would blow up a column that is nearly constant.
         twice = np.tile(counted, 2)
-        points = np.concatenate([room.points[counted], jumps(room, counted, rng)])
+        points = np.concatenate([room.points[counted], room.sample(counted, rng)])
         steps.fit(room.as_input(twice, points.astype(room.dtype)), room.labels[twice])
         model.steps[:-1] = steps.steps
     an_epoch = -(-len(counted) // _ROWS_A_RENEWAL)
@@ -117,7 +119,7 @@ def _renewals(
     model: Any, room: Room, size: int, epochs: int, transport: bool, rng: np.random.Generator
 ) -> Iterator[tuple[Indices, Any]]:
     everyone = np.arange(len(room.points))
-    start = transported(room) if transport else jumps(room, everyone, rng)
+    start = transported(room) if transport else room.sample(everyone, rng)
     pursuit, target = Pursuit(room, start, rng), None
     for epoch in range(epochs):
         _progress.report(f"epoch {epoch + 1} of {epochs}", epoch / epochs)

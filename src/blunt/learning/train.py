@@ -60,7 +60,15 @@ def for_table(learner: Any, X: Any, *, may_have_gaps: bool = False) -> Any:
     if not (text or may_have_gaps or any(c.has_nulls() or c.is_nan().any() for c in X)):
         return learner
     numbers = [k for k in range(X.width) if k not in text]
-    words = OneHotEncoder(handle_unknown="ignore", max_categories=100, sparse_output=False)
+    # Frames mark missing text in different ways. As no category, each mark encodes as zeros.
+    levels = {k: sorted(X.to_series(k).drop_nulls().unique()) for k in text}
+    text = [k for k in text if levels[k]]
+    words = OneHotEncoder(
+        categories=[levels[k] for k in text],
+        handle_unknown="ignore",
+        max_categories=100,
+        sparse_output=False,
+    )
     filled = SimpleImputer(strategy="median", add_indicator=True)
     return make_pipeline(make_column_transformer((filled, numbers), (words, text)), learner)
 

@@ -11,10 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from blunt import _progress
 from blunt._types import Floats
 from blunt.adversaries.monge import Monge
+from blunt.errors import InputWarning
+from blunt.evasion.score import RobustScore, robust_score
 from blunt.geometry.budget import Budget, resized
 from blunt.geometry.table_ball import TableBall
 from blunt.learning.compare import Comparison, compare
-from blunt.learning.robust_score import robust_score
 from blunt.learning.stages import Rows, fit
 from blunt.learning.train import for_table, named_learner
 from blunt.reporting.study import Study
@@ -26,18 +27,24 @@ _SCORED_ROWS, _TRAINING_ROWS, _COMPARED_ROWS, _QUERIES = 500, 8000, 2000, 300
 @dataclass(frozen=True)
 class Measured:
     is_reference: bool
-    rows: int
+    rows: int  # how many were attacked
     accuracy: Floats
     loss: Floats | None  # None for a model without probabilities
     exact: bool  # of the accuracy
+    clean: float  # the accuracy with no attack
+    clean_rows: int
 
 
 def measure(study: Study, model: Any, X: Any, radii: Floats, rng: np.random.Generator) -> Measured:
-    """A given model is scored on a sample. A reference model, on rows that it never saw."""
+    """A given model is attacked on a sample. A reference model, on rows that it never saw."""
+    labels = np.array(study.data.classes)
     if model is not None:
-        scored = study.sample(_SCORED_ROWS, rng)
-        X, y = take_rows(X, scored.rows), np.array(scored.data.classes)[scored.data.codes]
-        return _curve(model, X, y, scored, scored.ball.as_budget(), radii, is_reference=False)
+        scored = study if len(study.rows) <= _SCORED_ROWS else study.sample(_SCORED_ROWS, rng)
+        some, y = take_rows(X, scored.rows), labels[study.data.codes[scored.rows]]
+        found = _curve(model, some, y, scored, scored.ball.as_budget(), radii, is_reference=False)
+        at_rest = Budget(0, ignore=study.ball.budget.ignore)
+        clean = _score(model, X, labels[study.data.codes], at_rest, study).score
+        return replace(found, clean=clean, clean_rows=len(study.rows))
     scored = study.sample(min(2 * _SCORED_ROWS, len(study.rows) // 2), rng)
     unseen = ~np.isin(study.rows, scored.rows) & (study.data.weight > 0)
     for code in range(len(study.data.classes)):  # a tiny class has to serve both purposes
@@ -62,6 +69,7 @@ def training_table(study: Study, radii: list[float], rng: np.random.Generator) -
     rows, budget = _plain_rows(sample), _plain_budget(sample)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", InputWarning)
         return compare(
             for_table(named_learner("logistic", 0), rows, may_have_gaps=True),
             rows,
@@ -81,32 +89,32 @@ def _weight(study: Study) -> Floats:
 def _curve(
     model: Any, X: Any, y: Any, scored: Study, budget: Budget, radii: Floats, *, is_reference: bool
 ) -> Measured:
+    has_probabilities = hasattr(model, "predict_proba") or not hasattr(model, "classes_")
+    by_label, loss = [], []
+    for done, radius in enumerate(radii):
+        with _progress.part(f"radius {radius:g}", done, len(radii)):
+            by_label.append(_score(model, X, y, resized(budget, radius), scored))
+            if has_probabilities:
+                loss.append(
+                    -_score(model, X, y, resized(budget, radius), scored, "neg_log_loss").score
+                )
+    # An attack that worked at one radius works at every larger one.
+    accuracy = np.minimum.accumulate([found.score for found in by_label])
+    losses = np.maximum.accumulate(loss) if loss else None
+    exact, clean = all(found.exact for found in by_label), by_label[0].clean_score
+    return Measured(is_reference, len(y), accuracy, losses, exact, clean, len(y))
+
+
+def _score(
+    model: Any, X: Any, y: Any, budget: Budget, study: Study, scoring: str = "accuracy"
+) -> RobustScore:
     options: dict[str, Any] = {
-        "sample_weight": _weight(scored),
+        "sample_weight": _weight(study),
         "ceiling": False,
         "queries": _QUERIES,
     }
-    has_chances = hasattr(model, "predict_proba") or not hasattr(model, "classes_")
-    accuracy, loss, exact = [], [], True
-    for done, radius in enumerate(radii):
-        with _progress.part(f"radius {radius:g}", done, len(radii)):
-            found = robust_score(model, X, y, resized(budget, radius), **options)
-            accuracy.append(found.score)
-            exact &= found.exact
-            if has_chances:
-                by_loss = robust_score(
-                    model, X, y, resized(budget, radius), scoring=_neg_log_loss, **options
-                )
-                loss.append(-by_loss.score)
-    # An attack that worked at one radius works at every larger one.
-    losses = np.maximum.accumulate(loss) if loss else None
-    return Measured(is_reference, len(y), np.minimum.accumulate(accuracy), losses, exact)
-
-
-def _neg_log_loss(model: Any, X: Any, y: Any, sample_weight: Floats) -> float:
-    """scikit-learn's own refuses rows that lack one of the model's classes."""
-    chances = model.predict_proba(X)[y[:, None] == np.asarray(model.classes_)]
-    return float(np.average(np.log(np.maximum(chances, 1e-15)), weights=sample_weight))
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the page has them
+        return robust_score(model, X, y, budget, scoring=scoring, **options)
 
 
 def _plain_rows(study: Study) -> Any:
@@ -127,7 +135,7 @@ def _plain_budget(study: Study) -> Budget:
     if not isinstance(ball, TableBall):
         return budget
     lists: dict[str, Any] = {
-        name: np.flatnonzero(ball.lists[name])
+        name: np.flatnonzero(ball.lists[name] & ball.moving)
         for name in ("increase_only", "decrease_only", "integer")
     }
     zeros = ball.lists["frozen"] | ball.lists["free"] | ball.lists["ignore"]

@@ -26,6 +26,7 @@ class Origin:
     row_numbers: Indices | None = None
     notes: list[str] = field(default_factory=list)
     reading: dict[str, Any] = field(default_factory=dict)
+    dropped: list[str] = field(default_factory=list)  # a file's ignored columns
 
 
 def render(found: Findings, origin: Origin) -> str:
@@ -53,9 +54,9 @@ def render(found: Findings, origin: Origin) -> str:
         found=found,
         origin=origin,
         figures=figures,
-        verdict=verdict.verdict(found),
+        verdict=verdict.verdict(found, origin.dropped),
         assumptions=verdict.assumptions(found),
-        warnings=verdict.warnings_about(found),
+        warnings=verdict.warnings_about(found, origin.row_numbers is not None),
         cases=CASES,
         proof=base64.b64encode(proof.getvalue()).decode(),
         version=version("blunt"),

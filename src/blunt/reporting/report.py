@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike
 
 from blunt._types import Floats
 from blunt.certificates.floor import Floor
+from blunt.evasion.adapter import adapt
+from blunt.evasion.room import Room
+from blunt.evasion.target import Target
 from blunt.geometry.budget import Budget, require_budget
 from blunt.geometry.fitting import fit_ball
-from blunt.learning.evasion.room import Room
-from blunt.learning.evasion.target import Target, as_classifier
 from blunt.reporting.findings import Findings, find
 from blunt.reporting.page import Origin, render
 from blunt.reporting.pictures import draw_accuracy
 from blunt.reporting.study import Study, usual_measure
 from blunt.reporting.verdict import verdict
+from blunt.tables.advice import advise
 from blunt.tables.arrays import labelled
 from blunt.tables.atomic import replacing
 
@@ -39,7 +41,7 @@ class Report:
         ceiling: At each, the accuracy that no model passes.
         loss_floor: At each, the log loss that no model gets below.
         model_accuracy: At each, the accuracy under attack of the given model, or of the reference
-            model, on a sample of the rows.
+            model, on a sample of the rows. Free columns move even at radius 0.
     """
 
     verdict: str
@@ -103,8 +105,10 @@ def report(
     data = labelled(X, y, sample_weight, None if budget is None else require_budget(budget))
     budget = Budget(0, **usual_measure(data)) if budget is None else budget
     if model is not None:  # a model that cannot be attacked should not cost a whole report first
-        Target(as_classifier(model, room := Room(X, y, None, budget, least_classes=2)), room)
+        adapted = adapt(model, X, Room(X, y, None, budget, least_classes=2), None)
+        Target(adapted.classifier, adapted.room)
     study = Study(data, fit_ball(budget, data), bool(balanced), np.arange(len(data.points)))
+    advise(data, study.ball)
     found = find(study, model, X, bool(compare), np.random.default_rng(random_state))
     options = {
         "model=model": model is not None,

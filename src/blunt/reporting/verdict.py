@@ -1,13 +1,15 @@
 """A report's verdict and its assumptions, in plain sentences."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from blunt._names import listing
+from blunt._names import listing, with_flags
 from blunt.geometry.budget import Budget, largest_radius
 from blunt.geometry.table_ball import TableBall
 from blunt.reporting.findings import Findings
-from blunt.reporting.wording import up
-from blunt.tables.advice import cautions, roles
+from blunt.reporting.wording import blind_to, slack_in_words, up
+from blunt.tables.advice import MOVING, cautions, column_roles, sentences
 
 _LOPSIDED = 0.9
 
@@ -21,22 +23,38 @@ def radius_in_words(radius: float, budget: Budget) -> str:
     return f"{100 * radius:.3g}%" if budget.scale == "range" else f"{radius:.3g}"
 
 
-def verdict(found: Findings) -> list[str]:
+def verdict(found: Findings, dropped: Sequence[str] = ()) -> list[str]:
     study, floor, model = found.study, found.floor, found.model
     rows = f"these {len(study.rows):,} rows"
     if floor.balanced or np.ptp(study.data.weight) > 0:
         rows += ", with the classes weighted equally" if floor.balanced else ", by weight"
+    ignored = [*dropped, *floor.budget.ignore]
     if floor.lower > 0:
-        first = f"no model can be right on more than {percent_up(1 - floor.lower)} of {rows}"
+        most = percent_up(1 - floor.lower)
+        first = f"no model{blind_to(ignored)} can be right on more than {most} of {rows}"
+    elif floor.upper > 1e-12:
+        first = f"the classes hardly meet, so some model could be right on nearly all of {rows}"
     else:
         first = f"no two classes meet, so some model could still be right on all of {rows}"
     who = "A reference model (logistic regression)" if model.is_reference else "Your model"
     kept = f"{'' if model.exact else 'at most '}{model.accuracy[found.place]:.1%}"
+    clean = f"{model.clean:.1%}"
+    if model.is_reference:
+        clean += f" of {model.rows:,} held-out rows"
+    elif model.rows < model.clean_rows:
+        kept += f" of a sample of {model.rows:,} rows"
     return [
-        f"If {_moves(found)}, {first}.",
-        f"{who} gets {model.accuracy[0]:.1%} right with no attack, and {kept} under this one.",
+        f"If {_moves(found)}{_free(found)}, {first}.",
+        f"{who} gets {clean} right with no attack, and {kept} under this one.",
         f"Always guessing the same class gets {1 - floor.baseline:.1%}.",
     ]
+
+
+def _free(found: Findings) -> str:
+    ball, names = found.study.ball, found.study.data.names
+    free = np.flatnonzero(ball.lists["free"]).tolist() if isinstance(ball, TableBall) else []
+    titles = [names[k] for k in free] if names else free
+    return f", and column {listing(titles)} can become anything" if free else ""
 
 
 def _moves(found: Findings) -> str:
@@ -70,11 +88,12 @@ def assumptions(found: Findings) -> list[str]:
             "The radius was chosen from the data, to show where the classes start to meet. Only "
             "you know what a real attacker can change: say so with a budget."
         )
-    said += [
-        line
-        for line in roles(study.data, study.ball, [])
-        if not study.ball.moving.all() or "move:" not in line
-    ]
+    groups = column_roles(study.data, study.ball, [])
+    if len(groups[MOVING]) == len(study.ball.moving):
+        del groups[MOVING]
+    said += sentences(groups)
+    if slack := slack_in_words(found.floor.slack, largest_radius(budget)):
+        said.append(f"A row moves by the radius{slack}.")
     said += [
         f"{words}: {'all that move' if value is True else listing(value)}."
         for words, value in (
@@ -95,9 +114,9 @@ def assumptions(found: Findings) -> list[str]:
     return said
 
 
-def warnings_about(found: Findings) -> list[str]:
+def warnings_about(found: Findings, flags: bool) -> list[str]:
     study = found.study
-    said = cautions(study.data, study.ball)
+    said = [with_flags(each) if flags else each for each in cautions(study.data, study.ball)]
     if 1 - found.floor.baseline > _LOPSIDED:
         said.append(
             f"One class has {1 - found.floor.baseline:.0%} of the weight, so accuracy says little "

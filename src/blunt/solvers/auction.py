@@ -14,7 +14,8 @@ import numpy as np
 
 from blunt import _resources
 from blunt._interrupts import aside
-from blunt._types import Floats, Indices, kernel
+from blunt._jit import jit
+from blunt._types import Floats, Indices
 from blunt.solvers.demand import Demand, margin_at, share_at
 from blunt.solvers.graphs import adjacency
 
@@ -57,7 +58,7 @@ def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last
             step = max(step / _SHRINK, last)
 
 
-@kernel
+@jit
 def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int) -> bool:
     """Balance every node at this step. Returns False if that takes more than `bids` bids."""
     lefts, weight, start, other, cost, arc, left_demand, right_demand = market
@@ -80,7 +81,7 @@ def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int
     )
 
 
-@kernel
+@jit
 def _bid(
     market: Market,
     left_bids: bool,

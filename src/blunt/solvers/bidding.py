@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from blunt import _resources
 from blunt._interrupts import aside
-from blunt._types import Floats, Indices, kernel
+from blunt._jit import jit
+from blunt._types import Floats, Indices
 from blunt.solvers.arcs import Arcs
 from blunt.solvers.graphs import cancel_cycles, least_at
 from blunt.solvers.masses import staircase
@@ -102,7 +103,7 @@ def _bid(
     return flow, least_at(i, cost - v[j], n), v
 
 
-@kernel
+@jit
 def _auction(
     supply: Indices,
     capacity: Indices,
@@ -171,7 +172,7 @@ def _auction(
             v[taker] = min(v[taker], limit[heap[top]])
 
 
-@kernel
+@jit
 def _sift_up(
     heap: NDArray[np.int32], place: NDArray[np.int32], limit: Floats, top: int, at: int, arc: int
 ) -> None:
@@ -183,7 +184,7 @@ def _sift_up(
     heap[top + at], place[arc] = arc, at
 
 
-@kernel
+@jit
 def _sift_down(
     heap: NDArray[np.int32],
     place: NDArray[np.int32],

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blunt._types import Floats, kernel
+from blunt._jit import jit
+from blunt._types import Floats
 
 IN_FEATURES = 0
 
@@ -28,7 +29,7 @@ class Cost(NamedTuple):
         return self, unit**self.power
 
 
-@kernel
+@jit
 def _costs_of(gaps: Floats, cost: Cost) -> Floats:
     costs = np.empty(len(gaps))
     for p in range(len(gaps)):
@@ -36,13 +37,13 @@ def _costs_of(gaps: Floats, cost: Cost) -> Floats:
     return costs
 
 
-@kernel
+@jit
 def cost_of(gap: float, cost: Cost) -> float:
     if cost.power == IN_FEATURES:
         return float(np.sqrt(-2 * np.expm1(-cost.slope * gap * gap)))
     return power_cost(gap, cost)
 
 
-@kernel
+@jit
 def power_cost(gap: float, cost: Cost) -> float:
     return cost.slope * (gap * gap if cost.power == 2 else gap) if gap > 0 else 0.0

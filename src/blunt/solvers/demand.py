@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blunt._types import Floats, kernel
+from blunt._jit import jit
+from blunt._types import Floats
 from blunt.losses import ProperLoss
 
 _NARROWEST = 2.0**-50
@@ -44,7 +45,7 @@ def demand(loss: ProperLoss, positive: bool, error: float) -> Demand:
     return Demand(np.maximum.accumulate(margins), shares.copy())
 
 
-@kernel
+@jit
 def share_at(curve: Demand, margin: float, above: bool) -> float:
     """q just above this margin, or just below it."""
     margins, shares = curve
@@ -61,7 +62,7 @@ def share_at(curve: Demand, margin: float, above: bool) -> float:
     return float(shares[low - 1] + along * (shares[low] - shares[low - 1]))
 
 
-@kernel
+@jit
 def margin_at(curve: Demand, share: float, highest: bool) -> float:
     """The highest or the lowest margin on the polyline at which q is this share."""
     margins, shares = curve

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from blunt._types import Floats, Indices, kernel
+from blunt._jit import jit
+from blunt._types import Floats, Indices
 
 
-@kernel
+@jit
 def adjacency(nodes: int, i: Indices, j: Indices) -> tuple[Indices, Indices, Indices]:
     """Node k has the entries start[k] to start[k + 1]. Returns (start, other end, arc)."""
     start = np.zeros(nodes + 1, dtype=np.int64)
@@ -22,7 +23,7 @@ def adjacency(nodes: int, i: Indices, j: Indices) -> tuple[Indices, Indices, Ind
     return start, other, arc
 
 
-@kernel
+@jit
 def least_at(ends: Indices, values: Floats, nodes: int) -> Floats:
     """For each node, the least value of the arcs that end there."""
     least = np.full(nodes, np.inf)
@@ -31,7 +32,7 @@ def least_at(ends: Indices, values: Floats, nodes: int) -> Floats:
     return least
 
 
-@kernel
+@jit
 def cancel_cycles(nodes: int, i: Indices, j: Indices, cost: Floats, flow: Indices) -> None:
     """Shift a plan's flow round its cycles, the cheaper way, until none is left."""
     start, other, arc = adjacency(nodes, i, j)
@@ -65,7 +66,7 @@ def cancel_cycles(nodes: int, i: Indices, j: Indices, cost: Floats, flow: Indice
             depth = kept
 
 
-@kernel
+@jit
 def _cancel(cycle: Indices, cost: Floats, flow: Indices) -> int:
     """Returns the place of the first arc that runs dry."""
     balance = 0.0

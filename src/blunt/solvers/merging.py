@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from blunt._types import Floats, Indices, kernel
+from blunt._jit import jit
+from blunt._types import Floats, Indices
 
 
 def equal_rows(points: Floats, rows: Indices) -> tuple[Indices, Indices]:
@@ -17,7 +18,7 @@ def equal_rows(points: Floats, rows: Indices) -> tuple[Indices, Indices]:
     return rows[order[starts]], group
 
 
-@kernel
+@jit
 def _hashes(
     bits: NDArray[np.uint64], rows: Indices, factors: NDArray[np.uint64]
 ) -> NDArray[np.uint64]:
@@ -30,7 +31,7 @@ def _hashes(
     return hashes
 
 
-@kernel
+@jit
 def _differs_from_previous(bits: NDArray[np.uint64], rows: Indices) -> NDArray[np.bool_]:
     differs = np.ones(len(rows), dtype=np.bool_)
     for p in range(1, len(rows)):

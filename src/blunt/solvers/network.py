@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from blunt._types import Floats, Indices, kernel
+from blunt._jit import jit
+from blunt._types import Floats, Indices
 from blunt.solvers.graphs import adjacency
 
 _PARENT, _CHILD, _NEXT, _PREVIOUS = range(4)
@@ -66,7 +67,7 @@ class Simplex:
         return tree.arc[carrying], tree.flow[carrying], u - np.median(u), v + np.median(u)
 
 
-@kernel
+@jit
 def _hang(links: Links, node: int, parent: int) -> None:
     first = links[parent, _CHILD]
     links[node, _PARENT], links[node, _NEXT], links[node, _PREVIOUS] = parent, first, -1
@@ -75,7 +76,7 @@ def _hang(links: Links, node: int, parent: int) -> None:
         links[first, _PREVIOUS] = node
 
 
-@kernel
+@jit
 def _unhang(links: Links, node: int) -> None:
     before, after = links[node, _PREVIOUS], links[node, _NEXT]
     if before >= 0:
@@ -86,7 +87,7 @@ def _unhang(links: Links, node: int) -> None:
         links[after, _PREVIOUS] = before
 
 
-@kernel
+@jit
 def _plant(
     tree: Tree,
     start: Indices,
@@ -116,7 +117,7 @@ def _plant(
         size[links[node, _PARENT]] += size[node]
 
 
-@kernel
+@jit
 def _pivots(
     tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: int, work: int
 ) -> int:
@@ -142,7 +143,7 @@ def _pivots(
     return place
 
 
-@kernel
+@jit
 def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, stack: Links) -> int:
     """Send flow round the cycle that the arc closes. Returns how many nodes were visited."""
     lefts, links, size, arc, flow, level = tree

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from blunt._types import Floats, Indices, Singles, kernel
+from blunt._jit import jit
+from blunt._types import Floats, Indices, Singles
 from blunt.geometry.pair import Rules, pair_gap
 from blunt.solvers.costs import IN_FEATURES, Cost, cost_of, power_cost
 
@@ -51,7 +52,7 @@ class Terms(NamedTuple):
     rules: Rules
 
 
-@kernel
+@jit
 def may_matter(
     gap: float,
     top: int,
@@ -72,7 +73,7 @@ def may_matter(
     )
 
 
-@kernel
+@jit
 def _open_to(value: float, potential: Floats, least: Floats, bar: Floats) -> bool:
     found = False
     for k in range(len(potential)):
@@ -81,7 +82,7 @@ def _open_to(value: float, potential: Floats, least: Floats, bar: Floats) -> boo
     return found
 
 
-@kernel
+@jit
 def offer_tile(
     tile: Singles, top: int, side: int, left: Shortlist, right: Shortlist, terms: Terms
 ) -> None:
@@ -174,18 +175,18 @@ def offer_tile(
             k = max(k, stop)
 
 
-@kernel
+@jit
 def _bump(seed: np.uint32, other: np.uint32, jitter: float) -> float:
     return float(np.int32(seed * other) * (jitter / 2**32) + jitter / 2)
 
 
-@kernel
+@jit
 def _above(value: float) -> np.float32:
     """A float32 that is above the value by more than the sieve can round."""
     return np.float32(max(value, -_LARGEST) + min(abs(value), _LARGEST) * _ROUNDING + 1e-35)
 
 
-@kernel
+@jit
 def _sieve(
     bounds: Singles,
     excess: float,
@@ -220,7 +221,7 @@ def _sieve(
     return int(passed)
 
 
-@kernel
+@jit
 def offer_pairs(i: Indices, j: Indices, exact: Floats, ranked: Floats, lists: Shortlist) -> None:
     """Offer partner j to row i: at its exact reduced cost, and for the list at its ranked one."""
     _, least, bar, _, values, partners = lists
@@ -231,7 +232,7 @@ def offer_pairs(i: Indices, j: Indices, exact: Floats, ranked: Floats, lists: Sh
             bar[i[p]] = _insert(values, partners, i[p], ranked[p], j[p])
 
 
-@kernel
+@jit
 def _any_at_most(bounds: Singles, limit: float) -> bool:
     rounded, found = np.float32(limit), False  # rounding keeps the order of float32 values
     for k in range(len(bounds)):
@@ -239,7 +240,7 @@ def _any_at_most(bounds: Singles, limit: float) -> bool:
     return found
 
 
-@kernel
+@jit
 def _insert(values: Floats, partners: Indices, row: int, value: float, partner: int) -> float:
     """Put a partner into a row's sorted list, and return the value that is now last."""
     place = values.shape[1] - 1

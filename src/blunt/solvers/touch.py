@@ -16,30 +16,54 @@ def touch_radius(conflicts: Conflicts, ball: Ball) -> float:
 def closest_pairs(conflicts: Conflicts, ball: Ball, count: int) -> tuple[Indices, Floats]:
     """So many pairs that share no node, the closest first, and the radius at which each meets.
 
-    It samples the pairs that meet just inside the last pair's radius, until none is new.
+    A scan lists some of the pairs that meet within a radius: all, unless a row's list is full, and
+    at least one if there is any.
     """
-    gaps, rng = conflicts.gaps, np.random.default_rng(0)
-    # At these potentials a pair is listed if it can meet, and only then.
-    u, v = np.ones(len(gaps.left)), np.ones(len(gaps.right))
-    best, searched = np.empty(0, dtype=np.int64), ball.closing_radius(gaps)
-    reached: list[float] = []
+    rng, closing = np.random.default_rng(0), ball.closing_radius(conflicts.gaps)
+    arcs, radii = np.empty(0, dtype=np.int64), np.empty(0)
+    proved, one_by_one = 0, False
     while True:
-        gaps.set_radius(searched)
-        # The lists have room for a partner beyond the nodes that are taken.
-        arcs = distinct(best, price(gaps, Cost(1, np.inf), u, v, 2 * count, 1.0, rng).arcs())
-        radii = np.concatenate(
-            [
-                ball.meeting_radii(gaps, *conflicts.first[np.array(conflicts.nodes(part))])
-                for part in np.array_split(arcs, len(arcs) * gaps.points.shape[1] // 2**22 + 1)
-            ]
-        )
-        waiting = np.lexsort((~np.isin(arcs, best), radii))[: np.isfinite(radii).sum()]
-        (i, j), order = conflicts.nodes(arcs), np.empty(0, dtype=np.int64)
-        while len(waiting) and len(order) < count:
-            order, taken = np.append(order, waiting[0]), (i[waiting[0]], j[waiting[0]])
-            waiting = waiting[~(np.isin(i[waiting], taken) | np.isin(j[waiting], taken))]
-        if radii[order].tolist() >= reached and len(order) <= len(best):
-            return np.column_stack(conflicts.nodes(arcs[order])), radii[order]
-        best, reached = arcs[order], radii[order].tolist()
-        if len(best) == count:
-            searched = radii[order[-1]] * (1 - 1e-11)
+        chosen = _greedy_matching(conflicts, arcs, radii, count)
+        rank = proved if one_by_one else count - 1
+        # Just inside, so that ties do not fill the lists.
+        radius = radii[chosen[rank]] * (1 - 1e-11) if rank < len(chosen) else closing
+        found, is_all = _meeting(conflicts, radius, arcs[chosen[:proved]], 2 * count, rng)
+        new = np.setdiff1d(found, arcs, assume_unique=True)
+        arcs, radii = np.append(arcs, new), np.append(radii, _radii(conflicts, ball, new))
+        if not np.array_equal(_greedy_matching(conflicts, arcs, radii, count), chosen):
+            continue
+        proved += one_by_one
+        if proved == count or proved > len(chosen) or (is_all and not one_by_one):
+            return np.column_stack(conflicts.nodes(arcs[chosen])), radii[chosen]
+        one_by_one = True
+
+
+def _meeting(
+    conflicts: Conflicts, radius: float, taken: Indices, length: int, rng: np.random.Generator
+) -> tuple[Indices, bool]:
+    """Pairs that may meet and share no node with the arcs `taken`, and whether those are all."""
+    # At these potentials a pair has a negative reduced cost just if it meets and is not taken.
+    potential = np.ones(len(conflicts.weight))
+    potential[np.concatenate(conflicts.nodes(taken))] = -10
+    conflicts.gaps.set_radius(radius)
+    u, v = potential[: conflicts.lefts], potential[conflicts.offset :]
+    prices = price(conflicts.gaps, Cost(1, np.inf), u, v, length, 1.0, rng)
+    return distinct(prices.arcs()), bool(np.isinf(prices.left.values[:, -1]).all())
+
+
+def _radii(conflicts: Conflicts, ball: Ball, arcs: Indices) -> Floats:
+    parts = np.array_split(arcs, len(arcs) * conflicts.gaps.points.shape[1] // 2**22 + 1)
+    ends = (conflicts.first[np.array(conflicts.nodes(part))] for part in parts)
+    return np.concatenate([ball.meeting_radii(conflicts.gaps, i, j) for i, j in ends])
+
+
+def _greedy_matching(conflicts: Conflicts, arcs: Indices, radii: Floats, count: int) -> Indices:
+    """Positions of the closest arc, then of the closest that shares no node with it, and so on."""
+    waiting = np.argsort(radii, kind="stable")[: np.isfinite(radii).sum()]
+    i, j = conflicts.nodes(arcs)
+    chosen: list[int] = []
+    while len(waiting) and len(chosen) < count:
+        chosen.append(waiting[0])
+        taken = i[waiting[0]], j[waiting[0]]
+        waiting = waiting[~(np.isin(i[waiting], taken) | np.isin(j[waiting], taken))]
+    return np.array(chosen, dtype=np.int64)

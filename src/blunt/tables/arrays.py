@@ -25,10 +25,13 @@ class Labelled:
     weight: Floats  # (rows,)
     classes: list[Any]
     row_shape: tuple[int, ...]
-    precision: float  # the relative spacing of the input's type
+    precision: Floats  # (columns,) the relative spacing of each column's type; 0 for integers
     names: list[Any] | None
     text: Flags  # (columns,) these hold codes
     holed: Flags  # (columns,) these hold NaN where a cell is missing
+    levels: dict[int, list[Any]]  # for each text column, the value of each code
+    # If the free columns are left out: the numbers of those that the budget may limit.
+    free_cells: dict[int, Floats] | None
 
     @cached_property
     def extent(self) -> tuple[Floats, Floats]:
@@ -56,6 +59,12 @@ class Labelled:
             )
 
 
+def shape_and_names(X: Any) -> tuple[tuple[int, ...], list[Any] | None]:
+    if frames.is_frame(X):
+        return tuple(X.shape), frames.column_names(X)
+    return tuple((X if scipy.sparse.issparse(X) else as_array("X", X)).shape), None
+
+
 def labelled(
     X: Any,
     y: Any,
@@ -64,15 +73,16 @@ def labelled(
     least_classes: int = 2,
     *,
     copies: float = 0,
+    for_model: bool = False,
 ) -> Labelled:
-    """The budget's free and ignored columns are left out, as zeros.
+    """The budget's ignored columns are left out, as zeros. So are its free ones, unless the rows
+    are `for_model`, which sees them.
 
     `copies` is how many copies of the rows the caller will make, for the memory cap.
     """
-    names = frames.column_names(X) if frames.is_frame(X) else None
-    if names is None and not scipy.sparse.issparse(X):
-        X = _array("X", X)
-    rows, row_shape = X.shape[0], tuple(X.shape[1:])
+    if not frames.is_frame(X) and not scipy.sparse.issparse(X):
+        X = as_array("X", X)
+    (rows, *row_shape), names = shape_and_names(X)
     width = math.prod(row_shape)
     if rows * width == 0:
         lacking = "rows" if rows == 0 else "columns"
@@ -80,26 +90,21 @@ def labelled(
     require_size(rows, width)
     limited = budget is not None and has_limits(budget)
     memory.reserve(X, rows, width, 3 * copies + 2 if limited or names else copies)
-    skipped = text = np.zeros(width, dtype=bool)
-    for option in ("free", "ignore"):
-        skipped = skipped | column_mask(getattr(budget, option, ()), option, names, width)
-    if names is None:
-        array = X.toarray() if scipy.sparse.issparse(X) else X
-        points = _finite("X", array.reshape(rows, width))
-        if array.dtype.kind in "iu" and array.itemsize == 8:
-            for k in np.flatnonzero((np.abs(points).max(axis=0) >= 2**53) & ~skipped):
-                frames.require_exact(array.reshape(rows, width)[:, k].tolist(), int(k))
-        points = np.where(skipped, 0.0, points) if skipped.any() else points
-        dtype = array.dtype if array.dtype.kind == "f" and array.itemsize < 8 else np.float64
-    else:
-        points, text, narrow = frames.encode(X, skipped)
-        dtype = np.float32 if narrow else np.float64
-        if (infinite := np.argwhere(np.isinf(points))).size:
-            row, column = infinite[0]
-            raise ValueError(
-                f"X has infinity at row {row}, column {names[column]!r}; make it missing or finite"
-            )
+    free, ignored = (
+        column_mask(getattr(budget, option, ()), option, names, width)
+        for option in ("free", "ignore")
+    )
+    skipped = ignored if for_model else ignored | free
+    points, precision, levels = _encode(X, skipped, names)
+    free_cells: dict[int, Floats] | None = None if for_model else {}
+    if not for_model and free.any() and budget is not None and (budget.bounds or budget.integer):
+        cells, _, words = _encode(X, ~free, names)
+        free_cells = {
+            k: cells[:, k].copy() for k in np.flatnonzero(free).tolist() if k not in words
+        }
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
+    if least_classes > 1:  # otherwise a fitted model has settled what the classes are
+        _require_few_classes(classes, rows)
     if len(classes) < least_classes:
         raise ValueError(f"every row has the label {classes[0]!r}, which is one class; give two")
     weight = np.ones(len(points)) if sample_weight is None else _weight(sample_weight, len(points))
@@ -107,17 +112,42 @@ def labelled(
         raise ValueError(
             f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
         )
+    text = np.isin(np.arange(width), list(levels))
     holed = np.asarray(np.isnan(points).any(axis=0)) if names else np.zeros(width, dtype=bool)
-    precision = float(np.finfo(dtype).eps)
-    return Labelled(points, codes, weight, classes, row_shape, precision, names, text, holed)
+    return Labelled(
+        points, codes, weight, classes, tuple(row_shape), precision, names, text, holed, levels,
+        free_cells,
+    )  # fmt: skip
 
 
-def _array(name: str, values: Any) -> NDArray[Any]:
+def _encode(
+    X: Any, skipped: Flags, names: list[Any] | None
+) -> tuple[Floats, Floats, dict[int, list[Any]]]:
+    """The coordinates, each column's precision, and the levels of the text columns."""
+    if names is not None:
+        points, precision, levels = frames.encode(X, skipped)
+        if (infinite := np.argwhere(np.isinf(points))).size:
+            row, column = infinite[0]
+            raise ValueError(
+                f"X has infinity at row {row}, column {names[column]!r}; make it missing or finite"
+            )
+        return points, precision, levels
+    array = (X.toarray() if scipy.sparse.issparse(X) else X).reshape(X.shape[0], -1)
+    points, kind = _finite("X", array), array.dtype.kind
+    if kind in "iu" and array.itemsize == 8:
+        for k in np.flatnonzero((np.abs(points).max(axis=0) >= 2**53) & ~skipped):
+            frames.require_exact(array[:, k].tolist(), int(k))
+    dtype = array.dtype if kind == "f" and array.itemsize < 8 else np.float64
+    precision = np.full(len(skipped), 0.0 if kind in "biu" else float(np.finfo(dtype).eps))
+    return np.where(skipped, 0.0, points) if skipped.any() else points, precision, {}
+
+
+def as_array(name: str, values: Any) -> NDArray[Any]:
     if np.ma.is_masked(values):
         row = np.argwhere(np.ma.getmaskarray(values))[0][0]
         raise ValueError(f"{name} is masked at row {row}; fill or drop the masked rows")
     try:
-        array = np.asarray(values)
+        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except ValueError:
         raise ValueError(f"the rows of {name} differ in length; give all the same shape") from None
     if array.ndim == 0:
@@ -160,7 +190,7 @@ def _is_number(cell: Any) -> bool:
 
 
 def _one_for_each_row(name: str, values: Any, rows: int) -> NDArray[Any]:
-    array = _array(name, values)
+    array = as_array(name, values)
     if len(array) != rows:
         raise ValueError(f"X has {rows} rows but {name} has {len(array)}; give one for each row")
     if array.size != rows:
@@ -171,18 +201,17 @@ def _one_for_each_row(name: str, values: Any, rows: int) -> NDArray[Any]:
 def _classes(labels: NDArray[Any]) -> tuple[list[Any], Indices]:
     if labels.dtype.kind in "fO":
         for row, label in enumerate(labels.tolist()):
-            if _is_missing(label):
+            if frames.is_missing(label) or label in (np.inf, -np.inf):
                 raise ValueError(f"the label of row {row} is {label}; fill it or drop the row")
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:
         kinds = sorted({type(label).__name__ for label in labels})
         raise ValueError(f"y mixes {' and '.join(kinds)} labels; give them one type") from None
-    _require_classes(classes.tolist(), len(labels))
     return classes.tolist(), codes.astype(np.int64)
 
 
-def _require_classes(classes: list[Any], rows: int) -> None:
+def _require_few_classes(classes: list[Any], rows: int) -> None:
     advice = "name another column, or bin this one"
     if len(classes) > MOST_CLASSES:
         raise ValueError(
@@ -195,13 +224,6 @@ def _require_classes(classes: list[Any], rows: int) -> None:
             f"the labels look continuous, with {len(classes):,} different values in {rows:,} rows; "
             f"{advice}"
         )
-
-
-def _is_missing(label: Any) -> bool:
-    try:
-        return bool(label is None or label != label or label in (np.inf, -np.inf))
-    except TypeError:  # pandas' NA is neither equal nor unequal to itself
-        return True
 
 
 def _weight(sample_weight: Any, rows: int) -> Floats:

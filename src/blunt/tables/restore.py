@@ -13,12 +13,9 @@ from blunt.tables.arrays import Labelled
 
 
 def rows_like(
-    X: Any, data: Labelled, ball: Ball, points: Floats, source: Indices, donor: Indices | None
+    X: Any, data: Labelled, ball: Ball, points: Floats, source: Indices, donor: Indices
 ) -> Any:
-    """`points`, which came from `X[source]` and may be reused. Free cells come from `X[donor]`.
-
-    Only an array can do without donors, and keep the free cells of `points`.
-    """
+    """`points`, which came from `X[source]` and may be reused. Free cells come from `X[donor]`."""
     none = np.zeros(points.shape[1], dtype=bool)
     free, ignored, whole = (
         ball.lists[name] if isinstance(ball, TableBall) else none
@@ -30,11 +27,11 @@ def rows_like(
             for k in np.flatnonzero(ball.moving)
             if not np.array_equal(points[:, k], data.points[source, k], equal_nan=True)
         }
-        donors = {} if donor is None else dict.fromkeys(np.flatnonzero(free).tolist(), donor)
-        return frames.decode(X, source, changed, whole, donors)
+        taken = {k: frames.cells(X, k, donor) for k in np.flatnonzero(free).tolist()}
+        return frames.decode(X, source, changed, whole & (data.precision == 0), taken)
     sparse = scipy.sparse.issparse(X)
     for columns, rows in ((ignored, source), (free, donor)):
-        if columns.any() and rows is not None:
+        if columns.any():
             given = (X.toarray() if sparse else np.asarray(X)).reshape(data.points.shape)
             points[:, columns] = given[:, columns][rows]
     return type(X)(points) if sparse else points.reshape(len(points), *data.row_shape)
@@ -44,3 +41,8 @@ def take_rows(values: Any, rows: Indices) -> Any:
     if frames.is_column_or_frame(values):
         return frames.take(values, rows)
     return values.tocsr()[rows] if scipy.sparse.issparse(values) else np.asarray(values)[rows]
+
+
+def copy_of(X: Any) -> Any:
+    """For a model, which may work on its input in place. Polars and Arrow never do."""
+    return X.copy() if hasattr(X, "copy") else X.clone() if hasattr(X, "clone") else X

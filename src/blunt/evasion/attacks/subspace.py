@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from blunt._types import Floats, Indices
-from blunt.learning.evasion.noise import jumps, with_free_cells_drawn
-from blunt.learning.evasion.room import Room
-from blunt.learning.evasion.target import Target
+from blunt.evasion.room import Room
+from blunt.evasion.target import Target
 
 _STEP = 0.05  # of the reach
 _DIRECTIONS, _MOST_DIRECTIONS = 8, 32
@@ -31,7 +30,7 @@ class Pursuit:
     def __init__(self, room: Room, start: Floats, rng: np.random.Generator) -> None:
         self._room, self._rng = room, rng
         self._columns = room.columns[~room.text[room.columns]]
-        self._reach = np.zeros(len(room.reach), dtype=room.dtype)
+        self._reach = np.zeros(len(room.free), dtype=room.dtype)
         self._reach[self._columns] = room.reach[self._columns]
         self._per_unit = 1 / np.where(self._reach > 0, self._reach, np.inf)
         self._moves = np.nan_to_num((start - room.points) * self._per_unit).astype(room.dtype)
@@ -47,13 +46,13 @@ class Pursuit:
         )
         # With few columns a model soon learns to mislead one step, and more steps cost little.
         for _ in range(_FRESH_STARTS if len(self._columns) <= _FEW_COLUMNS else 0):
-            other, found = self._step(target, rows, jumps(room, rows, self._rng).astype(room.dtype))
+            other, found = self._step(target, rows, room.sample(rows, self._rng).astype(room.dtype))
             moved, margins = (
                 np.where((found < margins)[:, None], other, moved),
                 np.minimum(found, margins),
             )
         self._moves[rows] = np.nan_to_num((moved - origin) * self._per_unit, copy=False)
-        return with_free_cells_drawn(room, rows, moved, room.free & room.text, self._rng)
+        return room.with_free_cells_drawn(rows, moved, room.free & room.text, self._rng)
 
     def _step(self, target: Target, rows: Indices, points: Array) -> tuple[Floats, Floats]:
         """The edge of the budget that the slope at `points` leads to, and the margin there."""
@@ -71,11 +70,11 @@ class Pursuit:
             slopes += rise(own)[:, None] * own
         flat = ~slopes.any(axis=1)  # a probability that rounds to 0 or 1 shows no slope
         slopes[flat] = -last[flat]
-        moved = room.furthest(rows, (slopes * -self._per_unit).astype(np.float64))
+        moved = room.maximise(rows, (slopes * -self._per_unit).astype(np.float64))
         found = target.margins(rows, moved.astype(room.dtype))
         # A model that sees only the budget's edge learns to be right there, and wrong inside.
         inside = np.flatnonzero(found > margins)
-        moved[inside] = room.confine(rows[inside], points[inside].astype(np.float64))
+        moved[inside] = room.project(rows[inside], points[inside].astype(np.float64))
         return moved, np.minimum(found, margins)
 
     def _directions(self, target: Target, rows: Indices, points: Array, margins: Floats) -> Array:

@@ -1,0 +1,98 @@
+"""Which scores have a worst case that each row's own worst case gives, and how low they can go."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from blunt._types import Floats
+from blunt.evasion.target import Response, Target
+from blunt.evasion.worst import WorstSoFar
+
+# These can only fall as rows go from right to wrong, or, for two classes, as margins fall.
+_BY_LABEL = ("accuracy", "balanced_accuracy", "recall_macro")
+_BY_LABEL_OF_TWO = ("f1", "jaccard", "precision", "recall")
+_BY_PROBABILITY = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
+_BY_RANK = ("roc_auc",)
+
+
+def scoring_name(scoring: Any) -> str:
+    return scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    scorer: Any
+    response: Response
+    labels_only: bool  # whether a row that is wrong cannot get worse
+    is_monotone: bool  # whether it is least when each row's margin is
+    weight: Floats | None
+
+    def __call__(self, model: Any, X: Any, target: Target) -> float:
+        labels = np.asarray(target.model.classes_)[target.truth]
+        weighted = {} if self.weight is None else {"sample_weight": self.weight.copy()}
+        return float(self.scorer(model, X, labels, **weighted))
+
+    def lower_bound(self, worst: WorstSoFar, score: float, least_margins: Floats | None) -> float:
+        """The score if each open row were lost, or were at its least margin."""
+        target = worst.target
+        if self.name == "recall_macro" and len(target.room.data.classes) < target.classes > 2:
+            # Each absent class that is predicted adds a recall of 0 to the mean.
+            if not (worst.open | worst.lost | (target.room.data.weight == 0)).any():
+                return score
+            weight, right = target.room.data.weight, ~(worst.open | worst.lost)
+            codes = target.room.data.codes
+            recalls = np.bincount(codes, weight * right) / np.bincount(codes, weight)
+            return float(recalls.sum() / target.classes)
+        if not worst.open.any():
+            return score
+        if self.labels_only:
+            said = (target.truth + (worst.open | worst.lost)) % target.classes
+            replay = _Replay(target.model.classes_, said)
+        else:
+            least = np.full(len(worst.open), -np.inf) if least_margins is None else least_margins
+            margins = np.where(worst.open, np.minimum(least, worst.margins), worst.margins)
+            replay = _Replay(
+                target.model.classes_, np.clip(margins, -1e300, 1e300) * (2 * target.truth - 1)
+            )
+        return min(self(replay, None, target), score)
+
+
+def metric_for(scoring: Any, classes: Any, weight: Floats | None) -> Metric:
+    if isinstance(scoring, list | tuple | set | dict):
+        raise ValueError("scoring takes one score, since each has its own worst case; give one")
+    scoring = "accuracy" if scoring is None else scoring
+    name, two = scoring if isinstance(scoring, str) else "", len(classes) == 2
+    scorer = metrics.check_scoring(scoring=scoring)
+    if name in _BY_PROBABILITY:  # the rows may lack some of the model's classes
+        positive = {"pos_label": classes[1]} if two and name == "neg_brier_score" else {}
+        options = {"labels": classes, "greater_is_better": False, **positive}
+        scorer = metrics.make_scorer(
+            _BY_PROBABILITY[name], response_method="predict_proba", **options
+        )
+    response: Response = (
+        "probability" if name in _BY_PROBABILITY else "rank" if name in _BY_RANK else "label"
+    )
+    labels_only = name in _BY_LABEL or (two and name in _BY_LABEL_OF_TWO)
+    is_monotone = labels_only or (two and response != "label")
+    return Metric(scoring_name(scoring), scorer, response, labels_only, is_monotone, weight)
+
+
+class _Replay(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Gives answers that are known already: positions among the classes, or log-odds."""
+
+    def __init__(self, classes_: Any, answers: Any) -> None:
+        self.classes_, self.answers = np.asarray(classes_), answers
+
+    def predict(self, X: None) -> Any:
+        return self.classes_[self.answers]
+
+    def decision_function(self, X: None) -> Any:
+        return self.answers
+
+    def predict_proba(self, X: None) -> Any:
+        return expit(np.column_stack([-self.answers, self.answers]))

@@ -1,0 +1,71 @@
+"""What a reader gives an attack."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from blunt._types import Flags, Floats, Indices
+
+
+class Unrecognised(Exception):
+    """The model has no description that a proof can rest on. The message says why."""
+
+
+@dataclass(frozen=True)
+class Duels:
+    """In each, a row moves so that `rival`'s raw score gains on `own`'s."""
+
+    rows: Indices
+    own: Indices
+    rival: Indices
+    harmless: Floats  # gains below this need not be found
+    enough: Floats  # a gain of this much need not be bettered
+    with_ties: bool  # whether to list the points that only rounding tells from the best
+
+    def __getitem__(self, part: Indices | Flags | slice) -> "Duels":
+        limits = self.harmless[part], self.enough[part]
+        return Duels(self.rows[part], self.own[part], self.rival[part], *limits, self.with_ties)
+
+    def gains(self, raw: Floats) -> Floats:
+        each = np.arange(len(raw))
+        return np.asarray(raw[each, self.rival] - raw[each, self.own])
+
+
+@dataclass(frozen=True)
+class Solutions:
+    points: Floats  # within the budget; a duel may have none, or several
+    duel: Indices  # (points,)
+    bound: Floats  # (duels,) no point of the budget gains more
+    solved: Flags  # (duels,) whether the points include the best, unless that is harmless
+
+
+@runtime_checkable
+class Solvable(Protocol):
+    """A model whose predictions follow from raw scores that can be maximised over a budget."""
+
+    method: str
+
+    def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
+        """A score for each class as described, and how far rounding may take the model's own."""
+
+    def own_raw(self, rows: Indices, points: Floats) -> Floats:
+        """The same scores, from the model itself."""
+
+    def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
+        """The points at which this description is likeliest to be wrong."""
+
+    def solve(self, duels: Duels, max_nodes: int) -> Solutions: ...
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    flaw: str | None  # what was seen to be wrong with the gradients
+
+    def gradient(self, rows: Indices, points: Floats, wanted: Floats) -> Floats:
+        """Of each row's sum of `wanted` times its scores."""
+
+
+def class_name(thing: object) -> str:
+    """Such as "lightgbm.LGBMClassifier", without importing the library. A subclass has its own."""
+    return f"{type(thing).__module__.split('.')[0]}.{type(thing).__name__}"

@@ -1,0 +1,183 @@
+"""A tree ensemble, in terms of the cells that a row can move into."""
+
+from functools import cached_property
+
+import numpy as np
+
+from blunt._jit import jit
+from blunt._types import Flags, Floats, Indices
+from blunt.evasion.models import branch_and_bound
+from blunt.evasion.models.base import Duels, Solutions, Unrecognised
+from blunt.evasion.models.branch_and_bound import MAX_TIES, Goal, Problem
+from blunt.evasion.models.cells import Cells, divide, locate, with_missing
+from blunt.evasion.models.forest import Ensemble, Forest, joined
+from blunt.evasion.models.leaves import Row, leaf_sums, reachable_leaves
+from blunt.evasion.models.steps import SEVERAL, Features, Preprocessing
+from blunt.evasion.target import by_class
+from blunt.geometry.knapsack import MoveCosts
+from blunt.geometry.threads import run_all, thread_count
+
+_DUELS_PER_TASK = 64
+_CLEARANCE = 1e-6  # of a value, between a returned point and a cut, so that a file keeps its side
+
+
+class TreeModel:
+    method = "trees"
+
+    def __init__(
+        self, ensemble: Ensemble, features: Features, preprocessing: Preprocessing
+    ) -> None:
+        self._ensemble, self._preprocessing, self._room = (
+            ensemble,
+            preprocessing,
+            preprocessing.room,
+        )
+        forest = joined(ensemble.trees)
+        self._used = np.union1d(forest.feature[forest.left >= 0], [0]).astype(np.int64)
+        self._forest = forest._replace(feature=np.searchsorted(self._used, forest.feature))
+        self._features = features[self._used]
+        if (self._features.column == SEVERAL).any():
+            raise Unrecognised("the trees split on a mixture of columns that move")
+        preprocessing.require_listed_levels(self._features)
+        nothing = (np.nan, np.nan)
+        self._missing = np.array([ensemble.read_as_missing.get(f, nothing) for f in self._used]).T
+        leaves = np.where(forest.left[:, None] < 0, np.abs(forest.value), 0)
+        self._largest = np.maximum.reduceat(leaves, forest.roots)  # (trees, classes)
+
+    @cached_property
+    def _cells(self) -> Cells:
+        def encode(points: Floats) -> Floats:
+            return self._encoded(np.zeros(len(points), dtype=np.int64), points)
+
+        return divide(self._forest, self._features, self._missing, self._preprocessing, encode)
+
+    @cached_property
+    def _clean(self) -> Floats:
+        points = self._room.points
+        return with_missing(self._encoded(np.arange(len(points)), points), self._missing)
+
+    @cached_property
+    def _offset(self) -> Floats:
+        """What the learner adds to the leaves."""
+        rows = np.arange(min(len(self._room.points), 99))
+        points = self._room.points[rows]
+        offset = np.median(self.own_raw(rows, points) - self._sums(rows, points), axis=0)
+        return np.where(np.abs(offset) < 1e-11, 0.0, offset)
+
+    @cached_property
+    def _rounding(self) -> float:
+        """Of a difference of two sums. Errors of either sign add up as the root of their number."""
+        size = (self._largest.sum(axis=0) + np.abs(self._offset)).max()
+        return float(8 * self._ensemble.precision * np.sqrt(len(self._largest)) * size)
+
+    def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
+        return self._sums(rows, points) + self._offset, np.full(len(rows), self._rounding)
+
+    def own_raw(self, rows: Indices, points: Floats) -> Floats:
+        given = self._preprocessing(rows, points)
+        return np.concatenate([by_class(self._ensemble.own_raw(X)) for X in given])
+
+    def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
+        """Both ends of every cell, each in the row that is nearest to it and can reach it."""
+        room, cells = self._room, self._cells
+        mobile = rng.permutation(np.flatnonzero(room.mobile))
+        low, high = room.bounding_box(mobile, np.inf)
+        rows, columns, values = ([np.zeros(0, dtype=np.int64)] for _ in range(3))
+        for axis, k in enumerate(cells.columns):
+            part = slice(cells.start[axis], cells.start[axis + 1])
+            ends = np.unique([cells.first[part], cells.last[part]])
+            order = np.argsort(room.points[mobile, k], kind="stable")
+            above = np.searchsorted(room.points[mobile[order], k], ends)
+            near = order[np.clip([above - 1, above], 0, len(order) - 1)]
+            reaches = ((low[near, k] <= ends) & (ends <= high[near, k])) | np.isnan(ends)
+            kept = reaches.any(axis=0)
+            rows.append(mobile[np.where(reaches[0], *near)[kept]])
+            columns.append(np.full(kept.sum(), k))
+            values.append(ends[kept])
+        points = room.points[np.concatenate(rows)]
+        points[np.arange(len(points)), np.concatenate(columns)] = np.concatenate(values)
+        return np.concatenate(rows), points
+
+    def solve(self, duels: Duels, max_nodes: int) -> Solutions:
+        room, cells, count = self._room, self._cells, len(duels.rows)
+        low, high = room.bounding_box(duels.rows, np.inf)
+        high[:, room.may_be_missing] = np.nan
+        origin = room.points[duels.rows]
+        where = [locate(cells, each) for each in (origin, low, high)]
+        places = Row(self._clean[duels.rows], origin[:, cells.columns].copy(order="C"), *where)
+        start = self._offset[duels.rival] - self._offset[duels.own]
+        limits = np.column_stack([duels.harmless - start, duels.enough - start])
+        classes = np.column_stack([duels.own, duels.rival])
+        bound, solved = np.empty(count), np.empty(count, dtype=bool)
+        size, found = min(_DUELS_PER_TASK, count // (4 * thread_count()) + 1), {}
+        terms = self._forest, self._largest > 0, cells, room.costs, room.is_box
+        options = self._rounding, duels.with_ties, max_nodes
+
+        def work(first: int) -> None:
+            part = slice(first, first + size)
+            some = Row._make(each[part] for each in places)
+            outputs = bound[part], solved[part]
+            found[first] = _solve(*terms, some, classes[part], limits[part], *options, *outputs)
+            found[first][:, 0] += first
+
+        run_all(work, range(0, count, size))
+        table = np.concatenate([found[first] for first in sorted(found)])
+        duel, points = table[:, 0], self._points_in(duels.rows[table[:, 0]], table[:, 1:])
+        solved[duel[(locate(cells, points) != table[:, 1:]).any(axis=1)]] = False
+        return Solutions(points, duel, bound + start + self._rounding, solved)
+
+    def _points_in(self, rows: Indices, where: Indices) -> Floats:
+        """The point of these cells that is nearest to each row, a little clear of their cuts."""
+        room, cells, points = self._room, self._cells, self._room.points[rows]
+        places, origin = cells.start[:-1] + np.maximum(where, 0), points[:, cells.columns]
+        first, last = cells.first[places], cells.last[places]
+        typical = np.nan_to_num(np.fmax.reduce(room.points[:, cells.columns]))
+        nearest = np.clip(np.where(np.isnan(origin), typical, origin), first, last)
+        moved = np.where(where == locate(cells, points), origin, nearest)
+        spare = (room.costs.rate == 0) & ~room.whole & ~room.text
+        clearance = _CLEARANCE * np.maximum(np.abs(moved), room.reach[cells.columns])
+        clearance = np.minimum(clearance, (last - first) / 2) * spare[cells.columns]
+        points[:, cells.columns] = moved + np.nan_to_num(np.sign(moved - origin) * clearance)
+        return room.project(rows, points)
+
+    def _encoded(self, rows: Indices, points: Floats) -> Floats:
+        given = self._preprocessing(rows, points)
+        encoded = [self._ensemble.encode(X)[:, self._used] for X in given]
+        return np.ascontiguousarray(np.concatenate(encoded))
+
+    def _sums(self, rows: Indices, points: Floats) -> Floats:
+        return leaf_sums(self._forest, self._cells, self._clean, rows, locate(self._cells, points))
+
+
+@jit
+def _solve(
+    forest: Forest,
+    scores_class: Flags,
+    cells: Cells,
+    costs: MoveCosts,
+    is_box: bool,
+    rows: Row,
+    classes: Indices,
+    limits: Floats,
+    rounding: float,
+    with_ties: bool,
+    max_nodes: int,
+    bound: Floats,
+    solved: Flags,
+) -> Indices:
+    """For each point that is found, its duel and then its cells."""
+    axes = len(cells.columns)
+    found = np.empty((MAX_TIES, axes), dtype=np.int64)
+    table, filled = np.empty((len(classes) * MAX_TIES, axes + 1), dtype=np.int64), 0
+    for p in range(len(classes)):
+        own, rival = classes[p, 0], classes[p, 1]
+        row = Row(rows.features[p], rows.origin[p], rows.cell[p], rows.low[p], rows.high[p])
+        roots = forest.roots[scores_class[:, own] | scores_class[:, rival]]
+        leaves = reachable_leaves(forest, roots, cells, costs, row, own, rival)
+        tie = rounding if with_ties and not leaves.is_exact else 0.0
+        goal = Goal(limits[p, 0] - rounding, limits[p, 1] + rounding, tie, max_nodes)
+        problem = Problem(leaves, cells, costs, row, is_box)
+        count, bound[p], solved[p] = branch_and_bound.maximise(problem, goal, found)
+        table[filled : filled + count, 0], table[filled : filled + count, 1:] = p, found[:count]
+        filled += count
+    return table[:filled].copy()

@@ -1,0 +1,122 @@
+"""Calls a torch module on rows, and leaves it as it was."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from blunt._types import Floats
+from blunt.evasion.outputs import scores_in
+
+ROWS_PER_BATCH = 512
+
+
+def is_torch_module(model: Any) -> bool:
+    torch: Any = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
+
+
+@dataclass(frozen=True)
+class ModuleFunction:
+    """The module as a function of arrays."""
+
+    module: Any
+    dtype: Any
+    device: Any
+    batch: int | None  # the only number of rows that an exported module may take
+
+    @property
+    def precision(self) -> float:
+        import torch
+
+        return float(torch.finfo(self.dtype).eps) if self.dtype.is_floating_point else 0.0
+
+    def __call__(self, X: Any) -> Floats:
+        import torch
+
+        with self.evaluating(), torch.no_grad():
+            return np.asarray(self.forward(self.tensor(X)).cpu().double())
+
+    def tensor(self, X: Any) -> Any:
+        import torch
+
+        rows = np.array(X.toarray() if hasattr(X, "toarray") else X, order="C")
+        rows = rows.astype(np.float64) if rows.dtype == object else rows
+        return torch.as_tensor(rows).to(self.device, self.dtype)
+
+    def forward(self, rows: Any) -> Any:
+        """The scores, as (rows, columns)."""
+        import torch
+
+        parts = []
+        for part in rows.split(self.batch or ROWS_PER_BATCH):
+            # Indexing makes a copy, on which the module may work in place.
+            filled = part[torch.arange(self.batch or len(part)).clamp(max=len(part) - 1)]
+            parts.append(scores_in(self.module(filled)).reshape(len(filled), -1)[: len(part)])
+        return torch.cat(parts)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Dropout and batch statistics are off. Afterwards, the modes are as they were."""
+        # An exported module refuses `eval()`, and a frozen one has no mode.
+        training = [part for part in self.module.modules() if getattr(part, "training", False)]
+        for part in training:
+            part.training = False
+        try:
+            yield
+        finally:
+            for part in training:
+                part.training = True
+
+
+def module_functions(model: Any, X: Any) -> list[ModuleFunction]:
+    """Ways to call it, the likeliest first. A frozen module does not show its type."""
+    import torch
+
+    module = model.module() if isinstance(model, torch.export.ExportedProgram) else model
+    held = [t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
+    device = held[0].device if held else torch.device("cpu")
+    dtypes = [held[0].dtype] if held else []
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biu":
+        own = [torch.as_tensor(X[:0].copy()).dtype, torch.int64]
+    else:
+        own = []
+    wanted = dict.fromkeys([*dtypes, torch.float32, torch.float64, *own])
+    return [ModuleFunction(module, dtype, device, _fixed_batch(module)) for dtype in wanted]
+
+
+@contextmanager
+def restoring_buffers(model: Any) -> Iterator[None]:
+    """Some modules update their buffers even when they are not training."""
+    if not (is_torch_module(model) and hasattr(model, "modules")):
+        yield
+        return
+    import torch
+
+    saved = [
+        (part, name, buffer, buffer.clone())
+        for part in model.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+    ]
+    try:
+        yield
+    finally:
+        with torch.inference_mode():
+            for part, name, buffer, values in saved:
+                if getattr(part, name) is not buffer:
+                    setattr(part, name, buffer)
+                if buffer.shape == values.shape and not torch.equal(buffer, values):
+                    buffer.copy_(values)
+
+
+def _fixed_batch(module: Any) -> int | None:
+    import torch
+
+    if not isinstance(module, torch.fx.GraphModule):
+        return None
+    given = (node.meta.get("val") for node in module.graph.nodes if node.op == "placeholder")
+    size = getattr(next(given, None), "shape", [None])[0]
+    return size if isinstance(size, int) else None

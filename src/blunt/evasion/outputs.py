@@ -1,0 +1,108 @@
+"""A function from rows to scores, as a classifier."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, get_args
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from blunt._names import listing
+from blunt._types import Floats, Indices
+from blunt.evasion.target import by_class
+
+Output = Literal["logits", "probabilities", "log-probabilities"]
+OUTPUTS: tuple[Output, ...] = get_args(Output)
+_ROUNDING = 2e-2  # a sum of bfloat16 probabilities can be this far from 1
+
+
+class OutputMismatch(ValueError):
+    """The model returned a value that its kind of output cannot have."""
+
+
+class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Its classes are 0, 1, ... A single column speaks for class 1."""
+
+    def __init__(self, function: Callable[[Any], Any], output: Output, classes_: Indices) -> None:
+        self.function, self.output, self.classes_ = function, output, classes_
+
+    @available_if(lambda self: self.output == "logits")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Floats:
+        scores = by_class(self._outputs(X))
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict_proba(self, X: Any) -> Floats:
+        outputs = self._outputs(X)
+        if self.output == "logits":
+            return np.asarray(softmax(np.clip(by_class(outputs), -1e300, 1e300), axis=1))
+        shares = np.clip(outputs if self.output == "probabilities" else np.exp(outputs), 0, 1)
+        if shares.shape[1] == 1:
+            return np.hstack([1 - shares, shares])
+        return np.asarray(shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300))
+
+    def predict(self, X: Any) -> Indices:
+        scores = by_class(self._outputs(X)) if self.output == "logits" else self.predict_proba(X)
+        return np.asarray(scores.argmax(axis=1))
+
+    def _outputs(self, X: Any) -> Floats:
+        outputs = as_table(self.function(X), X.shape[0])
+        if not _may_be(self.output, outputs):
+            raise OutputMismatch(
+                f"the model returned values from {np.nanmin(outputs):g} to {np.nanmax(outputs):g}, "
+                f"which are not {self.output}; set output to one of {list(OUTPUTS)}"
+            )
+        return outputs
+
+
+def scores_in(returned: Any) -> Any:
+    """The scores, out of the tuple, dictionary or object that a network may wrap them in."""
+    if isinstance(returned, Mapping):
+        if "logits" not in returned and len(returned) != 1:
+            raise ValueError(
+                f"the model returned a dictionary of {listing(list(returned))}; wrap it in a "
+                "function or module that returns the scores, or call them 'logits'"
+            )
+        return returned["logits"] if "logits" in returned else next(iter(returned.values()))
+    if hasattr(returned, "logits") and not hasattr(returned, "shape"):
+        return returned.logits
+    return scores_in(returned[0]) if isinstance(returned, tuple) and returned else returned
+
+
+def as_table(returned: Any, rows: int) -> Floats:
+    scores = scores_in(returned)
+    scores = scores.detach().cpu().double() if hasattr(scores, "detach") else scores
+    try:
+        table = np.asarray(scores, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"the model returned a {type(scores).__name__} that is not numbers; return a score "
+            "for each class"
+        ) from None
+    if table.size == 0 or (rows > 1 and table.shape[:1] != (rows,)):  # squeeze drops a lone row
+        raise ValueError(
+            f"the model returned shape {table.shape} for {rows} rows; return one score, or one "
+            "for each class, for each row"
+        )
+    return table.reshape(rows, -1)
+
+
+def guess_output(outputs: Floats, has_positives: bool) -> Output:
+    """`has_positives` says whether some of the rows behind these outputs are of class 1."""
+    if outputs.shape[1] == 1:
+        if _may_be("probabilities", outputs):
+            return "probabilities"
+        # As logits, these would give class 1 to no row, though it has some.
+        is_log = has_positives and np.log(0.5) < outputs.max() <= 0
+        return "log-probabilities" if is_log else "logits"
+    if _may_be("probabilities", outputs) and np.abs(outputs.sum(axis=1) - 1).max() <= _ROUNDING:
+        return "probabilities"
+    is_log = outputs.max() <= 0 and np.abs(logsumexp(outputs, axis=1)).max() <= _ROUNDING
+    return "log-probabilities" if is_log else "logits"
+
+
+def _may_be(output: Output, outputs: Floats) -> bool:
+    low, high = {"probabilities": (0, 1), "log-probabilities": (-np.inf, 0)}.get(
+        output, (-np.inf, np.inf)
+    )
+    return not ((outputs < low - 1e-6) | (outputs > high + 1e-6)).any()

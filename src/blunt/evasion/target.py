@@ -1,0 +1,97 @@
+"""The model under attack, seen through its predictions."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import logsumexp
+
+from blunt._names import listing
+from blunt._types import Flags, Floats, Indices
+from blunt.evasion.room import Room
+
+CELLS_PER_CALL = 2**21  # about 16 MB of rows
+
+# What a score is worked out from: `predict`, `predict_proba`, or whichever ranks the rows.
+Response = Literal["label", "probability", "rank"]
+
+
+class Target:
+    """A row's margin falls as the model does worse on it, by the response that the score uses."""
+
+    def __init__(self, model: Any, room: Room, response: Response = "label") -> None:
+        self.model, self.room, self.response = model, room, response
+        self._known = known = np.asarray(model.classes_).tolist()
+        if unknown := [label for label in room.data.classes if label not in known]:
+            raise ValueError(
+                f"y has the label {unknown[0]!r}, but the model's classes are {listing(known)}; "
+                "give y the labels that the model was fitted on"
+            )
+        self.classes = len(known)
+        self.truth: Indices = np.array([known.index(c) for c in room.data.classes])[room.data.codes]
+
+    def scores(self, rows: Indices, points: Floats) -> Floats:
+        """A column for each class."""
+        return np.concatenate([self._scores(given) for given in self.inputs(rows, points)])
+
+    def margins(self, rows: Indices, points: Floats) -> Floats:
+        return self.margins_of(rows, self.scores(rows, points))
+
+    def margins_of(self, rows: Indices, scores: Floats) -> Floats:
+        own = np.arange(len(rows)), self.truth[rows]
+        if self.classes == 2:
+            return np.asarray((scores[:, 1] - scores[:, 0]) * (2 * own[1] - 1))
+        others = scores.copy()
+        others[own] = -np.inf
+        rivals = logsumexp(others, axis=1) if self.response == "probability" else others.max(axis=1)
+        return np.asarray(scores[own] - rivals)
+
+    def predictions(self, rows: Indices, points: Floats) -> Indices:
+        """Positions among the model's classes, by `predict`, whose threshold may be anywhere."""
+        if not len(rows):
+            return np.zeros(0, dtype=np.int64)
+        said = [np.ravel(self.model.predict(given)) for given in self.inputs(rows, points)]
+        labels, places = np.unique(np.concatenate(said), return_inverse=True)
+        if unknown := [label for label in labels.tolist() if label not in self._known]:
+            raise ValueError(
+                f"the model predicts {unknown[0]!r}, which is none of its classes "
+                f"({listing(self._known)}); wrap it in a function that returns its scores"
+            )
+        return np.array([self._known.index(label) for label in labels.tolist()])[places]
+
+    def fooled(self, rows: Indices, points: Floats) -> Flags:
+        return np.asarray(self.predictions(rows, points) != self.truth[rows])
+
+    def inputs(self, rows: Indices, points: Floats) -> Iterator[Any]:
+        step = CELLS_PER_CALL // points.shape[1] + 1
+        for start in range(0, len(rows), step):
+            yield self.room.as_input(rows[start : start + step], points[start : start + step])
+
+    def _scores(self, X: Any) -> Floats:
+        model = self.model
+        # One score for each pair of classes is no use here.
+        pairwise = self.classes > 2 and getattr(model, "decision_function_shape", "") == "ovo"
+        has_probabilities = hasattr(model, "predict_proba")
+        unwanted = pairwise or (self.response == "probability" and has_probabilities)
+        if hasattr(model, "decision_function") and not unwanted:
+            scores = by_class(model.decision_function(X))
+        elif has_probabilities:
+            scores = np.asarray(model.predict_proba(X), dtype=np.float64)
+            if self.response == "rank" and self.classes == 2:  # a logarithm could merge two ranks
+                scores = by_class(scores[:, 1])
+            else:  # under a regression objective, "probabilities" can be negative
+                scores = np.log(np.maximum(scores, 1e-300)) + np.minimum(scores, 0)
+        else:
+            scores = 1.0 * (np.ravel(model.predict(X))[:, None] == np.asarray(model.classes_))
+        if np.isnan(scores).any():
+            raise ValueError(
+                "the model returned NaN for a row within the budget; give the budget bounds that "
+                "keep the rows where the model is defined"
+            )
+        return np.clip(scores, -1e300, 1e300)
+
+
+def by_class(scores: Any) -> Floats:
+    """A single score speaks for the second of two classes."""
+    table = np.array(scores, dtype=np.float64).reshape(len(scores), -1)
+    return np.hstack([np.zeros_like(table), table]) if table.shape[1] == 1 else table

@@ -1,0 +1,202 @@
+"""`exact` is never said of a model that differs from its description."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+from lightgbm import LGBMClassifier
+from problems import blobs
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+import blunt
+from blunt.evasion.models import linear, trees
+
+LINF = blunt.Budget(0.4, norm="linf")
+
+
+def lgbm(**options):
+    return LGBMClassifier(n_estimators=10, min_child_samples=3, verbose=-1, n_jobs=1, **options)
+
+
+class Timid(LogisticRegression):
+    def predict(self, X):
+        return super().predict(X) * (np.abs(X[:, 0]) < 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (Timid(), "no exact attack on a Timid"),
+        (lgbm(objective="huber"), "objective 'huber'"),
+        (lgbm(linear_tree=True), "linear trees"),
+        (XGBClassifier(n_estimators=3, booster="gblinear"), "gblinear"),
+        (GradientBoostingClassifier(n_estimators=3, init=LogisticRegression()), "init"),
+        (CalibratedClassifierCV(RidgeClassifier(), cv=2), "ensemble=False"),
+        (make_pipeline(FunctionTransformer(np.sin), lgbm()), "FunctionTransformer is not known"),
+        (make_pipeline(FunctionTransformer(np.sqrt), lgbm()), "give the budget bounds"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_what_is_not_on_the_list_is_searched_and_says_why(model, words):
+    X, y = blobs(0, [40, 40], apart=4)
+    X -= X.min(axis=0) * (words == "give the budget bounds")
+    result = blunt.robust_score(model.fit(X, y), X, y, LINF, queries=30)
+    assert (result.method, result.exact, result.certified) == ("search", False, None)
+    assert words in result.reason
+    assert result.reason in str(result)
+
+
+def test_a_reader_that_is_wrong_away_from_the_rows_is_caught(monkeypatch):
+    X, y = np.repeat([[0.0], [1]], 20, axis=0), np.repeat([0, 1], 20)
+    joined = trees.joined
+    monkeypatch.setattr(trees, "joined", lambda t: (f := joined(t))._replace(cut=f.cut + 0.01))
+    budget = blunt.Budget(0.505, norm="linf", movers=[0])
+    result = blunt.robust_score(DecisionTreeClassifier().fit(X, y), X, y, budget, ceiling=False)
+    assert (result.score, result.method) == (0.5, "search")
+
+
+def test_a_proof_that_the_search_beats_is_void(monkeypatch):
+    X, y = blobs(1, [40, 40], apart=3)
+    model = LogisticRegression().fit(X, y)
+    true = blunt.robust_score(model, X, y, LINF)
+    solve = linear.LinearModel.solve
+
+    def stays_put(self, duels, max_nodes):
+        found = solve(self, duels, max_nodes)
+        found.points[:] = X[duels.rows]
+        return found
+
+    monkeypatch.setattr(linear.LinearModel, "solve", stays_put)
+    result = blunt.robust_score(model, X, y, LINF, ceiling=False, queries=200)
+    assert (result.score, result.exact, result.certified) == (true.score, False, None)
+    assert "a search beat" in result.reason
+
+
+def test_libsvms_probabilities_may_fall_as_its_margin_rises():
+    y = np.arange(40) % 2
+    slopes = set()
+    for seed in range(8):
+        X = np.random.default_rng(seed).normal(size=(40, 1)) + 0.3 * y[:, None]
+        with pytest.warns(FutureWarning):
+            model = SVC(kernel="linear", probability=True, random_state=0).fit(X, y)
+        ends = [model.predict_proba(X + d)[np.arange(40), y] for d in (-1, 1)]
+        slopes.add(np.sign((ends[1] - ends[0])[1] * model.coef_[0, 0]))
+        result = blunt.robust_score(
+            model, X, y, blunt.Budget(1), scoring="neg_log_loss", queries=99
+        )
+        assert result.score == pytest.approx(np.log(np.minimum(*ends)).mean(), abs=5e-3)
+        assert not result.exact
+    assert slopes >= {-1, 1}
+
+
+def test_macro_recall_counts_the_absent_classes_that_can_be_predicted():
+    model = DecisionTreeClassifier().fit([[0], [2], [4]], [0, 1, 2])
+    X, budget = np.array([[-5.0], [2], [2]]), blunt.Budget(2, norm="linf")
+    result = blunt.robust_score(model, X, [0, 0, 0], budget, scoring="recall_macro")
+    assert (result.certified, result.score, result.exact) == (1 / 9, 1 / 6, False)
+
+
+def test_zeros_that_a_sparse_matrix_stores_stay_stored():
+    X = scipy.sparse.csr_matrix(np.array([[0.0], [1], [2], [3]] * 10))
+    model = XGBClassifier(n_estimators=10).fit(X, np.arange(40) % 4 > 0)
+    stored = scipy.sparse.csr_matrix(([0.0, 0.0], [0, 0], [0, 1, 2]))
+    result = blunt.robust_score(model, stored, [1, 1], blunt.Budget(0))
+    assert result.clean_score == model.score(stored, [1, 1]) != model.score(X[[0, 4]], [1, 1])
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("method", ["auto", "search"])
+def test_a_step_that_works_in_place_changes_nothing(container, method):
+    X, y = blobs(2, [30, 30], apart=3)
+    model = make_pipeline(StandardScaler(copy=False, with_mean=False), lgbm())
+    model.fit(container(X * 9), y)
+    given, before = container(X * 9), pickle.dumps(model[0])
+    safe = copy.deepcopy(model).set_params(standardscaler__copy=True)
+    found, expected = (
+        blunt.robust_score(each, given, y, blunt.Budget(4, norm="linf"), method=method, queries=40)
+        for each in (model, safe)
+    )
+    assert (found.score, found.clean_score) == (expected.score, expected.clean_score)
+    assert abs(given - container(X * 9)).sum().sum() == 0
+    assert pickle.dumps(model[0]) == before
+
+
+def test_compare_and_bound_hand_models_copies_too():
+    X, y = blobs(3, [30, 30], apart=3)
+    X, results = X * 9 + 50, []
+    for copies in (True, False):
+        given, model = X.copy(), make_pipeline(StandardScaler(copy=copies), LogisticRegression())
+        table = blunt.compare(model, given, y, [blunt.Budget(2), blunt.Budget(4)], cv=2)
+        beta = blunt.bound(given, y, [model.fit(X.copy(), y)] * 2).beta
+        results.append([beta, *np.ravel(list(table.mean.values()))])
+        np.testing.assert_array_equal(given, X)
+    np.testing.assert_allclose(*results)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda words: pd.DataFrame({"channel": pd.Categorical(words)}),
+        lambda words: pd.DataFrame({"channel": words}),
+        lambda words: pl.DataFrame({"channel": words}),
+        lambda words: pl.DataFrame({"channel": words}, {"channel": pl.Categorical}),
+        lambda words: pl.DataFrame({"channel": words}, {"channel": pl.Enum(sorted(set(words)))}),
+    ],
+)
+def test_a_free_cell_takes_the_levels_that_only_the_model_knows(column):
+    encode = make_column_transformer((OneHotEncoder(), ["channel"]))
+    model = make_pipeline(encode, LogisticRegression())
+    model.fit(column(["branch", "web"] * 20), [0, 1] * 20)
+    result = blunt.robust_score(
+        model, column(["web"] * 3), [1] * 3, blunt.Budget(0, free="channel")
+    )
+    assert (result.score, result.exact, list(result.X["channel"])) == (0, True, ["branch"] * 3)
+
+
+def test_a_free_string_may_be_one_that_no_row_has():
+    X, y = pd.DataFrame({"agent": ["a", "b", "c", "d"] * 9}), np.ones(36, dtype=int)
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    model.fit(X, np.arange(36) % 2)
+    model[-1].coef_[:], model[-1].intercept_[:] = 2, -1
+    result = blunt.robust_score(model, X, y, blunt.Budget(0, free="agent"))
+    assert (result.clean_score, result.score, result.exact) == (1, 0, True)
+
+
+@pytest.mark.parametrize("learner", [RidgeClassifier(), DecisionTreeClassifier()])
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"t": [1_700_000_000, 1_700_020_002], "z": np.float32([0, 1e9])}).assign(
+            z=np.float32(1e9)
+        ),
+        np.float32([[1e7], [1e7 + 20_002]]),
+    ],
+)
+def test_the_ceiling_is_not_below_a_model_that_rounding_cannot_beat(X, learner):
+    model = make_pipeline(StandardScaler(), learner).fit(X, [0, 1])
+    result = blunt.robust_score(
+        model, X, [0, 1], blunt.Budget(10_000, norm="linf", frozen=[1][: X.shape[1] - 1])
+    )
+    assert (result.score, result.ceiling) == (1, 1)
+
+
+def test_the_ceiling_says_that_it_ignores_columns():
+    X, y = pd.DataFrame({"id": [0, 1, 2, 3], "x": [0.0, 5, 0, 9]}), [0, 0, 1, 1]
+    budget = blunt.Budget(0.1, ignore="id")
+    reader = blunt.robust_score(DecisionTreeClassifier().fit(X, y), X, y, budget)
+    assert (reader.score, reader.ceiling) == (1, None)
+    blind = make_pipeline(make_column_transformer(("passthrough", ["x"])), DecisionTreeClassifier())
+    result = blunt.robust_score(blind.fit(X, y), X, y, budget)
+    assert "no model that ignores column 'id' passes 0.7500" in str(result)
