@@ -12,28 +12,27 @@ from distributed import Client, LocalCluster
 from measure import timed
 
 import blunt
-from blunt import _resources
-from blunt.geometry import boxes
-from blunt.geometry.fitting import fit_ball
-from blunt.geometry.gaps import Gaps
-from blunt.solvers import cluster
+from blunt._runtime import execution
+from blunt.budgets.fitting import fit_budget
+from blunt.pairwise import kd_index
+from blunt.pairwise.gaps import Gaps
 from blunt.solvers.costs import Cost
-from blunt.solvers.pricing import price
-from blunt.tables.arrays import labelled
+from blunt.solvers.pricing import on_dask
+from blunt.solvers.pricing.price import price
 
 SIDE, WORKERS = 50_000, 2
 
 
 def one_scan(gaps, **means):
     zeros = np.zeros(SIDE)
-    with _resources.using(**means):
+    with execution.Execution.of(**means).applied():
         return timed(price, gaps, Cost(2), zeros, zeros, 8, 1e-5, np.random.default_rng(0))
 
 
 def rate_and_traffic():
     X, y = normal_classes(2 * SIDE)
-    ball = fit_ball(blunt.Budget(0.25), labelled(X, y))
-    gaps = Gaps(X, y, np.flatnonzero(y == 0), np.flatnonzero(y == 1), ball).keeping_no_tiles()
+    budget = fit_budget(blunt.Budget(0.25), X, y)
+    gaps = Gaps(budget, np.flatnonzero(y == 0), np.flatnonzero(y == 1)).keeping_no_tiles()
     here, seconds = [one_scan(gaps, n_jobs=WORKERS) for _ in range(2)][1]
     print(
         f"{SIDE:,} rows a side, 10 columns; pairs a second for each core:\n"
@@ -43,7 +42,7 @@ def rate_and_traffic():
     with LocalCluster(n_workers=WORKERS, **options) as workers, Client(workers) as client:
         one_scan(gaps, client=client)
         with (
-            mock.patch.object(cluster, "_merge", wraps=cluster._merge) as merged,
+            mock.patch.object(on_dask, "_merge", wraps=on_dask._merge) as merged,
             mock.patch.object(client, "submit", wraps=client.submit) as submitted,
         ):
             there, seconds = one_scan(gaps, client=client)
@@ -62,7 +61,7 @@ def spatial_index():
     X, budget = X[:, :3].copy(), blunt.Budget(0.02)
     blunt.floor(X[:2000], y[:2000], budget)
     _, indexed = timed(blunt.floor, X, y, budget)
-    with mock.patch.object(boxes, "MOST_COLUMNS", 0):
+    with mock.patch.object(kd_index, "MAX_COLUMNS", 0):
         _, scanned = timed(blunt.floor, X, y, budget)
     print(f"Floor, 200,000 rows of 3 columns: {indexed:.1f} s, or {scanned:.1f} s with no index")
 

@@ -8,8 +8,8 @@ from measure import measure, verdict
 
 
 def adult(folder):
-    from blunt.tables.files import read_table
-    from blunt.tables.table import Reading
+    from blunt.io.files import read_table
+    from blunt.io.table import Reading
 
     table = read_table(folder / "adult.data", Reading(label="14"))
     return table.X, table.y

@@ -1,4 +1,4 @@
-"""Lists the public interface. `python tests/interface.py > tests/stored/interface.txt` freezes it."""
+"""Prints the public interface. tests/stored/interface.txt has what was released."""
 
 import dataclasses
 import inspect

@@ -1,5 +1,6 @@
 """What was released keeps working: its names, arguments and flags, and what users pickled."""
 
+import pickle
 from pathlib import Path
 
 import interface
@@ -39,3 +40,14 @@ def test_the_first_pickles_load_and_hold():
     for result in old["others"]:
         assert type(result).__name__ in repr(result)
         assert str(result)
+
+
+def test_no_pickle_names_a_file():
+    for name in blunt.__all__:
+        if isinstance(thing := getattr(blunt, name), type):
+            assert pickle.dumps(thing, 0).startswith(f"cblunt\n{name}\n".encode())
+
+
+def test_the_version(run):
+    assert run("--version").out == f"blunt {blunt.__version__}\n"
+    assert f"\nversion: {blunt.__version__}\n" in (STORED.parents[1] / "CITATION.cff").read_text()

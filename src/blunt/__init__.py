@@ -6,10 +6,15 @@ Only the names in `__all__` are public.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from blunt._public import answer_for_former_homes
+
+__version__ = "0.1.0"
+
 # Each name is imported on first use, so that `blunt --help` does not wait for Numba.
 _HOMES = {
     "adversaries.attack": ["Attack", "attack"],
-    "adversaries.boosted": ["Boosted", "Boosting"],
+    "adversaries.base": ["Boosting"],
+    "adversaries.boosted": ["Boosted"],
     "adversaries.distance": ["wasserstein"],
     "adversaries.mixup": ["Mixup"],
     "adversaries.mmd": ["MMD"],
@@ -21,11 +26,11 @@ _HOMES = {
     "certificates.models": ["Lipschitz", "RKHSBall"],
     "certificates.verify": ["Claim", "verify"],
     "errors": ["ConvergenceError", "ProofError"],
-    "geometry.budget": ["Budget"],
-    "learning.compare": ["Comparison", "compare"],
-    "learning.estimators": ["AdversarialSampler", "RobustClassifier", "TwoStageClassifier"],
+    "budgets.budget": ["Budget"],
+    "training.compare": ["Comparison", "compare"],
+    "training.estimators": ["AdversarialSampler", "RobustClassifier", "TwoStageClassifier"],
     "evasion.score": ["RobustScore", "robust_score"],
-    "learning.streaming": ["robust_batches"],
+    "training.batches": ["robust_batches"],
     "losses": ["Link", "ProperLoss", "proper_loss"],
     "reporting.report": ["Report", "report"],
 }
@@ -71,12 +76,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from blunt.adversaries.attack import Attack, attack
-    from blunt.adversaries.boosted import Boosted, Boosting
+    from blunt.adversaries.base import Boosting
+    from blunt.adversaries.boosted import Boosted
     from blunt.adversaries.distance import wasserstein
     from blunt.adversaries.mixup import Mixup
     from blunt.adversaries.mmd import MMD
     from blunt.adversaries.monge import Monge
     from blunt.adversaries.worst import Worst
+    from blunt.budgets.budget import Budget
     from blunt.certificates.bound import Bound, best_bound, bound
     from blunt.certificates.curve import FloorCurve, floor_curve
     from blunt.certificates.floor import Floor, floor
@@ -84,12 +91,11 @@ if TYPE_CHECKING:
     from blunt.certificates.verify import Claim, verify
     from blunt.errors import ConvergenceError, ProofError
     from blunt.evasion.score import RobustScore, robust_score
-    from blunt.geometry.budget import Budget
-    from blunt.learning.compare import Comparison, compare
-    from blunt.learning.estimators import AdversarialSampler, RobustClassifier, TwoStageClassifier
-    from blunt.learning.streaming import robust_batches
     from blunt.losses import Link, ProperLoss, proper_loss
     from blunt.reporting.report import Report, report
+    from blunt.training.batches import robust_batches
+    from blunt.training.compare import Comparison, compare
+    from blunt.training.estimators import AdversarialSampler, RobustClassifier, TwoStageClassifier
 else:
 
     def __getattr__(name: str) -> Any:
@@ -97,6 +103,8 @@ else:
             if name in names:
                 return getattr(import_module(f"blunt.{home}"), name)
         raise AttributeError(f"module 'blunt' has no attribute {name!r}")
+
+    answer_for_former_homes(__getattr__)
 
 
 def __dir__() -> list[str]:

@@ -1,21 +1,21 @@
 """The sizes past which input is refused, before it is allocated."""
 
-MOST_CLASSES = 1_000
-MOST_COLUMNS = 1_000_000
-MOST_CELLS = 1_000_000_000  # 8 GB as float64
-MOST_UNPACKED_BYTES = 8 * 10**9  # in an archive
-MOST_TEXT_BYTES = 2 * 10**9  # held several times over while it is parsed
+MAX_CLASSES = 1_000
+MAX_COLUMNS = 1_000_000
+MAX_CELLS = 1_000_000_000  # 8 GB as float64
+MAX_UNPACKED_BYTES = 8 * 10**9  # in an archive
+MAX_TEXT_BYTES = 2 * 10**9  # held several times over while it is parsed
 
 
 def require_size(rows: int, columns: int) -> None:
-    if columns > MOST_COLUMNS:
+    if columns > MAX_COLUMNS:
         raise ValueError(
-            f"the rows have {columns:,} columns, past the limit of {MOST_COLUMNS:,}; select "
+            f"the rows have {columns:,} columns, past the limit of {MAX_COLUMNS:,}; select "
             "columns or embed the rows first"
         )
-    if rows * columns > MOST_CELLS:
+    if rows * columns > MAX_CELLS:
         raise ValueError(
-            f"{rows:,} rows of {columns:,} columns are past the limit of {MOST_CELLS:,} cells "
+            f"{rows:,} rows of {columns:,} columns are past the limit of {MAX_CELLS:,} cells "
             "held densely; sample the rows or select columns"
         )
 

@@ -68,29 +68,3 @@ def _same_number(label: Any, wanted: Any) -> bool:
         return float(label) == float(wanted)
     except (TypeError, ValueError):
         return False
-
-
-class Message(str):
-    """Text that names Python arguments. `with_flags` is the same for the command line."""
-
-    with_flags: str
-
-
-def option(name: str, value: str | None = None, *, flag: str | None = None) -> Message:
-    """An option, or one with its value, as a part of a `message`."""
-    text = Message(f"{name}=" if value is None else f"{name}={value!r}")
-    text.with_flags = flag or " ".join(["--" + name.replace("_", "-"), *([value] if value else [])])
-    return text
-
-
-def message(*parts: str) -> Message:
-    text = Message("".join(parts))
-    text.with_flags = "".join(map(with_flags, parts))
-    return text
-
-
-def with_flags(said: object) -> str:
-    """A message, or that of an error or a warning, as the command line words it."""
-    if isinstance(said, BaseException) and len(said.args) == 1:
-        said = said.args[0]
-    return said.with_flags if isinstance(said, Message) else str(said)

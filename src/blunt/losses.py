@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from blunt._public import public
 from blunt._types import Floats
 
 Curve = Callable[[Floats], Any]
 
 
+@public
 @dataclass(frozen=True)
 class Link:
     """Turns a probability into a model's output (`forward`), and back (`inverse`)."""
@@ -34,6 +36,7 @@ _LINKS = {
 }
 
 
+@public
 @dataclass(frozen=True)
 class ProperLoss:
     """A proper loss, from its Bayes risk.
@@ -178,6 +181,7 @@ def _matsushita_at(margin: Floats) -> Floats:
     return np.where(margin > 0, 1 / length, length) / 2
 
 
+# Where a user's risk is checked: evenly, and ever closer to 0 and 1.
 _TAIL = 2.0 ** np.arange(-40, -12)
 _PROBES = np.unique(np.concatenate([np.linspace(0, 1, 4097), _TAIL, 1 - _TAIL]))
 _NAMES = ("log", "square", "matsushita", "zero-one")

@@ -8,27 +8,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from blunt import _resources
 from blunt._display import Readable
+from blunt._messages import message, option
+from blunt._public import public
+from blunt._runtime.execution import Execution
 from blunt._types import Floats, Indices
-from blunt.adversaries.base import Adversary, AdversaryLike, Moves, as_adversary
-from blunt.adversaries.boosted import Boosting
-from blunt.adversaries.free import donors
+from blunt.adversaries.base import Adversary, AdversaryLike, Boosting, Moves, as_adversary
+from blunt.adversaries.free import donors, restored
 from blunt.adversaries.monge import Monge
-from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget, require_budget
-from blunt.geometry.fitting import fit_ball
-from blunt.solvers.transport import plans_cost, transport_between_classes
-from blunt.tables.advice import advise
-from blunt.tables.arrays import Labelled, labelled
-from blunt.tables.restore import rows_like, take_rows
+from blunt.budgets.advice import advise
+from blunt.budgets.budget import Budget
+from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.fitting import fitted_within
+from blunt.data.restore import take_rows
+from blunt.solvers.transport.solve import plans_cost, transport_between_classes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# As many as a scatter plot can show.
 _DRAWN_ROWS = 400
 
 
+@public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Attack(Readable):
     """The data after an attack.
@@ -61,17 +63,15 @@ class Attack(Readable):
     largest_move: float
     boosting: Boosting | None
     notes: tuple[str, ...] = field(default=(), repr=False)
-    _drawn: Any = field(default=None, repr=False)  # some clean rows, where they went, and the ball
+    _drawn: Any = field(default=None, repr=False)  # some clean rows, where they went, and units
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a sample of the moved rows in two dimensions, each with the way it came."""
         from blunt.figures.rows import Plane, draw_plane
 
-        clean, moved, ball = self._drawn
-        plane = Plane.of(
-            clean.points, moved, ball.stretch * ball.moving, clean.codes, clean.classes
-        )
-        return draw_plane(ax, plane, "after", ball.budget.scale)
+        clean, moved, scale, is_scaled = self._drawn
+        plane = Plane.of(clean.points, moved, scale, clean.codes, clean.classes)
+        return draw_plane(ax, plane, "after", is_scaled)
 
 
 def attack(
@@ -106,32 +106,35 @@ def attack(
         ValueError: The input is unusable. The message names the cause and the place.
         ConvergenceError: The solver could not prove its answer to the tolerance.
     """
-    require_budget(budget)
     if time_limit is not None and not isinstance(or_default(adversary), Monge):
-        raise ValueError(
-            "only Monge has a bracket to return at a time_limit; leave one of them out"
+        said = "only Monge has a bracket to return when time runs out; use that, or leave out "
+        raise ValueError(message(said, option("time_limit")))
+    execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
+    with fitted_within(execution, budget, X, y, sample_weight, copies=3) as fitted:
+        notes, moves = advise(fitted), move_within(fitted, adversary)
+        data, points, source = fitted.data, moves.points, moves.source
+        cost, converged = _cost(
+            moves, fitted.on(data.copies(source, points, moves.weight)).at_rest()
         )
-    with _resources.using(time_limit, n_jobs, max_memory, client, device) as allowed:
-        data = labelled(X, y, sample_weight, budget, copies=3)
-        ball = fit_ball(budget, data)
-        notes = advise(data, ball)
-        moves = move_within(data, ball, adversary)
-        points, source = moves.points, moves.source
-        cost = _cost(moves, data.codes[source], ball.at_rest())
-    largest_move = float(ball.lengths(data.points, source, points).max())
+        largest_move = float(fitted.lengths(source, points).max())
     some = np.random.default_rng(0).permutation(len(source))[:_DRAWN_ROWS]
     clean = data.copies(source[some], data.points[source[some]], moves.weight[some])
     return Attack(
-        _drawn=(clean, points[some], ball),
-        X=rows_like(X, data, ball, points, source, donors(data, ball, moves)),
+        _drawn=(
+            clean,
+            points[some],
+            fitted.inverse_scale * fitted.moving,
+            budget.scale is not None,
+        ),
+        X=restored(fitted, points, source, donors(fitted, moves)),
         y=take_rows(y, source),
         weight=moves.weight,
         source=source,
-        units=ball.units,
-        budget=ball.as_budget(),
+        units=fitted.units,
+        budget=fitted.to_budget(),
         cost=cost,
         cost_bound=None if moves.cost_bound is None else min(moves.cost_bound, cost),
-        converged=not allowed.ran_out,
+        converged=converged,
         largest_move=largest_move,
         boosting=moves.boosting,
         notes=notes,
@@ -142,22 +145,21 @@ def or_default(adversary: AdversaryLike | None) -> Adversary:
     return Monge() if adversary is None else as_adversary(adversary)
 
 
-def move_within(data: Labelled, ball: Ball, adversary: AdversaryLike | None) -> Moves:
+def move_within(budget: FittedBudget, adversary: AdversaryLike | None) -> Moves:
     """Run an adversary. This is the one place that guarantees the budget."""
-    moves = or_default(adversary)._move(data, ball)
-    replace(ball, radius=ball.radius + moves.slack).confine(data, moves.source, moves.points)
+    moves = or_default(adversary)._move(budget)
+    replace(budget, radius=budget.radius + moves.slack).project(moves.source, moves.points)
     return moves
 
 
-def _cost(moves: Moves, codes: Indices, ball: Ball) -> float:
+def _cost(moves: Moves, moved: FittedBudget) -> tuple[float, bool]:
+    """W2² between the classes of the moved rows, and whether it is within the tolerance."""
     cost = math.inf
     if moves.plans is not None and moves.cost_bound is not None:
-        cost = plans_cost(moves.points, moves.plans, ball)
+        cost = plans_cost(moved, moves.plans)
         # Plans that meet the bound need no further proof that they are the best for these rows.
-        if cost - moves.cost_bound <= moves.tol * cost or _resources.current().ran_out:
-            return cost
-    plans = transport_between_classes(
-        moves.points, moves.weight, codes, ball, tol=moves.tol, starts=moves.plans
-    )
-    measured = fmean(plan.cost for plan in plans)
-    return min(measured, cost) if _resources.current().ran_out else measured
+        if cost - moves.cost_bound <= moves.tol * cost or not moves.converged:
+            return cost, moves.converged
+    plans = transport_between_classes(moved, tol=moves.tol, starts=moves.plans)
+    measured, converged = fmean(plan.cost for plan in plans), all(plan.converged for plan in plans)
+    return measured if converged else min(measured, cost), converged

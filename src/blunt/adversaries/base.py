@@ -3,18 +3,43 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from blunt._public import public
 from blunt._types import Floats, Indices
-from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget
-from blunt.solvers.transport import Plan
-from blunt.tables.arrays import Labelled
+from blunt.budgets.budget import Budget
+from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import Dataset
+from blunt.solvers.transport.solve import Plan
 
-if TYPE_CHECKING:
-    from blunt.adversaries.boosted import Boosting
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class Boosting:
+    """How boosting went. Distances are W1 in the kernel's feature space.
+
+    Attributes:
+        distance_before: On the clean rows.
+        distance: On the rows returned. Certify from this, not from `theorem_steps`.
+        steps: The compositions that were kept.
+        contraction: The least η, over the steps, by which the weak adversary shrank every distance
+            between the classes before the budget cut in. None if no step was needed.
+        theorem_steps: ⌈ln(distance_before / delta) / η⌉, or None if it does not contract.
+        stopped: "delta" (reached), "budget", "stalled" or "max_steps".
+        path_length: The longest total of one row's steps, in the budget's norm.
+        message: All this in words.
+    """
+
+    distance_before: float
+    distance: float
+    steps: int
+    contraction: float | None
+    theorem_steps: int | None
+    stopped: str
+    path_length: float
+    message: str
 
 
 @dataclass(frozen=True)
@@ -29,10 +54,11 @@ class Moves:
     cost_bound: float | None = None
     tol: float = 1e-6  # for measuring them
     slack: float = 0.0  # added to the radius, so that rows whose values were rounded can meet
-    boosting: "Boosting | None" = None
+    boosting: Boosting | None = None
+    converged: bool = True  # false if time ran out
 
     @staticmethod
-    def row_for_row(data: Labelled, points: Floats, **details: Any) -> "Moves":
+    def row_for_row(data: Dataset, points: Floats, **details: Any) -> "Moves":
         points[data.weight == 0] = data.points[data.weight == 0]
         return Moves(points, np.arange(len(points)), data.weight.copy(), **details)
 
@@ -44,7 +70,7 @@ class Adversary(ABC):
         return False
 
     @abstractmethod
-    def _move(self, data: Labelled, ball: Ball) -> Moves: ...
+    def _move(self, budget: FittedBudget) -> Moves: ...
 
 
 OwnFunction = Callable[[Any, Any, Floats, Budget], Any]
@@ -57,10 +83,11 @@ class _Own(Adversary):
 
     function: OwnFunction
 
-    def _move(self, data: Labelled, ball: Ball) -> Moves:
+    def _move(self, budget: FittedBudget) -> Moves:
+        data = budget.data
         X = data.points.reshape(len(data.points), *data.row_shape).copy()
-        y = np.array(data.classes)[data.codes]
-        points = np.array(self.function(X, y, data.weight.copy(), ball.as_budget()), np.float64)
+        y = data.labels.copy()
+        points = np.array(self.function(X, y, data.weight.copy(), budget.to_budget()), np.float64)
         if points.shape != X.shape:
             raise ValueError(
                 f"the adversary returned shape {points.shape}; return the moved X, of {X.shape}"

@@ -1,22 +1,24 @@
-"""A strong adversary from a weak one, by composing it with itself."""
+"""A strong adversary from a weak one, by composing it with itself (Cranko et al. 2019)."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
 from blunt._checks import count, non_negative
+from blunt._messages import warn
+from blunt._public import public
 from blunt._types import Floats
-from blunt.adversaries.base import Adversary, AdversaryLike, Moves, as_adversary
-from blunt.geometry.ball import Ball
-from blunt.geometry.contraction import contraction
-from blunt.geometry.kernels import checked_kernel, gamma_or_default
+from blunt.adversaries.base import Adversary, AdversaryLike, Boosting, Moves, as_adversary
+from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import Dataset
+from blunt.pairwise.contraction import contraction
+from blunt.pairwise.mmd import checked_kernel, gamma_or_default, kernel_features
 from blunt.solvers.costs import IN_FEATURES, Cost
-from blunt.solvers.transport import transport
-from blunt.tables.arrays import Labelled
+from blunt.solvers.transport.solve import transport
 
-_WORTHWHILE = 1e-4  # the share of W1 that a step must save for another to follow
+_MIN_RELATIVE_GAIN = 1e-4  # the share of W1 that a step must save for another to follow
+# A smaller rate is rounding, and would ask for an endless number of steps.
 _NO_CONTRACTION = 1e-9
 _WHY = {
     "delta": "that meets delta={delta:g}",
@@ -26,32 +28,7 @@ _WHY = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Boosting:
-    """How boosting went. Distances are W1 in the kernel's feature space.
-
-    Attributes:
-        distance_before: On the clean rows.
-        distance: On the rows returned. Certify from this, not from `theorem_steps`.
-        steps: The compositions that were kept.
-        contraction: The least η, over the steps, by which the weak adversary shrank every distance
-            between the classes before the budget cut in. None if no step was needed.
-        theorem_steps: ⌈ln(distance_before / delta) / η⌉, or None if it does not contract.
-        stopped: "delta" (reached), "budget", "stalled" or "max_steps".
-        path_length: The longest total of one row's steps, in the budget's norm.
-        message: All this in words.
-    """
-
-    distance_before: float
-    distance: float
-    steps: int
-    contraction: float | None
-    theorem_steps: int | None
-    stopped: str
-    path_length: float
-    message: str
-
-
+@public
 @dataclass(frozen=True)
 class Boosted(Adversary):
     """Applies a weak adversary again and again, until two classes are within `delta`.
@@ -90,43 +67,44 @@ class Boosted(Adversary):
     def _splits(self) -> bool:
         return as_adversary(self.weak)._splits
 
-    def _move(self, data: Labelled, ball: Ball) -> Moves:
+    def _move(self, budget: FittedBudget) -> Moves:
+        data = budget.data
         data.require_two_classes()
         gamma = gamma_or_default(self.gamma, data.points) if self.kernel == "gaussian" else None
         now, source, walked = data, np.arange(len(data.points)), np.zeros(len(data.points))
-        before = distance = _distance(now, ball, gamma)
+        before = distance = _distance(now, budget, gamma)
         rates, steps, stopped = [], 0, "max_steps"
         while distance > self.delta and steps < self.max_steps:
-            moves = self._step(now, ball)
-            ball.hold_still(now, moves.source, moves.points)
+            moves = self._step(budget.on(now))
+            budget.on(now).hold_still(moves.source, moves.points)
             proposed, origin = now.copies(moves.source, moves.points, moves.weight), moves.source
-            rates.append(_rate(now.points[origin], proposed, ball, gamma))
+            rates.append(_rate(now.points[origin], proposed, budget, gamma))
             wanted = proposed.points.copy()
-            ball.confine(data, source[origin], proposed.points)
-            reached = _distance(proposed, ball, gamma)
-            helps = reached < distance * (1 - _WORTHWHILE)
+            budget.project(source[origin], proposed.points)
+            reached = _distance(proposed, budget, gamma)
+            helps = reached < distance * (1 - _MIN_RELATIVE_GAIN)
             if reached < distance:
-                walked = walked[origin] + ball.lengths(now.points, origin, proposed.points)
+                walked = walked[origin] + budget.on(now).lengths(origin, proposed.points)
                 now, source, distance, steps = proposed, source[origin], reached, steps + 1
             cut_back = not np.array_equal(wanted, proposed.points, equal_nan=True)
             if cut_back:
                 stopped = "budget"
-            # A true contraction gets there in the end, however slowly.
+            # A step that contracts goes on even if it gains little, since it reaches delta in time.
             if not helps and (cut_back or rates[-1] <= _NO_CONTRACTION or reached > distance):
                 stopped = "budget" if cut_back else "stalled"
                 break
         stopped = "delta" if distance <= self.delta else stopped
         report = self._report(before, distance, steps, rates, stopped, float(walked.max()))
         if stopped != "delta":
-            warnings.warn(report.message, UserWarning, stacklevel=4)
+            warn(report.message)
         return Moves(now.points.copy(), source, now.weight.copy(), boosting=report)
 
-    def _step(self, now: Labelled, ball: Ball) -> Moves:
+    def _step(self, budget: FittedBudget) -> Moves:
         if self.step_radius is None:
-            return as_adversary(self.weak)._move(now, ball)
-        step_ball = replace(ball, radius=float(self.step_radius))
-        moves = as_adversary(self.weak)._move(now, step_ball)
-        step_ball.confine(now, moves.source, moves.points)
+            return as_adversary(self.weak)._move(budget)
+        shorter = replace(budget, radius=float(self.step_radius))
+        moves = as_adversary(self.weak)._move(shorter)
+        shorter.project(moves.source, moves.points)
         return moves
 
     def _report(
@@ -162,13 +140,13 @@ class Boosted(Adversary):
         )
 
 
-def _distance(data: Labelled, ball: Ball, gamma: float | None) -> float:
+def _distance(data: Dataset, budget: FittedBudget, gamma: float | None) -> float:
     cost = Cost(1) if gamma is None else Cost(IN_FEATURES, gamma)
-    return transport(data.points, data.weight, data.codes, ball.at_rest(), cost=cost, tol=1e-6).cost
+    return transport(budget.on(data).at_rest(), cost=cost, tol=1e-6).cost
 
 
-def _rate(before: Floats, after: Labelled, ball: Ball, gamma: float | None) -> float:
+def _rate(before: Floats, after: Dataset, budget: FittedBudget, gamma: float | None) -> float:
     sides = [(after.codes == code) & (after.weight > 0) for code in (0, 1)]
-    embedded = (ball.embed(points) for points in (before, after.points))
+    embedded = (kernel_features(budget, points) for points in (before, after.points))
     old, new = ([rows[side] for side in sides] for rows in embedded)
     return contraction(old, new, gamma)

@@ -1,26 +1,34 @@
-"""Fills the free columns, which no adversary has to think about."""
+"""Fills in the free columns afterwards, so that adversaries can leave them out."""
+
+from typing import Any
 
 import numpy as np
 
-from blunt._types import Indices
+from blunt._types import Floats, Indices
 from blunt.adversaries.base import Moves
-from blunt.geometry.ball import Ball
-from blunt.geometry.table_ball import TableBall
-from blunt.tables.arrays import Labelled
+from blunt.budgets.fitted import FittedBudget
+from blunt.data.restore import rows_like
 
 
-def donors(data: Labelled, ball: Ball, moves: Moves) -> Indices:
+def donors(budget: FittedBudget, moves: Moves) -> Indices:
     """For each moved row, the input row whose free cells it takes."""
-    if not isinstance(ball, TableBall) or not ball.lists["free"].any():
+    data = budget.data
+    if not budget.free.any():
         return moves.source
-    moving = ball.movers[data.codes] & (data.weight > 0)
-    if ball.movers.all():  # a constant tells nothing
+    moving = budget.movers[data.codes] & (data.weight > 0)
+    if budget.movers.all():  # a constant tells nothing
         return np.where(moving[moves.source], np.argmax(moving), moves.source)
-    staying = np.flatnonzero(~ball.movers[data.codes])
+    staying = np.flatnonzero(~budget.movers[data.codes])
     if moves.partner is None:
-        chances = data.shares()[staying]
+        probabilities = data.shares()[staying]
         rng = np.random.default_rng(0)
-        taken = rng.choice(staying, len(moves.source), p=chances / chances.sum())
+        taken = rng.choice(staying, len(moves.source), p=probabilities / probabilities.sum())
     else:
-        taken = np.where(ball.movers[data.codes[moves.partner]], staying[0], moves.partner)
+        taken = np.where(budget.movers[data.codes[moves.partner]], staying[0], moves.partner)
     return np.where(moving[moves.source], taken, moves.source)
+
+
+def restored(budget: FittedBudget, points: Floats, source: Indices, donor: Indices) -> Any:
+    """Moved rows in the container that came in."""
+    copied = [(budget.ignore, source), (budget.free, donor)]
+    return rows_like(budget.data, points, source, budget.integer, copied)

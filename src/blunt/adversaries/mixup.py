@@ -1,4 +1,4 @@
-"""The mixup adversaries: every row slides towards a target."""
+"""The mixup adversaries: every row slides towards a target (after Zhang et al. 2018)."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
@@ -6,15 +6,17 @@ from typing import Literal
 import numpy as np
 
 from blunt._checks import count, is_number
+from blunt._public import public
 from blunt._types import Floats
 from blunt.adversaries.base import Adversary, Moves
-from blunt.geometry.ball import Ball
-from blunt.tables.arrays import Labelled
+from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import Dataset
 
 Target = Literal["centroid", "other", "cluster", "random"]
 TARGETS: tuple[Target, ...] = ("centroid", "other", "cluster", "random")
 
 
+@public
 @dataclass(frozen=True)
 class Mixup(Adversary):
     """a(x) = (1 - λ)·x + λ·x', cut back to the budget.
@@ -42,7 +44,8 @@ class Mixup(Adversary):
             raise ValueError(f"strength must be from 0 to 1, or None; got {self.strength!r}")
         count("clusters", self.clusters)
 
-    def _move(self, data: Labelled, ball: Ball) -> Moves:
+    def _move(self, budget: FittedBudget) -> Moves:
+        data = budget.data
         shares, rng = data.shares(), np.random.default_rng(self.random_state)
         filled = _filled(data)
         if self.towards == "centroid":
@@ -52,14 +55,19 @@ class Mixup(Adversary):
             for code in range(len(data.classes)):
                 rows, others = data.codes == code, (data.codes != code) & (shares > 0)
                 weight = shares[others] / shares[others].sum()
-                targets[rows] = self._targets(filled[rows], filled[others], weight, ball, rng)
+                targets[rows] = self._targets(filled[rows], filled[others], weight, budget, rng)
         strength = furthest if self.strength is None else self.strength
         points = (1 - strength) * data.points + strength * targets
         # Rounding could take a constant column off its value.
         return Moves.row_for_row(data, np.clip(points, *data.extent, out=points))
 
     def _targets(
-        self, rows: Floats, others: Floats, weight: Floats, ball: Ball, rng: np.random.Generator
+        self,
+        rows: Floats,
+        others: Floats,
+        weight: Floats,
+        budget: FittedBudget,
+        rng: np.random.Generator,
     ) -> Floats:
         if self.towards == "random":
             return others[rng.choice(len(others), len(rows), p=weight)]
@@ -68,17 +76,19 @@ class Mixup(Adversary):
             return centre
         from sklearn.cluster import KMeans
 
-        rows, others = ((each - centre) * ball.stretch * ball.moving for each in (rows, others))
+        rows, others = (
+            (each - centre) * budget.inverse_scale * budget.moving for each in (rows, others)
+        )
         clusters = min(self.clusters, len(np.unique(others, axis=0)))
         means = KMeans(clusters, random_state=int(rng.integers(2**31)))
         means.fit(others, sample_weight=weight)
         nearest = means.predict(rows)
-        return np.asarray(centre + means.cluster_centers_[nearest] / ball.stretch)
+        return np.asarray(centre + means.cluster_centers_[nearest] / budget.inverse_scale)
 
 
-def _filled(data: Labelled) -> Floats:
+def _filled(data: Dataset) -> Floats:
     """The rows, with each missing cell at its column's mean."""
-    if not data.holed.any():
+    if not data.has_missing.any():
         return data.points
     present = np.isfinite(data.points)
     means = np.nansum(data.points, axis=0) / np.maximum(present.sum(axis=0), 1)

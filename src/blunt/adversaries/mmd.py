@@ -1,23 +1,28 @@
-"""The adversary for kernel models: it brings the classes' mean embeddings together."""
+"""The adversary for kernel models: it brings the classes' mean embeddings together.
+
+That this defeats them is shown by Cranko et al. (2019), "Monge blunts Bayes".
+"""
 
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from blunt import _progress
 from blunt._checks import count
+from blunt._public import public
+from blunt._runtime import progress
 from blunt._types import Floats
 from blunt.adversaries.base import Adversary, Moves
 from blunt.adversaries.mixup import TARGETS, Mixup
 from blunt.adversaries.monge import Monge
-from blunt.geometry.ball import Ball
-from blunt.geometry.kernels import checked_kernel, gamma_or_default, mmd_slopes
-from blunt.tables.arrays import Labelled
+from blunt.budgets.fitted import FittedBudget
+from blunt.pairwise.mmd import checked_kernel, gamma_or_default, kernel_features, mmd_gradient
 
-_WORTHWHILE = 1e-6  # the share of MMD² that a step must save for another to follow
+# When to stop. Chosen by hand; the result is measured afterwards.
+_MIN_RELATIVE_GAIN = 1e-6  # the share of MMD² that a step must save for another to follow
 _SHORTEST = 1e-6  # of the first step
 
 
+@public
 @dataclass(frozen=True)
 class MMD(Adversary):
     """Lowers the MMD between the classes by projected gradient steps.
@@ -40,28 +45,35 @@ class MMD(Adversary):
         object.__setattr__(self, "kernel", checked_kernel(self.kernel, self.gamma))
         count("steps", self.steps)
 
-    def _move(self, data: Labelled, ball: Ball) -> Moves:
+    def _move(self, budget: FittedBudget) -> Moves:
+        data = budget.data
         rows, gamma = np.arange(len(data.points)), gamma_or_default(self.gamma, data.points)
         within = data.shares(balanced=True) * len(data.classes)
 
         def measured(points: Floats) -> tuple[float, Floats, Floats]:
-            ball.confine(data, rows, points)
-            value, slopes = mmd_slopes(ball.embed(points), data.codes, within, self.kernel, gamma)
-            return value, slopes[:, : points.shape[1]] * ball.moving * (within > 0)[:, None], points
+            budget.project(rows, points)
+            value, gradient = mmd_gradient(
+                kernel_features(budget, points), data.codes, within, self.kernel, gamma
+            )
+            return (
+                value,
+                gradient[:, : points.shape[1]] * budget.moving * (within > 0)[:, None],
+                points,
+            )
 
         best = measured(data.points.copy())
         for start in (Monge(), *map(Mixup, TARGETS)):
-            best = min(best, measured(start._move(data, ball).points), key=lambda found: found[0])
-        value, slopes, points = best
-        if (steepest := np.abs(slopes).max()) == 0:
+            best = min(best, measured(start._move(budget).points), key=lambda found: found[0])
+        value, gradient, points = best
+        if (steepest := np.abs(gradient).max()) == 0:
             return Moves.row_for_row(data, points)
-        first = stride = min(ball.radius, ball.closing_radius(data)) / steepest
+        first = stride = min(budget.radius, budget.closing_radius()) / steepest
         for step in range(self.steps):
-            _progress.report(f"MMD step {step + 1}", step / self.steps)
-            found = measured(points - stride * slopes / ball.stretch)
+            progress.report(f"MMD step {step + 1}", step / self.steps)
+            found = measured(points - stride * gradient / budget.inverse_scale)
             if found[0] < value:
-                saved, (value, slopes, points), stride = value - found[0], found, stride * 2
-                if saved < _WORTHWHILE * value or value <= 0:
+                saved, (value, gradient, points), stride = value - found[0], found, stride * 2
+                if saved < _MIN_RELATIVE_GAIN * value or value <= 0:
                     break
             elif (stride := stride / 4) <= _SHORTEST * first:
                 break

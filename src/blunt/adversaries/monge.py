@@ -1,4 +1,7 @@
-"""The Monge adversary: the least Wasserstein distance that the budget allows."""
+"""The Monge adversary: the least Wasserstein distance that the budget allows.
+
+From Cranko et al. (2019), "Monge blunts Bayes".
+"""
 
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -6,20 +9,21 @@ from statistics import fmean
 import numpy as np
 from scipy.sparse import csr_array
 
-from blunt import _resources
 from blunt._checks import fraction
+from blunt._public import public
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, Moves
 from blunt.adversaries.copies import one_copy_for_each_pair
-from blunt.geometry.ball import Ball
-from blunt.solvers.transport import Plan, plans_cost, transport_between_classes
-from blunt.tables.arrays import Labelled
+from blunt.budgets.fitted import FittedBudget
+from blunt.solvers.transport.solve import Plan, plans_cost, transport_between_classes
 
+# When to stop. Tuned by benchmarks/attack.py; `cost` is measured afterwards.
 _PLANS = 12
-_SWEEPS_A_PLAN = 8
-_WORTHWHILE = 1e-3  # the share of the cost that a step must save for another to follow
+_SWEEPS_PER_PLAN = 8
+_MIN_RELATIVE_GAIN = 1e-3  # the share of the cost that a step must save for another to follow
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class Monge(Adversary):
     """Minimises W2²(moved P, moved N), with every row inside its budget.
@@ -44,19 +48,23 @@ class Monge(Adversary):
     def _splits(self) -> bool:
         return self.split
 
-    def _move(self, data: Labelled, ball: Ball) -> Moves:
+    def _move(self, budget: FittedBudget) -> Moves:
+        data = budget.data
         if self.split and len(data.classes) > 2:
             raise ValueError(
                 f"splitting rows reaches the optimum only for two classes, not "
                 f"{len(data.classes)}; leave out split, or use the Worst adversary"
             )
-        plans = transport_between_classes(data.points, data.weight, data.codes, ball, tol=self.tol)
-        bound = fmean(plan.bound for plan in plans)
+        plans = transport_between_classes(budget, tol=self.tol)
+        bound, converged = (
+            fmean(plan.bound for plan in plans),
+            all(plan.converged for plan in plans),
+        )
         if len(plans) == 1:
             best = plans[0]
             copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
             if self.split or len(copies.source) == len(data.points):
-                points = ball.approach(data, copies.source, copies.partner)
+                points = budget.close_gap(copies.source, copies.partner)
                 potential = best.potential[copies.source]
                 plan = replace(best, left=copies.left, right=copies.right, potential=potential)
                 return Moves(
@@ -67,45 +75,57 @@ class Monge(Adversary):
                     bound,
                     self.tol,
                     partner=copies.partner,
+                    converged=converged,
                 )
-        points, plans = _alternate(data, ball, plans, bound, self.tol)
-        return Moves.row_for_row(data, points, plans=plans, cost_bound=bound, tol=self.tol)
+        points, plans, settled = _alternate(budget, plans, bound, self.tol)
+        return Moves.row_for_row(
+            data,
+            points,
+            plans=plans,
+            cost_bound=bound,
+            tol=self.tol,
+            converged=converged and settled,
+        )
 
 
 def _alternate(
-    data: Labelled, ball: Ball, plans: list[Plan], bound: float, tol: float
-) -> tuple[Floats, list[Plan]]:
+    budget: FittedBudget, plans: list[Plan], bound: float, tol: float
+) -> tuple[Floats, list[Plan], bool]:
     """Move the rows for the plans, then find new plans for the rows. Neither raises the cost."""
+    data = budget.data
     points = data.points.copy()
     # Starting half way keeps the class that moves first from doing all of the moving.
     for rows, partners in _partner_means(plans, data.codes):
-        points[rows] = _towards(data, ball, rows, partners, data.points, 0.5)
-    cost, loose = np.inf, max(tol, _WORTHWHILE)
+        points[rows] = _towards(budget, rows, partners, data.points, 0.5)
+    cost, loose = np.inf, max(tol, _MIN_RELATIVE_GAIN)
     for _ in range(_PLANS):
         earlier = points.copy()
-        before, cost = cost, _settle(data, ball, points, plans)
+        before, cost = cost, _settle(budget, points, plans)
         if cost > before:  # rounding to whole numbers and missing cells make a step inexact
-            return earlier, plans
+            return earlier, plans, True
         if cost - bound <= tol * cost or cost > before * (1 - loose):
             break
-        paired = transport_between_classes(
-            points, data.weight, data.codes, ball.at_rest(), tol=loose, starts=plans
-        )
-        if _resources.current().ran_out:
-            break
+        paired = transport_between_classes(_at(budget, points), tol=loose, starts=plans)
+        if not all(plan.converged for plan in paired):
+            return points, plans, False
         plans = paired
-    return points, plans
+    return points, plans, True
 
 
-def _settle(data: Labelled, ball: Ball, points: Floats, plans: list[Plan]) -> float:
+def _at(budget: FittedBudget, points: Floats) -> FittedBudget:
+    """For plain distances between the rows where they are now."""
+    return budget.on(replace(budget.data, points=points)).at_rest()
+
+
+def _settle(budget: FittedBudget, points: Floats, plans: list[Plan]) -> float:
     """Move `points` to suit fixed plans, and return their cost."""
-    classes, cost = _partner_means(plans, data.codes), np.inf
-    for _ in range(_SWEEPS_A_PLAN):
+    classes, cost = _partner_means(plans, budget.data.codes), np.inf
+    for _ in range(_SWEEPS_PER_PLAN):
         # One class at a time: two at once can swap places for ever.
         for rows, partners in classes:
-            points[rows] = _towards(data, ball, rows, partners, points, 1.0)
-        before, cost = cost, plans_cost(points, plans, ball)
-        if cost >= before * (1 - _WORTHWHILE / 4):
+            points[rows] = _towards(budget, rows, partners, points, 1.0)
+        before, cost = cost, plans_cost(_at(budget, points), plans)
+        if cost >= before * (1 - _MIN_RELATIVE_GAIN / 4):
             break
     return cost
 
@@ -123,17 +143,18 @@ def _partner_means(plans: list[Plan], codes: Indices) -> list[tuple[Indices, csr
 
 
 def _towards(
-    data: Labelled, ball: Ball, rows: Indices, partners: csr_array, points: Floats, share: float
+    budget: FittedBudget, rows: Indices, partners: csr_array, points: Floats, share: float
 ) -> Floats:
     """The point in each row's budget nearest to `share` of the way to its partners' mean."""
+    data = budget.data
     targets: Floats = partners @ points
-    if (holed := data.holed).any():  # the mean is over the partners that have a value
-        present = partners @ np.isfinite(points[:, holed]).astype(np.float64)
-        totals = partners @ np.nan_to_num(points[:, holed])
-        targets[:, holed] = totals / np.where(present > 0, present, np.nan)
+    if (has_missing := data.has_missing).any():  # the mean is over the partners that have a value
+        present = partners @ np.isfinite(points[:, has_missing]).astype(np.float64)
+        totals = partners @ np.nan_to_num(points[:, has_missing])
+        targets[:, has_missing] = totals / np.where(present > 0, present, np.nan)
     if share < 1:
         targets = share * targets + (1 - share) * data.points[rows]
     # A mean can round to just outside the values it was taken from, even when they are all equal.
     np.clip(targets, *data.extent, out=targets)
-    ball.confine(data, rows, targets)
+    budget.project(rows, targets)
     return targets

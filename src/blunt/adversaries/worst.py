@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+from blunt._public import public
 from blunt.adversaries.base import Adversary, Moves
 from blunt.adversaries.copies import one_copy_for_each_pair
+from blunt.budgets.fitted import FittedBudget
 from blunt.certificates.problem import FloorProblem, check_options
-from blunt.geometry.ball import Ball
 from blunt.losses import ProperLoss
-from blunt.tables.arrays import Labelled
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class Worst(Adversary):
     """The data set within the budget on which the best model's loss is highest.
@@ -31,10 +32,11 @@ class Worst(Adversary):
     def _splits(self) -> bool:
         return True
 
-    def _move(self, data: Labelled, ball: Ball) -> Moves:
-        problem = FloorProblem(data, ball, self.loss, self.lipschitz, self.balanced, self.tol)
-        best = problem.solve(ball.radius)
+    def _move(self, budget: FittedBudget) -> Moves:
+        data = budget.data
+        problem = FloorProblem(budget, self.loss, self.lipschitz, self.balanced, self.tol)
+        best = problem.solve(budget.radius)
         copies = one_copy_for_each_pair(best.pairs[:, 0], best.pairs[:, 1], best.mass, data.weight)
-        widened = replace(ball, radius=ball.radius + best.slack)
-        points = widened.approach(data, copies.source, copies.partner)
+        widened = replace(budget, radius=budget.radius + best.slack)
+        points = widened.close_gap(copies.source, copies.partner)
         return Moves(points, copies.source, copies.weight, slack=best.slack, partner=copies.partner)

@@ -1,4 +1,4 @@
-"""What can be had without looking at the rows."""
+"""The loss of constant models."""
 
 import numpy as np
 from scipy.optimize import minimize

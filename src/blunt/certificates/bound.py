@@ -9,20 +9,23 @@ from numpy.typing import ArrayLike
 
 from blunt._checks import fraction
 from blunt._display import Readable
+from blunt._public import public
+from blunt._runtime.execution import Execution
 from blunt._types import Floats
+from blunt.budgets.budget import Budget, Names, Scale, names_in
+from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.fitting import fit_budget, fitted_within
 from blunt.certificates.models import Lipschitz, RKHSBall, canonical_scores
-from blunt.geometry.budget import Budget, Names, Scale
-from blunt.geometry.fitting import fit_ball
-from blunt.geometry.kernels import gamma_or_default, mmd
 from blunt.losses import Link, ProperLoss, proper_loss
+from blunt.pairwise.mmd import gamma_or_default, kernel_features, mmd
 from blunt.solvers.costs import Cost
-from blunt.solvers.transport import transport
-from blunt.tables.arrays import Labelled, labelled
+from blunt.solvers.transport.solve import transport
 
 Models = Lipschitz | RKHSBall | Sequence[Any]
 Losses = str | ProperLoss | Sequence[str | ProperLoss]
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class Bound(Readable):
     """What the theorem gives. With several losses, the figures are those of the hardest to defeat.
@@ -40,6 +43,7 @@ class Bound(Readable):
         balanced: Whether that is 1/2, as it always is for `Lipschitz` and `RKHSBall`.
         distance: W1 for `Lipschitz`, the MMD for `RKHSBall`, None for given models.
         best: From `best_bound`, the position of the attack that gave this bound.
+        converged: False if `time_limit` cut in. Then `distance` is too long, and `lower` too low.
     """
 
     beta: float
@@ -52,6 +56,7 @@ class Bound(Readable):
     balanced: bool
     distance: float | None
     best: int | None = None
+    converged: bool = True
 
 
 class Attacked(Protocol):
@@ -96,9 +101,18 @@ def bound(
         link: For given models, the link that their `decision_function` or call is on. By default
             `predict_proba` is used, and a function must return probabilities.
     """
-    losses = _losses(loss)
-    at_rest = Budget(0, scale=scale, ignore=ignore)
-    data = labelled(X, y, sample_weight, at_rest)
+    at_rest = fit_budget(Budget(0, scale=scale, ignore=ignore), X, y, sample_weight)
+    return _bound(at_rest, models, _losses(loss), prior, link)
+
+
+def _bound(
+    at_rest: FittedBudget,
+    models: Models,
+    losses: list[ProperLoss],
+    prior: float | None,
+    link: str | Link | None,
+) -> Bound:
+    data, converged = at_rest.data, True
     data.require_two_classes()
     within = 2 * data.shares(balanced=True)
     share = float(data.shares() @ (data.codes == 1))
@@ -108,7 +122,7 @@ def bound(
                 f"{type(models).__name__} bounds the class-balanced loss of canonical scores, so "
                 "prior and link do not apply; for other weights use blunt.floor"
             )
-        size, distance = _size_and_distance(models, data, within, at_rest)
+        size, distance, converged = _size_and_distance(models, at_rest, within)
         prior, gains = 0.5, [size * distance / 2] * len(losses)
     else:
         share = prior = share if prior is None else fraction("prior", prior)
@@ -117,14 +131,17 @@ def bound(
         if not fitted:
             raise ValueError("models is empty; give at least one fitted model")
         gains = [
-            max(float(signed @ canonical_scores(model, X, data, each, link)) for model in fitted)
+            max(
+                float(signed @ canonical_scores(model, data.container, data, each, link))
+                for model in fitted
+            )
             for each in losses
         ]
     bounds = (
         _theorem(each, gain, prior, share, distance)
         for each, gain in zip(losses, gains, strict=True)
     )
-    return max(bounds, key=_shortfall)
+    return replace(max(bounds, key=_shortfall), converged=converged)
 
 
 def best_bound(
@@ -134,9 +151,20 @@ def best_bound(
     loss: Losses = "log",
     prior: float | None = None,
     link: str | Link | None = None,
+    time_limit: float | None = None,
+    n_jobs: int | None = None,
+    max_memory: float | str | None = None,
+    client: Any = None,
+    device: Any = None,
 ) -> Bound:
-    """The strongest `bound` among several results of `attack` on the same data and budget."""
-    shared: dict[str, Any] = {"loss": loss, "prior": prior, "link": link}
+    """The strongest `bound` among several results of `attack` on the same data and budget.
+
+    The limits are those of `attack`. If time runs out, a Lipschitz bound is true but not
+    `converged`, and a kernel's raises `ConvergenceError`.
+    """
+    execution, scales = Execution.of(time_limit, n_jobs, max_memory, client, device), []
+    if not isinstance(models, Lipschitz) and (client is not None or device is not None):
+        raise ValueError("only a Lipschitz bound runs on a cluster or a device; leave that out")
     if not isinstance(attacks, Iterable):
         raise ValueError("attacks must be a list of results of blunt.attack, such as [moved]")
     bounds: list[Bound] = []
@@ -147,10 +175,12 @@ def best_bound(
                 "a kernel bound is not sound with free columns when a class stays still; bound "
                 "Lipschitz models, or use blunt.floor"
             )
-        if shared.setdefault("scale", budget.scale) != budget.scale:
+        scales.append(budget.scale)
+        if scales[0] != budget.scale:
             raise ValueError("the attacks use different units; make them with one budget")
-        shared |= {"ignore": budget.ignore + budget.free}
-        found = bound(moved.X, moved.y, models, sample_weight=moved.weight, **shared)
+        at_rest = Budget(0, scale=budget.scale, ignore=names_in(budget, "ignore", "free"))
+        with fitted_within(execution, at_rest, moved.X, moved.y, moved.weight) as fitted:
+            found = _bound(fitted, models, _losses(loss), prior, link)
         bounds.append(replace(found, best=k))
     if not bounds:
         raise ValueError("attacks is empty; give at least one result of blunt.attack")
@@ -173,20 +203,20 @@ def _losses(loss: Losses) -> list[ProperLoss]:
 
 
 def _size_and_distance(
-    models: Lipschitz | RKHSBall, data: Labelled, within: Floats, at_rest: Budget
-) -> tuple[float, float]:
-    ball = fit_ball(at_rest, data)
+    models: Lipschitz | RKHSBall, at_rest: FittedBudget, within: Floats
+) -> tuple[float, float, bool]:
+    data = at_rest.data
     if isinstance(models, Lipschitz):
         # A plan's cost is never below W1, so the solver's tolerance cannot overstate the bound.
-        plan = transport(data.points, within, data.codes, ball, cost=Cost(1), tol=1e-6)
-        return models.K, plan.cost
+        plan = transport(at_rest, cost=Cost(1), tol=1e-6)
+        return models.K, plan.cost, plan.converged
     gamma = gamma_or_default(models.gamma, data.points)
-    if data.holed.any():
+    if data.has_missing.any():
         raise ValueError(
             "a kernel has no value for a missing cell; fill the cells, or bound Lipschitz models"
         )
     signed = np.where(data.codes == 1, within, -within)
-    return models.R, mmd(ball.embed(data.points), signed, models.kernel, gamma)
+    return models.R, mmd(kernel_features(at_rest, data.points), signed, models.kernel, gamma), True
 
 
 def _theorem(

@@ -23,7 +23,8 @@ Array = NDArray[Any]
 Risk = Callable[[Array], Array]
 
 FORMAT, VERSION = "blunt floor proof", 2
-MOST_SLACK = 2e-4  # of the radius
+# Part of the format: more slack than this would be a different claim.
+MAX_SLACK = 2e-4  # of the radius
 RISKS: dict[str, Risk] = {
     "log": lambda q: -q * np.log(q + (q == 0)) - (1 - q) * np.log(1 - q + (q == 1)),
     "square": lambda q: q * (1 - q),
@@ -69,7 +70,7 @@ def read_claim(proof: Mapping[str, Array], rows: int, columns: int) -> dict[str,
         need(is_number(claim[name]) and claim[name] >= 0, f"it claims a malformed {name}")
     K = claim["lipschitz"]
     need(K is None or (is_number(K) and K >= 0), "its Lipschitz constant is malformed or negative")
-    need(claim["slack"] <= MOST_SLACK * claim["radius"], "its slack is more than rounding")
+    need(claim["slack"] <= MAX_SLACK * claim["radius"], "its slack is more than rounding")
     need(claim["norm"] in ("l1", "l2", "linf"), "its norm is unknown")
     need(claim["scale"] in (None, "range", "std", "given"), "its scale is unknown")
     need(type(claim["loss"]) is type(claim["data"]) is str, "its loss or its hash is malformed")

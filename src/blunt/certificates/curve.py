@@ -1,33 +1,40 @@
 """The floor against the radius: which budget matters for this data?"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from blunt import _resources
 from blunt._checks import fraction
 from blunt._display import Readable
+from blunt._public import public
+from blunt._runtime.execution import Execution
 from blunt._types import Floats
+from blunt.budgets.advice import advise
+from blunt.budgets.budget import (
+    Budget,
+    differ_only_in_size,
+    largest_radius,
+    require_budgets,
+)
+from blunt.budgets.description import Description
+from blunt.budgets.fitting import fitted_within
 from blunt.certificates.baseline import highest_floor
 from blunt.certificates.floor import Floor, floors
 from blunt.certificates.problem import FloorProblem
-from blunt.geometry.budget import Budget, largest_radius, require_budgets, resized
-from blunt.geometry.fitting import fit_ball
-from blunt.geometry.table_ball import TableBall
 from blunt.losses import ProperLoss
-from blunt.solvers.touch import touch_radius
-from blunt.tables.advice import advise
-from blunt.tables.arrays import labelled
+from blunt.solvers.floor.closest_pairs import touch_radius
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# The precision that `epsilon_radius` promises.
 _RADIUS_TOL = 1e-3
 
 
+@public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FloorCurve(Readable):
     """Floors at several radii, in the order in which they were asked for.
@@ -37,8 +44,8 @@ class FloorCurve(Readable):
         lower: Each floor's `lower`.
         upper: Each floor's `upper`.
         floors: The whole results, each with its proof.
-        limit: The floor once all is closed that can be. For two classes of plain rows it is the
-            baseline.
+        limit: The floor at a radius so long that no longer one changes it. For two
+            classes of plain rows it is the baseline.
         touch_radius: The least radius at which two rows of different classes can meet. It is
             infinite if what cannot move keeps them apart.
         epsilon_radius: The radius from which `lower` is at least (1 - epsilon)·limit, to 0.1%.
@@ -55,14 +62,14 @@ class FloorCurve(Readable):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the floor against the radius."""
-        from blunt.figures.curves import Line, draw_curves, radius_label
+        from blunt.figures.curves import Line, draw_curves
 
         first = self.floors[0]
         lines = [
             Line("Floor", self.lower, "proof"),
             Line("Best constant model", first.baseline, "constant"),
         ]
-        labels = radius_label(first.budget.norm, first.budget.scale), f"Mean {first.loss} loss"
+        labels = Description.of(first.budget).axis_label, f"Mean {first.loss} loss"
         return draw_curves(ax, self.radii, lines, title="What no model gets below", labels=labels)
 
 
@@ -90,44 +97,33 @@ def floor_curve(
     """
     given = require_budgets(budgets)
     widest = max(given, key=largest_radius)
-    if not all(_same_but_for_size(budget, widest) for budget in given):
+    if not all(differ_only_in_size(budget, widest) for budget in given):
         raise ValueError("the budgets must differ only in their radius; make a curve for each kind")
-    with _resources.using(None, n_jobs, max_memory, client, device):
-        data = labelled(X, y, sample_weight, widest)
-        ball = fit_ball(widest, data)
-        problem = FloorProblem(data, ball, loss, lipschitz, balanced, tol)
+    execution = Execution.of(None, n_jobs, max_memory, client, device)
+    with fitted_within(execution, widest, X, y, sample_weight) as fitted:
+        problem = FloorProblem(fitted, loss, lipschitz, balanced, tol)
         limit = highest_floor(problem.loss, problem.priors)
-        if isinstance(ball, TableBall):  # some gaps may never close
-            limit = problem.solve(ball.closing_radius(data)).lower
+        if not fitted.closes_every_gap:
+            limit = problem.solve(fitted.closing_radius()).lower
         if epsilon is not None and 0 < fraction("epsilon", epsilon) * limit < 2 * tol:
             raise ValueError(
                 f"epsilon={epsilon:g} cannot be told from 0 at tol={tol:g}; "
                 f"use tol={epsilon * limit / 4:.1g} or less"
             )
-        results = floors(problem, given, advise(data, ball))
+        results = floors(problem, given, advise(fitted))
         return FloorCurve(
             radii=np.array([largest_radius(budget) for budget in given]),
             lower=np.array([result.lower for result in results]),
             upper=np.array([result.upper for result in results]),
             floors=tuple(results),
             limit=limit,
-            touch_radius=touch_radius(problem.conflicts, ball),
+            touch_radius=touch_radius(problem.conflicts),
             epsilon_radius=epsilon and _radius_reaching((1 - epsilon) * limit, problem, results),
         )
 
 
-def _same_but_for_size(budget: Budget, widest: Budget) -> bool:
-    own, expected = budget.radius, resized(widest, largest_radius(budget)).radius
-    if type(own) is not type(expected) or replace(budget, radius=widest.radius) != widest:
-        return False
-    if isinstance(own, dict) and own.keys() == expected.keys():
-        own, expected = list(own.values()), [expected[column] for column in own]
-    comparable = not isinstance(own, dict) and np.shape(own) == np.shape(expected)
-    return comparable and np.allclose(own, expected, rtol=1e-14, atol=0)
-
-
 def _radius_reaching(target: float, problem: FloorProblem, known: list[Floor]) -> float:
-    closing_all = problem.ball.closing_radius(problem.data)
+    closing_all = problem.budget.closing_radius()
     high = min([closing_all, *(largest_radius(r.budget) for r in known if r.lower >= target)])
     low = max([0.0, *(largest_radius(r.budget) for r in known if largest_radius(r.budget) < high)])
     if low == 0 and problem.solve(0.0).lower >= target:

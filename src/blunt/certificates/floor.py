@@ -9,25 +9,37 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from blunt import _resources
 from blunt._checks import fraction
 from blunt._display import Readable
+from blunt._public import public
+from blunt._runtime.atomic import replacing
+from blunt._runtime.execution import Execution
 from blunt._types import Floats, Indices
+from blunt.budgets.advice import advise
+from blunt.budgets.budget import Budget, largest_radius
+from blunt.budgets.description import Description
+from blunt.budgets.fitting import fitted_within
 from blunt.certificates.baseline import baseline
 from blunt.certificates.checker import fingerprint
 from blunt.certificates.problem import FloorProblem
-from blunt.certificates.proof import table_terms, write_proof
-from blunt.geometry.budget import Budget, largest_radius, require_budget
-from blunt.geometry.fitting import fit_ball
+from blunt.certificates.proof import write_proof
 from blunt.losses import ProperLoss
-from blunt.tables.advice import advise
-from blunt.tables.arrays import labelled
-from blunt.tables.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@dataclass(frozen=True)
+class DataIdentity:
+    """What a proof has to say about the rows."""
+
+    fingerprint: str
+    positive_row: int
+    units: Floats
+    table: dict[str, Any] | None
+
+
+@public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Floor(Readable):
     """A bracket on the best adversarial loss, with its proof.
@@ -69,7 +81,7 @@ class Floor(Readable):
     pairs: Indices = field(repr=False)
     mass: Floats = field(repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
-    _identity: "DataIdentity" = field(repr=False)
+    _identity: DataIdentity = field(repr=False)
 
     def partners(self, row: int) -> Indices:
         """The rows that this row conflicts with, the heaviest conflict first."""
@@ -103,15 +115,15 @@ class Floor(Readable):
             self._write(file, reading)
 
     def _write(self, file: BinaryIO, reading: dict[str, Any]) -> None:
-        scale = self.budget.scale
+        budget = Description.of(self.budget)
         claim = {
             "lower": self.lower,
             "loss": self.loss,
             "lipschitz": self.lipschitz,
-            "radius": largest_radius(self.budget),
+            "radius": budget.radius,
             "slack": self.slack,
-            "norm": self.budget.norm,
-            "scale": "given" if isinstance(scale, tuple | dict) else scale,
+            "norm": budget.norm,
+            "scale": None if budget.scale == "none" else budget.scale,
             "data": self._identity.fingerprint,
             "positive_row": self._identity.positive_row,
             "table": self._identity.table,
@@ -119,16 +131,6 @@ class Floor(Readable):
         }
         arrays = {"pairs": self.pairs, "mass": self.mass, "weight": self.weight}
         write_proof(file, claim, {**arrays, "units": self._identity.units})
-
-
-@dataclass(frozen=True)
-class DataIdentity:
-    """What a proof has to say about the rows."""
-
-    fingerprint: str
-    positive_row: int
-    units: Floats
-    table: dict[str, Any] | None
 
 
 def floor(
@@ -169,11 +171,10 @@ def floor(
         ValueError: The input is unusable. The message names the cause and the place.
         ConvergenceError: The solver could not close the bracket to `tol`.
     """
-    require_budget(budget)
-    with _resources.using(time_limit, n_jobs, max_memory, client, device):
-        data = labelled(X, y, sample_weight, budget)
-        problem = FloorProblem(data, fit_ball(budget, data), loss, lipschitz, balanced, tol)
-        return floors(problem, [budget], advise(data, problem.ball))[0]
+    execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
+    with fitted_within(execution, budget, X, y, sample_weight) as fitted:
+        problem = FloorProblem(fitted, loss, lipschitz, balanced, tol)
+        return floors(problem, [budget], advise(fitted))[0]
 
 
 def floors(
@@ -185,8 +186,8 @@ def floors(
     identity = DataIdentity(
         fingerprint(data.points, data.codes),
         positive_row,
-        problem.ball.units,
-        table_terms(problem.ball, data),
+        problem.budget.units,
+        problem.budget.terms(),
     )
     constant = baseline(loss, problem.priors)
     solved = {radius: problem.solve(radius) for radius in sorted(set(map(largest_radius, budgets)))}

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from blunt._checks import non_negative
+from blunt._public import public
 from blunt._types import Floats
-from blunt.geometry.kernels import checked_kernel
+from blunt.data.dataset import Dataset
+from blunt.data.restore import copy_of
 from blunt.losses import Link, ProperLoss
-from blunt.tables.arrays import Labelled
-from blunt.tables.restore import copy_of
+from blunt.pairwise.mmd import checked_kernel
 
 
+@public
 @dataclass(frozen=True)
 class Lipschitz:
     """Every model whose canonical score changes by at most K per unit of Euclidean distance."""
@@ -23,6 +25,7 @@ class Lipschitz:
         non_negative("the Lipschitz constant K", self.K)
 
 
+@public
 @dataclass(frozen=True)
 class RKHSBall:
     """Every model whose canonical score is a constant plus a function of RKHS norm at most R.
@@ -45,7 +48,7 @@ class RKHSBall:
 
 
 def canonical_scores(
-    model: Any, X: Any, data: Labelled, loss: ProperLoss, link: str | Link | None
+    model: Any, X: Any, data: Dataset, loss: ProperLoss, link: str | Link | None
 ) -> Floats:
     """-L'(the model's probability of the positive class), for each row."""
     name, output = type(model).__name__, _output(model, copy_of(X), data, link)
@@ -63,7 +66,7 @@ def canonical_scores(
     return loss.score(np.clip(p, 2**-53, 1 - 2**-53))
 
 
-def _output(model: Any, X: Any, data: Labelled, link: str | Link | None) -> Floats:
+def _output(model: Any, X: Any, data: Dataset, link: str | Link | None) -> Floats:
     if hasattr(model, "classes_") and np.asarray(model.classes_).tolist() != data.classes:
         raise ValueError(
             f"the model {type(model).__name__} has the classes {list(model.classes_)} but y has "

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 
 from blunt._display import Readable
+from blunt._public import public
 from blunt._types import Floats
+from blunt.budgets.budget import Budget, budget_from_terms
 from blunt.certificates import checker
+from blunt.data.archives import member, opened
+from blunt.data.dataset import shape_and_names, to_dataset
 from blunt.errors import ProofError
-from blunt.geometry.budget import Budget
 from blunt.losses import ProperLoss, proper_loss
-from blunt.tables.arrays import Labelled, labelled, shape_and_names
-from blunt.tables.npz import member, opened
 
 _MEMBERS = ("claim", "pairs", "mass", "weight", "units", "seal")
 
 
+@public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Claim(Readable):
     """What a proof was found to establish. Read all of it: the proof's author chose the terms.
@@ -68,7 +70,7 @@ def verify(
         claim = checker.read_claim(arrays, data_shape[0], math.prod(data_shape[1:]))
     table = claim["table"] or {"free": [], "ignore": [], "text": []}
     hidden = [names[k] if names else k for k in table["free"] + table["ignore"]]
-    data = labelled(X, y, None, Budget(0, ignore=hidden))
+    data = to_dataset(X, y, None, {"ignore": hidden})
     with _rejecting(proof):
         same_text = np.flatnonzero(data.text).tolist() == table["text"]
         checker.need(same_text, "it takes other columns as text")
@@ -80,41 +82,21 @@ def verify(
         lower = checker.check(arrays, data.points, data.codes, own.bayes_risk if own else None)
         shares = {"equal": data.shares(), "balanced": data.shares(balanced=True)}
         fits = (k for k, w in shares.items() if np.allclose(arrays["weight"], w, 1e-12, 0))
+        scale = arrays["units"] if claim["scale"] == "given" else claim["scale"]
+        labels = [data.classes[k] for k in data.codes]
         return Claim(
             lower=lower,
             loss=claim["loss"],
             lipschitz=claim["lipschitz"],
-            budget=_budget(claim, arrays["units"], data),
+            budget=budget_from_terms(
+                claim["radius"], claim["norm"], scale, claim["table"], names, labels
+            ),
             slack=claim["slack"],
             weighting=next(fits, "custom"),
             weight=arrays["weight"],
             positive=data.classes[data.codes[claim["positive_row"]]],
             data_hash=claim["data"],
         )
-
-
-def _budget(claim: dict[str, Any], units: Floats, data: Labelled) -> Budget:
-    radius, table = claim["radius"], claim["table"]
-    options = {
-        "norm": claim["norm"],
-        "scale": units if claim["scale"] == "given" else claim["scale"],
-    }
-    if table:
-        listed, share, moves = checker.read_limits(claim, data.points, data.codes)
-        still = (share == 0) & ~(listed["free"] | listed["ignore"] | data.text)
-        masks = {name: listed[name] for name in ("free", "ignore")}
-        masks["frozen"] = listed["frozen"] | still
-        masks |= {
-            key: listed[key] & ~still for key in ("increase_only", "decrease_only", "integer")
-        }
-        names = data.names or range(len(units))
-        options |= {key: [names[k] for k in np.flatnonzero(mask)] for key, mask in masks.items()}
-        radius = radius * share if (share % 1).any() else radius
-        if not moves.all():
-            options["movers"] = [data.classes[k] for k in np.unique(data.codes[moves])]
-        if any(end is not None for end in table["low"] + table["high"]):
-            options["bounds"] = (table["low"], table["high"])
-    return Budget(radius, **options)
 
 
 def stored_reading(proof: Path) -> dict[str, Any]:

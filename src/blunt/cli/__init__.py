@@ -2,10 +2,13 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
-from blunt import _interrupts
+import blunt
+from blunt._messages import with_flags
+from blunt._runtime import interrupts
 from blunt.cli import attack, bound, compare, curve, demo, floor, report, train, verify
 from blunt.cli.options import with_option_groups
 from blunt.errors import ConvergenceError, InputWarning, ProofError
@@ -23,24 +26,38 @@ for module in (demo, report, attack, floor, curve, bound, verify, train, compare
     app.command()(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"blunt {blunt.__version__}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+
+
+@app.callback()
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
+    pass
+
+
 def main() -> None:
     try:
-        with warnings.catch_warnings(), _interrupts.ending_at_once():
+        with warnings.catch_warnings(), interrupts.ending_at_once():
             warnings.showwarning = _note
             warnings.simplefilter("ignore", InputWarning)  # `load` prints them with its notes
             app(prog_name="blunt")
     except ProofError as error:
-        _stop(str(error), REJECTED)
+        _stop(with_flags(error), REJECTED)
     except ValueError as error:
-        _stop(str(error), BAD_INPUT)
+        _stop(with_flags(error), BAD_INPUT)
     except OSError as error:
         _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
     except ConvergenceError as error:
-        _stop(str(error), NOT_CONVERGED)
+        _stop(with_flags(error), NOT_CONVERGED)
 
 
 def _note(message: Warning | str, *_: object, **__: object) -> None:
-    typer.echo(f"Warning: {message}", err=True)
+    typer.echo(f"Warning: {with_flags(message)}", err=True)
 
 
 def _stop(message: str, status: int) -> None:

@@ -19,6 +19,7 @@ _FLAGS = {
     "worst": (),
     "boosted": ("weak", "delta", "step_radius"),
 }
+# The default that docs/command-line.md states.
 _WEAK_STRENGTH = 0.1
 
 

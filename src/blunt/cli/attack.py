@@ -2,23 +2,23 @@
 
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 import blunt
-from blunt import _resources
+from blunt._runtime.execution import OutOfTime
+from blunt.budgets.budget import names_in
+from blunt.budgets.description import Description
+from blunt.certificates.wording import blind_to, down, models_in_words
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.budgets import BudgetOptions, Radius
-from blunt.cli.loading import load
+from blunt.cli.loading import Loaded, load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossName
 from blunt.cli.resources import ResourceOptions, TimeLimit
-from blunt.reporting.wording import blind_to, budget_in_words, down, models_in_words
-
-if TYPE_CHECKING:
-    from blunt.tables.table import Table
 
 
 def attack(
@@ -39,9 +39,9 @@ def attack(
     as_json: Json = False,
 ) -> None:
     """Move each row within a budget so that the classes come as close as they can."""
+    from blunt._runtime.atomic import check_target
     from blunt.certificates.problem import check_options
-    from blunt.tables.atomic import check_target
-    from blunt.tables.writers import WRITABLE, require_fit, write_moved
+    from blunt.io.writers import WRITABLE, require_fit, write_moved
 
     adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
     split = adversary._splits
@@ -69,27 +69,26 @@ def attack(
                 **means,
             )
         left = time_limit and max(time_limit - (time.monotonic() - started), 0)
-        with console.progress_bar("Measuring"), _resources.using(left, **means) as allowed:
-            unseen = budget.ignore + budget.free
-            before = blunt.wasserstein(
-                X, y, sample_weight=weight, scale=budget.scale, ignore=unseen, tol=tol
-            )
+        unseen, before = names_in(budget, "ignore", "free"), None
+        with console.progress_bar("Measuring"), suppress(OutOfTime):
+            options: dict[str, Any] = {"scale": budget.scale, "ignore": unseen, "time_limit": left}
+            before = blunt.wasserstein(X, y, sample_weight=weight, tol=tol, **options, **means)
         certificate: dict[str, Any] = {}
         words: list[str] = []
         if lipschitz is not None:
             with console.progress_bar("Certifying"):
-                certificate, words = _certify(moved, table, loss, lipschitz, means)
+                certificate, words = _certify(moved, loaded, loss, lipschitz, means)
 
-    after, known = math.sqrt(moved.cost), None if allowed.ran_out else before
+    after = math.sqrt(moved.cost)
     figures = (
         console.figures_of(moved)
-        | {"distance_before": known, "distance_after": after}
+        | {"distance_before": before, "distance_after": after}
         | certificate
     )
     summary = [
-        f"Distance between the classes (W2): {_change(known, after)}.",
-        *_how_near(moved, tol, split, classes),
-        f"Largest move: {moved.largest_move:.6g}, within {budget_in_words(budget)}.",
+        f"Distance between the classes (W2): {_change(before, after)}.",
+        *_how_near(moved, tol, split, classes, loaded.rounds_moves),
+        f"Largest move: {moved.largest_move:.6g}, within {Description.of(budget)}.",
         *words,
     ]
     if output is not None:
@@ -109,7 +108,9 @@ def _change(before: float | None, after: float) -> str:
     return words
 
 
-def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> list[str]:
+def _how_near(
+    moved: "blunt.Attack", tol: float, split: bool, classes: int, rounds_moves: bool
+) -> list[str]:
     if moved.cost_bound is None:
         return [] if moved.boosting is None else [moved.boosting.message]
     least = f"no data set within the budget gets below {math.sqrt(moved.cost_bound):.6g}"
@@ -119,29 +120,28 @@ def _how_near(moved: "blunt.Attack", tol: float, split: bool, classes: int) -> l
         return [f"That is the optimum: {least}."]
     room = 1 - math.sqrt(moved.cost_bound / moved.cost)
     remedy = f" ({'a smaller --tol' if split else '--split'} reaches it)"
-    if classes > 2 or (moved.budget.integer and moved.budget.norm != "linf"):
+    if classes > 2 or rounds_moves:
         remedy = ""  # there the bound may be out of any attack's reach
     return [f"At most {100 * room:.3g}% more could be gained: {least}{remedy}."]
 
 
 def _certify(
-    moved: "blunt.Attack", table: "Table", loss: str, lipschitz: float, means: dict[str, Any]
+    moved: "blunt.Attack", loaded: Loaded, loss: str, lipschitz: float, means: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    at_rest = blunt.Budget(0, scale=moved.units, ignore=moved.budget.ignore + moved.budget.free)
+    at_rest = blunt.Budget(0, scale=moved.units, ignore=names_in(moved.budget, "ignore", "free"))
     terms: dict[str, Any] = {"loss": loss, "lipschitz": lipschitz, "sample_weight": moved.weight}
     exact = blunt.floor(moved.X, moved.y, at_rest, balanced=True, **terms, **means)
     figures = {"floor": console.figures_of(exact)}
     context = f"Always saying 1/2 costs {exact.blunt_loss:.6f}."
-    if len(table.class_sizes()) == 2:
-        with _resources.using(**means):
-            paper = blunt.best_bound([moved], blunt.Lipschitz(lipschitz), loss=loss)
+    if len(loaded.table.class_sizes()) == 2:
+        paper = blunt.best_bound([moved], blunt.Lipschitz(lipschitz), loss=loss, **means)
         figures["bound"] = console.figures_of(paper)
         context = f"The paper's bound is {down(paper.lower)}. {context}"
     # The floor left those columns out, and on these very rows a model might gain from them.
     rows = "the moved rows" + (", less their free columns" if moved.budget.free else "")
     claim = (
         f"On {rows}, {models_in_words(lipschitz)}"
-        f"{blind_to([*table.ignored, *moved.budget.ignore])} has a class-balanced {loss} loss "
+        f"{blind_to(loaded.ignored)} has a class-balanced {loss} loss "
         f"below {down(exact.lower)}."
     )
     return figures, [claim, context]

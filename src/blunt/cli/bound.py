@@ -5,11 +5,12 @@ from typing import Annotated
 from typer import Option
 
 import blunt
+from blunt.budgets.description import Description
+from blunt.certificates.wording import blind_to, down, models_in_words, up
 from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound
-from blunt.reporting.wording import blind_to, budget_in_words, down, models_in_words, up
 
 
 def bound(
@@ -29,8 +30,8 @@ def bound(
     as_json: Json = False,
 ) -> None:
     """Attack the data, then give the paper's bound for a class of models."""
-    from blunt.tables.arrays import labelled
-    from blunt.tables.table import split_list
+    from blunt.budgets.fitting import fit_budget
+    from blunt.io.table import split_list
 
     models: blunt.Lipschitz | blunt.RKHSBall
     adversaries: list[blunt.Monge | blunt.MMD] = [blunt.Monge(split=True)]
@@ -46,7 +47,7 @@ def bound(
     loaded = load(file, reading, limits, radius)
     table, budget = loaded.table, loaded.budget
     with console.progress_bar("Attacking"):
-        labelled(table.X, table.y, None, budget).require_two_classes()
+        fit_budget(budget, table.X, table.y).data.require_two_classes()
         attacks = (
             blunt.attack(table.X, table.y, budget, adversary=each, sample_weight=table.weight)
             for each in adversaries
@@ -54,8 +55,8 @@ def bound(
         found = blunt.best_bound(attacks, models, loss=losses)
 
     summary = [
-        f"If each row can move by {budget_in_words(budget)}, {subject}"
-        f"{blind_to([*table.ignored, *budget.ignore])} has a class-balanced {found.loss} "
+        f"If each row can move by {Description.of(budget)}, {subject}"
+        f"{blind_to(loaded.ignored)} has a class-balanced {found.loss} "
         f"loss below {down(found.lower)} on these rows.",
         f"After the attack, {measure} between the classes is {found.distance:.6g}, so beta is "
         f"{found.beta:.6g}.",

@@ -34,8 +34,8 @@ class BudgetOptions(OptionGroup):
 
     def merged(self, radius: str | None) -> dict[str, Any]:
         """Arguments for `Budget`, with columns as the user names them."""
-        from blunt.geometry.budget import read_budget_file
-        from blunt.tables.table import split_list
+        from blunt.budgets.budget import read_budget_file
+        from blunt.io.table import split_list
 
         options = {} if self.budget_file is None else read_budget_file(self.budget_file)
         for name, text in (self.given() | ({"radius": radius} if radius else {})).items():

@@ -26,7 +26,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Train on clean and on adversarial rows, and test on both, over held-out folds."""
-    from blunt.learning.train import usual_budgets
+    from blunt.training.learners import usual_budgets
 
     loaded = load(file, reading, limits, None, sized=False)
     table, (X, y) = loaded.table, learner_input(loaded.table)

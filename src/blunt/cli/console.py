@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 import blunt
-from blunt import _progress
+from blunt._runtime import progress
 
 
 def figures_of(result: object) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def progress_bar(title: str) -> Iterator[None]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         bar.console.show_cursor()  # Ctrl-C leaves no time to bring it back
         task = bar.add_task("starting", total=1)
-        with _progress.watched_by(
+        with progress.watched_by(
             lambda words, share: bar.update(task, description=words, completed=min(share, 0.99))
         ):
             yield

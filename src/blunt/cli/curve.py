@@ -7,12 +7,12 @@ from typing import Annotated
 from typer import Option
 
 import blunt
+from blunt.certificates.wording import blind_to, down, up
 from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json, numbers
 from blunt.cli.resources import ResourceOptions
-from blunt.reporting.wording import blind_to, down, up
 
 
 def curve(
@@ -45,7 +45,7 @@ def curve(
         f"{radius:10.6g}  {down(each.lower)}  {up(each.upper)}"
         for radius, each in zip(found.radii, found.floors, strict=True)
     ]
-    if ignored := [*table.ignored, *loaded.budget.ignore]:
+    if ignored := loaded.ignored:
         summary.append(f"These hold for a model{blind_to(ignored)}.")
     touch = f"first touch at radius {found.touch_radius:.6g}"
     summary.append(f"The classes {touch if found.touch_radius < math.inf else 'never touch'}.")

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 import blunt
+from blunt.certificates.wording import down, models_in_words
 from blunt.cli import console
-from blunt.reporting.wording import down, models_in_words
 
 _SHARES = (0.15, 0.30, 0.45, 0.60)
 _LIPSCHITZ = 1
-_ROWS_A_CLASS, _SHOWN_A_CLASS = 100, 6
+_ROWS_PER_CLASS, _SHOWN_PER_CLASS = 100, 6
 
 
 def demo(
@@ -24,18 +24,21 @@ def demo(
     import numpy as np
     from sklearn.datasets import load_digits
 
-    from blunt.figures.strips import save_strips
-    from blunt.tables.atomic import check_target
+    from blunt._runtime.atomic import check_target, replacing
+    from blunt.figures.rows import draw_strips
+    from blunt.figures.style import new_axes
 
     check_target(output, (".png",))
     digits = load_digits()
-    ones, threes = (digits.images[digits.target == digit][:_ROWS_A_CLASS] / 16 for digit in (1, 3))
-    X, y = np.concatenate([ones, threes]), np.repeat([1, 3], _ROWS_A_CLASS)
+    ones, threes = (
+        digits.images[digits.target == digit][:_ROWS_PER_CLASS] / 16 for digit in (1, 3)
+    )
+    X, y = np.concatenate([ones, threes]), np.repeat([1, 3], _ROWS_PER_CLASS)
     apart = float(np.abs(ones.mean(axis=0) - threes.mean(axis=0)).sum())
-    shown = np.concatenate([np.flatnonzero(y == digit)[:_SHOWN_A_CLASS] for digit in (1, 3)])
+    shown = np.concatenate([np.flatnonzero(y == digit)[:_SHOWN_PER_CLASS] for digit in (1, 3)])
 
     lines = [
-        f"Handwritten digits, 1 against 3: {_ROWS_A_CLASS} of each, 8×8 pixels from 0 to 1.",
+        f"Handwritten digits, 1 against 3: {_ROWS_PER_CLASS} of each, 8×8 pixels from 0 to 1.",
         f"A budget is a share of the l1 distance between the class means ({apart:.2f}).",
         "",
         "budget  l1 radius  distance (W2)  log loss at least  (paper's bound)",
@@ -52,12 +55,15 @@ def demo(
                 f"{down(exact.lower, 3):>17}  {down(paper.lower, 3):>15}"
             )
             title = f"budget {share:.0%}" if share else "clean"
-            strips[f"{title}\ndistance {distance:.2f}"] = moved.X[shown]
+            strips[title] = moved.X[shown]
     lines += [
         "",
         f"On the digits moved by the last budget, {models_in_words(_LIPSCHITZ)}",
         f"has a log loss below {down(exact.lower, 3)}.",
         f"Always saying 1/2 costs {exact.blunt_loss:.3f}.",
     ]
-    save_strips(output, strips, ["labelled 1", "labelled 3"])
+    words = {"title": "Digits under a growing budget", "label": "Label"}
+    ax = draw_strips(new_axes(2.6), strips, X.shape[1:], [str(k) for k in y[shown]], **words)
+    with replacing(output) as file:
+        ax.figure.canvas.print_figure(file, format="png", dpi=200)
     typer.echo("\n".join([*lines, "", f"Saved a picture of the moved digits to {output}."]))

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import blunt
+from blunt.certificates.wording import down, floor_in_words, up
 from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json
 from blunt.cli.resources import ResourceOptions, TimeLimit
-from blunt.reporting.wording import down, floor_in_words, up
 
 if TYPE_CHECKING:
-    from blunt.tables.table import Table
+    from blunt.io.table import Table
 
 _HARDEST_SHOWN = 3
 
@@ -37,8 +37,8 @@ def floor(
     as_json: Json = False,
 ) -> None:
     """Find the loss that no model can beat under a budget, with a proof."""
-    from blunt.tables.atomic import check_target
-    from blunt.tables.writers import write_margins
+    from blunt._runtime.atomic import check_target
+    from blunt.io.writers import write_margins
 
     for target, suffix in ((proof, ".npz"), (margins, ".csv")):
         if target is not None:

@@ -10,7 +10,7 @@ from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.options import OptionGroup
 
 if TYPE_CHECKING:
-    from blunt.tables.table import Table
+    from blunt.io.table import Table
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class LearnerOptions(OptionGroup):
         """The learner, and the options for `blunt.compare`."""
         from sklearn.metrics import get_scorer_names
 
-        from blunt.learning.train import for_table, named_learner
+        from blunt.training.learners import for_table, named_learner
 
         if self.scoring not in get_scorer_names():
             raise ValueError(

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import blunt
+from blunt.budgets.budget import names_in
 from blunt.cli.budgets import BudgetOptions
 from blunt.cli.options import FileOptions
 
 if TYPE_CHECKING:
-    from blunt.tables.arrays import Labelled
-    from blunt.tables.table import Table
+    from blunt.data.dataset import Dataset
+    from blunt.io.table import Table
 
 _CLASSES_SHOWN = 10
 
@@ -25,11 +26,16 @@ class Loaded:
     budget: "blunt.Budget"
     reading: FileOptions
     notes: list[str]
+    rounds_moves: bool
 
     def at(self, radii: list[float]) -> list["blunt.Budget"]:
-        from blunt.geometry.budget import resized
+        from blunt.budgets.budget import resized
 
         return [resized(self.budget, radius) for radius in radii]
+
+    @property
+    def ignored(self) -> list[Any]:
+        return [*self.table.ignored, *names_in(self.budget, "ignore")]
 
     def tell(self) -> None:
         """Print the notes, once."""
@@ -44,17 +50,16 @@ def load(
     radius: str | None,
     *,
     sized: bool = True,
-    unsized_measure: Callable[["Labelled"], dict[str, Any]] | None = None,
+    unsized_measure: Callable[["Dataset"], dict[str, Any]] | None = None,
 ) -> Loaded:
     """`sized` is false for a verb that can choose its own radii.
 
     If no radius is given, `unsized_measure` gives the norm and scale that the flags leave open.
     """
-    from blunt._names import with_flags
-    from blunt.geometry.fitting import fit_ball
-    from blunt.tables.advice import cautions, column_roles, sentences
-    from blunt.tables.arrays import labelled
-    from blunt.tables.files import read_table
+    from blunt._messages import with_flags
+    from blunt.budgets.advice import cautions, column_roles, sentences
+    from blunt.budgets.fitting import fit_budget
+    from blunt.io.files import read_table
 
     options = limits.merged(radius)
     if sized and "radius" not in options:
@@ -63,18 +68,17 @@ def load(
         options.setdefault("norm", "l2" if "radius" in options else "linf")
     budget = blunt.Budget(**{"radius": 0, **options})
     if reading.ignore is None and budget.ignore:
-        quoted = ('"' + str(name).replace('"', '""') + '"' for name in budget.ignore)
+        quoted = ('"' + str(name).replace('"', '""') + '"' for name in names_in(budget, "ignore"))
         reading = replace(reading, ignore=",".join(quoted))
     table = read_table(file, reading.build())
     budget = _with_the_tables_names(budget, table, reading)
-    data = labelled(table.X, table.y, table.weight, budget)
     if unsized_measure is not None and "radius" not in options:
-        usual = unsized_measure(data)
+        usual = unsized_measure(fit_budget(budget, table.X, table.y, table.weight).data)
         budget = replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
-    ball = fit_ball(budget, data)
-    notes = [what_was_read(file, table), *sentences(column_roles(data, ball, table.ignored))]
-    notes += [f"Warning: {with_flags(caution)}" for caution in cautions(data, ball)]
-    loaded = Loaded(table, budget, reading, notes)
+    fitted = fit_budget(budget, table.X, table.y, table.weight)
+    notes = [what_was_read(file, table), *sentences(column_roles(fitted, table.ignored))]
+    notes += [f"Warning: {with_flags(caution)}" for caution in cautions(fitted)]
+    loaded = Loaded(table, budget, reading, notes, fitted.rounds_moves)
     # A person watching wants to know at once. A script wants a refusal to be its only line.
     if sys.stderr.isatty():
         loaded.tell()
@@ -84,8 +88,8 @@ def load(
 def _with_the_tables_names(
     budget: "blunt.Budget", table: "Table", reading: FileOptions
 ) -> "blunt.Budget":
-    from blunt.geometry.budget import COLUMN_LISTS
-    from blunt.tables.table import split_list
+    from blunt.budgets.budget import COLUMN_LISTS
+    from blunt.io.table import split_list
 
     changes: dict[str, Any] = {"ignore": split_list(reading.ignore) if table.is_array else ()}
     for name in {*COLUMN_LISTS, "radius", "scale", "bounds"} - {"ignore"}:

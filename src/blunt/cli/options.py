@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from blunt.tables.table import Reading
+    from blunt.io.table import Reading
 
 DataFile = Annotated[Path, Argument(metavar="FILE", help="A table or an .npz archive.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
@@ -79,7 +79,7 @@ class FileOptions(OptionGroup):
     encoding: Annotated[str | None, text_option("NAME", "If not UTF-8, UTF-16 or cp1252.")] = None
 
     def build(self) -> "Reading":
-        from blunt.tables.table import Reading
+        from blunt.io.table import Reading
 
         return Reading(**dataclasses.asdict(self))
 

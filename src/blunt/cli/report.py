@@ -35,10 +35,10 @@ def report(
     Without a radius it chooses its own, and unless told otherwise measures a table by linf in
     shares of each column's range, and images and embeddings by l2.
     """
+    from blunt._runtime.atomic import check_target
     from blunt.reporting.page import Origin
     from blunt.reporting.study import usual_measure
     from blunt.reporting.verdict import verdict
-    from blunt.tables.atomic import check_target
 
     check_target(output, (".html", ".htm"), file)
     loaded = load(file, reading, limits, radius, sized=False, unsized_measure=usual_measure)

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Option
 
 import blunt
+from blunt.budgets.description import Description
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.learners import LearnerOptions, learner_input
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json
-from blunt.reporting.wording import budget_in_words
 
 
 def train(
@@ -38,9 +38,9 @@ def train(
     Without a radius, one is chosen by cross-validation. With --robust, the model is attacked again
     and again as it learns, and the radius must be given.
     """
-    from blunt.learning import train as training
-    from blunt.learning.saving import save_model
-    from blunt.tables.atomic import check_target
+    from blunt._runtime.atomic import check_target
+    from blunt.io.models import save_model
+    from blunt.training import learners as training
 
     check_target(output, (".skops",), file)
     _check_flags(robust, rounds, learning, attacker)
@@ -74,7 +74,7 @@ def train(
         summary += [f"{tried:10.4g}  {score:.4f}" for tried, score in trained.tried.items()]
     how = "to withstand moves of" if robust else "on rows moved by"
     summary.append(
-        f"Trained {learning.learner} {how} {budget_in_words(trained.budget)}."
+        f"Trained {learning.learner} {how} {Description.of(trained.budget)}."
         if trained.budget.radius or trained.budget.free
         else f"Trained {learning.learner} on the clean rows."
     )

@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Argument, echo
 
 import blunt
+from blunt.certificates.wording import floor_in_words
 from blunt.cli import console
 from blunt.cli.loading import what_was_read
 from blunt.cli.options import DataFile, FileOptions, Json
-from blunt.reporting.wording import floor_in_words
 
 
 def verify(
@@ -23,7 +23,7 @@ def verify(
     The file is read with the flags that the proof was made with, unless others are given.
     """
     from blunt.certificates.verify import stored_reading
-    from blunt.tables.files import read_table
+    from blunt.io.files import read_table
 
     flags = {name: value for name, value in stored_reading(proof).items() if name in vars(reading)}
     flags |= reading.given()

@@ -40,12 +40,12 @@ class Metric:
     def lower_bound(self, worst: WorstSoFar, score: float, least_margins: Floats | None) -> float:
         """The score if each open row were lost, or were at its least margin."""
         target = worst.target
-        if self.name == "recall_macro" and len(target.room.data.classes) < target.classes > 2:
+        if self.name == "recall_macro" and len(target.budget.data.classes) < target.classes > 2:
             # Each absent class that is predicted adds a recall of 0 to the mean.
-            if not (worst.open | worst.lost | (target.room.data.weight == 0)).any():
+            if not (worst.open | worst.lost | (target.budget.data.weight == 0)).any():
                 return score
-            weight, right = target.room.data.weight, ~(worst.open | worst.lost)
-            codes = target.room.data.codes
+            weight, right = target.budget.data.weight, ~(worst.open | worst.lost)
+            codes = target.budget.data.codes
             recalls = np.bincount(codes, weight * right) / np.bincount(codes, weight)
             return float(recalls.sum() / target.classes)
         if not worst.open.any():

@@ -11,6 +11,7 @@ import numpy as np
 from blunt._types import Floats
 from blunt.evasion.outputs import scores_in
 
+# Chosen by hand, to bound a network's memory.
 ROWS_PER_BATCH = 512
 
 

@@ -8,6 +8,12 @@ from numpy.typing import ArrayLike
 
 from blunt._checks import count
 from blunt._display import Readable
+from blunt._messages import warn
+from blunt._public import public
+from blunt.budgets.advice import advise
+from blunt.budgets.budget import Budget, names_in
+from blunt.budgets.fitting import fit_budget
+from blunt.certificates.wording import blind_to, down, up
 from blunt.evasion.adapter import Adapted, adapt, is_random
 from blunt.evasion.attacks import search, strongest_attack
 from blunt.evasion.attacks.base import Effort
@@ -15,17 +21,14 @@ from blunt.evasion.ceiling import ceiling_of
 from blunt.evasion.metrics import metric_for
 from blunt.evasion.modules import restoring_buffers
 from blunt.evasion.outputs import Output, OutputMismatch
-from blunt.evasion.room import Room
 from blunt.evasion.target import Target
 from blunt.evasion.worst import WorstSoFar
-from blunt.geometry.budget import Budget
-from blunt.reporting.wording import blind_to, down, up
-from blunt.tables.advice import advise, warn
 
 _RANDOM = "the model's output for a row changes from call to call"
 _ROUNDING = 1e-6  # of a mean of float32 losses
 
 
+@public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RobustScore(Readable):
     """What is left of a model's score under attack. Higher is better.
@@ -71,7 +74,8 @@ class RobustScore(Readable):
             f"{self.scoring} {self.clean_score:.4f} clean, {self.score:.4f} under attack ({kind})"
         )
         if self.ceiling is not None:
-            text += f"; no model{blind_to(self.budget.ignore)} passes {up(self.ceiling, 4)}"
+            ignored = blind_to(names_in(self.budget, "ignore"))
+            text += f"; no model{ignored} passes {up(self.ceiling, 4)}"
         if self.output is not None:
             text += f". Outputs are read as {self.output}"
         return text if self.reason is None else f"{text}. Not exact: {self.reason}"
@@ -114,16 +118,16 @@ def robust_score(
     if method not in ("auto", "search"):
         raise ValueError(f"method must be 'auto' or 'search'; got {method!r}")
     effort = Effort(count("queries", queries), np.random.default_rng(random_state))
-    room = Room(X, y, sample_weight, budget, least_classes=1)
-    notes = advise(room.data, room.ball)
+    fitted = fit_budget(budget, X, y, sample_weight, for_model=True, min_classes=1)
+    notes = advise(fitted)
     options = scoring, sample_weight is not None, method == "search", ceiling, effort
     with restoring_buffers(model):
         try:
-            result = _score(adapt(model, X, room, output), *options)
+            result = _score(adapt(model, X, fitted, output), *options)
         except OutputMismatch:  # only the clean rows' outputs looked like probabilities
             if output is not None:
                 raise
-            result = _score(adapt(model, X, room, "logits"), *options)
+            result = _score(adapt(model, X, fitted, "logits"), *options)
     return replace(result, notes=notes + result.notes)
 
 
@@ -135,14 +139,19 @@ def _score(
     with_ceiling: bool,
     effort: Effort,
 ) -> RobustScore:
-    room, notes = model.room, list(model.notes)
-    metric = metric_for(scoring, model.classifier.classes_, room.data.weight if weighted else None)
-    target, everyone = Target(model.classifier, room, metric.response), np.arange(len(room.points))
+    fitted, notes = model.budget, list(model.notes)
+    metric = metric_for(
+        scoring, model.classifier.classes_, fitted.data.weight if weighted else None
+    )
+    target, everyone = (
+        Target(model.classifier, fitted, metric.response),
+        np.arange(len(fitted.points)),
+    )
 
     def score_at(points: Any) -> float:
-        return metric(target.model, room.as_input(everyone, points, indexed=True), target)
+        return metric(target.model, fitted.as_input(everyone, points, indexed=True), target)
 
-    clean_score = score_at(room.points)
+    clean_score = score_at(fitted.points)
     if random := is_random(target):
         notes.append(f"T{_RANDOM[1:]}, so an attack that worked once may not work again.")
         warn(notes[-1])
@@ -182,6 +191,6 @@ def _score(
         unsettled=int(worst.open.sum()) if described else 0,
         output=model.output,
         notes=tuple(notes),
-        budget=room.ball.as_budget(),
-        X=room.as_input(everyone, worst.points, indexed=True),
+        budget=fitted.to_budget(),
+        X=fitted.as_input(everyone, worst.points, indexed=True),
     )

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from blunt._names import listing
 from blunt._types import Flags, Floats, Indices
-from blunt.evasion.room import Room
+from blunt.budgets.fitted import FittedBudget
 
 CELLS_PER_CALL = 2**21  # about 16 MB of rows
 
@@ -19,16 +19,18 @@ Response = Literal["label", "probability", "rank"]
 class Target:
     """A row's margin falls as the model does worse on it, by the response that the score uses."""
 
-    def __init__(self, model: Any, room: Room, response: Response = "label") -> None:
-        self.model, self.room, self.response = model, room, response
+    def __init__(self, model: Any, budget: FittedBudget, response: Response = "label") -> None:
+        self.model, self.budget, self.response = model, budget, response
         self._known = known = np.asarray(model.classes_).tolist()
-        if unknown := [label for label in room.data.classes if label not in known]:
+        if unknown := [label for label in budget.data.classes if label not in known]:
             raise ValueError(
                 f"y has the label {unknown[0]!r}, but the model's classes are {listing(known)}; "
                 "give y the labels that the model was fitted on"
             )
         self.classes = len(known)
-        self.truth: Indices = np.array([known.index(c) for c in room.data.classes])[room.data.codes]
+        self.truth: Indices = np.array([known.index(c) for c in budget.data.classes])[
+            budget.data.codes
+        ]
 
     def scores(self, rows: Indices, points: Floats) -> Floats:
         """A column for each class."""
@@ -65,7 +67,7 @@ class Target:
     def inputs(self, rows: Indices, points: Floats) -> Iterator[Any]:
         step = CELLS_PER_CALL // points.shape[1] + 1
         for start in range(0, len(rows), step):
-            yield self.room.as_input(rows[start : start + step], points[start : start + step])
+            yield self.budget.as_input(rows[start : start + step], points[start : start + step])
 
     def _scores(self, X: Any) -> Floats:
         model = self.model

@@ -13,10 +13,10 @@ class WorstSoFar:
     """
 
     def __init__(self, target: Target, *, labels_only: bool) -> None:
-        room = target.room
+        budget = target.budget
         self.target, self.labels_only = target, labels_only
-        everyone = np.arange(len(room.points))
-        self.points = room.points.copy()
+        everyone = np.arange(len(budget.points))
+        self.points = budget.points.copy()
         self.margins = target.margins(everyone, self.points)
         self.lost = target.fooled(everyone, self.points) if labels_only else everyone < 0
         # For each class, the least margin at which the model was seen to be right. Above that,
@@ -27,9 +27,9 @@ class WorstSoFar:
 
     def reopen(self) -> None:
         """Forget what was proved."""
-        room = self.target.room
-        self.open: Flags = room.mobile & (room.data.weight > 0) & ~self.lost
-        self.open &= len(room.columns) > 0
+        budget = self.target.budget
+        self.open: Flags = budget.mobile & (budget.data.weight > 0) & ~self.lost
+        self.open &= len(budget.columns) > 0
 
     def open_rows(self) -> Indices:
         return np.flatnonzero(self.open)

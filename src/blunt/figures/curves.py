@@ -26,13 +26,6 @@ class Line:
     error: Floats | None = None
 
 
-def radius_label(norm: str, scale: object) -> str:
-    if scale == "range":
-        return f"Radius ({norm}, share of each column's range)"
-    units = "standard deviations" if scale == "std" else "scaled units" if scale else "data units"
-    return f"Radius ({norm}, {units})"
-
-
 def draw_curves(
     ax: Axes | None,
     radii: Floats,
@@ -78,7 +71,7 @@ def draw_margins(ax: Axes | None, margins: Floats, loss: str) -> Axes:
         ax.hist(finite, bins=30, color=BLUE)
         ax.axvline(0, color=GREY, linestyle="--", linewidth=1)
         unopposed = int(np.isposinf(margins).sum())
-        aside = f"\n({unopposed:,} rows in no conflict are left out)" if unopposed else ""
+        remark = f"\n({unopposed:,} rows in no conflict are left out)" if unopposed else ""
         ax.set(title="How safe the best model keeps each row", ylabel="Rows")
-        ax.set_xlabel(f"Margin under attack ({loss} loss's score){aside}")
+        ax.set_xlabel(f"Margin under attack ({loss} loss's score){remark}")
         return ax

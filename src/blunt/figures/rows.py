@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from blunt._types import Floats, Indices
 from blunt.figures.style import COLOURS, GREY, MARKERS, drawing, legend_below, short
 
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Plane:
 
     @classmethod
     def of(
-        cls, rows: Floats, moved: Floats, stretch: Floats, codes: Indices, classes: list[Any]
+        cls, rows: Floats, moved: Floats, inverse_scale: Floats, codes: Indices, classes: list[Any]
     ) -> "Plane":
-        """Only the columns with a `stretch` count. A missing cell is put at its column's least."""
+        """Columns whose `inverse_scale` is 0 are left out. A missing cell is put at the least."""
         low = np.fmin.reduce(rows)
-        before, after = (np.nan_to_num((points - low) * stretch) for points in (rows, moved))
+        before, after = (np.nan_to_num((points - low) * inverse_scale) for points in (rows, moved))
         centre = before.mean(axis=0)
         rows = before - centre
         means = np.array([rows[codes == code].mean(axis=0) for code in np.unique(codes)])
@@ -46,9 +46,9 @@ def _widest(rows: Floats) -> Floats:
 
 
 def draw_plane(
-    ax: Axes | None, plane: Plane, moment: Literal["before", "after"], scale: object
+    ax: Axes | None, plane: Plane, moment: Literal["before", "after"], is_scaled: bool
 ) -> Axes:
-    units = "scaled units" if scale else "data units"
+    units = "scaled units" if is_scaled else "data units"
     with drawing(ax) as ax:
         handles: list[Any] = []
         names, present = [], np.unique(plane.codes)
@@ -60,7 +60,7 @@ def draw_plane(
             }
             x, y = getattr(plane, moment)[rows].T
             dots = ax.scatter(x, y, s=13, alpha=0.75, linewidths=0, zorder=2, **look)
-            if len(present) <= _MOST_NAMED:
+            if len(present) <= _MAX_NAMED:
                 handles.append(dots)
                 name = short(plane.classes[code], 14)
                 names.append(f"class {name}" if len(name) < 3 else name)
@@ -69,7 +69,7 @@ def draw_plane(
             trails = LineCollection(moves, colors=GREY, linewidths=0.5, alpha=0.45, zorder=1)
             handles.append(ax.add_collection(trails))
             names.append("move")
-        # The same frame for both moments, which a few far rows do not stretch.
+        # The same frame for both moments, which a few far rows do not inverse_scale.
         low, high = np.quantile(np.vstack([plane.before, plane.after]), [0.005, 0.995], axis=0)
         pad = np.where(high > low, 0.12 * (high - low), 1)
         ax.set_xlim(low[0] - pad[0], high[0] + pad[0])

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blunt import _progress
+from blunt._runtime import progress
 from blunt._types import Floats, Indices
 from blunt.certificates.floor import Floor
 from blunt.reporting.smooth import Smooth
 from blunt.reporting.study import Study
 
+# Each freeze costs two floors, so these keep to the time of benchmarks/report.py.
 _TRIED = 5
 _PIXEL_SHARES = (0.01, 0.05, 0.2)
-_MOST_PAIRS = 5000
+_MAX_PAIRS = 5000
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ class Freeze:
 def movement(study: Study, floor: Floor, before: Floats, after: Floats) -> Floats:
     """Each column's share of the moves that make rows meet, or if none can, of the given moves."""
     if len(floor.pairs):
-        heaviest = np.argsort(-floor.mass, kind="stable")[:_MOST_PAIRS]
+        heaviest = np.argsort(-floor.mass, kind="stable")[:_MAX_PAIRS]
         (i, j), points = floor.pairs[heaviest].T, study.data.points
         sizes = floor.mass[heaviest] @ np.nan_to_num(np.abs(points[i] - points[j]))
     else:
         sizes = np.nan_to_num(np.abs(after - before)).sum(axis=0)
-    sizes = sizes * study.ball.stretch * study.ball.moving
+    sizes = sizes * study.budget.inverse_scale * study.budget.moving
     return np.asarray(sizes / (sizes.sum() or 1))
 
 
@@ -46,9 +47,10 @@ def freezes(study: Study, smooth: Smooth, shares: Floats) -> list[Freeze]:
         groups = {f"the top {size:,} pixels": used[:size] for size in sizes}
     found = []
     for done, (name, columns) in enumerate(groups.items()):
-        with _progress.part(name, done, len(groups)):
-            floor = study.freezing(columns).problem("zero-one").solve(study.ball.radius).lower
-            smooth_floor = smooth.floor_of(smooth.study.at(study.ball.radius).freezing(columns))
+        with progress.part(name, done, len(groups)):
+            frozen = study.freezing(columns)
+            floor = frozen.problem("zero-one").solve(frozen.budget.radius).lower
+            smooth_floor = smooth.floor_of(smooth.study.at(study.budget.radius).freezing(columns))
         values = len(np.unique(study.data.points[:, columns], axis=0))
         singles_out = values > max(50, len(study.rows) / 10)
         found.append(Freeze(name, float(shares[columns].sum()), floor, smooth_floor, singles_out))

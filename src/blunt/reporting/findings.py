@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from blunt import _progress
+from blunt._runtime import progress
 from blunt._types import Floats
 from blunt.adversaries.attack import move_within
 from blunt.adversaries.monge import Monge
+from blunt.budgets.budget import resized
 from blunt.certificates.floor import Floor, floors
-from blunt.geometry.budget import resized
-from blunt.learning.compare import Comparison
 from blunt.reporting.columns import Freeze, freezes, movement
 from blunt.reporting.models import Measured, measure, training_table
 from blunt.reporting.pairs import ClosePair, close_pairs, rows_lost
 from blunt.reporting.radii import chosen_radii, headline
 from blunt.reporting.smooth import Smooth, smooth_curves
 from blunt.reporting.study import Study
+from blunt.training.compare import Comparison
 
+# Sample sizes that keep the page within the time of benchmarks/report.py.
 _RADII_ROWS, _SMOOTH_ROWS, _DRAWN_ROWS = 2000, 1500, 400
 
 
@@ -44,7 +45,7 @@ class Findings:
     @property
     def place(self) -> int:
         """Where the verdict's radius is among the radii."""
-        return int(np.searchsorted(self.radii, self.study.ball.radius))
+        return int(np.searchsorted(self.radii, self.study.budget.radius))
 
 
 def find(study: Study, model: Any, X: Any, compare: bool, rng: np.random.Generator) -> Findings:
@@ -52,21 +53,21 @@ def find(study: Study, model: Any, X: Any, compare: bool, rng: np.random.Generat
     titles = iter(range(8 + compare))
 
     def step(title: str) -> Any:
-        return _progress.part(title, next(titles), 8 + compare)
+        return progress.part(title, next(titles), 8 + compare)
 
-    given = study.ball.radius
+    given = study.budget.radius
     if not given:  # so that radii by column keep their proportions from here on
         study = study.at(1.0)
     with step("choosing radii"):
         radii = chosen_radii(study.sample(_RADII_ROWS, rng))
         radii = np.union1d(radii, [given])
-        budgets = [resized(study.ball.budget, radius) for radius in radii]
+        budgets = [resized(study.budget.given, radius) for radius in radii]
     with step("the ceiling"):
         problem = study.problem("zero-one")
         by_error = floors(problem, budgets)
         errors = np.array([each.lower for each in by_error])
         study = study.at(given or headline(radii, errors))
-        floor = by_error[int(np.searchsorted(radii, study.ball.radius))]
+        floor = by_error[int(np.searchsorted(radii, study.budget.radius))]
         lost = rows_lost(study, floor)
     with step("the closest pairs"):
         pairs = close_pairs(study, problem.conflicts)
@@ -79,14 +80,14 @@ def find(study: Study, model: Any, X: Any, compare: bool, rng: np.random.Generat
         smooth = smooth_curves(_most_at_odds(study, lost).sample(_SMOOTH_ROWS, rng), radii)
     with step("the attack"):
         drawn = study.sample(_DRAWN_ROWS, rng)
-        moved = move_within(drawn.data, drawn.ball, Monge(tol=1e-3)).points
+        moved = move_within(drawn.budget, Monge(tol=1e-3)).points
     with step("freezing"):
         shares = movement(study, floor, drawn.data.points, moved)
         frozen = freezes(study, smooth, shares)
     comparison = None
     if compare:
         with step("training"):
-            comparison = training_table(study, [study.ball.radius * k for k in (0.5, 1, 2)], rng)
+            comparison = training_table(study, [study.budget.radius * k for k in (0.5, 1, 2)], rng)
     return Findings(
         study=study,
         radius_chosen=not given,

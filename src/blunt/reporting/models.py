@@ -8,19 +8,19 @@ import numpy as np
 import polars as pl
 from sklearn.exceptions import ConvergenceWarning
 
-from blunt import _progress
+from blunt._runtime import progress
 from blunt._types import Floats
 from blunt.adversaries.monge import Monge
+from blunt.budgets.budget import Budget, resized
+from blunt.data.restore import take_rows
 from blunt.errors import InputWarning
 from blunt.evasion.score import RobustScore, robust_score
-from blunt.geometry.budget import Budget, resized
-from blunt.geometry.table_ball import TableBall
-from blunt.learning.compare import Comparison, compare
-from blunt.learning.stages import Rows, fit
-from blunt.learning.train import for_table, named_learner
 from blunt.reporting.study import Study
-from blunt.tables.restore import take_rows
+from blunt.training.compare import Comparison, compare
+from blunt.training.learners import for_table, named_learner
+from blunt.training.two_stage import Rows, fit
 
+# Sample sizes that keep the page within the time of benchmarks/report.py.
 _SCORED_ROWS, _TRAINING_ROWS, _COMPARED_ROWS, _QUERIES = 500, 8000, 2000, 300
 
 
@@ -41,8 +41,8 @@ def measure(study: Study, model: Any, X: Any, radii: Floats, rng: np.random.Gene
     if model is not None:
         scored = study if len(study.rows) <= _SCORED_ROWS else study.sample(_SCORED_ROWS, rng)
         some, y = take_rows(X, scored.rows), labels[study.data.codes[scored.rows]]
-        found = _curve(model, some, y, scored, scored.ball.as_budget(), radii, is_reference=False)
-        at_rest = Budget(0, ignore=study.ball.budget.ignore)
+        found = _curve(model, some, y, scored, scored.budget.to_budget(), radii, is_reference=False)
+        at_rest = Budget(0, ignore=study.budget.given.ignore)
         clean = _score(model, X, labels[study.data.codes], at_rest, study).score
         return replace(found, clean=clean, clean_rows=len(study.rows))
     scored = study.sample(min(2 * _SCORED_ROWS, len(study.rows) // 2), rng)
@@ -53,7 +53,7 @@ def measure(study: Study, model: Any, X: Any, radii: Floats, rng: np.random.Gene
     training = study.among(np.flatnonzero(unseen)).sample(_TRAINING_ROWS, rng)
     rows = _plain_rows(training)
     learner, weight = (
-        for_table(named_learner("logistic", 0), rows, may_have_gaps=True),
+        for_table(named_learner("logistic", 0), rows, may_have_missing=True),
         _weight(training),
     )
     with warnings.catch_warnings():
@@ -71,7 +71,7 @@ def training_table(study: Study, radii: list[float], rng: np.random.Generator) -
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", InputWarning)
         return compare(
-            for_table(named_learner("logistic", 0), rows, may_have_gaps=True),
+            for_table(named_learner("logistic", 0), rows, may_have_missing=True),
             rows,
             sample.data.codes,
             [resized(budget, radius) for radius in radii],
@@ -92,7 +92,7 @@ def _curve(
     has_probabilities = hasattr(model, "predict_proba") or not hasattr(model, "classes_")
     by_label, loss = [], []
     for done, radius in enumerate(radii):
-        with _progress.part(f"radius {radius:g}", done, len(radii)):
+        with progress.part(f"radius {radius:g}", done, len(radii)):
             by_label.append(_score(model, X, y, resized(budget, radius), scored))
             if has_probabilities:
                 loss.append(
@@ -120,7 +120,7 @@ def _score(
 def _plain_rows(study: Study) -> Any:
     """The rows as a learner can take them whatever came in. Free and ignored columns are zeros."""
     data = study.data
-    if not (data.text.any() or data.holed.any()):
+    if not (data.text.any() or data.has_missing.any()):
         return data.points
     return pl.DataFrame(
         pl.Series(f"c{k}", [f"code {code:g}" for code in cells] if data.text[k] else cells)
@@ -130,20 +130,5 @@ def _plain_rows(study: Study) -> Any:
 
 def _plain_budget(study: Study) -> Budget:
     """The budget for those rows, with columns by position and classes by code."""
-    ball = study.ball
-    budget = Budget(ball.radius, norm=ball.budget.norm, scale=ball.units)
-    if not isinstance(ball, TableBall):
-        return budget
-    lists: dict[str, Any] = {
-        name: np.flatnonzero(ball.lists[name] & ball.moving)
-        for name in ("increase_only", "decrease_only", "integer")
-    }
-    zeros = ball.lists["frozen"] | ball.lists["free"] | ball.lists["ignore"]
-    return replace(
-        budget,
-        radius=ball.radius if isinstance(ball.budget.radius, float) else ball.share * ball.radius,
-        frozen=np.flatnonzero(zeros),
-        movers=np.flatnonzero(ball.movers),
-        bounds=ball.bounds,
-        **lists,
-    )
+    budget = study.budget.with_frozen(np.flatnonzero(study.budget.free | study.budget.ignore))
+    return budget.to_budget(None, list(range(len(study.data.classes))))

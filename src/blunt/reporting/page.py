@@ -9,11 +9,13 @@ from typing import Any
 import jinja2
 
 from blunt._types import Indices
+from blunt.budgets.description import Description
+from blunt.certificates import wording
 from blunt.figures.style import as_svg
-from blunt.learning.compare import CASES
-from blunt.reporting import verdict, wording
+from blunt.reporting import verdict
 from blunt.reporting.findings import Findings
 from blunt.reporting.pictures import all_figures
+from blunt.training.compare import CASES
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def render(found: Findings, origin: Origin) -> str:
     pages.filters |= {
         "ceiling": lambda share: wording.up(100 * share, 1) + "%",
         "down": lambda loss: wording.down(loss, 3),
-        "radius": lambda radius: verdict.radius_in_words(radius, found.floor.budget),
+        "radius": lambda radius: Description.of(found.floor.budget).size(radius),
         "error": lambda share: wording.down(100 * share, 1) + "%",
         "percent": "{:.1%}".format,
         "count": "{:,}".format,

@@ -7,9 +7,10 @@ import numpy as np
 from blunt._types import Floats
 from blunt.certificates.floor import Floor
 from blunt.reporting.study import Study
-from blunt.solvers.conflicts import Conflicts
-from blunt.solvers.touch import closest_pairs
+from blunt.solvers.floor.closest_pairs import closest_pairs
+from blunt.solvers.floor.conflicts import Conflicts
 
+# As many as fit a phone's screen.
 _SHOWN, _DIFFERENCES = 8, 3
 
 
@@ -22,12 +23,12 @@ class ClosePair:
 
 
 def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair]:
-    nodes, radii = closest_pairs(conflicts, study.ball, _SHOWN)
+    nodes, radii = closest_pairs(conflicts, _SHOWN)
     found = []
     for ends, radius in zip(nodes, radii.tolist(), strict=True):
         first, second = conflicts.first[ends].tolist()
         a, b = study.data.points[[first, second]]
-        sizes = np.nan_to_num(np.abs(a - b)) * study.ball.stretch
+        sizes = np.nan_to_num(np.abs(a - b)) * study.budget.inverse_scale
         differing = int(np.count_nonzero(sizes))
         widest = np.argsort(-sizes, kind="stable")[: min(differing, _DIFFERENCES)]
         cells = [(study.column_name(k), float(a[k]), float(b[k])) for k in widest]

@@ -5,12 +5,14 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
+from blunt.budgets.description import Description
 from blunt.figures import shares
-from blunt.figures.curves import Line, draw_curves, radius_label
+from blunt.figures.curves import Line, draw_curves
 from blunt.figures.rows import Plane, draw_plane, draw_strips
 from blunt.figures.style import new_axes, short
 from blunt.reporting.findings import Findings
 
+# As many as stay legible on a phone.
 _COLUMNS_SHOWN, _CLASSES_SHOWN, _IMAGES_SHOWN = 10, 12, 8
 
 
@@ -21,10 +23,14 @@ def all_figures(found: Findings) -> dict[str, Axes]:
         "loss": _draw_loss(new_axes(4), found),
         "smooth": _draw_smooth(new_axes(4), found),
     }
-    stretch = study.ball.stretch * study.ball.moving
-    plane = Plane.of(drawn.data.points, found.moved, stretch, drawn.data.codes, drawn.data.classes)
-    figures["before"] = draw_plane(new_axes(4), plane, "before", study.ball.budget.scale)
-    figures["after"] = draw_plane(new_axes(4), plane, "after", study.ball.budget.scale)
+    inverse_scale = study.budget.inverse_scale * study.budget.moving
+    plane = Plane.of(
+        drawn.data.points, found.moved, inverse_scale, drawn.data.codes, drawn.data.classes
+    )
+    figures["before"] = draw_plane(
+        new_axes(4), plane, "before", study.budget.given.scale is not None
+    )
+    figures["after"] = draw_plane(new_axes(4), plane, "after", study.budget.given.scale is not None)
     if shape := study.image_shape:
         figures |= _images(found, shape)
     elif found.shares.any():
@@ -89,15 +95,15 @@ def _against_radius(
     between: str | None,
     top: float,
 ) -> Axes:
-    budget = found.floor.budget
+    budget = Description.of(found.floor.budget)
     return draw_curves(
         ax,
         found.radii,
         lines,
         title=title,
-        labels=(radius_label(budget.norm, budget.scale), label),
-        percent=(budget.scale == "range", percent),
-        marked=found.study.ball.radius,
+        labels=(budget.axis_label, label),
+        percent=(budget.in_percent, percent),
+        marked=found.study.budget.radius,
         between=between,
         top=top,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from blunt._types import Floats
 from blunt.reporting.study import Study
 
+# Choices of presentation, which docs/report.md states.
 _ROUND = (1, 2, 2.5, 5, 10)
 _STEPS = 10
 _SPANNED = 0.8  # of the accuracy that any radius can take
@@ -15,7 +16,7 @@ _HEADLINE = 0.2
 
 def chosen_radii(sample: Study) -> Floats:
     """Equal steps from 0. A sample will do, since more rows only conflict a little sooner."""
-    problem, closing = sample.problem("zero-one", tol=1e-3), sample.ball.closing_radius(sample.data)
+    problem, closing = sample.problem("zero-one", tol=1e-3), sample.budget.closing_radius()
     if not closing > 0:
         return np.zeros(1)
     start, limit = problem.solve(0).lower, problem.solve(closing).lower

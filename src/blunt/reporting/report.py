@@ -10,26 +10,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from blunt._public import public
+from blunt._runtime.atomic import replacing
 from blunt._types import Floats
+from blunt.budgets.advice import advise
+from blunt.budgets.budget import Budget
+from blunt.budgets.fitting import fit_budget
 from blunt.certificates.floor import Floor
+from blunt.data.dataset import to_dataset
 from blunt.evasion.adapter import adapt
-from blunt.evasion.room import Room
 from blunt.evasion.target import Target
-from blunt.geometry.budget import Budget, require_budget
-from blunt.geometry.fitting import fit_ball
 from blunt.reporting.findings import Findings, find
 from blunt.reporting.page import Origin, render
 from blunt.reporting.pictures import draw_accuracy
 from blunt.reporting.study import Study, usual_measure
 from blunt.reporting.verdict import verdict
-from blunt.tables.advice import advise
-from blunt.tables.arrays import labelled
-from blunt.tables.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Report:
     """A page, and its main figures. A notebook shows the page.
@@ -102,13 +103,12 @@ def report(
         title: What the page calls the data.
         random_state: Seeds the samples behind the pictures and the model's curve.
     """
-    data = labelled(X, y, sample_weight, None if budget is None else require_budget(budget))
-    budget = Budget(0, **usual_measure(data)) if budget is None else budget
+    budget = Budget(0, **usual_measure(to_dataset(X, y))) if budget is None else budget
+    advise(fitted := fit_budget(budget, X, y, sample_weight))
     if model is not None:  # a model that cannot be attacked should not cost a whole report first
-        adapted = adapt(model, X, Room(X, y, None, budget, least_classes=2), None)
-        Target(adapted.classifier, adapted.room)
-    study = Study(data, fit_ball(budget, data), bool(balanced), np.arange(len(data.points)))
-    advise(data, study.ball)
+        adapted = adapt(model, X, fit_budget(budget, X, y, for_model=True), None)
+        Target(adapted.classifier, adapted.budget)
+    study = Study(fitted, bool(balanced), np.arange(len(fitted.points)))
     found = find(study, model, X, bool(compare), np.random.default_rng(random_state))
     options = {
         "model=model": model is not None,

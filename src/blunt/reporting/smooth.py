@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from blunt import _progress
+from blunt._runtime import progress
 from blunt._types import Floats
 from blunt.reporting.study import Study
 from blunt.solvers.costs import Cost
-from blunt.solvers.transport import transport
+from blunt.solvers.transport.solve import transport
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,17 @@ class Smooth:
         return self.study.data.classes
 
     def floor_of(self, study: Study) -> float:
-        return study.problem("log", self.lipschitz).solve(study.ball.radius).lower
+        return study.problem("log", self.lipschitz).solve(study.budget.radius).lower
 
 
 def smooth_curves(pair: Study, radii: Floats) -> Smooth:
     """K is about the largest at which the paper's bound says anything of the clean rows."""
-    pair, data = replace(pair, balanced=True), pair.data
+    pair = replace(pair, balanced=True)
     distances = []
     for done, radius in enumerate(radii):
-        with _progress.part(f"radius {radius:g}", done, len(radii)):
+        with progress.part(f"radius {radius:g}", done, len(radii)):
             # W1 after the best attack. A plan's cost is never below it, so the bound stays true.
-            ball = pair.at(radius).ball
-            distances.append(
-                transport(data.points, data.weight, data.codes, ball, cost=Cost(1), tol=1e-3).cost
-            )
+            distances.append(transport(pair.at(radius).budget, cost=Cost(1), tol=1e-3).cost)
     lipschitz = float(f"{4 * math.log(2) / distances[0]:.2g}") if distances[0] > 0 else 1.0
     problem = pair.problem("log", lipschitz)
     floor = np.array([problem.solve(radius).lower for radius in radii])

@@ -6,62 +6,56 @@ from typing import Any, Self
 import numpy as np
 
 from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
 from blunt.certificates.problem import FloorProblem
+from blunt.data.dataset import Dataset
 from blunt.figures.rows import image_shape
-from blunt.geometry.ball import Ball
-from blunt.geometry.budget import Budget, resized
-from blunt.geometry.fitting import fit_ball
-from blunt.geometry.table_ball import TableBall
-from blunt.tables.arrays import Labelled
 
-_FEWEST_A_CLASS = 20
+# Rules of thumb, which docs/report.md states.
+_MIN_PER_CLASS = 20
 _WIDE_ARRAY, _ALIKE = 64, 10
 
 
 @dataclass(frozen=True)
 class Study:
-    data: Labelled
-    ball: Ball
+    budget: FittedBudget
     balanced: bool
     rows: Indices  # positions among the input's rows
 
+    @property
+    def data(self) -> Dataset:
+        return self.budget.data
+
     def problem(self, loss: str, lipschitz: float | None = None, tol: float = 1e-4) -> FloorProblem:
-        return FloorProblem(self.data, self.ball, loss, lipschitz, self.balanced, tol)
+        return FloorProblem(self.budget, loss, lipschitz, self.balanced, tol)
 
     def at(self, radius: float) -> Self:
-        ball = replace(self.ball, radius=radius, budget=resized(self.ball.budget, radius))
-        return replace(self, ball=ball)
+        return replace(self, budget=self.budget.with_radius(radius))
 
     def among(self, rows: Indices) -> Self:
         """Some of the rows, in the units of all. Each class that has none is dropped."""
         data = self.data.copies(rows, self.data.points[rows], self.data.weight[rows])
         present, codes = np.unique(data.codes, return_inverse=True)
         data = replace(data, codes=codes, classes=[data.classes[k] for k in present])
-        ball = self.ball
-        if isinstance(ball, TableBall):
-            ball = replace(ball, movers=ball.movers[present])
-        return replace(self, data=data, ball=ball, rows=self.rows[rows])
+        budget = replace(self.budget, data=data, movers=self.budget.movers[present])
+        return replace(self, budget=budget, rows=self.rows[rows])
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """About so many rows, with a few of every class. Each class keeps its total weight."""
         data, chosen = self.data, []
-        fewest = max(min(_FEWEST_A_CLASS, size // len(data.classes)), 2)
+        fewest = max(min(_MIN_PER_CLASS, size // len(data.classes)), 2)
         for code in range(len(data.classes)):
             rows = np.flatnonzero((data.codes == code) & (data.weight > 0))
             chosen.append(rng.permutation(rows)[: max(size * len(rows) // len(data.codes), fewest)])
         part = self.among(np.sort(np.concatenate(chosen)))
         totals = np.bincount(data.codes, data.shares())
         weight = part.data.shares(balanced=True) * totals[part.data.codes]
-        return replace(part, data=replace(part.data, weight=weight / weight.mean()))
+        return replace(
+            part, budget=part.budget.on(replace(part.data, weight=weight / weight.mean()))
+        )
 
     def freezing(self, columns: Indices) -> Self:
-        ball = self.ball
-        if not isinstance(ball, TableBall):
-            frozen = Budget(ball.radius, norm=ball.budget.norm, scale=ball.units, frozen=columns)
-            return replace(self, ball=fit_ball(frozen, replace(self.data, names=None)))
-        still = np.isin(np.arange(len(ball.share)), columns)
-        lists = ball.lists | {"frozen": ball.lists["frozen"] | still}
-        return replace(self, ball=replace(ball, share=ball.share * ~still, lists=lists))
+        return replace(self, budget=self.budget.with_frozen(columns))
 
     def column_name(self, place: Any) -> str:
         name = place if self.data.names is None else self.data.names[place]
@@ -72,7 +66,7 @@ class Study:
         return None if self.data.names else image_shape(self.data.points, self.data.row_shape)
 
 
-def usual_measure(data: Labelled) -> dict[str, Any]:
+def usual_measure(data: Dataset) -> dict[str, Any]:
     """Pixels and embeddings share one unit. A table's columns each shift by part of their range."""
     if data.names is None:
         spreads: Floats = data.points[:: len(data.points) // 2000 + 1].std(axis=0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blunt._jit import jit
+from blunt._runtime.jit import jit
 from blunt._types import Floats
 
 IN_FEATURES = 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blunt._jit import jit
+from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from blunt._types import Floats, Indices
-from blunt.solvers.merging import equal_rows
+from blunt.data.duplicates import equal_rows
 
 _FINEST = 2**51  # both sides' totals together still fit a float64 exactly
 
@@ -38,8 +38,8 @@ def _rounded(weights: Floats) -> Indices:
     return masses
 
 
-def staircase(left: Indices, right: Indices) -> tuple[Indices, Indices, Indices]:
-    """Lay both lists of masses along one line and return their overlaps as (i, j, mass)."""
+def northwest_corner(left: Indices, right: Indices) -> tuple[Indices, Indices, Indices]:
+    """The north-west corner rule: a feasible plan, as (i, j, mass)."""
     left_ends, right_ends = np.cumsum(left), np.cumsum(right)
     ends = np.union1d(left_ends, right_ends)
     i, j = np.searchsorted(left_ends, ends), np.searchsorted(right_ends, ends)
@@ -73,7 +73,7 @@ class Side:
         )
 
     def sample(self, size: int) -> Floats:
-        """Weights with which the first rows stand for all of them (priority sampling)."""
+        """Weights with which the first rows stand for all of them (Duffield et al. 2007)."""
         threshold = self.priority[size:].max(initial=0)
         return np.array(np.maximum(self.masses[:size], threshold), dtype=np.float64)
 
@@ -87,5 +87,5 @@ def share_out(
     """
     arcs, rows = np.argsort(ends, kind="stable"), np.argsort(group, kind="stable")
     rows = rows[row_masses[rows] > 0]
-    arc_place, row_place, pieces = staircase(flow[arcs], row_masses[rows])
+    arc_place, row_place, pieces = northwest_corner(flow[arcs], row_masses[rows])
     return arcs[arc_place], rows[row_place], pieces

@@ -14,7 +14,7 @@ ATTACKS: tuple[Attack, ...] = (exact, gradient, search)  # the strongest first
 def strongest_attack(worst: WorstSoFar, effort: Effort) -> Outcome:
     try:
         model = describe(worst.target)
-        attack = next(each for each in ATTACKS if each.supports(model, worst.target.room))
+        attack = next(each for each in ATTACKS if each.supports(model, worst.target.budget))
         return attack.run(model, worst, effort)
     except Unrecognised as error:
         worst.reopen()

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from blunt._types import Floats
-from blunt.evasion.room import Room
+from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.worst import WorstSoFar
 
 
@@ -26,7 +26,7 @@ class Outcome:
 
 
 class Attack(Protocol):
-    def supports(self, model: Any, room: Room) -> bool:
+    def supports(self, model: Any, budget: FittedBudget) -> bool:
         """`model` is a description, or None."""
 
     def run(self, model: Any, worst: WorstSoFar, effort: Effort) -> Outcome:

@@ -11,6 +11,7 @@ from blunt._types import Flags, Floats, Indices
 from blunt.evasion.target import CELLS_PER_CALL, Target
 from blunt.evasion.worst import WorstSoFar
 
+# Chosen by hand. They change only how strong the attack is.
 _BISECTIONS = 20
 _DEPTH = 1e-3  # of a column's reach: how far from the boundary its normal is measured
 _OCTAVES, _MAX_HALVINGS = 16.0, 7  # the range of a normal's entries, and how finely it is searched
@@ -19,50 +20,50 @@ _MAX_ROUNDS = 3
 
 def on_plateau(worst: WorstSoFar, rng: np.random.Generator) -> Indices:
     """The open rows whose margin no move has changed, if every number may take any fraction."""
-    room, rows = worst.target.room, worst.open_rows()
+    budget, rows = worst.target.budget, worst.open_rows()
     if not len(rows) or not len(_smooth_columns(worst.target)):
         return rows[:0]
-    flat = worst.margins[rows] == worst.target.margins(rows, room.points[rows])
-    flat &= worst.offer(rows, room.sample(rows, rng)) == worst.margins[rows]
+    flat = worst.margins[rows] == worst.target.margins(rows, budget.points[rows])
+    flat &= worst.offer(rows, budget.sample(rows, rng)) == worst.margins[rows]
     return rows[np.flatnonzero(flat)]
 
 
 def cross_boundary(
     worst: WorstSoFar, rows: Indices, queries: int, rng: np.random.Generator
 ) -> None:
-    target, room = worst.target, worst.target.room
-    columns, everyone = _smooth_columns(target), rng.permutation(len(room.points))
+    target, budget = worst.target, worst.target.budget
+    columns, everyone = _smooth_columns(target), rng.permutation(len(budget.points))
     halvings = min(queries // len(columns) - 1, _MAX_HALVINGS)
-    said = target.predictions(everyone, room.points[everyone])
+    said = target.predictions(everyone, budget.points[everyone])
     if halvings < 0 or len(set(said)) < 2:
         return
     rounds = min(max(queries // (len(columns) * (halvings + 1)), 1), _MAX_ROUNDS)
     donors = np.array([everyone[np.argmax(said != label)] for label in range(target.classes)])
-    size = CELLS_PER_CALL // (room.points.shape[1] * len(columns)) + 1
+    size = CELLS_PER_CALL // (budget.points.shape[1] * len(columns)) + 1
     for some in (rows[start : start + size] for start in range(0, len(rows), size)):
-        far = room.points[some]
-        donated = room.points[donors[target.truth[some]]][:, columns]
+        far = budget.points[some]
+        donated = budget.points[donors[target.truth[some]]][:, columns]
         far[:, columns] = np.where(np.isnan(donated + far[:, columns]), far[:, columns], donated)
         for _ in range(rounds):
             kept = target.fooled(some, far) & worst.open[some]
             if not len(some := some[kept]):
                 break
             normal = _normal(target, some, far[kept], columns, halvings)
-            worst.offer(some, best := room.maximise(some, normal), ask=True)
-            far = room.within_bounds(
-                best + 30 * np.nan_to_num(best - room.points[some]) * (normal != 0)
+            worst.offer(some, best := budget.maximise(some, normal), ask=True)
+            far = budget.within_bounds(
+                best + 30 * np.nan_to_num(best - budget.points[some]) * (normal != 0)
             )
 
 
 def _smooth_columns(target: Target) -> Indices:
-    room = target.room
-    return room.columns[~(room.whole | room.text)[room.columns]]
+    budget = target.budget
+    return budget.columns[~(budget.integer | budget.data.text)[budget.columns]]
 
 
 def _normal(target: Target, rows: Indices, far: Floats, columns: Indices, halvings: int) -> Floats:
     """Each entry is the inverse of the step along its column that crosses the boundary."""
-    room, origin = target.room, target.room.points[rows]
-    reach, way = room.reach[columns], np.nan_to_num(far - origin)
+    budget, origin = target.budget, target.budget.points[rows]
+    reach, way = budget.reach[columns], np.nan_to_num(far - origin)
     right, wrong = np.zeros((len(rows), 1)), np.ones((len(rows), 1))
     for _ in range(_BISECTIONS):
         middle = (right + wrong) / 2
@@ -74,12 +75,12 @@ def _normal(target: Target, rows: Indices, far: Floats, columns: Indices, halvin
     def crosses(steps: Floats) -> Flags:
         probes = np.repeat(start[:, None], len(columns), axis=1)
         probes[:, np.arange(len(columns)), columns] += steps * reach
-        flat = room.within_bounds(probes.reshape(-1, start.shape[1]))
+        flat = budget.within_bounds(probes.reshape(-1, start.shape[1]))
         return target.fooled(np.repeat(rows, len(columns)), flat).reshape(steps.shape)
 
     short, long = np.full((len(rows), len(columns)), -_OCTAVES), np.zeros((len(rows), len(columns)))
     # At its upper bound a cell can only fall, and it is the fall that is tried.
-    tried = np.where(start[:, columns] >= room.bounds[1][columns], -1.0, 1.0)
+    tried = np.where(start[:, columns] >= budget.bounds[1][columns], -1.0, 1.0)
     sign = tried * (2 * crosses(tried) - 1)
     for _ in range(halvings):
         middle = (short + long) / 2

@@ -1,12 +1,12 @@
-"""Simulated annealing on many rows at once, which asks a model for nothing but its predictions."""
+"""Simulated annealing (Kirkpatrick et al. 1983) on many rows at once, by predictions alone."""
 
 import numpy as np
 
-from blunt._jit import jit
+from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.knapsack import MoveCosts, move_cost
 from blunt.evasion.target import CELLS_PER_CALL
 from blunt.evasion.worst import WorstSoFar
-from blunt.geometry.knapsack import MoveCosts, move_cost
 
 # The share of new values that are not at an end of their range; tuned by robust_trees.py.
 _INSIDE = 0.4
@@ -39,10 +39,12 @@ def _anneal(
     rng: np.random.Generator,
     temperature: float,
 ) -> None:
-    room = worst.target.room
-    (low, high), margins = room.bounding_box(rows), worst.offer(rows, points)
-    kinds = room.whole, room.text, room.may_be_missing
-    stays_inside = room.is_box and not room.free.any() and room.precision.max() <= 2.0**-52
+    budget = worst.target.budget
+    (low, high), margins = budget.bounding_box(rows), worst.offer(rows, points)
+    kinds = budget.integer, budget.data.text, budget.may_be_missing
+    stays_inside = (
+        budget.is_box and not budget.free.any() and budget.data.precision.max() <= 2.0**-52
+    )
     typical = np.zeros(len(rows))  # how much a change matters on this row
     for step in range(steps):
         if not (left := worst.open[rows]).all():
@@ -51,11 +53,11 @@ def _anneal(
         if not len(rows):
             return
         late = step / steps
-        most = 2 + len(room.columns) / 2 * (1 - late) ** 2
+        most = 2 + len(budget.columns) / 2 * (1 - late) ** 2
         tried = _propose(
-            points, room.points[rows], low, high, room.columns, kinds, room.costs, most, rng
+            points, budget.points[rows], low, high, budget.columns, kinds, budget.costs, most, rng
         )
-        found = worst.offer(rows, tried if stays_inside else room.project(rows, tried))
+        found = worst.offer(rows, tried if stays_inside else budget.project(rows, tried))
         typical += (np.minimum(np.abs(found - margins), 1e100) - typical) / min(step + 1, 20)
         allowed = temperature * max(1 - 1.25 * late, 0) * typical * rng.exponential(size=len(rows))
         kept = found <= margins + allowed

@@ -1,16 +1,19 @@
-"""The attack on a model that shows nothing but its predictions."""
+"""The attack on a model that shows nothing but its predictions.
+
+Gradients by finite differences, as in ZOO (Chen et al. 2017), and then a local search.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from blunt import _progress
+from blunt._runtime import progress
 from blunt._types import Indices
+from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.attacks.base import Effort, Outcome
 from blunt.evasion.attacks.boundary import cross_boundary, on_plateau
 from blunt.evasion.attacks.finite_differences import gradient_by_column, is_smooth
 from blunt.evasion.attacks.local_search import anneal
-from blunt.evasion.room import Room
 from blunt.evasion.worst import WorstSoFar
 
 # Tuned by benchmarks/robust_trees.py and benchmarks/robust_networks.py.
@@ -20,13 +23,13 @@ _TEMPERATURE = 0.3
 _ROWS_PER_CALL = 2000  # fewer would spend the time on calling the model
 
 
-def supports(model: Any, room: Room) -> bool:
+def supports(model: Any, budget: FittedBudget) -> bool:
     return True
 
 
 def run(model: Any, worst: WorstSoFar, effort: Effort) -> Outcome:
     """Spend about so many predictions on each row that holds out."""
-    room, queries, rng = worst.target.room, effort.queries, effort.rng
+    budget, queries, rng = worst.target.budget, effort.queries, effort.rng
     if worst.open.any() and is_smooth(worst.target, worst.open_rows(), rng):
         queries -= _descend(worst, queries * 3 // 4, rng)
     # Where only labels count, the rows that are nearly lost get most of the effort.
@@ -35,8 +38,8 @@ def run(model: Any, worst: WorstSoFar, effort: Effort) -> Outcome:
         rows = worst.open_rows()
         rows = rows[np.argsort(worst.margins[rows])[: max(len(rows) // share, _MIN_ROWS)]]
         spend = max(queries * share // len(shares), 1)
-        steps = min(spend, (100 + 6 * len(room.columns)) * (stage + 1))
-        with _progress.part("searching", stage, len(shares)):
+        steps = min(spend, (100 + 6 * len(budget.columns)) * (stage + 1))
+        with progress.part("searching", stage, len(shares)):
             _restart(worst, rows, spend // steps, steps, rng)
         if stage == 0 and len(flat := on_plateau(worst, rng)):
             cross_boundary(worst, flat, effort.queries // 2, rng)
@@ -48,9 +51,9 @@ def _restart(
 ) -> None:
     done = 0
     while done < runs and len(rows := rows[worst.open[rows]]):
-        _progress.report(f"around {len(rows):,} rows", done / runs)
+        progress.report(f"around {len(rows):,} rows", done / runs)
         together = min(runs - done, max(1, _ROWS_PER_CALL // len(rows)))
-        starts = worst.target.room.sample(np.tile(rows, together), rng)
+        starts = worst.target.budget.sample(np.tile(rows, together), rng)
         if done == 0 or done + together == runs:
             starts[: len(rows)] = worst.points[rows]
         anneal(worst, np.tile(rows, together), starts, steps, rng, _TEMPERATURE)
@@ -59,20 +62,20 @@ def _restart(
 
 def _descend(worst: WorstSoFar, queries: int, rng: np.random.Generator) -> int:
     """Follow a gradient, measuring as much of it anew as can be afforded. Returns the cost."""
-    room, rows = worst.target.room, worst.open_rows()
-    count = min(len(room.columns), queries // _DESCENTS)
+    budget, rows = worst.target.budget, worst.open_rows()
+    count = min(len(budget.columns), queries // _DESCENTS)
     if count == 0:
         return 0
-    points, gradient = room.points[rows], np.zeros((len(rows), room.points.shape[1]))
-    order = np.resize(rng.permutation(room.columns), (_DESCENTS, count))
+    points, gradient = budget.points[rows], np.zeros((len(rows), budget.points.shape[1]))
+    order = np.resize(rng.permutation(budget.columns), (_DESCENTS, count))
     for step, columns in enumerate(order):
-        _progress.report(f"measuring slopes around {len(rows):,} rows", step / _DESCENTS)
+        progress.report(f"measuring slopes around {len(rows):,} rows", step / _DESCENTS)
         gradient[:, columns] = gradient_by_column(worst.target, rows, points, columns)
-        best = room.maximise(rows, -gradient)
+        best = budget.maximise(rows, -gradient)
         worst.offer(rows, best)
-        move = np.nan_to_num(best - room.points[rows]) * (1 - step / _DESCENTS)
+        move = np.nan_to_num(best - budget.points[rows]) * (1 - step / _DESCENTS)
         # Part of a whole step would be rounded away.
-        points = best if room.rounds_moves else room.project(rows, points + move)
+        points = best if budget.rounds_moves else budget.project(rows, points + move)
         worst.offer(rows, points)
         left = worst.open[rows]
         rows, points, gradient = rows[left], points[left], gradient[left]

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.models import lightgbm, linear, mlp, sklearn_trees, torch_module, xgboost
 from blunt.evasion.models.base import Unrecognised
 from blunt.evasion.models.steps import Preprocessing
 from blunt.evasion.models.wrappers import unwrap
 from blunt.evasion.outputs import FunctionClassifier
-from blunt.evasion.room import Room
 from blunt.evasion.target import Target
 
 # Each takes (learner, preprocessing), and returns a description, or None for another's learner.
@@ -25,12 +25,12 @@ READERS = (
 def describe(target: Target) -> Any:
     """Raises `Unrecognised` with the part that is not on a list."""
     steps, learner = unwrap(target.model, by_probability=target.response == "probability")
-    return _read(learner, Preprocessing(steps, target.room))
+    return _read(learner, Preprocessing(steps, target.budget))
 
 
-def known_levels(model: Any, room: Room) -> dict[int, list[Any]]:
+def known_levels(model: Any, budget: FittedBudget) -> dict[int, list[Any]]:
     """For each free text column, the categories that the model's encoders and learner know."""
-    preprocessing = Preprocessing([], room)
+    preprocessing = Preprocessing([], budget)
     with suppress(Unrecognised):  # what was found up to there still counts
         preprocessing.steps, learner = unwrap(model)
         preprocessing.trace()

@@ -12,6 +12,7 @@ from blunt.evasion.models.steps import (
     extremes,
 )
 
+# 800 MB of probes.
 _MAX_PROBED_CELLS = 10**8
 
 
@@ -22,12 +23,15 @@ class AdditiveFeatures:
     """
 
     def __init__(self, preprocessing: Preprocessing) -> None:
-        self._preprocessing, room = preprocessing, preprocessing.room
+        self._preprocessing, budget = preprocessing, preprocessing.budget
         features, sample = preprocessing.trace()
         preprocessing.require_listed_levels(features)
         self.is_single = _is_single(sample)
-        self.reference, top = extremes(room, 1.0)
-        numbers, shape = room.columns[~room.text[room.columns]], (len(top), len(features.column))
+        self.reference, top = extremes(budget, 1.0)
+        numbers, shape = (
+            budget.columns[~budget.data.text[budget.columns]],
+            (len(top), len(features.column)),
+        )
         self.spans = np.where(top > self.reference, top - self.reference, 1.0)
         if preprocessing.steps:
             slopes = self._changes(numbers, top[numbers]) / self.spans[numbers, None]
@@ -38,19 +42,19 @@ class AdditiveFeatures:
         self.slopes = scipy.sparse.csr_array(cells, shape=shape)  # (columns, features)
         self.jumps = {
             k: self._changes(np.full(len(levels), k), np.arange(len(levels), dtype=np.float64))
-            for k, levels in room.as_input.levels.items()
+            for k, levels in budget.free_levels.items()
         }
-        for k in np.flatnonzero(room.may_be_missing).tolist():
+        for k in np.flatnonzero(budget.may_be_missing).tolist():
             self.jumps[k] = self._changes(np.array([k]), np.array([np.nan]))
         # The features that are monotone in a number, but not affine. Their slopes are secants.
         self.curved = preprocessing.is_curved(features)
         for column, kind in zip(
             features.column[self.curved], features.kind[self.curved], strict=True
         ):
-            alone = self.slopes[[column]].count_nonzero() <= 1 and not room.may_be_missing[column]
-            if kind == STEPWISE or not alone or not room.is_box:
+            alone = self.slopes[[column]].count_nonzero() <= 1 and not budget.may_be_missing[column]
+            if kind == STEPWISE or not alone or not budget.is_box:
                 raise Unrecognised(
-                    f"column {preprocessing.title(column)} moves, and reaches the learner through "
+                    f"column {budget.data.title(column)} moves, and reaches the learner through "
                     "a step that is not linear"
                 )
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blunt._jit import jit
+from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices
+from blunt.budgets.knapsack import MoveCosts
 from blunt.evasion.models.cells import Cells
 from blunt.evasion.models.leaves import AXIS, HIGH, HOLES, LOW, Leaves, Row, cost_to_reach
-from blunt.geometry.knapsack import MoveCosts
 
+# A row with more ties than this stays open, so no proof depends on it.
 MAX_TIES = 32
 _CANDIDATES = (
     4  # cuts whose children are bounded before one is chosen; tuned by benchmarks/score.py

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.rounding import ceil_in_type, floor_in_type
 from blunt.evasion.models.forest import Forest
 from blunt.evasion.models.steps import IDENTITY, STEPWISE, Features, Preprocessing
-from blunt.geometry.grid import ceil_in_type, floor_in_type
 
+# About as many cells as cost one more call of a pipeline. No result depends on them.
 _PROBE_CELLS, _MAX_WAYS = 2**14, 255
 _MAX_ROUNDS = 80  # more than the 64 halvings that reach any float
 
@@ -44,12 +45,12 @@ def divide(
     encode: Encode,
 ) -> Cells:
     """`read_as_missing` is (2, features): from one value up to but not including another."""
-    room, ends = preprocessing.room, preprocessing.ends
+    budget, ends = preprocessing.budget, preprocessing.ends
     feature, cut = _cuts(forest, read_as_missing)
     columns = np.unique(features.column[feature])
     columns = columns[columns >= 0]
     column = features.column[feature]
-    numeric = (column >= 0) & ~room.text[column] & (features.kind[feature] != STEPWISE)
+    numeric = (column >= 0) & ~budget.data.text[column] & (features.kind[feature] != STEPWISE)
     feature, cut, column = feature[numeric], cut[numeric], column[numeric]
     mapped = np.flatnonzero(features.kind[feature] != IDENTITY)
     cut[mapped] = _bisect(feature[mapped], cut[mapped], column[mapped], preprocessing, encode)
@@ -57,17 +58,17 @@ def divide(
     firsts, lasts, order = [np.zeros(0)], [np.zeros(0)], np.argsort(column, kind="stable")
     parts = np.split(cut[order], np.searchsorted(column[order], columns))[1:]
     for k, cuts in zip(columns.tolist(), parts, strict=True):
-        if room.text[k]:
-            first = last = np.arange(len(room.as_input.levels[k]), dtype=np.float64)
+        if budget.data.text[k]:
+            first = last = np.arange(len(budget.free_levels[k]), dtype=np.float64)
         else:
             grid, edges = (
-                (room.precision[k], room.whole[k]),
+                (budget.data.precision[k], budget.integer[k]),
                 np.append(cuts, preprocessing.edges.get(k, [])),
             )
             edges = np.unique(
                 ceil_in_type(edges[(edges > ends[0, k]) & (edges <= ends[1, k])], *grid)
             )
-            empty = [np.nan] * bool(room.may_be_missing[k])
+            empty = [np.nan] * bool(budget.may_be_missing[k])
             first = np.concatenate([[ends[0, k]], edges, empty])
             last = np.concatenate(
                 [floor_in_type(np.nextafter(edges, -np.inf), *grid), [ends[1, k]], empty]
@@ -130,7 +131,7 @@ def _bisect(
     feature: Indices, cut: Floats, column: Indices, preprocessing: Preprocessing, encode: Encode
 ) -> Floats:
     """The least value of each column that takes its monotone feature across the cut, or NaN."""
-    room, ends, edges = preprocessing.room, preprocessing.ends, np.full(len(cut), np.nan)
+    budget, ends, edges = preprocessing.budget, preprocessing.ends, np.full(len(cut), np.nan)
     below = encode(ends)[:, feature] < cut
     crossed = np.flatnonzero(below[0] != below[1])
     crossed = crossed[np.argsort(column[crossed], kind="stable")]
@@ -146,7 +147,7 @@ def _bisect(
     ways = min(max(_PROBE_CELLS // (ends.shape[1] * (row.max(initial=0) + 1)), 1), _MAX_WAYS)
     row, each = row[:, None] * ways + np.arange(ways), np.arange(len(column))
     probes = np.tile(ends[0], (row.max(initial=0) + 1, 1))
-    grid = room.precision[column, None], room.whole[column, None]
+    grid = budget.data.precision[column, None], budget.integer[column, None]
     low, high = _ordinals(ends[0, column]), _ordinals(ends[1, column])
     for _ in range(_MAX_ROUNDS):
         if not (high - 1 > low).any():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blunt._jit import jit
+from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
 
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blunt._jit import jit
+from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.knapsack import MoveCosts, move_cost
 from blunt.evasion.models.cells import Cells
 from blunt.evasion.models.forest import Forest, goes_left
-from blunt.geometry.knapsack import MoveCosts, move_cost
 
 # A condition holds in the cells from LOW to HIGH of an axis. If HOLES is not -1, it holds only in
 # those cells k for which allowed[HOLES + k] is set.

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from blunt._types import Floats
+from blunt.budgets.rounding import FLOAT64
+from blunt.data import frames
 from blunt.evasion.models.base import Unrecognised, class_name
 from blunt.evasion.models.forest import Ensemble, Tree, for_class
 from blunt.evasion.models.steps import MONOTONE, Features, Preprocessing, as_numbers
 from blunt.evasion.models.trees import TreeModel
-from blunt.geometry.grid import FLOAT64
-from blunt.tables import frames
 
 OBJECTIVES = ("binary", "cross_entropy", "regression", "multiclass")
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0

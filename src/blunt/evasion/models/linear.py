@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from blunt._types import Floats, Indices
+from blunt.budgets.rounding import FLOAT32, FLOAT64
 from blunt.evasion.models.additive import AdditiveFeatures
 from blunt.evasion.models.base import Duels, Solutions, class_name
 from blunt.evasion.models.steps import Preprocessing
 from blunt.evasion.target import CELLS_PER_CALL, by_class
-from blunt.geometry.grid import FLOAT32, FLOAT64
 
 _LINEAR = {
     f"sklearn.{name}"
@@ -35,13 +35,17 @@ class LinearModel:
     method = "linear"
 
     def __init__(self, learner: Any, preprocessing: Preprocessing) -> None:
-        self._learner, self._preprocessing, self._room = learner, preprocessing, preprocessing.room
+        self._learner, self._preprocessing, self._budget = (
+            learner,
+            preprocessing,
+            preprocessing.budget,
+        )
         self._features = features = AdditiveFeatures(preprocessing)
         coef = np.atleast_2d(
             learner.coef_.toarray() if hasattr(learner.coef_, "nnz") else learner.coef_
         )
         single = features.is_single or coef.dtype == np.float32
-        self._precision = max(FLOAT32 if single else FLOAT64, self._room.precision.max())
+        self._precision = max(FLOAT32 if single else FLOAT64, self._budget.data.precision.max())
         self._coef = by_class(coef.T)  # (features, classes)
         self._weights = features.slopes @ self._coef  # (columns, classes)
         self._straight = features.slopes @ (self._coef * ~features.curved[:, None])
@@ -53,19 +57,19 @@ class LinearModel:
             sizes = sizes + np.ravel((abs(learner.dual_coef_) @ abs(vectors)).sum(axis=0))
         self._sizes, self._column_sizes = sizes, abs(features.slopes) @ sizes
         self._intercept = by_class(np.reshape(learner.intercept_ + np.zeros(len(coef)), (1, -1)))
-        points, size = self._room.points, CELLS_PER_CALL // len(sizes) + 1
+        points, size = self._budget.points, CELLS_PER_CALL // len(sizes) + 1
         parts = np.array_split(np.arange(len(points)), -(-len(points) // size))
         clean = [self._clean(rows) for rows in parts]
         self._start, self._start_size = (np.concatenate(each) for each in zip(*clean, strict=True))
 
     def _clean(self, rows: Indices) -> tuple[Floats, Floats]:
         """The part of each row's scores that no move changes, and the size of its terms."""
-        features = self._features(rows, self._room.points[rows])
+        features = self._features(rows, self._budget.points[rows])
         fixed = (features * ~self._features.curved) @ self._coef + self._intercept
         return fixed, np.abs(features) @ self._sizes + np.abs(self._intercept).max()
 
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
-        features, origin, room = self._features, self._room.points[rows], self._room
+        features, origin, budget = self._features, self._budget.points[rows], self._budget
         # A missing cell that may change counts as the reference value and a jump.
         now, before = (
             np.where(np.isnan(cells), np.nan_to_num(features.reference), cells)
@@ -76,7 +80,7 @@ class LinearModel:
             for sign, cells in ((1, points[:, k]), (-1, origin[:, k])):
                 chosen = (
                     jumps[cells.astype(np.int64)]
-                    if room.text[k]
+                    if budget.data.text[k]
                     else np.isnan(cells)[:, None] * jumps
                 )
                 raw += sign * chosen
@@ -97,27 +101,27 @@ class LinearModel:
 
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
         """Every level of each free text column."""
-        room, rows, cells = self._room, [np.zeros(0, dtype=np.int64)], []
-        for k, levels in room.as_input.levels.items():
-            rows.append(rng.choice(np.flatnonzero(room.mobile), len(levels)))
+        budget, rows, cells = self._budget, [np.zeros(0, dtype=np.int64)], []
+        for k, levels in budget.free_levels.items():
+            rows.append(rng.choice(np.flatnonzero(budget.mobile), len(levels)))
             cells += [(k, code) for code in range(len(levels))]
-        points = room.points[np.concatenate(rows)]
+        points = budget.points[np.concatenate(rows)]
         for p, (k, code) in enumerate(cells):
             points[p, k] = code
         return np.concatenate(rows), points
 
     def solve(self, duels: Duels, max_nodes: int) -> Solutions:
-        room, count = self._room, len(duels.rows)
+        budget, count = self._budget, len(duels.rows)
         points, bound, solved = (
-            room.points[duels.rows],
+            budget.points[duels.rows],
             np.empty(count),
             np.empty(count, dtype=bool),
         )
         waiting = np.arange(count)
-        for ranges in _RANGES if (room.free & ~room.text).any() else (1.0,):
+        for ranges in _RANGES if (budget.free & ~budget.data.text).any() else (1.0,):
             some = duels[waiting]
             direction = self._weights.T[some.rival] - self._weights.T[some.own]
-            moved, shortfall = room.maximise_with_bound(some.rows, direction, ranges, max_nodes)
+            moved, shortfall = budget.maximise_with_bound(some.rows, direction, ranges, max_nodes)
             self._jump(some, moved, direction)
             raw, error = self.raw(some.rows, moved)
             gains = some.gains(raw)
@@ -131,7 +135,7 @@ class LinearModel:
         """Give each free text cell its worst level, and empty each free number if that is worse."""
         for k, jumps in self._jumps.items():
             gains = jumps.T[duels.rival] - jumps.T[duels.own]
-            if self._room.text[k]:
+            if self._budget.data.text[k]:
                 moved[:, k] = gains.argmax(axis=1)
             else:
                 reference = self._features.reference[k]

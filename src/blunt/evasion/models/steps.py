@@ -11,12 +11,12 @@ import scipy.sparse
 from sklearn.utils import _safe_indexing
 
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.fitted import FittedBudget
+from blunt.data import frames, levels
+from blunt.data.restore import copy_of
 from blunt.evasion.models.base import Unrecognised, class_name
 from blunt.evasion.models.wrappers import chain
-from blunt.evasion.room import Room
 from blunt.evasion.target import CELLS_PER_CALL
-from blunt.tables import frames, levels
-from blunt.tables.restore import copy_of
 
 CONSTANT, SEVERAL = -1, -2  # in place of the one column that a feature depends on
 # How it depends on it, where the cell is not missing. A stepwise feature changes only at `edges`.
@@ -56,20 +56,20 @@ class Features:
 class Preprocessing:
     """The steps before a learner, and what is known of each feature that they give it."""
 
-    def __init__(self, steps: list[Any], room: Room) -> None:
-        self.steps, self.room = steps, room
+    def __init__(self, steps: list[Any], budget: FittedBudget) -> None:
+        self.steps, self.budget = steps, budget
         self.edges: dict[int, list[float]] = {}  # the least value of each step of a column
         self.levels: dict[int, list[Any]] = {}  # the values that the model looks up
 
     @cached_property
     def ends(self) -> Floats:
-        return extremes(self.room, np.inf)
+        return extremes(self.budget, np.inf)
 
     def __call__(self, rows: Indices, points: Floats) -> Iterator[Any]:
         """What the learner is given, in batches."""
         size = CELLS_PER_CALL // points.shape[1] + 1
         for start in range(0, len(rows), size):
-            X = self.room.as_input(rows[start : start + size], points[start : start + size])
+            X = self.budget.as_input(rows[start : start + size], points[start : start + size])
             for step in self.steps:
                 X = step.transform(X)
             yield X
@@ -77,8 +77,8 @@ class Preprocessing:
     def trace(self) -> tuple[Features, Any]:
         """The learner's features, and its input for two rows at the budget's extremes."""
         column = np.full(self.ends.shape[1], CONSTANT)
-        column[self.room.columns] = self.room.columns
-        X = self.room.as_input(np.zeros(2, dtype=np.int64), self.ends)
+        column[self.budget.columns] = self.budget.columns
+        X = self.budget.as_input(np.zeros(2, dtype=np.int64), self.ends)
         return self._through(self.steps, Features(column, np.full(len(column), IDENTITY)), X)
 
     def look_up(self, features: Features, categories: list[Any], name: str) -> Features:
@@ -93,7 +93,7 @@ class Preprocessing:
             known = [
                 v for v in np.asarray(values, dtype=object).tolist() if not frames.is_missing(v)
             ]
-            if self.room.text[column]:
+            if self.budget.data.text[column]:
                 self.levels.setdefault(column, []).extend(known)
             else:
                 numbers = np.array(known, dtype=np.float64)
@@ -101,25 +101,24 @@ class Preprocessing:
         return features.at_least(STEPWISE)
 
     def require_listed_levels(self, features: Features) -> None:
-        """The levels of the room must be all that a free text column can do to these features."""
-        room = self.room
-        for column in set(room.as_input.levels) & set(features.column.tolist()):
+        """The levels of the budget must be all that a free text column can do to these features."""
+        budget = self.budget
+        for column in set(budget.free_levels) & set(features.column.tolist()):
             encoded = (features.kind[features.column == column] == STEPWISE).all()
-            is_text = all(isinstance(v, str | None) for v in room.as_input.levels[column])
-            if not (encoded and is_text) and levels.declared(room.as_input.X, column) is None:
+            is_text = all(isinstance(v, str | None) for v in budget.free_levels[column])
+            if not (encoded and is_text) and levels.declared(budget.data.container, column) is None:
                 raise Unrecognised(
-                    f"the values of the free column {self.title(column)} cannot be listed; give "
-                    "it a categorical type"
+                    f"the values of the free column {budget.data.title(column)} cannot be listed; "
+                    "give it a categorical type"
                 )
 
     def is_curved(self, features: Features) -> Flags:
         """Which features depend on a number that moves, and not as an affine function does."""
-        is_number = np.isin(features.column, self.room.columns[~self.room.text[self.room.columns]])
+        is_number = np.isin(
+            features.column, self.budget.columns[~self.budget.data.text[self.budget.columns]]
+        )
         has_steps = (features.kind == STEPWISE) & np.isin(features.column, list(self.edges))
         return np.asarray(is_number & ((features.kind == MONOTONE) | has_steps))
-
-    def title(self, column: Any) -> str:
-        return repr(self.room.data.names[column] if self.room.data.names else int(column))
 
     def _through(self, steps: list[Any], features: Features, X: Any) -> tuple[Features, Any]:
         for step in steps:
@@ -170,7 +169,7 @@ class Preprocessing:
             return features.at_least(MONOTONE)
         raise Unrecognised(
             f"the step {type(step).__name__} is not known to be monotone in each column, and it "
-            f"reads column {self.title(features.column.max())}, which moves"
+            f"reads column {self.budget.data.title(features.column.max())}, which moves"
         )
 
     def _by_columns(self, step: Any, features: Features, X: Any) -> Features:
@@ -196,7 +195,9 @@ class Preprocessing:
         for column, kind, edges in zip(
             features.column, features.kind, step.bin_edges_, strict=True
         ):
-            if column != CONSTANT and (kind != IDENTITY or self.room.text[column]):
+            if column == CONSTANT or kind == STEPWISE:
+                continue
+            if kind != IDENTITY or self.budget.data.text[column]:
                 raise Unrecognised("one-hot bins are known only of a numeric column as it came")
             self.edges.setdefault(int(column), []).extend(edges[1:-1])
         return features.at_least(STEPWISE)[np.repeat(np.arange(len(step.n_bins_)), step.n_bins_)]
@@ -210,12 +211,12 @@ def as_numbers(X: Any, categories: dict[int, list[Any]] | None = None) -> Floats
     return np.array(dense, dtype=np.float64, order="C").reshape(X.shape[0], -1)
 
 
-def extremes(room: Room, ranges: float) -> Floats:
+def extremes(budget: FittedBudget, ranges: float) -> Floats:
     """Two copies of the first row, with the least and the greatest that each number can become."""
-    numbers, ends = room.columns[~room.text[room.columns]], room.points[[0, 0]]
+    numbers, ends = budget.columns[~budget.data.text[budget.columns]], budget.points[[0, 0]]
     size = CELLS_PER_CALL // ends.shape[1] + 1
-    for start in range(0, len(room.points), size):
-        low, high = room.bounding_box(np.arange(len(room.points))[start : start + size], ranges)
+    for start in range(0, len(budget.points), size):
+        low, high = budget.bounding_box(np.arange(len(budget.points))[start : start + size], ranges)
         ends[0, numbers] = np.fmin(ends[0], np.fmin.reduce(low))[numbers]
         ends[1, numbers] = np.fmax(ends[1], np.fmax.reduce(high))[numbers]
     ends[:, numbers] = np.nan_to_num(ends[:, numbers])

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.models.base import class_name
 from blunt.evasion.models.steps import Preprocessing
 from blunt.evasion.modules import ModuleFunction
-from blunt.evasion.room import Room
 
 # Steps whose derivative is 0, or underflows. They are differentiated as the identity, as in
 # Athalye, Carlini and Wagner (2018), "Obfuscated gradients give a false sense of security".
@@ -19,13 +19,13 @@ _SQUASHING = ("SoftmaxBackward", "SigmoidBackward", "LogSoftmaxBackward", "LogSi
 def read(learner: Any, preprocessing: Preprocessing) -> "Network | None":
     is_function = class_name(learner) == "blunt.FunctionClassifier"
     if is_function and isinstance(learner.function, ModuleFunction):
-        return Network(learner.function, learner.output != "logits", preprocessing.room)
+        return Network(learner.function, learner.output != "logits", preprocessing.budget)
     return None
 
 
 class Network:
-    def __init__(self, function: ModuleFunction, is_squashed: bool, room: Room) -> None:
-        self._function, self._is_squashed, self._room = function, is_squashed, room
+    def __init__(self, function: ModuleFunction, is_squashed: bool, budget: FittedBudget) -> None:
+        self._function, self._is_squashed, self._budget = function, is_squashed, budget
         self.flaw: str | None = None
 
     def gradient(self, rows: Indices, points: Floats, wanted: Floats) -> Floats:
@@ -34,7 +34,7 @@ class Network:
         function, found = self._function, None
         try:
             with function.evaluating(), torch.inference_mode(False), torch.enable_grad():
-                given = function.tensor(self._room.as_input(rows, points)).requires_grad_()
+                given = function.tensor(self._budget.as_input(rows, points)).requires_grad_()
                 scores = function.forward(given)
                 if scores.requires_grad:
                     self._bypass_flat_steps(scores.grad_fn)

@@ -4,8 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from blunt._jit import jit
+from blunt._runtime import execution
+from blunt._runtime.jit import jit
+from blunt._runtime.threads import run_all
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.knapsack import MoveCosts
 from blunt.evasion.models import branch_and_bound
 from blunt.evasion.models.base import Duels, Solutions, Unrecognised
 from blunt.evasion.models.branch_and_bound import MAX_TIES, Goal, Problem
@@ -14,9 +17,8 @@ from blunt.evasion.models.forest import Ensemble, Forest, joined
 from blunt.evasion.models.leaves import Row, leaf_sums, reachable_leaves
 from blunt.evasion.models.steps import SEVERAL, Features, Preprocessing
 from blunt.evasion.target import by_class
-from blunt.geometry.knapsack import MoveCosts
-from blunt.geometry.threads import run_all, thread_count
 
+# Few enough that threads finish together.
 _DUELS_PER_TASK = 64
 _CLEARANCE = 1e-6  # of a value, between a returned point and a cut, so that a file keeps its side
 
@@ -27,10 +29,10 @@ class TreeModel:
     def __init__(
         self, ensemble: Ensemble, features: Features, preprocessing: Preprocessing
     ) -> None:
-        self._ensemble, self._preprocessing, self._room = (
+        self._ensemble, self._preprocessing, self._budget = (
             ensemble,
             preprocessing,
-            preprocessing.room,
+            preprocessing.budget,
         )
         forest = joined(ensemble.trees)
         self._used = np.union1d(forest.feature[forest.left >= 0], [0]).astype(np.int64)
@@ -53,14 +55,14 @@ class TreeModel:
 
     @cached_property
     def _clean(self) -> Floats:
-        points = self._room.points
+        points = self._budget.points
         return with_missing(self._encoded(np.arange(len(points)), points), self._missing)
 
     @cached_property
     def _offset(self) -> Floats:
         """What the learner adds to the leaves."""
-        rows = np.arange(min(len(self._room.points), 99))
-        points = self._room.points[rows]
+        rows = np.arange(min(len(self._budget.points), 99))
+        points = self._budget.points[rows]
         offset = np.median(self.own_raw(rows, points) - self._sums(rows, points), axis=0)
         return np.where(np.abs(offset) < 1e-11, 0.0, offset)
 
@@ -79,38 +81,38 @@ class TreeModel:
 
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
         """Both ends of every cell, each in the row that is nearest to it and can reach it."""
-        room, cells = self._room, self._cells
-        mobile = rng.permutation(np.flatnonzero(room.mobile))
-        low, high = room.bounding_box(mobile, np.inf)
+        budget, cells = self._budget, self._cells
+        mobile = rng.permutation(np.flatnonzero(budget.mobile))
+        low, high = budget.bounding_box(mobile, np.inf)
         rows, columns, values = ([np.zeros(0, dtype=np.int64)] for _ in range(3))
         for axis, k in enumerate(cells.columns):
             part = slice(cells.start[axis], cells.start[axis + 1])
             ends = np.unique([cells.first[part], cells.last[part]])
-            order = np.argsort(room.points[mobile, k], kind="stable")
-            above = np.searchsorted(room.points[mobile[order], k], ends)
+            order = np.argsort(budget.points[mobile, k], kind="stable")
+            above = np.searchsorted(budget.points[mobile[order], k], ends)
             near = order[np.clip([above - 1, above], 0, len(order) - 1)]
             reaches = ((low[near, k] <= ends) & (ends <= high[near, k])) | np.isnan(ends)
             kept = reaches.any(axis=0)
             rows.append(mobile[np.where(reaches[0], *near)[kept]])
             columns.append(np.full(kept.sum(), k))
             values.append(ends[kept])
-        points = room.points[np.concatenate(rows)]
+        points = budget.points[np.concatenate(rows)]
         points[np.arange(len(points)), np.concatenate(columns)] = np.concatenate(values)
         return np.concatenate(rows), points
 
     def solve(self, duels: Duels, max_nodes: int) -> Solutions:
-        room, cells, count = self._room, self._cells, len(duels.rows)
-        low, high = room.bounding_box(duels.rows, np.inf)
-        high[:, room.may_be_missing] = np.nan
-        origin = room.points[duels.rows]
+        budget, cells, count = self._budget, self._cells, len(duels.rows)
+        low, high = budget.bounding_box(duels.rows, np.inf)
+        high[:, budget.may_be_missing] = np.nan
+        origin = budget.points[duels.rows]
         where = [locate(cells, each) for each in (origin, low, high)]
         places = Row(self._clean[duels.rows], origin[:, cells.columns].copy(order="C"), *where)
         start = self._offset[duels.rival] - self._offset[duels.own]
         limits = np.column_stack([duels.harmless - start, duels.enough - start])
         classes = np.column_stack([duels.own, duels.rival])
         bound, solved = np.empty(count), np.empty(count, dtype=bool)
-        size, found = min(_DUELS_PER_TASK, count // (4 * thread_count()) + 1), {}
-        terms = self._forest, self._largest > 0, cells, room.costs, room.is_box
+        size, found = min(_DUELS_PER_TASK, count // (4 * execution.current().thread_count) + 1), {}
+        terms = self._forest, self._largest > 0, cells, budget.costs, budget.is_box
         options = self._rounding, duels.with_ties, max_nodes
 
         def work(first: int) -> None:
@@ -128,17 +130,17 @@ class TreeModel:
 
     def _points_in(self, rows: Indices, where: Indices) -> Floats:
         """The point of these cells that is nearest to each row, a little clear of their cuts."""
-        room, cells, points = self._room, self._cells, self._room.points[rows]
+        budget, cells, points = self._budget, self._cells, self._budget.points[rows]
         places, origin = cells.start[:-1] + np.maximum(where, 0), points[:, cells.columns]
         first, last = cells.first[places], cells.last[places]
-        typical = np.nan_to_num(np.fmax.reduce(room.points[:, cells.columns]))
+        typical = np.nan_to_num(np.fmax.reduce(budget.points[:, cells.columns]))
         nearest = np.clip(np.where(np.isnan(origin), typical, origin), first, last)
         moved = np.where(where == locate(cells, points), origin, nearest)
-        spare = (room.costs.rate == 0) & ~room.whole & ~room.text
-        clearance = _CLEARANCE * np.maximum(np.abs(moved), room.reach[cells.columns])
+        spare = (budget.costs.rate == 0) & ~budget.integer & ~budget.data.text
+        clearance = _CLEARANCE * np.maximum(np.abs(moved), budget.reach[cells.columns])
         clearance = np.minimum(clearance, (last - first) / 2) * spare[cells.columns]
         points[:, cells.columns] = moved + np.nan_to_num(np.sign(moved - origin) * clearance)
-        return room.project(rows, points)
+        return budget.project(rows, points)
 
     def _encoded(self, rows: Indices, points: Floats) -> Floats:
         given = self._preprocessing(rows, points)

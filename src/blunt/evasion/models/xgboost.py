@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse
 
 from blunt._types import Floats
+from blunt.budgets.rounding import FLOAT32
+from blunt.data import frames, levels
 from blunt.evasion.models.base import Unrecognised, class_name
 from blunt.evasion.models.forest import Ensemble, Tree, cut_after_cast, for_class
 from blunt.evasion.models.steps import MONOTONE, Features, Preprocessing, as_numbers
 from blunt.evasion.models.trees import TreeModel
-from blunt.geometry.grid import FLOAT32
-from blunt.tables import frames, levels
 
 OBJECTIVES = (
     *("binary:logistic", "binary:logitraw", "binary:hinge", "reg:logistic", "reg:squarederror"),

@@ -1,0 +1,29 @@
+"""Public classes live at `blunt.Name`, so that no move of a file can break a pickle."""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+# Pickles of version 0.1 name these modules, which are gone.
+_FORMER_HOMES = (
+    "geometry.budget",
+    "learning.compare",
+    "learning.estimators",
+    "learning.robust_score",
+)
+
+
+def public(cls: _Class) -> _Class:
+    cls.__module__ = "blunt"
+    return cls
+
+
+def answer_for_former_homes(find: Callable[[str], Any]) -> None:
+    for home in _FORMER_HOMES:
+        for name in (f"blunt.{home.split('.')[0]}", f"blunt.{home}"):
+            vars(sys.modules.setdefault(name, ModuleType(name))).update(
+                __getattr__=find, __path__=[]
+            )

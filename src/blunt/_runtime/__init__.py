@@ -1,0 +1,1 @@
+"""How a call runs: its limits, threads, compiled code, progress and interrupts."""

@@ -1,0 +1,115 @@
+"""What a call may use: time, threads, memory, a cluster or a device."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+from blunt._checks import is_number, non_negative
+from blunt.errors import ConvergenceError
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+class OutOfTime(ConvergenceError):
+    """For a solver to catch, and answer with what it has proved so far."""
+
+    def __init__(self, words: str = "time ran out before there was an answer; allow more") -> None:
+        super().__init__(words)
+
+
+@dataclass(frozen=True)
+class Execution:
+    deadline: float | None = None
+    threads: int | None = None
+    memory: float | None = None  # bytes that are free for keeping tiles
+    client: Any = None
+    device: Any = None
+
+    @classmethod
+    def of(
+        cls,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        max_memory: float | str | None = None,
+        client: Any = None,
+        device: Any = None,
+    ) -> Self:
+        """From a user's options. The clock starts now."""
+        if client is not None and not all(hasattr(client, name) for name in ("scatter", "submit")):
+            raise ValueError(f"client must be a dask.distributed.Client; got {client!r}")
+        if client is not None and device is not None:
+            raise ValueError(
+                "the scan runs on a cluster or on a device, not on both; leave one out"
+            )
+        return cls(
+            None
+            if time_limit is None
+            else time.monotonic() + non_negative("time_limit", time_limit),
+            None if n_jobs is None else _threads(n_jobs),
+            None if max_memory is None else _bytes(max_memory),
+            client,
+            None if device is None else _torch_device(device),
+        )
+
+    @property
+    def thread_count(self) -> int:
+        import numba
+
+        return self.threads or int(numba.config.NUMBA_NUM_THREADS)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Make it the `current` one, which is only ever read."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Execution | None] = ContextVar("execution", default=None)
+
+
+def current() -> Execution:
+    return _current.get() or Execution()
+
+
+def check_time() -> None:
+    if (deadline := current().deadline) is not None and time.monotonic() >= deadline:
+        raise OutOfTime
+
+
+def _threads(n_jobs: int) -> int:
+    if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(n_jobs) if n_jobs > 0 else max(1, (cores or 1) + 1 + int(n_jobs))
+
+
+def _bytes(size: Any) -> float:
+    if is_number(size):
+        return non_negative("max_memory", size)
+    found = re.fullmatch(r"(\d+\.?\d*) *([kmgt]i?|)b?", str(size).strip().lower())
+    if found is None:
+        raise ValueError(f"max_memory must be a number of bytes, or such as '2GB'; got {size!r}")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _torch_device(name: Any) -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise ValueError("a device needs a package: pip install torch") from None
+    try:
+        torch.zeros(1, dtype=torch.float64, device=name).cpu()
+    except (AssertionError, NotImplementedError, RuntimeError, TypeError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"torch cannot use the device {name!r} ({reason}); leave it out") from None
+    return torch.device(name)

@@ -1,0 +1,1 @@
+"""What the user allows, and what that lets each row do."""

@@ -1,0 +1,112 @@
+"""A budget as data, from which the command line, the report and the figures take their words."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from blunt._names import listing
+from blunt.budgets.budget import COLUMN_LISTS, Budget, largest_radius
+
+
+class _Unit(NamedTuple):
+    after_budget: str
+    on_axis: str
+    of_row: str
+    of_column: str
+
+
+_UNITS = {
+    "none": _Unit("", "data units", "", ""),
+    "range": _Unit(
+        "each column's range",
+        "share of each column's range",
+        " of the columns' ranges",
+        " of its range",
+    ),
+    "std": _Unit(
+        "each column's standard deviation", "standard deviations", *[" standard deviations"] * 2
+    ),
+    "given": _Unit("the given scale", "scaled units", " scaled units", " of its units"),
+}
+_LIMITS = {
+    "increase_only": "Can only rise",
+    "decrease_only": "Can only fall",
+    "integer": "Stay whole",
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    radius: float  # the largest
+    by_column: bool
+    norm: str
+    scale: str  # a key of _UNITS
+    lists: dict[str, Any]  # the options that name columns or classes, if they are set
+    has_bounds: bool
+
+    @classmethod
+    def of(cls, budget: Budget) -> Self:
+        scale = (
+            budget.scale if isinstance(budget.scale, str) else "given" if budget.scale else "none"
+        )
+        lists = {
+            name: value for name in ("movers", *COLUMN_LISTS) if (value := getattr(budget, name))
+        }
+        by_column = not isinstance(budget.radius, float)
+        return cls(
+            largest_radius(budget), by_column, budget.norm, scale, lists, bool(budget.bounds)
+        )
+
+    def __str__(self) -> str:
+        words = (
+            f"{'a radius for each column, up to ' * self.by_column}{self.radius:g} in {self.norm}"
+        )
+        if unit := _UNITS[self.scale].after_budget:
+            words += f", in units of {unit}"
+        limits = [
+            f"{name.replace('_', ' ')}: {'all' if value is True else listing(value)}"
+            for name, value in self.lists.items()
+        ]
+        return words + (f" ({'; '.join(limits)})" if limits else "")
+
+    @property
+    def in_percent(self) -> bool:
+        return self.scale == "range"
+
+    @property
+    def axis_label(self) -> str:
+        return f"Radius ({self.norm}, {_UNITS[self.scale].on_axis})"
+
+    def size(self, radius: float, digits: int = 3) -> str:
+        return f"{100 * radius:.{digits}g}%" if self.in_percent else f"{radius:.{digits}g}"
+
+    def slack(self, slack: float) -> str:
+        """Nothing if it is too small to change a figure that anyone would type."""
+        return f" (and {slack:.2g} more, for the rounding of its values)" * (
+            slack > 1e-9 * self.radius
+        )
+
+    def condition(self, columns: str) -> str:
+        """What follows "If", where `columns` is what to call a column that moves."""
+        size, unit, lists = self.size(self.radius, 6), _UNITS[self.scale], self.lists
+        whose = f" of class {listing(lists['movers'])}" if "movers" in lists else ""
+        if self.by_column:
+            words = f"each row{whose} can shift its columns by their own radii, the largest {size}"
+        elif self.norm == "linf":
+            words = (
+                f"every {columns}{whose and ' in rows' + whose} can shift by {size}{unit.of_column}"
+            )
+        else:
+            words = f"every row{whose} can move by {size}{unit.of_row} in {self.norm} distance"
+        free = (
+            f", and column {listing(lists['free'])} can become anything" if "free" in lists else ""
+        )
+        return words + free
+
+    def limits(self) -> list[str]:
+        """A sentence for each limit that the roles of the columns do not show."""
+        named = {words: self.lists[name] for name, words in _LIMITS.items() if name in self.lists}
+        said = [
+            f"{words}: {'all that move' if v is True else listing(v)}."
+            for words, v in named.items()
+        ]
+        return said + ["No row leaves the budget's bounds."] * self.has_bounds

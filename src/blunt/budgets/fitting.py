@@ -1,0 +1,198 @@
+"""Fits a budget to the rows: resolves its names and scale, and refuses what has no sound answer."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from blunt._messages import message, on_command_line
+from blunt._names import column_mask, find_classes, find_column, listing
+from blunt._runtime.execution import Execution
+from blunt._types import Flags, Floats
+from blunt.budgets.budget import (
+    COLUMN_LISTS,
+    Budget,
+    has_limits,
+    largest_radius,
+    names_in,
+    require_budget,
+)
+from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import Dataset, shape_and_names, to_dataset
+from blunt.data.memory import reserving
+
+# Squared distances have to fit in a float64.
+_WIDEST, _NARROWEST = 1e150, 1e-150
+
+
+@contextmanager
+def fitted_within(
+    execution: Execution, budget: Budget, X: Any, y: Any, weight: Any, copies: float = 0
+) -> Iterator[FittedBudget]:
+    """For a call that has limits, and that makes so many float64 `copies` of plain rows."""
+    shape, names = shape_and_names(X)
+    copies = 3 * copies + 2 if has_limits(require_budget(budget)) or names else copies
+    with reserving(execution, X, shape, copies).applied():
+        yield fit_budget(budget, X, y, weight)
+
+
+def fit_budget(
+    budget: Budget,
+    X: Any,
+    y: Any,
+    weight: Any = None,
+    *,
+    for_model: bool = False,
+    min_classes: int = 2,
+) -> FittedBudget:
+    fitted = fit_to(budget, dataset_for(budget, X, y, weight, for_model, min_classes))
+    return fitted if for_model else fitted.hiding_free()
+
+
+def dataset_for(
+    budget: Budget, X: Any, y: Any, weight: Any, for_model: bool = False, min_classes: int = 2
+) -> Dataset:
+    """A free column is read only if it has to be, so that it may hold anything."""
+    skipped = {"ignore": names_in(require_budget(budget), "ignore")}
+    if not (for_model or budget.bounds or budget.integer):
+        skipped["free"] = names_in(budget, "free")
+    return to_dataset(X, y, weight, skipped, min_classes)
+
+
+def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
+    lists, radius = _column_lists(budget, data), largest_radius(budget)
+    share = np.ones(len(data.text))
+    if not isinstance(budget.radius, float):
+        share = _per_column(budget.radius, "radius", data, 0.0) / (radius or 1)
+        _refuse(
+            data,
+            (share > 0) & data.text & ~lists["frozen"] & ~lists["free"],
+            "is text, a category or a boolean, which no radius can move; make it free, convert it "
+            "to numbers, or give it no radius",
+        )
+    share[lists["frozen"] | lists["free"] | lists["ignore"] | data.text] = 0
+    changing = (share > 0) | (lists["free"] & ~data.text)
+    lists["integer"] = changing & (lists["integer"] | (budget.integer is True))
+    for k in np.flatnonzero(lists["integer"]):
+        if (rows := np.flatnonzero(data.points[:, k] % 1 > 0)).size:
+            raise ValueError(
+                f"column {data.title(k)} is in integer but row {rows[0]} holds "
+                f"{data.points[rows[0], k]:g}; round the column or take it out of integer"
+            )
+    return FittedBudget(
+        given=budget,
+        data=data,
+        norm_name=budget.norm,
+        radius=radius,
+        units=_units(budget, data, lists["free"]),
+        share=share,
+        bounds=_bounds(budget, data, changing),
+        movers=_movers(budget, data, lists["free"]),
+        is_plain=not (has_limits(budget) or data.text.any() or data.has_missing.any()),
+        for_model=True,
+        **lists,
+    )
+
+
+def _refuse(data: Dataset, columns: Flags, reason: str) -> None:
+    if columns.any():
+        raise ValueError(f"column {data.title(columns.argmax())} {reason}")
+
+
+def _named(values: Any, option: str, data: Dataset) -> Flags:
+    """The columns that a mapping names."""
+    return column_mask(
+        list(values) if isinstance(values, dict) else (), option, data.names, len(data.text)
+    )
+
+
+def _column_lists(budget: Budget, data: Dataset) -> dict[str, Flags]:
+    width = len(data.text)
+    lists = {k: column_mask(names_in(budget, k), k, data.names, width) for k in COLUMN_LISTS}
+    for first, second in combinations([name for name in COLUMN_LISTS if name != "integer"], 2):
+        remedy = "keep it in one (a column that moves neither way is frozen)"
+        _refuse(data, lists[first] & lists[second], f"is in both {first} and {second}; {remedy}")
+    limited = lists | {"bounds": _named(budget.bounds, "bounds", data)}
+    for name in ("increase_only", "decrease_only", "integer", "bounds"):
+        reason = f"is text, so it cannot be in {name}; leave it out of that"
+        _refuse(data, limited[name] & data.text, reason)
+    return lists
+
+
+def _movers(budget: Budget, data: Dataset, free: Flags) -> Flags:
+    movers = np.full(len(data.classes), budget.movers is None)
+    for wanted in names_in(budget, "movers"):
+        movers[find_classes(wanted, "movers", data.classes)] = True
+    if free.any() and len(staying := np.flatnonzero(~movers)) > 1:
+        still = listing([data.classes[k] for k in staying])
+        raise ValueError(
+            message(
+                f"a free column would still tell apart the classes that do not move ({still}); "
+                "freeze the column, or merge those classes",
+                on_command_line(" with --positive"),
+            )
+        )
+    return movers
+
+
+def _per_column(values: Any, option: str, data: Dataset, default: float) -> Floats:
+    width = len(data.text)
+    spread = np.full(width, default)
+    if isinstance(values, dict):
+        places = [find_column(column, option, data.names, width) for column in values]
+        if twice := [place for place, times in Counter(places).items() if times > 1]:
+            raise ValueError(f"{option} names column {data.title(twice[0])} twice; keep one")
+        spread[places] = list(values.values())
+    elif isinstance(values, float) or len(values) == width:
+        spread[:] = values
+    else:
+        raise ValueError(
+            f"{option} has {len(values)} entries but the rows have {width} columns; give one for "
+            "each column"
+        )
+    return spread
+
+
+def _bounds(budget: Budget, data: Dataset, changing: Flags) -> Floats:
+    ends: Any = budget.bounds or (-np.inf, np.inf)
+    if isinstance(ends, dict):
+        ends = [{column: pair[side] for column, pair in ends.items()} for side in (0, 1)]
+    low = np.where(changing, _per_column(ends[0], "bounds", data, -np.inf), -np.inf)
+    high = np.where(changing, _per_column(ends[1], "bounds", data, np.inf), np.inf)
+    for k in np.flatnonzero((data.extent[0] < low) | (data.extent[1] > high))[:1]:
+        row = np.argmax((data.points[:, k] < low[k]) | (data.points[:, k] > high[k]))
+        raise ValueError(
+            f"row {row} has {data.points[row, k]:g} in column {data.title(k)}, outside the "
+            f"bounds {low[k]:g} to {high[k]:g}; widen them or clip the data"
+        )
+    return np.array([low, high])
+
+
+def _units(budget: Budget, data: Dataset, free: Flags) -> Floats:
+    low, high = data.extent
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        varies = (high > low) & ~data.text & ~free
+        spans = np.where(varies, high - low, 0)
+        units: Floats = np.where(varies, spans, 1.0)
+        if budget.scale is None:
+            units = np.ones_like(spans)
+        elif budget.scale == "std":
+            units[varies] *= np.nanstd(((data.points - low) / units)[:, varies], axis=0)
+        elif budget.scale != "range":
+            units = _per_column(budget.scale, "scale", data, 1.0)
+            dropped = _named(budget.scale, "scale", data) & data.text & (units != 1)
+            _refuse(
+                data, dropped, "is text, whose values are always 1 apart; leave it out of scale"
+            )
+            units[data.text] = 1.0
+        widths = spans * (1 / units)
+    widest = int(np.argmax(widths))
+    if varies.any() and not _NARROWEST <= widths[widest] <= _WIDEST:
+        raise ValueError(
+            f"the widest column, {data.title(widest)}, spans {widths[widest]:.3g} units, outside "
+            f"the limits {_NARROWEST:g} to {_WIDEST:g}; change its units, or scale by range"
+        )
+    return units

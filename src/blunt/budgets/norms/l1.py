@@ -1,0 +1,82 @@
+"""The sizes of a move's cells add up to at most the radius.
+
+The projection is soft thresholding, with the threshold found as in Michelot (1986).
+"""
+
+import numpy as np
+
+from blunt._runtime.jit import jit, jit_fastmath
+from blunt._types import Floats, Indices
+from blunt.budgets.norms import ROUNDING, Limits
+from blunt.budgets.norms.common import pulls_and_limits, scaled_sizes, shrink, step_towards
+
+IS_BOX, POWER = False, 1
+
+
+def lengths(sizes: Floats) -> Floats:
+    return np.asarray(sizes.sum(axis=1))
+
+
+def project(budget: Limits, rows: Indices, moved: Floats) -> None:
+    _project(budget.points, rows, moved, 1 / budget.units, budget.radius)
+
+
+def maximise(budget: Limits, rows: Indices, direction: Floats) -> Floats:
+    units = budget.units * budget.share
+    return _maximise(budget.points, rows, direction, units, budget.bounds, budget.radius)
+
+
+@jit
+def _project(
+    points: Floats, rows: Indices, moved: Floats, inverse_scale: Floats, radius: float
+) -> None:
+    sizes = np.empty(len(inverse_scale))
+    for p in range(len(rows)):
+        origin, row = points[rows[p]], moved[p]
+        scaled_sizes(origin, row, inverse_scale, sizes)
+        if sizes.sum() <= radius * ROUNDING:
+            continue
+        threshold = l1_threshold(sizes, radius)
+        for k in range(len(row)):
+            allowed = max(sizes[k] - threshold, 0.0) / inverse_scale[k]
+            row[k] = step_towards(origin[k], row[k], allowed)
+        # A small radius is the difference of large sizes, which rounding can leave too long.
+        scaled_sizes(origin, row, inverse_scale, sizes)
+        if sizes.sum() > radius * ROUNDING:
+            shrink(origin, row, radius / sizes.sum())
+
+
+@jit
+def _maximise(
+    points: Floats, rows: Indices, direction: Floats, units: Floats, bounds: Floats, radius: float
+) -> Floats:
+    moved = points[rows]
+    for p in range(len(rows)):
+        (pull, limit), left = pulls_and_limits(moved[p], direction[p], units, bounds), radius
+        while left > 0 and pull.max() > 0:
+            k = int(np.argmax(pull))
+            moved[p, k] += np.copysign(min(limit[k], left), direction[p, k]) * units[k]
+            left, pull[k] = left - limit[k], 0.0
+    return moved
+
+
+@jit
+def l1_threshold(sizes: Floats, reach: float) -> float:
+    """The least t >= 0 with sum(max(0, sizes - t)) <= reach."""
+    # Newton's method on a convex, piecewise linear function: it rises to the root and stops there.
+    threshold, previous_count = 0.0, -1.0
+    while True:
+        excess, count = _above(sizes, threshold)
+        if excess <= reach or count == previous_count:
+            return threshold
+        threshold += (excess - reach) / count
+        previous_count = count
+
+
+@jit_fastmath
+def _above(sizes: Floats, threshold: float) -> tuple[float, float]:
+    excess, count = 0.0, 0.0
+    for k in range(len(sizes)):
+        excess += max(sizes[k] - threshold, 0.0)
+        count += 1.0 if sizes[k] > threshold else 0.0
+    return excess, count

@@ -1,0 +1,29 @@
+"""Each cell moves by its own radius."""
+
+import numpy as np
+
+from blunt._runtime.jit import jit
+from blunt._types import Flags, Floats, Indices
+from blunt.budgets.norms import ROUNDING, Limits
+from blunt.budgets.norms.common import step_towards
+
+IS_BOX, POWER = True, 1
+
+
+def lengths(sizes: Floats) -> Floats:
+    return np.asarray(sizes.max(axis=1))
+
+
+def project(budget: Limits, rows: Indices, moved: Floats) -> None:
+    _clip(budget.points, rows, moved, budget.steps, budget.integer)
+
+
+@jit
+def _clip(points: Floats, rows: Indices, moved: Floats, steps: Floats, integer: Flags) -> None:
+    for p in range(len(rows)):
+        origin, row = points[rows[p]], moved[p]
+        for k in range(len(row)):
+            value = np.rint(row[k]) if integer[k] else row[k]
+            step = steps[1, k] if value > origin[k] else steps[0, k]
+            too_far = abs(value - origin[k]) > step * ROUNDING
+            row[k] = step_towards(origin[k], value, step) if too_far else value

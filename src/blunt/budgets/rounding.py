@@ -1,0 +1,56 @@
+"""The values that a column's type can hold. A precision is the type's machine epsilon."""
+
+import math
+
+import numpy as np
+
+from blunt._runtime.jit import jit
+from blunt._types import Floats, Indices
+
+FLOAT64, FLOAT32, FLOAT16 = 2.0**-52, 2.0**-23, 2.0**-10
+_FLOAT16_MAX = 65504.0
+
+
+@jit
+def round_up(value: float, precision: float) -> float:
+    """The least value of the type that is not below this one."""
+    if precision <= FLOAT64 or value != value:
+        return value
+    if precision == FLOAT32:
+        near = np.float32(value)
+        return float(np.nextafter(near, np.float32(np.inf)) if near < value else near)
+    # Below its least normal number a type is evenly spaced. bfloat16 has float32's exponents.
+    exponent = max(math.frexp(value)[1] - 1, -14 if precision == FLOAT16 else -126)
+    spacing = math.ldexp(precision, exponent)
+    largest = _FLOAT16_MAX if precision == FLOAT16 else np.inf
+    return float(min(max(np.ceil(value / spacing) * spacing, -largest), largest))
+
+
+@jit
+def round_towards(points: Floats, rows: Indices, moved: Floats, precision: Floats) -> None:
+    """Round each row of `moved` towards its origin, which keeps it within any budget."""
+    for p in range(len(rows)):
+        origin, row = points[rows[p]], moved[p]
+        for k in range(len(row)):
+            if row[k] < origin[k]:
+                row[k] = min(round_up(row[k], precision[k]), origin[k])
+            elif row[k] != origin[k]:
+                below = -round_up(-row[k], precision[k])
+                row[k] = origin[k] if below < origin[k] else below
+
+
+def ceil_in_type(values: Floats, precision: object, whole: object) -> Floats:
+    flat = np.where(np.asarray(whole), np.ceil(values), values).ravel()
+    each = np.broadcast_to(np.asarray(precision, dtype=np.float64), values.shape).flatten()
+    return _round_all_up(flat, each).reshape(values.shape)
+
+
+def floor_in_type(values: Floats, precision: object, whole: object) -> Floats:
+    return 0.0 - ceil_in_type(-values, precision, whole)
+
+
+@jit
+def _round_all_up(values: Floats, precision: Floats) -> Floats:
+    for k in range(len(values)):
+        values[k] = round_up(values[k], precision[k])
+    return values

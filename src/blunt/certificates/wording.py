@@ -1,0 +1,51 @@
+"""Certificates in plain words. Figures are rounded to the side on which they stay true."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from blunt._names import listing
+from blunt.budgets.budget import names_in
+from blunt.budgets.description import Description
+
+# Far below any digit shown, but enough that an exact 0.135 is not printed as 0.134999.
+_ROUNDING = 1e-11
+
+
+def down(value: float, digits: int = 6) -> str:
+    return f"{math.floor((value + _ROUNDING) * 10**digits) / 10**digits:.{digits}f}"
+
+
+def up(value: float, digits: int = 6) -> str:
+    return f"{math.ceil((value - _ROUNDING) * 10**digits) / 10**digits:.{digits}f}"
+
+
+def models_in_words(lipschitz: float | None) -> str:
+    return "no model" if lipschitz is None else f"no model with a {lipschitz:g}-Lipschitz score"
+
+
+def blind_to(ignored: Sequence[Any]) -> str:
+    """What a bound asks of a model, since one that reads an ignored column may beat it."""
+    return f" that ignores column {listing(ignored)}" if ignored else ""
+
+
+def floor_in_words(result: Any, weighting: str, dropped: list[str]) -> list[str]:
+    """For a `Floor` or a `Claim`, which never saw the columns that were `dropped`.
+
+    `weighting` is "equal", "balanced" or "custom".
+    """
+    kind = {"equal": "", "balanced": "class-balanced ", "custom": "weighted "}[weighting]
+    budget, ignored = Description.of(result.budget), [*dropped, *names_in(result.budget, "ignore")]
+    lines = [
+        f"If each row can move by {budget}{budget.slack(result.slack)}, "
+        f"{models_in_words(result.lipschitz)}{blind_to(ignored)} has a {kind}{result.loss} loss "
+        f"below {down(result.lower)} on these rows."
+    ]
+    if result.loss == "zero-one" and result.lipschitz is None:
+        lines.append(f"So its {kind}accuracy is at most {up(100 - 100 * result.lower, 2)}%.")
+    elif result.loss == "zero-one":
+        lines.append(
+            "That is the error of predictions drawn from the model's probabilities. For a ceiling "
+            "on accuracy, leave out --lipschitz."
+        )
+    return lines

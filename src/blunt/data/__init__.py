@@ -1,0 +1,1 @@
+"""The user's container to arrays, and back."""

@@ -1,0 +1,239 @@
+"""Checks labelled rows from Python and turns them into plain arrays."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from blunt._limits import MAX_CLASSES, require_size
+from blunt._messages import message, on_command_line
+from blunt._names import column_mask, listing
+from blunt._types import Flags, Floats, Indices
+from blunt.data import frames, memory
+
+# More may be a continuous label, as docs/tables.md states.
+_FEW_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Text is held as codes, a missing cell as NaN, and a column that was skipped as zeros."""
+
+    container: Any  # the caller's X
+    points: Floats  # (rows, columns); may be the caller's own array, so never written to
+    codes: Indices  # (rows,) positions in `classes`
+    weight: Floats  # (rows,)
+    classes: list[Any]
+    row_shape: tuple[int, ...]
+    precision: Floats  # (columns,) the relative spacing of each column's type; 0 for integers
+    names: list[Any] | None
+    levels: dict[int, list[Any]]  # for each text column, the value of each code
+    has_missing: Flags  # (columns,)
+
+    @cached_property
+    def text(self) -> Flags:
+        return np.isin(np.arange(len(self.precision)), list(self.levels))
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        return np.array(self.classes)[self.codes]
+
+    @cached_property
+    def extent(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest value of each column."""
+        from blunt.data.extent import extent  # checking a proof does without Numba
+
+        return extent(self.points, np.arange(len(self.points)))
+
+    @property
+    def float_type(self) -> type[np.floating[Any]]:
+        """For training rows, where float32 halves a network's time."""
+        return np.float32 if getattr(self.container, "dtype", None) == np.float32 else np.float64
+
+    def names_of(self, columns: Flags) -> list[Any]:
+        return [self.names[k] if self.names else k for k in np.flatnonzero(columns).tolist()]
+
+    def title(self, column: Any) -> str:
+        return repr(self.names[column] if self.names else int(column))
+
+    def copies(self, source: Indices, points: Floats, weight: Floats) -> Self:
+        """New rows with the labels of the rows at `source`."""
+        return replace(self, container=None, points=points, codes=self.codes[source], weight=weight)
+
+    def without(self, columns: Flags) -> Self:
+        """The rows as if these columns had been skipped."""
+        if not columns.any():
+            return self
+        levels = {k: values for k, values in self.levels.items() if not columns[k]}
+        points, has_missing = np.where(columns, 0.0, self.points), self.has_missing & ~columns
+        return replace(self, points=points, levels=levels, has_missing=has_missing)
+
+    def shares(self, *, balanced: bool = False) -> Floats:
+        """The weights, scaled to sum to 1, and to the same in every class if `balanced`."""
+        shares: Floats = self.weight / self.weight.max()
+        if balanced:
+            shares = shares / np.bincount(self.codes, weights=shares)[self.codes]
+        return np.asarray(shares / shares.sum())
+
+    def require_two_classes(self) -> None:
+        if len(self.classes) > 2:
+            said = f"the labels hold {len(self.classes):,} classes ({listing(self.classes)})"
+            remedy = " but this needs two; keep the rows of two"
+            raise ValueError(message(said, remedy, on_command_line(" with --classes A,B")))
+
+
+def shape_and_names(X: Any) -> tuple[tuple[int, ...], list[Any] | None]:
+    if frames.is_frame(X):
+        return tuple(X.shape), frames.column_names(X)
+    return tuple((X if scipy.sparse.issparse(X) else as_array("X", X)).shape), None
+
+
+def to_dataset(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    skipped: dict[str, Any] | None = None,
+    min_classes: int = 2,
+) -> Dataset:
+    """`skipped` has the columns to leave out, under the name of the option that lists them."""
+    if not frames.is_frame(X) and not scipy.sparse.issparse(X):
+        X = as_array("X", X)
+    (rows, *row_shape), names = shape_and_names(X)
+    width = math.prod(row_shape)
+    if rows * width == 0:
+        lacking = "rows" if rows == 0 else "columns"
+        raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
+    require_size(rows, width)
+    masks = [column_mask(listed, name, names, width) for name, listed in (skipped or {}).items()]
+    points, precision, levels = _encode(X, np.any([np.zeros(width), *masks], axis=0), names)
+    classes, codes = _classes(_one_for_each_row("y", y, len(points)))
+    if min_classes > 1:  # otherwise a fitted model has settled what the classes are
+        _require_few_classes(classes, rows)
+    if len(classes) < min_classes:
+        raise ValueError(f"every row has the label {classes[0]!r}, which is one class; give two")
+    weight = np.ones(len(points)) if sample_weight is None else _weight(sample_weight, len(points))
+    if (empty := np.flatnonzero(np.bincount(codes, weights=weight > 0) == 0)).size:
+        raise ValueError(
+            f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
+        )
+    has_missing = np.isnan(points).any(axis=0) if names else np.zeros(width, dtype=bool)
+    columns = precision, names, levels, np.asarray(has_missing)
+    return Dataset(X, points, codes, weight, classes, tuple(row_shape), *columns)
+
+
+def _encode(
+    X: Any, skipped: Flags, names: list[Any] | None
+) -> tuple[Floats, Floats, dict[int, list[Any]]]:
+    """The coordinates, each column's precision, and the levels of the text columns."""
+    if names is not None:
+        points, precision, levels = frames.encode(X, skipped)
+        if (infinite := np.argwhere(np.isinf(points))).size:
+            row, column = infinite[0]
+            raise ValueError(
+                f"X has infinity at row {row}, column {names[column]!r}; make it missing or finite"
+            )
+        return points, precision, levels
+    array = (X.toarray() if scipy.sparse.issparse(X) else X).reshape(X.shape[0], -1)
+    points, kind = _finite("X", array), array.dtype.kind
+    if kind in "iu" and array.itemsize == 8:
+        for k in np.flatnonzero((np.abs(points).max(axis=0) >= 2**53) & ~skipped):
+            frames.require_exact(array[:, k].tolist(), int(k))
+    dtype = array.dtype if kind == "f" and array.itemsize < 8 else np.float64
+    precision = np.full(len(skipped), 0.0 if kind in "biu" else float(np.finfo(dtype).eps))
+    return np.where(skipped, 0.0, points) if skipped.any() else points, precision, {}
+
+
+def as_array(name: str, values: Any) -> NDArray[Any]:
+    if np.ma.is_masked(values):
+        row = np.argwhere(np.ma.getmaskarray(values))[0][0]
+        raise ValueError(f"{name} is masked at row {row}; fill or drop the masked rows")
+    try:
+        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    except ValueError:
+        raise ValueError(f"the rows of {name} differ in length; give all the same shape") from None
+    if array.ndim == 0:
+        raise ValueError(f"{name} must have an entry for each row; got {type(values).__name__}")
+    return array
+
+
+def _finite(name: str, array: NDArray[Any]) -> Floats:
+    def place(index: tuple[int, ...]) -> str:
+        if len(index) == 1:
+            return f"row {index[0]}"
+        return f"row {index[0]}, column {index[1]}"
+
+    if array.dtype.kind not in "biufOUS":
+        raise ValueError(f"{name} holds {array.dtype} values; convert them to real numbers")
+    try:
+        numbers: Floats = memory.as_float64(array)
+    except (TypeError, ValueError, OverflowError):
+        index = next(index for index, cell in np.ndenumerate(array) if not _is_number(cell))
+        raise ValueError(
+            f"{name} has {str(array[index])[:40]!r} at {place(index)}, which is not a number; "
+            "convert it, or pass a data frame, which may hold text"
+        ) from None
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspect = not np.isfinite(numbers.sum())  # one pass, and no array of flags
+    if suspect and not np.isfinite(numbers).all():
+        index = tuple(np.argwhere(~np.isfinite(numbers))[0])
+        what = "NaN" if np.isnan(numbers[index]) else "infinity"
+        advice = ", or pass a data frame, which may have missing cells" if name == "X" else ""
+        raise ValueError(f"{name} has {what} at {place(index)}; fill it or drop the row{advice}")
+    return numbers
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def _one_for_each_row(name: str, values: Any, rows: int) -> NDArray[Any]:
+    array = as_array(name, values)
+    if len(array) != rows:
+        raise ValueError(f"X has {rows} rows but {name} has {len(array)}; give one for each row")
+    if array.size != rows:
+        raise ValueError(f"{name} has shape {array.shape}; give a single value for each row")
+    return array.ravel()
+
+
+def _classes(labels: NDArray[Any]) -> tuple[list[Any], Indices]:
+    if labels.dtype.kind in "fO":
+        for row, label in enumerate(labels.tolist()):
+            if frames.is_missing(label) or label in (np.inf, -np.inf):
+                raise ValueError(f"the label of row {row} is {label}; fill it or drop the row")
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError:
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise ValueError(f"y mixes {' and '.join(kinds)} labels; give them one type") from None
+    return classes.tolist(), codes.astype(np.int64)
+
+
+def _require_few_classes(classes: list[Any], rows: int) -> None:
+    advice = "name another column, or bin this one"
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"the labels have {len(classes):,} different values, past the limit of "
+            f"{MAX_CLASSES:,} classes; if they are continuous or ids, {advice}"
+        )
+    fractional = all(map(_is_number, classes)) and any(float(label) % 1 for label in classes)
+    if len(classes) > _FEW_CLASSES and (fractional or 4 * len(classes) > rows):
+        raise ValueError(
+            f"the labels look continuous, with {len(classes):,} different values in {rows:,} rows; "
+            f"{advice}"
+        )
+
+
+def _weight(sample_weight: Any, rows: int) -> Floats:
+    weight = _finite("sample_weight", _one_for_each_row("sample_weight", sample_weight, rows))
+    if (negative := np.flatnonzero(weight < 0)).size:
+        row = negative[0]
+        raise ValueError(f"sample_weight is {weight[row]:g} at row {row}; weights are 0 or more")
+    return weight

@@ -1,0 +1,211 @@
+"""Data frames to coordinates, and back to the kind of frame that came in."""
+
+import re
+from typing import Any, cast
+
+import narwhals as nw
+import numpy as np
+
+from blunt._messages import warn
+from blunt._types import Flags, Floats, Indices
+
+# A number as people write one: with separators, a currency or a short unit.
+NUMBER_LIKE = r"^[\s$€£¥(+\-−<>~]*[.,]?\d[\d\s.,'\u2019]*([eE][-+]?\d+)?\s*[A-Za-z%°$€£¥)\-]{0,3}$"
+_SPACINGS = {"Float16": 2.0**-10, "Float32": 2.0**-23, "Float64": 2.0**-52}
+
+
+def is_frame(values: Any) -> bool:
+    if isinstance(values, np.ndarray):  # attacks ask thousands of times
+        return False
+    return isinstance(nw.from_native(values, pass_through=True), nw.DataFrame)
+
+
+def is_column_or_frame(values: Any) -> bool:
+    wrapped = nw.from_native(values, pass_through=True, allow_series=True)
+    return isinstance(wrapped, nw.DataFrame | nw.Series)
+
+
+def column_names(frame: Any) -> list[Any]:
+    return list(nw.from_native(frame).columns)
+
+
+def take(values: Any, source: Indices) -> Any:
+    return nw.from_native(values, allow_series=True)[source].to_native()
+
+
+def encode(frame: Any, skipped: Flags) -> tuple[Floats, Floats, dict[int, list[Any]]]:
+    """The coordinates, the relative spacing of each column's type, and the levels of the text."""
+    table = nw.from_native(frame)
+    points, precision, levels = np.zeros(table.shape), np.zeros(len(skipped)), {}
+    for k, column in enumerate(table.iter_columns()):
+        if skipped[k]:
+            continue
+        if column.dtype.is_numeric():
+            numbers = np.asarray(column.cast(nw.Float64).fill_null(np.nan).to_numpy(), np.float64)
+            points[:, k] = np.where(np.isnan(numbers), np.nan, numbers)  # one NaN, bit for bit
+            if not column.dtype.is_integer():
+                precision[k] = _SPACINGS.get(str(column.dtype), _SPACINGS["Float64"])
+            elif (np.abs(numbers) >= 2**53).any():
+                require_exact(column.drop_nulls().to_list(), column.name)
+        else:
+            points[:, k], levels[k] = _codes(column)
+            _warn_if_numbers(column, levels[k])
+    return points, precision, levels
+
+
+def require_exact(integers: list[int], column: Any) -> None:
+    """Rows that rounding made equal would seem to conflict."""
+    for value in integers:
+        if float(value) != value:
+            raise ValueError(
+                f"column {column!r} holds {value}, which has too many digits for a float64; "
+                "subtract an offset, use a coarser unit or ignore the column"
+            )
+
+
+def _codes(column: "nw.Series[Any]") -> tuple[list[int], list[Any]]:
+    """Each cell's code, and each code's value.
+
+    Numbered in order of appearance, so that they do not depend on the kind of frame.
+    """
+    seen: dict[Any, int] = {}
+    cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+    try:
+        codes = [seen.setdefault(None if null else cell, len(seen)) for cell, null in cells]
+    except TypeError:
+        raise ValueError(
+            f"column {column.name!r} holds lists or the like; spread them over columns or ignore it"
+        ) from None
+    return codes, list(seen)
+
+
+def _warn_if_numbers(column: "nw.Series[Any]", levels: list[Any]) -> None:
+    if column.dtype in (nw.String, nw.Object):
+        numbers = sum(bool(re.match(NUMBER_LIKE, str(value))) for value in levels)
+        if 2 * numbers > len(levels) - (None in levels):
+            warn(
+                f"column {column.name!r} looks like numbers but is stored as text, so it is "
+                "frozen; convert it to numbers, or to a categorical type to confirm"
+            )
+
+
+def cells(frame: Any, column: int, rows: Indices) -> "nw.Series[Any]":
+    table = nw.from_native(frame)
+    return cast("nw.Series[Any]", table.get_column(table.columns[column])[rows])
+
+
+def decode(
+    frame: Any,
+    source: Indices,
+    numbers: dict[int, Floats],
+    keeps_type: Flags,
+    replaced: dict[int, "nw.Series[Any]"],
+) -> Any:
+    """`frame[source]`, with some columns `replaced` and then with new `numbers` in some.
+
+    Those become float64, unless the column `keeps_type` and its type can hold them.
+    """
+    table = nw.from_native(frame)
+    result, backend = table[source], nw.get_native_namespace(table)
+    result = result.with_columns(*replaced.values()) if replaced else result
+    new = []
+    for k, values in numbers.items():
+        old = result.get_column(result.columns[k])
+        # Going through the old column keeps its name, its index and its mark for a missing cell.
+        missing = nw.new_series("missing", np.isnan(values), backend=backend)
+        column = old.cast(nw.Float64).zip_with(
+            missing, nw.new_series("new", values, backend=backend)
+        )
+        dtype = _numpy_name(old.dtype)
+        if keeps_type[k] and (
+            old.dtype.is_float() or (old.dtype.is_integer() and holds(dtype, values))
+        ):
+            column = column.cast(old.dtype)
+        new.append(column)
+    return (result.with_columns(*new) if new else result).to_native()
+
+
+def numpy_types(frame: Any) -> list[str]:
+    """For each column, the NumPy type that holds its numbers as they are, or "" if none does."""
+    types = []
+    for column in nw.from_native(frame).iter_columns():
+        if not (column.dtype.is_integer() or column.dtype.is_float()):
+            types.append("")
+        elif column.implementation.is_pandas_like():
+            dtype = column.to_native().dtype
+            types.append(dtype.name if isinstance(dtype, np.dtype) else "")
+        else:
+            types.append("" if column.null_count() else _numpy_name(column.dtype))
+    return types
+
+
+def with_blocks(frame: Any, blocks: list[tuple[Indices, Any]]) -> Any:
+    """`frame` with columns replaced a block at a time, which is quick, but drops a pandas index."""
+    table = nw.from_native(frame)
+    backend, names = nw.get_native_namespace(table), table.columns
+    parts = [
+        nw.from_numpy(
+            np.ascontiguousarray(cells), schema=[names[k] for k in places], backend=backend
+        )
+        for places, cells in blocks
+    ]
+    replaced = [name for part in parts for name in part.columns]
+    if replaced == names and len(parts) == 1:
+        return parts[0].to_native()
+    if len(replaced) < len(names):
+        parts.append(nw.maybe_reset_index(table.drop(replaced)))
+    return nw.concat(parts, how="horizontal").select(names).to_native()
+
+
+def holds(dtype: Any, numbers: Any) -> bool:
+    """Whether an integer or boolean type can hold these numbers."""
+    low, high = integer_range(dtype)
+    return not ((numbers < low) | (numbers > high) | (numbers % 1 > 0)).any()
+
+
+def integer_range(dtype: Any) -> tuple[float, float]:
+    return (0, 1) if np.dtype(dtype).kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def integer_ranges(X: Any, columns: Indices) -> dict[int, tuple[float, float]]:
+    """What the type can hold, for those of a frame's or an array's columns that are integers."""
+    if not is_frame(X):
+        return (
+            dict.fromkeys(columns.tolist(), integer_range(X.dtype)) if X.dtype.kind in "biu" else {}
+        )
+    dtypes = nw.from_native(X).schema.dtypes()
+    return {
+        k: integer_range(_numpy_name(dtypes[k])) for k in columns.tolist() if dtypes[k].is_integer()
+    }
+
+
+def _numpy_name(dtype: Any) -> str:
+    return str(dtype).lower().replace("128", "64")
+
+
+def is_missing(value: Any) -> bool:
+    try:
+        return bool(value is None or value != value)
+    except TypeError:  # pandas' NA is neither equal nor unequal to itself
+        return True
+
+
+def as_numbers(frame: Any, categories: dict[int, list[Any]]) -> Floats:
+    """At the places in `categories`, each cell's position in that list, or NaN."""
+    table = nw.from_native(frame)
+    numbers = np.empty(table.shape)
+    for k, column in enumerate(table.iter_columns()):
+        if column.dtype.is_numeric() and k not in categories:
+            numbers[:, k] = column.cast(nw.Float64).fill_null(np.nan).to_numpy()
+            continue
+        codes, values = _codes(column)
+        if k in categories:
+            place = {value: code for code, value in enumerate(categories[k])}
+            values = [place.get(value) for value in values]
+        numbers[:, k] = np.array(values, dtype=np.float64)[codes]
+    return numbers
+
+
+def categorical_columns(frame: Any) -> list[int]:
+    dtypes = nw.from_native(frame).schema.dtypes() if is_frame(frame) else []
+    return [k for k, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)]

@@ -1,0 +1,40 @@
+"""The values that a text column may take, beyond those in its rows."""
+
+from typing import Any, cast
+
+import narwhals as nw
+import numpy as np
+
+from blunt.data import frames
+
+UNSEEN = "(a new value)"
+
+
+def declared(frame: Any, column: int) -> list[Any] | None:
+    """Every value that the column's type allows. None if the type does not list them."""
+    cells = frames.cells(frame, column, np.arange(len(frame)))
+    if cells.dtype in (nw.Categorical, nw.Enum) and cells.implementation.is_pandas_like():
+        return list(cells.to_native().cat.categories)
+    if isinstance(cells.dtype, nw.Enum):
+        return list(cells.dtype.categories)
+    if cells.dtype == nw.Categorical and cells.implementation.is_pyarrow():
+        return list(cells.to_native().combine_chunks().dictionary.to_pylist())
+    values = cells.drop_nulls().to_list() if cells.dtype == nw.Object else []
+    is_boolean = values and all(isinstance(value, bool | np.bool_) for value in values)
+    return [False, True] if cells.dtype == nw.Boolean or is_boolean else None
+
+
+def extended(cells: "nw.Series[Any]", more: list[Any]) -> "nw.Series[Any]":
+    """The cells and then more values, in their own type, whose list of values grows at its end."""
+    native, library = cells.to_native(), cast(Any, nw.get_native_namespace(cells))
+    if cells.implementation.is_pandas_like():
+        if hasattr(native, "cat"):
+            native = native.cat.add_categories([v for v in more if v not in native.cat.categories])
+        added = library.Series(more, dtype=native.dtype, name=native.name)
+        both = library.concat([native, added], ignore_index=True)
+        return cast("nw.Series[Any]", nw.from_native(both, series_only=True))
+    dtype = cells.dtype
+    if isinstance(dtype, nw.Enum):
+        dtype = nw.Enum([*dtype.categories, *(v for v in more if v not in dtype.categories)])
+    joined = nw.new_series(cells.name, cells.to_list() + more, backend=library)
+    return joined.cast(dtype)

@@ -1,0 +1,50 @@
+"""Gives rows back in the container that came in."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from blunt._types import Flags, Floats, Indices
+from blunt.data import frames
+from blunt.data.dataset import Dataset
+
+
+def rows_like(
+    data: Dataset,
+    points: Floats,
+    source: Indices,
+    whole: Flags,
+    copied: list[tuple[Flags, Indices]],
+) -> Any:
+    """`points`, which came from the rows at `source` and may be reused. Moved values are float64.
+
+    For each entry of `copied`, those columns take the cells of those rows.
+    """
+    X = data.container
+    if frames.is_frame(X):
+        same = (points == data.points[source]) | np.isnan(points)
+        changed = {k: points[:, k] for k in np.flatnonzero(~same.all(axis=0)).tolist()}
+        taken = {
+            k: frames.cells(X, k, rows)
+            for mask, rows in copied
+            for k in np.flatnonzero(mask).tolist()
+        }
+        return frames.decode(X, source, changed, whole & (data.precision == 0), taken)
+    sparse = scipy.sparse.issparse(X)
+    for columns, rows in copied:
+        if columns.any():
+            given = (X.toarray() if sparse else np.asarray(X)).reshape(data.points.shape)
+            points[:, columns] = given[:, columns][rows]
+    return type(X)(points) if sparse else points.reshape(len(points), *data.row_shape)
+
+
+def take_rows(values: Any, rows: Indices) -> Any:
+    if frames.is_column_or_frame(values):
+        return frames.take(values, rows)
+    return values.tocsr()[rows] if scipy.sparse.issparse(values) else np.asarray(values)[rows]
+
+
+def copy_of(X: Any) -> Any:
+    """For a model, which may work on its input in place. Polars and Arrow never do."""
+    return X.copy() if hasattr(X, "copy") else X.clone() if hasattr(X, "clone") else X

@@ -1,1 +1,0 @@
-"""Budgets, gaps and moves, and the tile scan over all pairs."""

@@ -1,1 +1,0 @@
-"""Training from adversarial data, and measuring what that does."""

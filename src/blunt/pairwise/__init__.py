@@ -1,0 +1,1 @@
+"""Work on all pairs of rows, a tile at a time."""

@@ -1,0 +1,82 @@
+"""Tiles for real tables: the part of a gap that a norm closes, and the part that is a sum."""
+
+from typing import Any
+
+import numpy as np
+
+from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
+from blunt.pairwise.gaps import Gaps
+from blunt.pairwise.pair import L1, LINF
+
+
+def gaps_between(
+    budget: FittedBudget, left: Indices, right: Indices, first_partner: Indices | None = None
+) -> Gaps:
+    return (Gaps if budget.is_plain else TableGaps)(budget, left, right, first_partner)
+
+
+class TableGaps(Gaps):
+    def _width(self, spans: Floats) -> float:
+        numbers = super()._width(np.where(self.budget.data.text, 0, np.nan_to_num(spans)))
+        return max(numbers, float((self.budget.data.text | self.budget.data.has_missing).any()))
+
+    def _prepare(self, centre: Floats) -> None:
+        budget, inverse_scale, centre = (
+            self.budget,
+            self.budget.inverse_scale / self.unit,
+            np.nan_to_num(centre),
+        )
+        self._normed = budget.moving & (not budget.norm.IS_BOX)
+        self._summed = ~self._normed & ~budget.data.text
+        self._normed_parts, self._summed_parts = (
+            self._both_sides(np.flatnonzero(part), centre, inverse_scale)
+            for part in (self._normed, self._summed)
+        )
+        # Codes are whole numbers times a power of two, so float32 holds them exactly.
+        marks = np.hstack(
+            [self.points[:, budget.data.text], np.isnan(self.points[:, budget.data.has_missing])]
+        )
+        self._marks = [
+            (marks[rows] / self.unit).astype(np.float32) for rows in (self.left, self.right)
+        ]
+        self._mobile = [budget.mobile[rows] for rows in (self.left, self.right)]
+
+    def _most_mobile(self) -> tuple[float, float]:
+        """A tile gives every row on a side the reach of that side's most mobile class."""
+        return float(self._mobile[0].any()), float(self._mobile[1].any())
+
+    def set_radius(self, radius: float) -> None:
+        super().set_radius(radius)
+        rules, self.tile_excess, self._kept = self.rules, 0.0, {}
+        left, right = self._most_mobile()
+        self._reach = rules.reach / 2 * (left + right)
+        numbers = self._summed.sum()
+        limits = np.zeros((3, numbers + self._marks[0].shape[1]))
+        limits[2, :numbers], limits[2, numbers:] = np.inf, min(rules.one, 1)
+        if rules.norm == LINF:
+            for row, (mine, theirs) in enumerate(((rules.up, rules.down), (rules.down, rules.up))):
+                with np.errstate(over="ignore"):
+                    reach = (left * mine + right * theirs) * rules.inverse_scale
+                limits[row, :numbers] = np.minimum(reach, 4)[self._summed] * (1 + 2.0**-22)
+        self._limits = limits.astype(np.float32)
+        self._has_missing = bool(self.budget.data.has_missing[self._normed].any())
+        uneven = any(mobile.any() != mobile.all() for mobile in self._mobile)
+        self.loose = bool(uneven or (self._has_missing and rules.norm == L1))
+
+    def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
+        (a, a_lengths), (b, b_lengths) = self._summed_parts[0][i], self._summed_parts[1][j]
+        a, b = np.hstack([a, self._marks[0][i]]), np.hstack([b, self._marks[1][j]])
+        tile = kernels.box_tile(a, b, a_lengths, b_lengths, self._limits)
+        if self._normed.any():
+            (a, a_lengths), (b, b_lengths) = self._normed_parts[0][i], self._normed_parts[1][j]
+            excess = self._reach
+            if self._has_missing:  # an l1 budget closes no more than an l2 budget does
+                open_box = np.tile(np.array([[0], [0], [np.inf]], np.float32), a.shape[1])
+                normed = kernels.box_tile(a, b, a_lengths, b_lengths, open_box)
+            elif self.rules.norm == L1:
+                normed, excess = kernels.l1_tile(a, b, a_lengths, b_lengths, self._reach), 0.0
+            else:
+                normed = kernels.l2_tile(a, b, a_lengths, b_lengths)
+            kernels.combine(tile, normed, np.float32(excess * (1 + 2.0**-22)))
+        return tile

@@ -1,0 +1,212 @@
+"""Float32 kernels for a tile of pairs. Each entry is a proven lower bound on the true value.
+
+Rows are centred and scaled to coordinates within [-1, 1]. A sum of d float32 terms is off by at
+most d roundings of its size, and a gap changes no faster than the rows do, so rounding the rows
+changes it by a few roundings of their lengths. Both errors are subtracted.
+"""
+
+import numpy as np
+
+from blunt._runtime.jit import jit, jit_fastmath
+from blunt._types import Singles
+
+# The bounds are true only with these three.
+ROUNDOFF = 2.0**-24
+UNDERFLOW = 1e-32  # more than a sum of squares can gain from terms too small for float32
+BELOW = np.float32(1 - 2.0**-21)
+# Tuned by benchmarks/scale.py.
+_LANES = 256  # columns of a tile that are worked on together, with their sums in the L1 cache
+NEWTON_STEPS = 12
+
+
+def l2_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, out: Singles | None = None
+) -> Singles:
+    """Distances, from one matrix product."""
+    tile: Singles = np.matmul(a, b.T, out=out)
+    _products_to_distances(tile, a_lengths, b_lengths, share_kept(a.shape[1]))
+    return tile
+
+
+@jit
+def share_kept(terms: int) -> float:
+    return max(0.0, 1 - 1.1 * (terms + 24) * ROUNDOFF)
+
+
+@jit_fastmath
+def _products_to_distances(
+    tile: Singles, a_lengths: Singles, b_lengths: Singles, kept: float
+) -> None:
+    b_squares = b_lengths * b_lengths * np.float32(kept)
+    for i in range(tile.shape[0]):
+        a_square = np.float32(a_lengths[i] * a_lengths[i] * kept - UNDERFLOW)
+        row = tile[i]
+        for j in range(len(row)):
+            row[j] = np.sqrt(max(a_square + b_squares[j] - np.float32(2) * row[j], np.float32(0)))
+
+
+@jit
+def _lane_count(b: Singles) -> int:
+    """Fewer for wide rows, which must fit the L2 cache together."""
+    return _LANES if b.shape[1] <= 400 else _LANES // 2
+
+
+@jit
+def _lanes(b: Singles, start: int) -> Singles:
+    """Some rows of b as columns, padded with zeros to a multiple of four coordinates."""
+    block = b[start : start + _lane_count(b)]
+    lanes = np.zeros((-(-b.shape[1] // 4) * 4, len(block)), dtype=np.float32)
+    for j in range(len(block)):
+        for k in range(b.shape[1]):
+            lanes[k, j] = block[j, k]
+    return lanes
+
+
+@jit_fastmath
+def _store_gaps(squares: Singles, a_length: float, b_lengths: Singles, out: Singles) -> None:
+    for j in range(len(squares)):
+        error = np.float32(8 * ROUNDOFF) * (a_length + b_lengths[j])
+        gap = np.sqrt(max(squares[j] - np.float32(UNDERFLOW), np.float32(0))) - error
+        out[j] = max(gap, np.float32(0))
+
+
+@jit
+def linf_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
+) -> Singles:
+    """Gaps under an linf budget."""
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    wide_reach = np.float32(reach * (1 + 2 * ROUNDOFF))
+    kept = np.float32(share_kept(a.shape[1]))
+    for start in range(0, len(b), _lane_count(b)):
+        lanes = _lanes(b, start)
+        row = np.zeros(lanes.shape[0], dtype=np.float32)
+        squares = np.empty(lanes.shape[1], dtype=np.float32)
+        for i in range(len(a)):
+            for k in range(a.shape[1]):
+                row[k] = a[i, k]
+            _squares_beyond(row, lanes, wide_reach, kept, squares)
+            _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
+    return tile
+
+
+@jit_fastmath
+def _squares_beyond(
+    row: Singles, lanes: Singles, reach: np.float32, kept: np.float32, squares: Singles
+) -> None:
+    zero = np.float32(0)
+    squares[:] = 0
+    for k in range(0, len(row), 4):
+        x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
+        y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
+        for j in range(len(squares)):
+            e0, e1 = max(abs(y0[j] - x0) - reach, zero), max(abs(y1[j] - x1) - reach, zero)
+            e2, e3 = max(abs(y2[j] - x2) - reach, zero), max(abs(y3[j] - x3) - reach, zero)
+            squares[j] += e0 * e0 + e1 * e1 + e2 * e2 + e3 * e3
+    for j in range(len(squares)):
+        squares[j] *= kept
+
+
+@jit
+def l1_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
+) -> Singles:
+    """Gaps under an l1 budget.
+
+    For every t >= 0, gap² >= sum(min(|D|, t)²) + 2t·(sum(max(0, |D| - t)) - reach), with equality
+    at the true threshold. So Newton's method on t may stop anywhere, and stops when it is close.
+    """
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    wide_reach = np.float32(reach * (1 + 8 * ROUNDOFF))
+    kept = np.float32(share_kept(a.shape[1]))
+    for start in range(0, len(b), _lane_count(b)):
+        lanes = _lanes(b, start)
+        row = np.zeros(lanes.shape[0], dtype=np.float32)
+        sums = np.empty((4, lanes.shape[1]), dtype=np.float32)
+        squares = np.empty(lanes.shape[1], dtype=np.float32)
+        # Each row starts from the thresholds of the row before.
+        thresholds = np.zeros(lanes.shape[1], dtype=np.float32)
+        for i in range(len(a)):
+            for k in range(a.shape[1]):
+                row[k] = a[i, k]
+            for _ in range(NEWTON_STEPS):
+                _sums_at(row, lanes, thresholds, sums)
+                if 64 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
+                    break
+            _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
+    return tile
+
+
+@jit_fastmath
+def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -> None:
+    sums[:] = 0
+    below, excess, count, peak = sums[0], sums[1], sums[2], sums[3]
+    for k in range(0, len(row), 4):
+        x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
+        y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
+        for j in range(len(thresholds)):
+            t = thresholds[j]
+            d0, d1, d2, d3 = abs(y0[j] - x0), abs(y1[j] - x1), abs(y2[j] - x2), abs(y3[j] - x3)
+            m0, m1, m2, m3 = min(d0, t), min(d1, t), min(d2, t), min(d3, t)
+            below[j] += m0 * m0 + m1 * m1 + m2 * m2 + m3 * m3
+            excess[j] += (d0 - m0) + (d1 - m1) + (d2 - m2) + (d3 - m3)
+            peak[j] = max(peak[j], max(max(d0, d1), max(d2, d3)))
+            count[j] += (
+                np.float32(d0 > t) + np.float32(d1 > t) + np.float32(d2 > t) + np.float32(d3 > t)
+            )
+
+
+@jit_fastmath
+def _newton_step(
+    sums: Singles, reach: np.float32, kept: np.float32, thresholds: Singles, squares: Singles
+) -> int:
+    """Store the bound at the present thresholds, improve them, and count the loose bounds."""
+    zero, one, two = np.float32(0), np.float32(1), np.float32(2)
+    below, excess, count, peak = sums[0], sums[1], sums[2], sums[3]
+    loose = 0
+    for j in range(len(thresholds)):
+        t = thresholds[j]
+        squares[j] = (below[j] + two * t * excess[j]) * kept - two * t * reach
+        step = (excess[j] - reach) / max(count[j], one)
+        # The largest entry alone rules out anything lower, which matters for a short reach.
+        thresholds[j] = max(t + step if count[j] > zero else zero, peak[j] - reach, zero)
+        loose += (thresholds[j] - t) * (excess[j] - reach) > np.float32(3e-3) * below[j]
+    return loose
+
+
+@jit
+def box_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, limits: Singles
+) -> Singles:
+    """Gaps between boxes. Column k can close limits[0, k] of a positive difference b - a and
+    limits[1, k] of a negative one, and counts for at most limits[2, k]. NaN counts for nothing.
+    """
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    kept, zero = np.float32(share_kept(a.shape[1])), np.float32(0)
+    for start in range(0, len(b), _lane_count(b)):
+        lanes = _lanes(b, start)
+        squares = np.empty(lanes.shape[1], dtype=np.float32)
+        for i in range(len(a)):
+            squares[:] = 0
+            for k in range(a.shape[1]):
+                x, y, rise, fall, most = a[i, k], lanes[k], limits[0, k], limits[1, k], limits[2, k]
+                for j in range(len(squares)):
+                    above, below = (y[j] - x) - rise, (x - y[j]) - fall
+                    part = above if above > below else below
+                    part = part if part > zero else zero
+                    part = part if part < most else most
+                    squares[j] += part * part
+            squares *= kept
+            _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
+    return tile
+
+
+@jit
+def combine(tile: Singles, normed: Singles, excess: np.float32) -> None:
+    """Add to a tile, in place, the part of each gap that a norm closes."""
+    zero, underflow = np.float32(0), np.float32(1e-32)
+    for i in range(tile.shape[0]):
+        row, other = tile[i], normed[i]
+        for j in range(len(row)):
+            part = max(other[j] - excess, zero)
+            row[j] = np.sqrt(max(row[j] * row[j] + part * part - underflow, zero)) * BELOW

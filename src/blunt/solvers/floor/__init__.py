@@ -1,0 +1,1 @@
+"""The convex programme behind the floor."""

@@ -1,0 +1,151 @@
+"""Solves the floor's programme on a given list of arcs, by an auction with shrinking steps.
+
+Every node has a margin, and asks for the mass that its loss demands at that margin. One side bids:
+a node that wants more raises its margin until its cheapest arc is overpriced by `step`, and sends
+the mass there. A node that is sent too much lowers its margin, which makes it want more, and
+returns the rest. Then the sides swap. Throughout, no arc's two margins exceed its cost by more than
+`step`, and those of an arc with mass fall short by no more, so the result is within `step` of the
+optimum. This is ε-relaxation for convex costs (Bertsekas, Polymenakos and Tseng 1997).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blunt._runtime import execution
+from blunt._runtime.interrupts import run_interruptibly
+from blunt._runtime.jit import jit
+from blunt._types import Floats, Indices
+from blunt.solvers.floor.demand import Demand, margin_at, share_at
+from blunt.solvers.graphs import adjacency
+
+# Tuned for speed by benchmarks/floor.py. No bound depends on them.
+_SHRINK = 4.0
+_BIDS_PER_NODE = 400
+
+
+class Market(NamedTuple):
+    """Left nodes come first. The arcs of node k are entries start[k] to start[k + 1]."""
+
+    lefts: int
+    weight: Floats  # (nodes,)
+    start: Indices  # (nodes + 1,)
+    other: Indices  # (entries,)
+    cost: Floats  # (entries,)
+    arc: Indices  # (entries,)
+    left_demand: Demand
+    right_demand: Demand
+
+
+def market(
+    lefts: int, weight: Floats, i: Indices, j: Indices, cost: Floats, demands: tuple[Demand, Demand]
+) -> Market:
+    """`i` and `j` are node numbers."""
+    start, other, arc = adjacency(len(weight), i, j)
+    return Market(lefts, weight, start, other, cost[arc], arc, *demands)
+
+
+def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last: float) -> None:
+    """Improve `margin` and `flow` in place, with steps that shrink from `first` to `last`."""
+    step, bids = max(first, last), _BIDS_PER_NODE * len(margin)
+    while True:
+        execution.check_time()
+        if not run_interruptibly(_settle, market, margin, flow, step, bids):
+            # The margins have far to go at this step, so cover the ground with a longer one.
+            step, bids = step * _SHRINK**2, 2 * bids
+        elif step <= last:
+            return
+        else:
+            step = max(step / _SHRINK, last)
+
+
+@jit
+def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int) -> bool:
+    """Balance every node at this step. Returns False if that takes more than `bids` bids."""
+    lefts, weight, start, other, cost, arc, left_demand, right_demand = market
+    held = np.zeros(len(margin))
+    for node in range(lefts):
+        for e in range(start[node], start[node + 1]):
+            margin[node] = min(margin[node], cost[e] - margin[other[e]] + step)
+        for e in range(start[node], start[node + 1]):
+            if margin[node] + margin[other[e]] < cost[e] - step:
+                flow[arc[e]] = 0.0
+            held[node] += flow[arc[e]]
+            held[other[e]] += flow[arc[e]]
+    wanted = np.empty(len(margin))
+    for node in range(len(margin)):
+        curve = left_demand if node < lefts else right_demand
+        least, most = share_at(curve, margin[node], True), share_at(curve, margin[node], False)
+        wanted[node] = min(max(held[node], weight[node] * least), weight[node] * most)
+    return _bid(market, True, margin, flow, held, wanted, step, bids) and _bid(
+        market, False, margin, flow, held, wanted, step, bids
+    )
+
+
+@jit
+def _bid(
+    market: Market,
+    left_bids: bool,
+    margin: Floats,
+    flow: Floats,
+    held: Floats,
+    wanted: Floats,
+    step: float,
+    bids: int,
+) -> bool:
+    """Go on until no bidder holds too little and no other node too much.
+
+    Invariants: `held` is the flow at each node; `wanted` is on its demand curve at its margin;
+    bidders' margins only rise, and takers' only fall; an unbalanced node is in the queue once.
+    """
+    lefts, weight, start, other, cost, arc, left_demand, right_demand = market
+    bidders, takers = (left_demand, right_demand) if left_bids else (right_demand, left_demand)
+    nodes = len(margin)
+    # An imbalance costs about its size times the margin, so one this small costs less than a step.
+    negligible = weight * 0.04 * min(step, 0.01)
+    queue, queued = np.arange(nodes), np.ones(nodes, dtype=np.bool_)
+    head, waiting, resume = 0, nodes, start[:-1].copy()
+    while waiting > 0:
+        node = queue[head]
+        head, waiting, queued[node] = head + 1 if head + 1 < nodes else 0, waiting - 1, False
+        is_bidder = (node < lefts) == left_bids
+        sign = 1.0 if is_bidder else -1.0
+        while sign * (wanted[node] - held[node]) > max(
+            negligible[node] / (1 + abs(margin[node])), 1e-14 * held[node], 1e-19
+        ):
+            bids -= 1
+            if bids < 0:
+                return False
+            # Any arc that is priced the right way will do. Resuming the search spares a node with
+            # thousands of arcs from reading them all for each bid.
+            chosen, end = resume[node], start[node + 1]
+            while chosen < end and not (
+                sign * (margin[node] + margin[other[chosen]] - cost[chosen]) > 0
+                and (is_bidder or flow[arc[chosen]] > 0)
+            ):
+                chosen += 1
+            resume[node] = chosen
+            if chosen == end:
+                # A bidder looks for its cheapest arc, a taker for its dearest with mass.
+                best, resume[node] = np.inf, start[node]
+                for e in range(start[node], end):
+                    slack = sign * (cost[e] - margin[other[e]])
+                    if slack < best and (is_bidder or flow[arc[e]] > 0):
+                        chosen, best = e, slack
+                limit, curve = sign * (best + step), bidders if is_bidder else takers
+                asked = weight[node] * share_at(curve, limit, is_bidder)
+                if chosen == end or sign * (asked - held[node]) <= 0:
+                    content = sign * margin_at(curve, held[node] / weight[node], not is_bidder)
+                    margin[node] = sign * min(max(content, sign * margin[node]), sign * limit)
+                    wanted[node] = held[node]
+                    break
+                margin[node], wanted[node] = limit, asked
+            change, partner = max(wanted[node] - held[node], -flow[arc[chosen]]), other[chosen]
+            flow[arc[chosen]] += change
+            held[node] += change
+            held[partner] += change
+            if not queued[partner]:
+                tail = head + waiting
+                queue[tail if tail < nodes else tail - nodes], queued[partner] = partner, True
+                waiting += 1
+    return True

@@ -1,0 +1,75 @@
+"""Finds, among all pairs, those whose cost falls furthest below their rows' potentials."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from blunt._runtime import execution
+from blunt._types import Floats, Indices
+from blunt.pairwise.gaps import Gaps
+from blunt.solvers.costs import Cost
+from blunt.solvers.pricing import on_threads
+from blunt.solvers.pricing.shortlists import Shortlist
+
+
+@dataclass(frozen=True)
+class Prices:
+    left: Shortlist
+    right: Shortlist
+
+    def arcs(self) -> Indices:
+        """Every listed pair as i * m + j, some more than once."""
+        m = len(self.right.potential)
+        i, i_place = np.nonzero(self.left.partners >= 0)
+        j, j_place = np.nonzero(self.right.partners >= 0)
+        from_left = i * m + self.left.partners[i, i_place]
+        return np.concatenate([from_left, self.right.partners[j, j_place] * m + j])
+
+
+def price(
+    gaps: Gaps,
+    cost: Cost,
+    u: Floats,
+    v: Floats,
+    count: int | tuple[int, int],
+    jitter: float,
+    rng: np.random.Generator,
+    *,
+    proving: bool = True,
+) -> Prices:
+    """List, for each row, about the `count` partners with the least cost - u - v.
+
+    Only the first len(u) left and len(v) right rows take part. Float32 bounds rule pairs out. If
+    `proving`, any pair that might be the most negative of its row is worked out in float64, and
+    listed if it is.
+
+    Up to `jitter` is added at random before the others are ranked. A large budget makes many costs
+    equal, and without it all rows would list the same few partners.
+    """
+    left, right = (
+        Shortlist.empty(
+            potential,
+            np.full(len(potential), 0.0 if proving else -np.inf),
+            rng.integers(2**32, size=len(potential), dtype=np.uint32) | np.uint32(1),
+            int(length),
+        )
+        for potential, length in zip((u, v), np.broadcast_to(count, 2), strict=True)
+    )
+    allowed, job = execution.current(), on_threads.Job(cost, float(jitter), left, right)
+    if allowed.client is not None:
+        from blunt.solvers.pricing.on_dask import price_on_cluster
+
+        price_on_cluster(allowed.client, gaps, job)
+    elif allowed.device is not None:
+        from blunt.solvers.pricing.on_torch import price_on_device
+
+        price_on_device(allowed.device, gaps, job)
+    else:
+        on_threads.price_here(gaps, job)
+    return Prices(left, right)
+
+
+def distinct(*lists: Indices) -> Indices:
+    """The sorted union. `np.unique` hashes integers first, which is several times slower."""
+    arcs: Indices = np.sort(np.concatenate(lists))
+    return arcs[np.flatnonzero(np.diff(arcs, prepend=-1))]

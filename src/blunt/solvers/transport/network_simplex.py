@@ -1,0 +1,215 @@
+"""The network simplex for transport, started from any feasible plan without cycles.
+
+Each connected part of the plan hangs from a root by an arc that can never carry flow, so its
+potentials may start anywhere. Arcs without flow always point to the root, which rules out cycling
+(the strongly feasible trees of Cunningham 1976). Pivots are chosen by block search.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blunt._runtime.jit import jit
+from blunt._types import Floats, Indices
+from blunt.solvers.graphs import adjacency
+
+_PARENT, _CHILD, _NEXT, _PREVIOUS = range(4)
+_WORK_PER_CALL = 30_000_000  # arcs and nodes read, which takes about a tenth of a second
+
+Links = NDArray[np.int32]
+
+
+class Tree(NamedTuple):
+    """Left nodes, right nodes, then the root.
+
+    A reduced cost is cost - potential[i] + potential[j], and is 0 on every arc of the tree.
+    """
+
+    lefts: int
+    links: Links  # (nodes, 4)
+    size: Links  # of each subtree
+    arc: Indices  # to the parent; -1 for one to the root
+    flow: Indices  # on that arc
+    potential: Floats
+
+
+class Simplex:
+    def __init__(
+        self,
+        i: Indices,
+        j: Indices,
+        cost: Floats,
+        used: Indices,
+        flow: Indices,
+        u: Floats,
+        v: Floats,
+    ) -> None:
+        """Arcs at `used` carry `flow`. Each connected part keeps one of its potentials."""
+        nodes, j = len(u) + len(v), j + len(u)
+        self._tree = Tree(
+            len(u),
+            np.full((nodes + 1, 4), -1, dtype=np.int32),
+            np.ones(nodes + 1, dtype=np.int32),
+            np.full(nodes + 1, -1),
+            np.zeros(nodes + 1, dtype=np.int64),
+            np.concatenate([u, -v, [0]]),
+        )
+        _plant(self._tree, *adjacency(nodes, i[used], j[used]), used, flow, cost)
+        self._arcs, self._place = (i.astype(np.int32), j.astype(np.int32), cost), 0
+
+    def advance(self, slack: float) -> bool:
+        """Pivot for a moment. Returns whether no reduced cost is below -slack any more."""
+        self._place = _pivots(self._tree, *self._arcs, slack, self._place, _WORK_PER_CALL)
+        return self._place < 0
+
+    def result(self) -> tuple[Indices, Indices, Floats, Floats]:
+        """The arcs that carry flow, their flow, and both sides' potentials."""
+        tree = self._tree
+        carrying = tree.flow > 0
+        u, v = tree.potential[: tree.lefts], -tree.potential[tree.lefts : -1]
+        return tree.arc[carrying], tree.flow[carrying], u - np.median(u), v + np.median(u)
+
+
+@jit
+def _hang(links: Links, node: int, parent: int) -> None:
+    first = links[parent, _CHILD]
+    links[node, _PARENT], links[node, _NEXT], links[node, _PREVIOUS] = parent, first, -1
+    links[parent, _CHILD] = node
+    if first >= 0:
+        links[first, _PREVIOUS] = node
+
+
+@jit
+def _unhang(links: Links, node: int) -> None:
+    before, after = links[node, _PREVIOUS], links[node, _NEXT]
+    if before >= 0:
+        links[before, _NEXT] = after
+    else:
+        links[links[node, _PARENT], _CHILD] = after
+    if after >= 0:
+        links[after, _PREVIOUS] = before
+
+
+@jit
+def _plant(
+    tree: Tree,
+    start: Indices,
+    other: Indices,
+    entry: Indices,
+    used: Indices,
+    flows: Indices,
+    cost: Floats,
+) -> None:
+    lefts, links, size, arc, flow, potential = tree
+    root = len(potential) - 1
+    order, found, done = np.empty(root, dtype=np.int64), 0, 0
+    for top in range(root):
+        if links[top, _PARENT] < 0:
+            _hang(links, top, root)
+            order[found], found = top, found + 1
+        while done < found:
+            node, done = order[done], done + 1
+            for e in range(start[node], start[node + 1]):
+                child = other[e]
+                if links[child, _PARENT] < 0:
+                    _hang(links, child, node)
+                    arc[child], flow[child] = used[entry[e]], flows[entry[e]]
+                    potential[child] = potential[node] + cost[arc[child]] * (
+                        1 if child < lefts else -1
+                    )
+                    order[found], found = child, found + 1
+    for node in order[::-1]:
+        size[links[node, _PARENT]] += size[node]
+
+
+@jit
+def _pivots(
+    tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: int, work: int
+) -> int:
+    """Enter the best arc of each block in turn. Returns where to go on, or -1 at the optimum."""
+    potential, arcs = tree.potential, len(cost)
+    block, clean = max(int(0.3 * np.sqrt(arcs)), 16), 0
+    stack = np.empty(len(potential), dtype=np.int32)
+    while work > 0:
+        best, entering, end = -slack, -1, min(place + block, arcs)
+        for a in range(place, end):
+            reduced = cost[a] - potential[i[a]] + potential[j[a]]
+            if reduced < best:
+                best, entering = reduced, a
+        work, clean = work - (end - place), clean + (end - place)
+        place = end if end < arcs else 0
+        if entering >= 0:
+            work, clean = (
+                work - 2 * _pivot(tree, entering, i[entering], j[entering], best, stack),
+                0,
+            )
+        elif clean >= arcs:
+            return -1
+    return place
+
+
+@jit
+def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, stack: Links) -> int:
+    """Send flow round the cycle that the arc closes. Returns how many nodes were visited.
+
+    Invariants: the flow stays feasible, `size` counts each subtree, and the tree stays strongly
+    feasible.
+    """
+    lefts, links, size, arc, flow, potential = tree
+    root, most = len(potential) - 1, np.iinfo(np.int64).max
+    # Of the arcs that run dry first, the last one along the cycle leaves.
+    a, b, a_least, b_least, a_leaves, b_leaves, visited = source, sink, most, most, -1, -1, 0
+    while a != b:
+        visited += 1
+        if size[a] < size[b]:
+            if (a < lefts or arc[a] < 0) and flow[a] < a_least:
+                a_least, a_leaves = flow[a], a
+            a = links[a, _PARENT]
+        else:
+            if b >= lefts and arc[b] >= 0 and flow[b] <= b_least:
+                b_least, b_leaves = flow[b], b
+            b = links[b, _PARENT]
+    join, sent = a, min(a_least, b_least)
+    if sent > 0:
+        for node, sign in ((source, -1), (sink, 1)):
+            while node != join:
+                flow[node] += sign * sent if node < lefts else -sign * sent
+                node = links[node, _PARENT]
+    if b_least <= a_least:
+        leaving, top, anchor, shift = b_leaves, sink, source, -reduced
+    else:
+        leaving, top, anchor, shift = a_leaves, source, sink, reduced
+
+    moved = size[leaving]
+    node = links[leaving, _PARENT]
+    while node != join:
+        size[node], node = size[node] - moved, links[node, _PARENT]
+    node = anchor
+    while node != join:
+        size[node], node = size[node] + moved, links[node, _PARENT]
+    # Turn the path from `top` to the leaving arc over, so that the subtree hangs from `top`.
+    node, parent, new_arc, new_flow, below = top, anchor, entering, sent, 0
+    while parent != leaving:
+        above = links[node, _PARENT]
+        _unhang(links, node)
+        _hang(links, node, parent)
+        arc[node], new_arc = new_arc, arc[node]
+        flow[node], new_flow = new_flow, flow[node]
+        size[node], below = moved - below, size[node]
+        node, parent = above, node
+
+    # Only differences of levels count, so the smaller part moves.
+    first, skipped = (top, -1) if 2 * moved <= root else (root, top)
+    shift = shift if skipped < 0 else -shift
+    potential[first] += shift
+    stack[0], read, written = links[first, _CHILD], 0, int(links[first, _CHILD] >= 0)
+    while read < written:  # a queue without branches, so that reads overlap
+        node, read = stack[read], read + 1
+        child, sibling = links[node, _CHILD], links[node, _NEXT]
+        potential[node] += shift if node != skipped else 0.0
+        stack[written] = child
+        written += (child >= 0) & (node != skipped)
+        stack[written] = sibling
+        written += sibling >= 0
+    return visited + written

@@ -1,1 +1,0 @@
-"""Data frames and files to coordinates and back."""

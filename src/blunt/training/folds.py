@@ -1,0 +1,34 @@
+"""Cross-validation's defaults."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold, check_cv
+
+from blunt._checks import count
+from blunt._types import Indices
+from blunt.data.dataset import Dataset
+
+
+def default_scoring(estimator: Any) -> str:
+    return "neg_log_loss" if hasattr(estimator, "predict_proba") else "accuracy"
+
+
+def folds(
+    data: Dataset, cv: Any, groups: Any, random_state: int | None
+) -> list[tuple[Indices, Indices]]:
+    if isinstance(cv, Integral):
+        wanted, sizes = count("the number of folds", cv, 2), np.bincount(data.codes)
+        if sizes.min() < wanted:
+            raise ValueError(
+                f"class {data.classes[sizes.argmin()]!r} has {sizes.min()} rows, too few for "
+                f"{wanted} folds; use fewer folds or leave the class out"
+            )
+        cv = StratifiedKFold(wanted, shuffle=True, random_state=random_state)
+    splits = list(check_cv(cv).split(data.points, data.codes, groups))
+    if any(len(set(data.codes[rows])) < 2 for split in splits for rows in split):
+        raise ValueError("a fold of cv holds one class only, so it cannot be attacked; stratify it")
+    if len(splits) < 2:
+        raise ValueError("cv gives one split, which has no standard error; give at least two")
+    return splits

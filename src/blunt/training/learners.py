@@ -1,0 +1,104 @@
+"""Fits a named learner in two stages, and picks its radius if none is given."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from blunt.budgets.budget import Budget, resized
+from blunt.budgets.fitting import fit_budget
+from blunt.training.compare import compare
+from blunt.training.two_stage import adversarial_rows, fit
+
+LEARNERS = ("logistic", "forest", "boosting", "lightgbm", "mlp")
+_SHARES = (0, 0.025, 0.05, 0.1, 0.2, 0.3)  # of the distance between the class means
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Any
+    budget: Budget
+    scoring: str | None = None
+    tried: dict[float, float] | None = None  # each radius's score on clean, held-out rows
+
+
+def named_learner(name: str, random_state: int) -> Any:
+    if name == "logistic":
+        return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    if name == "forest":
+        return RandomForestClassifier(random_state=random_state)
+    if name == "boosting":
+        return HistGradientBoostingClassifier(random_state=random_state)
+    if name == "mlp":
+        network = MLPClassifier(max_iter=500, tol=1e-3, random_state=random_state)
+        return make_pipeline(StandardScaler(), network)
+    if name != "lightgbm":
+        raise ValueError(f"the learner must be one of {list(LEARNERS)}; got {name!r}")
+    try:
+        from lightgbm import LGBMClassifier
+    except ImportError:
+        raise ValueError("that learner needs a package: pip install lightgbm") from None
+    return LGBMClassifier(random_state=random_state, verbose=-1)
+
+
+def for_table(learner: Any, X: Any, *, may_have_missing: bool = False) -> Any:
+    """The learner, after any steps that a Polars frame with text or missing cells needs."""
+    if isinstance(X, np.ndarray):
+        return learner
+    text = [k for k, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]
+    if not (text or may_have_missing or any(c.has_nulls() or c.is_nan().any() for c in X)):
+        return learner
+    numbers = [k for k in range(X.width) if k not in text]
+    # Frames mark missing text in different ways. As no category, each mark encodes as zeros.
+    levels = {k: sorted(X.to_series(k).drop_nulls().unique()) for k in text}
+    text = [k for k in text if levels[k]]
+    words = OneHotEncoder(
+        categories=[levels[k] for k in text],
+        handle_unknown="ignore",
+        max_categories=100,
+        sparse_output=False,
+    )
+    filled = SimpleImputer(strategy="median", add_indicator=True)
+    return make_pipeline(make_column_transformer((filled, numbers), (words, text)), learner)
+
+
+def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budget]:
+    """Budgets from 0 to nearly a third of the mean distance between the class means."""
+    fitted = fit_budget(like, X, y, sample_weight)
+    data = fitted.data
+    known = np.isfinite(data.points)
+    members = (data.codes == np.arange(len(data.classes))[:, None]) * data.shares(balanced=True)
+    means = (
+        members
+        @ np.nan_to_num(data.points)
+        / np.where(members @ known > 0, members @ known, np.nan)
+    )
+    apart = fmean(fitted.length(a - b) for a, b in combinations(means, 2))
+    radii = sorted({float(f"{share * apart:.2g}") for share in _SHARES})
+    return [resized(like, radius) for radius in radii]
+
+
+def train(
+    learner: Any, X: Any, y: Any, sample_weight: Any, budgets: list[Budget], **options: Any
+) -> Trained:
+    """Fit at the budget that scores best on clean, held-out rows. `options` are `compare`'s."""
+    chosen = Trained(None, budgets[0])
+    if len(budgets) > 1:
+        table = compare(learner, X, y, budgets, sample_weight=sample_weight, **options)
+        scores = table.mean["a/c"]
+        tried = dict(zip(table.radii.tolist(), scores.tolist(), strict=True))
+        chosen = Trained(None, budgets[int(np.argmax(scores))], table.scoring, tried)
+    rows, _ = adversarial_rows(
+        X, y, sample_weight, chosen.budget, options["adversary"], keep_clean=options["keep_clean"]
+    )
+    return replace(chosen, model=fit(clone(learner), rows))

@@ -1,0 +1,104 @@
+"""Robust training for a learner that is fitted afresh: rounds of attacks, all of which are kept.
+
+This is adversarial retraining, which Kantchelian et al. (2016) call adversarial boosting for trees.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from blunt._limits import require_size
+from blunt._runtime import progress
+from blunt._types import Flags, Floats
+from blunt.budgets.fitted import FittedBudget
+from blunt.evasion.attacks.finite_differences import is_smooth
+from blunt.evasion.attacks.local_search import anneal
+from blunt.evasion.attacks.subspace import SubspaceGradientAttack
+from blunt.evasion.target import Target
+from blunt.evasion.worst import WorstSoFar
+from blunt.training.two_stage import Rows, fit
+from blunt.training.warm_start import best_margins, transported
+
+# Tuned by benchmarks/robust_trees.py.
+_ROUNDS = 10
+_RANDOM_COPIES = 2
+_STEPS = 20
+_DROP_BELOW_MARGIN = -0.5  # a margin under attack
+_ROWS_PER_STEP = 1000
+
+
+def fit_in_rounds(
+    estimator: Any,
+    budget: FittedBudget,
+    weight: Floats | None,
+    rounds: int | None,
+    transport: bool,
+    rng: np.random.Generator,
+) -> Any:
+    everyone, rounds = np.arange(len(budget.points)), rounds or _ROUNDS
+    require_size(len(everyone) * (rounds + _RANDOM_COPIES + 2), budget.points.shape[1])
+    copies = [budget.sample(everyone, rng) for _ in range(_RANDOM_COPIES)]
+    possible = np.full(len(everyone), np.inf)
+    if transport:
+        copies.append(transported(budget))
+        possible = best_margins(budget)
+    margins, attack = (
+        np.full(len(everyone), np.inf),
+        SubspaceGradientAttack(budget, copies[-1], rng),
+    )
+    best, best_score = None, -np.inf
+    for done in range(rounds + 1):
+        with progress.part(f"round {done + 1} of {rounds + 1}", done, rounds + 1):
+            contested = _contested(budget, np.where(possible < -0.1, -np.inf, margins))
+            model = fit(clone(estimator), _rows(budget, copies, contested, weight))
+            target = Target(model, budget)
+            worst = _attack(target, copies[-1], attack, rng)
+        copies.append(worst.points)
+        if done > 0:  # the first model has not yet tried to hold the rows that it loses
+            margins = worst.margins
+        # A fresh attack exposes a model that reads the label from the way a row was moved.
+        score = float(budget.data.weight @ (worst.margins > 0))
+        if score >= best_score:
+            best, best_score = model, score
+    return best
+
+
+def _contested(budget: FittedBudget, margins: Floats) -> Flags:
+    """The rows worth holding. Chasing the others bends the boundary and loses more than it wins.
+
+    At least half of each class stays, or a rare class could be given up whole.
+    """
+    contested = margins > _DROP_BELOW_MARGIN
+    for code in range(len(budget.data.classes)):
+        rows = np.flatnonzero((budget.data.codes == code) & (budget.data.weight > 0))
+        contested[rows[np.argsort(-margins[rows], kind="stable")[: (len(rows) + 1) // 2]]] = True
+    return contested & (budget.data.weight > 0)
+
+
+def _rows(
+    budget: FittedBudget, copies: list[Floats], contested: Flags, weight: Floats | None
+) -> Rows:
+    held = np.flatnonzero(contested)
+    source = np.tile(held, len(copies) + 1)
+    points = np.concatenate([copy[held] for copy in (budget.points, *copies)])
+    rows = budget.as_input(source, points.astype(budget.data.float_type, copy=False))
+    return Rows(rows, budget.data.labels[source], None if weight is None else weight[source])
+
+
+def _attack(
+    target: Target, last: Floats, attack: SubspaceGradientAttack, rng: np.random.Generator
+) -> WorstSoFar:
+    worst = WorstSoFar(target, labels_only=False)
+    rows = worst.open_rows()
+    if not len(rows):
+        return worst
+    worst.offer(rows, last[rows])
+    if is_smooth(target, rows, rng):
+        for _ in range(2):
+            for some in np.array_split(rng.permutation(rows), len(rows) // _ROWS_PER_STEP + 1):
+                worst.offer(some, attack.step(target, some))
+    else:
+        worst.offer(rows, target.budget.sample(rows, rng))
+        anneal(worst, rows, worst.points[rows], _STEPS, rng)
+    return worst

@@ -1,0 +1,92 @@
+"""The two stages: make adversarial data, then fit as usual."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from blunt._types import Floats, Indices
+from blunt.adversaries.attack import move_within, or_default
+from blunt.adversaries.base import AdversaryLike
+from blunt.adversaries.free import donors, restored
+from blunt.budgets.advice import advise
+from blunt.budgets.budget import Budget
+from blunt.budgets.fitting import dataset_for, fit_to
+from blunt.data.dataset import Dataset
+from blunt.data.duplicates import equal_rows
+from blunt.data.restore import take_rows
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Any
+    y: Any
+    weight: Floats | None  # None if the rows count equally
+
+
+def adversarial_rows(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    budget: Budget,
+    adversary: AdversaryLike | None,
+    *,
+    keep_clean: bool = False,
+    advising: bool = False,
+) -> tuple[Rows, Budget]:
+    """The moved rows, after the clean ones if those are kept, and the budget in fixed units."""
+    data = dataset_for(budget, X, y, sample_weight)
+    counted, everyone = np.flatnonzero(data.weight > 0), np.arange(len(data.points))
+    weighed = data.copies(counted, data.points[counted], data.weight[counted])
+    fitted = fit_to(budget, weighed).hiding_free()
+    data = data.without(fitted.free)
+    if advising:
+        advise(fitted)
+    # Equal rows move as one, so that a weight of two and a repeated row train the same model.
+    # Rows that are equal in all but their free cells are not equal to a learner.
+    first, group = (counted, everyone[: len(counted)]) if budget.free else _distinct(data, counted)
+    weight = np.bincount(group, data.weight[counted]).astype(np.float64)
+    merged = fitted.on(data.copies(first, data.points[first], weight))
+    moves = move_within(merged, adversary)
+    points, source, weight = moves.points, first[moves.source], moves.weight
+    donor, splits = first[donors(merged, moves)], or_default(adversary)._splits
+    if not splits:
+        points, source, weight, taken = data.points.copy(), everyone, data.weight, donor
+        points[counted], donor = moves.points[group], everyone.copy()
+        donor[counted] = taken[group]
+    if keep_clean:
+        points, weight = np.concatenate([data.points, points]), np.append(data.weight, weight)
+        source, donor = np.append(everyone, source), np.append(everyone, donor)
+    weighted = splits or sample_weight is not None
+    moved = restored(fitted.on(data), points, source, donor)
+    return Rows(moved, take_rows(y, source), weight if weighted else None), fitted.to_budget()
+
+
+def _distinct(data: Dataset, rows: Indices) -> tuple[Indices, Indices]:
+    """The first of each set of rows with equal values and label, in order, and each row's set."""
+    _, value = equal_rows(data.points, rows)
+    keys = value * len(data.classes) + data.codes[rows]
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return rows[first[order]], np.argsort(order)[group]
+
+
+def fit(estimator: Any, rows: Rows, **fit_params: Any) -> Any:
+    if rows.weight is not None:
+        fit_params[weight_parameter(estimator)] = rows.weight
+    estimator.fit(rows.X, rows.y, **fit_params)
+    return estimator
+
+
+def weight_parameter(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{weight_parameter(last)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise ValueError(
+            f"{type(estimator).__name__} takes no sample_weight, which these rows need; use "
+            "another learner, or no weights and an adversary that does not split rows"
+        )
+    return "sample_weight"

@@ -1,0 +1,299 @@
+import base64
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from matplotlib.figure import Figure
+from problems import blobs, digits
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+
+import blunt
+from blunt.budgets.fitting import fit_budget
+from blunt.reporting.pairs import close_pairs
+from blunt.reporting.study import Study
+
+HOSTILE = ['<img src="http://127.0.0.1:9/x" onerror=alert(1)>', "$\\frac{a$ 列", "_</svg>{{7*7}}"]
+LABELS = ["<script>x</script>", "_$b$", "c & d"]
+
+
+def soup_of(html):
+    return BeautifulSoup(html, "html.parser")
+
+
+def cells(soup, section):
+    rows = soup.select(f"#{section} tr")
+    return [
+        [" ".join(cell.get_text(" ").split()) for cell in row("td")] for row in rows if row("td")
+    ]
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    X, y = blobs(0, [40, 50, 30], apart=2.5)
+    frame = pd.DataFrame(X, columns=HOSTILE).assign(word=np.where(X[:, 0] > 1, "<b>", "plain"))
+    frame.iloc[::9, 1] = np.nan
+    return blunt.report(frame, np.array(LABELS)[y], compare=True, title="<i>mine</i>")
+
+
+def test_the_figures_of_a_table_are_true():
+    X, y = blobs(1, [70, 90], apart=2.5)
+    X *= [1, 50, 0.01]
+    page = blunt.report(X, y)
+    scaled = X / np.ptp(X, axis=0)
+    meeting = np.abs(scaled[y == 0][:, None] - scaled[y == 1]).max(axis=2) / 2
+
+    def ceiling(meets):
+        return 1 - (maximum_bipartite_matching(csr_array(meets)) >= 0).sum() / len(y)
+
+    np.testing.assert_allclose(page.ceiling, [ceiling(meeting <= r) for r in page.radii], atol=1e-4)
+    assert page.ceiling[0] == 1 > page.ceiling[-1] + 0.25
+    radius = page.floor.budget.radius
+    shift, most = re.search(
+        r"shift by ([\d.]+)% of its range.*more than ([\d.]+)%", page.verdict
+    ).groups()
+    assert float(shift) == pytest.approx(100 * radius)
+    assert 0 <= float(most) - 100 * ceiling(meeting <= radius) < 0.11
+
+    soup = soup_of(page.html)
+    closest = [], []
+    for _ in range(8):
+        i, j = np.unravel_index(meeting.argmin(), meeting.shape)
+        closest[0].append(i), closest[1].append(j)
+        meeting[i] = meeting[:, j] = np.inf
+    expected = [[f"{np.flatnonzero(y == k)[i]} ({k})" for i in closest[k]] for k in (0, 1)]
+    assert [row[0] for row in cells(soup, "pairs")] == list(map(" ".join, np.transpose(expected)))
+    assert [row[1] for row in cells(soup, "columns")[1:]] == ["* 0.0%"] * 3
+    assert "recognise rows by" in soup.text
+    assert [s["id"] for s in soup("section")] == [
+        "verdict",
+        "curves",
+        "rows",
+        "columns",
+        "pairs",
+        "reproduce",
+    ]
+
+
+def test_the_advice_names_the_column_that_matters():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=300)
+    frame = pd.DataFrame(
+        {"noise": rng.integers(3, size=300), "tell": y * 2 + rng.integers(3, size=300)}
+    )
+    budget = blunt.Budget(1, norm="linf")
+    _, first, second = cells(soup_of(blunt.report(frame, y, budget).html), "columns")
+    frozen = blunt.floor(frame, y, blunt.Budget(1, norm="linf", frozen="tell"), loss="zero-one")
+    assert first[0] == "tell"
+    assert float(first[1][:-1]) == pytest.approx(100 * frozen.lower, abs=0.11)
+    assert float(first[2]) < float(second[2])
+
+
+def test_the_papers_bound_is_that_of_the_best_attack():
+    X, y = blobs(2, [40, 40], apart=3)
+    page = blunt.report(X, y, blunt.Budget(0.5))
+    smooth, place = page._findings.smooth, page.radii.tolist().index(0.5)
+    paper = blunt.best_bound(
+        [blunt.attack(X, y, blunt.Budget(0.5))], blunt.Lipschitz(smooth.lipschitz)
+    )
+    assert 0 < paper.lower - 1e-3 <= smooth.paper[place]
+    assert (smooth.paper <= smooth.floor + 1e-4).all()
+
+
+@pytest.mark.parametrize("learner", [LogisticRegression(), RidgeClassifier()])
+def test_a_given_model_is_measured(learner):
+    X, y = blobs(3, [50, 60], apart=3)
+    model = learner.fit(X, y)
+    page = blunt.report(X, y, blunt.Budget(0.4), model=model, balanced=True)
+    scores = [
+        blunt.robust_score(model, X, y, blunt.Budget(r), scoring="balanced_accuracy").score
+        for r in page.radii
+    ]
+    np.testing.assert_allclose(page.model_accuracy, scores)
+    assert (page.model_accuracy <= page.ceiling + 1e-9).all()
+    assert "Your model" in page.verdict
+    assert "weighted equally" in page.verdict
+
+
+def test_flat_images_are_drawn_as_images_and_embeddings_are_not():
+    X, y = digits(40, 40)
+    images = blunt.report(X, y)
+    embedded = blunt.report(np.random.default_rng(0).normal(size=X.shape) + y[:, None] / 4, y)
+    assert images.floor.budget.norm == embedded.floor.budget.norm == "l2"
+    assert soup_of(images.html).select("#figure-images image")
+    assert not soup_of(embedded.html).select("#figure-images")
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"x": [0.0, 1, 2, 3], "tell": list("aabb")}, "no two classes meet"),
+        ({"word": list("abab")}, "more than 50%"),
+        ({"x": [1.0] * 4}, "more than 50%"),
+    ],
+)
+def test_tables_on_which_no_radius_matters(columns, words):
+    page = blunt.report(pd.DataFrame(columns), [0, 0, 1, 1])
+    assert words in soup_of(page.html).text
+
+
+def test_the_classes_share_out_the_whole_floor(hostile):
+    assert hostile._findings.lost.sum() / 2 == pytest.approx(120 * hostile.floor.lower)
+
+
+def test_users_text_stays_text(hostile):
+    soup = soup_of(hostile.html)
+    assert not soup.select("script, img, i, b")
+    drawn = [text.get_text() for text in soup.select("svg text")]
+    assert {HOSTILE[1], HOSTILE[2], LABELS[1], LABELS[2]} <= set(drawn)
+    assert set(HOSTILE) <= {row[0] for row in cells(soup, "columns")}
+    assert soup.h1.text == "How fragile is <i>mine</i>?"
+    assert len(cells(soup, "training")) == 3
+    assert soup_of(hostile._repr_html_()).iframe["srcdoc"] == hostile.html
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_page_in_a_browser(hostile, tmp_path, width):
+    from playwright.sync_api import sync_playwright
+
+    hostile.save(path := tmp_path / "page.html")
+    requests, complaints = [], []
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda complaint: complaints.append(str(complaint)))
+        page.goto(path.as_uri())
+        boxes = [figure.bounding_box() for figure in page.locator("figure svg").all()]
+        overflow = page.evaluate("document.documentElement.scrollWidth - innerWidth")
+        with page.expect_download() as download:
+            page.click("text=Save the proof")
+        download.value.save_as(tmp_path / "proof.npz")
+        browser.close()
+    assert len(boxes) == 7
+    assert all(box["width"] > 300 and box["height"] > 100 for box in boxes)
+    assert ([url for url in requests if not url.startswith("data:")], complaints) == (
+        [path.as_uri()],
+        [],
+    )
+    assert overflow <= 0
+    assert "pairs" in np.load(tmp_path / "proof.npz")
+
+
+def test_the_page_reproduces_itself_and_its_proof_holds(run):
+    X, y = blobs(4, [30, 30, 30], apart=2)
+    X[np.flatnonzero(y == 2)[3]] = X[np.flatnonzero(y == 1)[5]]
+    pd.DataFrame(X, columns=list("pqr")).assign(kind=y).to_csv("in.csv", index=False)
+    found = run(
+        "report in.csv --label kind --classes 1,2 --increase-only p -o page.html --json"
+    ).json
+    first = Path("page.html").read_text("utf-8")
+    soup = soup_of(first)
+    twins = [f"{np.flatnonzero(y == k)[i]} ({k})" for k, i in ((1, 5), (2, 3))]
+    assert cells(soup, "pairs")[0] == [" ".join(twins), "0%", "none"]
+    Path("proof.npz").write_bytes(
+        base64.b64decode(soup.find("a", download=True)["href"].split(",")[1])
+    )
+    again, check = (
+        " ".join(shlex.split(soup.find(id=name).text)[1:]) for name in ("again", "check")
+    )
+    assert run(f"{check} --json").json["lower"] == pytest.approx(found["floor"]["lower"])
+    Path("page.html").unlink()
+    assert run(again).status == 0
+    assert Path("page.html").read_text("utf-8") == first
+    assert run("report in.csv --label kind -o page.pdf").refused(".html")
+
+
+@pytest.mark.parametrize(
+    ("stuck_in", "at"),
+    [("blunt.reporting.report.find", "working"), ("shutil.copymode", "writing")],
+)
+def test_ctrl_c_stops_a_run_and_leaves_no_partial_file(tmp_path, stuck_in, at):
+    X, y = blobs(5, [10, 10])
+    np.savez(tmp_path / "in.npz", X=X, y=y)
+    (tmp_path / "report.html").write_text("the old page")
+    # The sum is one call that Python cannot interrupt, like a solver's.
+    wait = "sum(range(10**13))" if at == "working" else "__import__('time').sleep(600)"
+    program = (
+        "import signal, unittest.mock, blunt.cli; signal.signal(2, signal.default_int_handler); "
+        f"unittest.mock.patch({stuck_in!r}, lambda *_: (print(flush=True), {wait})).start(); "
+        "blunt.cli.main()"
+    )
+    words = [sys.executable, "-c", program, "report", "in.npz"]
+    with subprocess.Popen(
+        words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) in (130, -signal.SIGINT)
+            assert b"Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.npz", "report.html"]
+    assert (tmp_path / "report.html").read_text() == "the old page"
+
+
+def test_results_plot_and_show_themselves(hostile):
+    X, y = blobs(6, [30, 30])
+    budgets = [blunt.Budget(radius) for radius in (0.4, 0.2)]
+    curve = blunt.floor_curve(X, y, budgets)
+    results = [blunt.attack(X, y, budgets[0]), curve, curve.floors[0], hostile]
+    for result in [*results, blunt.compare(LogisticRegression(), X, y, budgets, cv=2)]:
+        ax = Figure().add_subplot()
+        assert result.plot(ax) is ax
+        assert ax.has_data()
+        assert all([ax.get_title(), ax.get_xlabel(), ax.get_ylabel()])
+        assert result._repr_html_().startswith(("<table", "<iframe"))
+    np.testing.assert_array_equal(
+        curve.plot().lines[0].get_xydata().T, [[0.2, 0.4], curve.lower[::-1]]
+    )
+    named = blunt.floor(pd.DataFrame(X, columns=HOSTILE), y, blunt.Budget(1, frozen=HOSTILE[0]))
+    assert not soup_of(named._repr_html_()).img
+
+
+def test_a_free_column_is_in_the_verdict_and_not_in_the_clean_score():
+    X, y = pd.DataFrame({"tell": [0, 1] * 20, "x": np.arange(40.0) // 2}), [0, 1] * 20
+    budget = blunt.Budget(1, norm="linf", free="tell", movers=[1])
+    page = blunt.report(X, y, budget, model=LogisticRegression().fit(X, y))
+    assert "and column 'tell' can become anything, no model" in page.verdict
+    assert "gets 100.0% right with no attack, and 50.0% under this one" in page.verdict
+
+
+def test_a_sample_is_called_one_and_the_clean_score_has_all_rows():
+    X, y = blobs(7, [600, 500], apart=4)
+    model = LogisticRegression().fit(X, y)
+    page = blunt.report(X, y, blunt.Budget(0.2, movers=[1]), model=model)
+    assert f"gets {model.score(X, y):.1%} right with no attack" in page.verdict
+    assert "of a sample of 499 rows" in page.verdict
+    assert "Classes that move: 1." in soup_of(page.html).text
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_the_closest_pairs_are_those_of_a_greedy_matching(seed):
+    rng = np.random.default_rng(seed)
+    y, words = rng.integers(2 + seed % 2, size=150), rng.integers(1 + 9 * (seed % 3), size=150)
+    X = rng.normal(size=(150, 2)) * np.where(rng.random((150, 1)) < 0.3, 1e-3, 1) + (
+        y[:, None] > 0
+    ) * (seed % 4)
+    radii = np.abs(X[:, None] - X).max(axis=2) / 2
+    radii[(y[:, None] >= y) | (words[:, None] != words)] = np.inf
+    expected = []
+    for _ in range(8):
+        expected.append(pair := np.unravel_index(radii.argmin(), radii.shape))
+        radii[list(pair)] = radii[:, list(pair)] = np.inf
+    frame, budget = pd.DataFrame(X).assign(word=pd.Categorical(words)), blunt.Budget(1, norm="linf")
+    study = Study(fit_budget(budget, frame, y), False, np.arange(150))
+    assert [pair.rows for pair in close_pairs(study, study.problem("log").conflicts)] == expected
