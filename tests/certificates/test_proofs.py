@@ -289,3 +289,14 @@ def test_no_field_of_another_type_or_shape_proves_a_false_claim(seed, tmp_path):
         assert found.lower <= floors[terms] + 1e-9, forgery
         accepted += 1
     assert 0 < accepted < len(forgeries) / 4
+
+
+def test_no_flipped_bit_gives_another_error(proof):
+    whole, rejected = proof.read_bytes(), 0
+    for place in [*range(200), *range(len(whole) - 400, len(whole))]:
+        proof.write_bytes(whole[:place] + bytes([whole[place] ^ 128]) + whole[place + 1 :])
+        try:
+            blunt.verify(proof, X, Y)
+        except blunt.ProofError:
+            rejected += 1
+    assert rejected > 300

@@ -76,6 +76,7 @@ def test_the_search_goes_on_where_gradients_fail(call, words, norm):
     [
         (lambda net, x: net(x).squeeze(), "logits"),
         (lambda net, x: (net(x), x), "logits"),
+        (lambda net, x: [net(x), x], "logits"),
         (lambda net, x: {"hidden": x, "logits": two(net, x)}, "logits"),
         (lambda net, x: types.SimpleNamespace(logits=two(net, x)), "logits"),
         (lambda net, x: net(x.sub_(1).add_(1)), "logits"),
@@ -244,3 +245,17 @@ def test_a_random_model_is_warned_of():
     with pytest.warns(UserWarning, match="changes from call to call"):
         result = blunt.robust_score(noisy, X, y, budget, queries=20)
     assert (result.exact, result.certified) == (False, None)
+
+
+@pytest.mark.filterwarnings("ignore:The model's outputs were taken")
+@pytest.mark.parametrize("classes", [[0, 1], [1]])
+def test_labels_alone_are_attacked_in_whole_steps(classes):
+    rng = np.random.default_rng(0)
+    X, w = rng.integers(20, 235, (60, 100), dtype=np.uint8), rng.normal(size=100)
+    margins = (X - 127.5) @ w
+    kept = np.isin(margins > 0, classes)
+    budget = blunt.Budget(4, norm="linf", integer=True, bounds=(0, 255))
+    result = blunt.robust_score(
+        lambda rows: (rows - 127.5) @ w > 0, X[kept], margins[kept] > 0, budget
+    )
+    assert result.score == np.mean(np.abs(margins[kept]) > 4 * np.abs(w).sum())

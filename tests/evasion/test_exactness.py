@@ -1,6 +1,7 @@
 """`exact` is never said of a model that differs from its description."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -14,8 +15,15 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    Binarizer,
+    FunctionTransformer,
+    KBinsDiscretizer,
+    OneHotEncoder,
+    StandardScaler,
+)
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
@@ -200,3 +208,98 @@ def test_the_ceiling_says_that_it_ignores_columns():
     blind = make_pipeline(make_column_transformer(("passthrough", ["x"])), DecisionTreeClassifier())
     result = blunt.robust_score(blind.fit(X, y), X, y, budget)
     assert "no model that ignores column 'id' passes 0.7500" in str(result)
+
+
+@pytest.mark.parametrize(
+    "step", [Binarizer(threshold=365), KBinsDiscretizer(3, encode="ordinal", strategy="uniform")]
+)
+def test_a_free_number_goes_past_where_its_step_is_flat(step):
+    y = np.arange(40) % 2
+    X = np.where(y, 0, 2900)[:, None] + np.arange(40.0)[:, None]
+    model = make_pipeline(step, LogisticRegression()).fit(X, y)
+    result = blunt.robust_score(model, X[y == 1], y[y == 1], blunt.Budget(0, free=[0]))
+    assert (result.clean_score, result.score, result.method, result.exact) == (1, 0, "linear", True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_whole_steps_survive_beside_numbers_far_from_zero(seed):
+    X, y = blobs(seed, [50, 50], columns=11, apart=6)
+    X = X * 5 + 1.7e9
+    X[:, 0] = np.round(X[:, 0] - 1.7e9)
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y)
+    w = model[1].coef_[0] / model[0].scale_
+    reach = max(abs(w[0]) * k + np.linalg.norm(w[1:]) * np.sqrt(144 - k * k) for k in range(13))
+    result = blunt.robust_score(model, X, y, blunt.Budget(12, integer=[0]))
+    assert result.exact
+    assert result.score == np.mean((2 * y - 1) * model.decision_function(X) > reach)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset", "radius"), [(np.float16, 600, 1.3), (np.float32, 1.7e9, 330)]
+)
+@pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
+def test_a_coarse_type_leaves_a_true_bracket(dtype, offset, radius, scoring):
+    X, y = blobs(4, [60, 60], apart=4)
+    X = (X * radius + offset).astype(dtype)
+    model = LogisticRegression().fit((X.astype(float) - offset) / radius, y)
+    model.coef_ /= radius
+    model.intercept_ -= offset * model.coef_.sum()
+    moves = np.array(list(itertools.product(range(-3, 4), repeat=3))) * float(
+        np.spacing(dtype(offset))
+    )
+    moves = moves[np.linalg.norm(moves, axis=1) <= radius]
+    worst = model.decision_function(X) - (2 * y - 1) * (moves @ model.coef_[0]).max()
+    true = np.mean((worst > 0) == y) if scoring == "accuracy" else roc_auc_score(y, worst)
+    result = blunt.robust_score(model, X, y, blunt.Budget(radius), scoring=scoring, queries=200)
+    assert result.certified <= true + 1e-12 <= result.score + 2e-12
+
+
+def test_a_free_cell_may_be_missing_if_the_model_lists_that():
+    X = pd.DataFrame({"agent": ["a", None] * 9})
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, [1, 0] * 9)
+    result = blunt.robust_score(model, X[::2], [1] * 9, blunt.Budget(0, free="agent"))
+    assert (result.score, result.exact, result.X["agent"].isna().all()) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("columns", "steps", "learner"),
+    [
+        ({"flag": lambda X: X.a > 0}, [], lgbm()),
+        (
+            {"n": lambda X: (X.b > 0).astype(np.uint8), "a": lambda X: X.a.astype(np.float32)},
+            [],
+            lgbm(),
+        ),
+        (
+            {"word": "x"},
+            [(FunctionTransformer(lambda d: d.index.hour.to_numpy()[:, None]), ["word"])],
+            lgbm(),
+        ),
+        (
+            {"city": lambda X: pd.Categorical(np.where(X.a > 0, "Köln", "Zürich"))},
+            None,
+            XGBClassifier(n_estimators=3, enable_categorical=True),
+        ),
+    ],
+)
+def test_ordinary_frames_stay_exact(columns, steps, learner):
+    X, y = blobs(5, [40, 40], apart=3)
+    X = pd.DataFrame(X, pd.date_range("2020", periods=80, freq="h"), list("abc")).assign(**columns)
+    if steps is not None:
+        steps = make_column_transformer((StandardScaler(), ["a"]), *steps, remainder="passthrough")
+    model = make_pipeline(steps, learner).fit(X, y)
+    result = blunt.robust_score(
+        model, X, y, blunt.Budget(1, norm="linf", integer=["n"] * ("n" in X))
+    )
+    assert (result.method, result.exact) == ("trees", True)
+
+
+def test_what_overflows_far_away_is_searched():
+    X, y = blobs(6, [20, 20], apart=3)
+    model = make_pipeline(StandardScaler(), DecisionTreeClassifier()).fit(X * 1e-12, y)
+    result = blunt.robust_score(
+        model, X * 1e-12, y, blunt.Budget(0, free=[0]), scoring="roc_auc", queries=9
+    )
+    assert "give the budget bounds" in result.reason
+    with pytest.raises(ValueError, match="to_dense"):
+        blunt.floor(pd.DataFrame(X).astype("Sparse[float]"), y, LINF)

@@ -297,3 +297,9 @@ def test_the_closest_pairs_are_those_of_a_greedy_matching(seed):
     frame, budget = pd.DataFrame(X).assign(word=pd.Categorical(words)), blunt.Budget(1, norm="linf")
     study = Study(fit_budget(budget, frame, y), False, np.arange(150))
     assert [pair.rows for pair in close_pairs(study, study.problem("log").conflicts)] == expected
+
+
+def test_the_verdict_names_the_limits_that_make_it_true():
+    X, y = pd.DataFrame({"a": [0.0, 1] * 9, "b": 0.0, "word": "w"}), [0, 1] * 9
+    verdict = blunt.report(X, y, blunt.Budget(2, frozen="a")).verdict
+    assert "in l2 distance over its numeric columns (frozen: 'a'), no two classes meet" in verdict

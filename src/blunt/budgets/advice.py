@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from blunt._messages import message, option, warn
-from blunt._names import column_mask, listing
+from blunt._names import listing
 from blunt._types import Flags
 from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.fitting import per_column
 from blunt.data.dataset import Dataset
 from blunt.data.duplicates import equal_rows
 from blunt.errors import InputWarning
@@ -83,8 +84,8 @@ def _stuck(budget: FittedBudget) -> list[str]:
             f"Column {listing(data.names_of(short))} stays whole and its radius is below 1, so it "
             "does not move."
         )
-    if isinstance(radius, dict):
-        named = column_mask([k for k in radius if radius[k]], "radius", data.names, len(data.text))
+    if not isinstance(radius, float):
+        named = per_column(radius, "radius", data, 0.0) > 0
         for role, words in (("frozen", "frozen"), ("free", "free"), ("ignore", "ignored")):
             if (both := named & getattr(budget, role)).any():
                 found.append(

@@ -1,5 +1,6 @@
 """A budget as data, from which the command line, the report and the figures take their words."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -62,11 +63,7 @@ class Description:
         )
         if unit := _UNITS[self.scale].after_budget:
             words += f", in units of {unit}"
-        limits = [
-            f"{name.replace('_', ' ')}: {'all' if value is True else listing(value)}"
-            for name, value in self.lists.items()
-        ]
-        return words + (f" ({'; '.join(limits)})" if limits else "")
+        return words + self._listed(self.lists)
 
     @property
     def in_percent(self) -> bool:
@@ -85,7 +82,7 @@ class Description:
             slack > 1e-9 * self.radius
         )
 
-    def condition(self, columns: str) -> str:
+    def condition(self, columns: str, has_text: bool) -> str:
         """What follows "If", where `columns` is what to call a column that moves."""
         size, unit, lists = self.size(self.radius, 6), _UNITS[self.scale], self.lists
         whose = f" of class {listing(lists['movers'])}" if "movers" in lists else ""
@@ -97,10 +94,19 @@ class Description:
             )
         else:
             words = f"every row{whose} can move by {size}{unit.of_row} in {self.norm} distance"
-        free = (
-            f", and column {listing(lists['free'])} can become anything" if "free" in lists else ""
-        )
-        return words + free
+            words += " over its numeric columns" * has_text
+        words += self._listed(("frozen", *_LIMITS))
+        if "free" in lists:
+            words += f", and column {listing(lists['free'])} can become anything"
+        return words
+
+    def _listed(self, names: Iterable[str]) -> str:
+        limits = [
+            f"{name.replace('_', ' ')}: {'all' if value is True else listing(value)}"
+            for name in names
+            if (value := self.lists.get(name))
+        ]
+        return f" ({'; '.join(limits)})" if limits else ""
 
     def limits(self) -> list[str]:
         """A sentence for each limit that the roles of the columns do not show."""

@@ -13,6 +13,7 @@ from blunt.budgets import rounding
 from blunt.budgets.budget import COLUMN_LISTS, Budget, budget_from_terms, resized
 from blunt.budgets.knapsack import MoveCosts, best_moves
 from blunt.budgets.norms import Norm, NormName, norm_named
+from blunt.budgets.norms.common import all_scaled_sizes
 from blunt.data.container import Container
 from blunt.data.dataset import Dataset
 
@@ -122,7 +123,11 @@ class FittedBudget:
 
     @cached_property
     def as_input(self) -> Container:
-        return Container(self.data, self.columns, self.integer, self.ignore)
+        (low, high), (down, up) = self.data.extent, self.steps
+        ends = np.where(
+            self.free, self._free_ends(np.inf), np.clip([low - down, high + up], *self.bounds)
+        )
+        return Container(self.data, self.columns, np.where(self.integer, ends, np.inf), self.ignore)
 
     # Other budgets.
 
@@ -196,8 +201,9 @@ class FittedBudget:
         found, scale = np.empty(len(rows)), self.inverse_scale * self.moving
 
         def measure(part: slice) -> None:
-            sizes = np.abs(moved[part] - self.points[rows[part]]) * scale
-            found[part] = self.norm.lengths(np.fmax(sizes, 0, out=sizes))
+            found[part] = self.norm.lengths(
+                all_scaled_sizes(self.points, rows[part], moved[part], scale)
+            )
 
         in_parts(measure, *moved.shape)
         return found
@@ -273,12 +279,13 @@ class FittedBudget:
 
     def maximise(self, rows: Indices, direction: Floats) -> Floats:
         """The point in each row's budget that is furthest along its direction, or nearly."""
-        return self.maximise_with_bound(rows, direction, 1.0, 1)[0]
+        ideal = self.maximise_in_reals(rows, direction, 1.0, 1)[0]
+        return ideal if self.is_box else self.project(rows, ideal)
 
-    def maximise_with_bound(
+    def maximise_in_reals(
         self, rows: Indices, direction: Floats, ranges: float, max_nodes: int
     ) -> tuple[Floats, Floats]:
-        """Those points, and by how much a point of each budget may still beat them."""
+        """Those points before rounding to their types, and by how much they may be beaten."""
         shortfall = np.zeros(len(rows))
         if self.is_box or self.rounds_moves or self.free.any():
             origin, (low, high) = self.points[rows], self.bounding_box(rows, ranges)
@@ -289,11 +296,13 @@ class FittedBudget:
             limits = np.nan_to_num(np.abs(corner - origin)) * ~self.free
             moves, shortfall = best_moves(direction, limits, self.integer, self.costs, max_nodes)
             moved = origin + np.sign(direction) * moves
+            # If the sum rounded outwards, projecting would shrink every cell, and undo whole steps.
+            moved = np.where(np.abs(moved - origin) > moves, np.nextafter(moved, origin), moved)
         else:
             moved = self.norm.maximise(self, rows, direction)
         if self.free.any():
             moved[:, self.free] = corner[:, self.free]
-        return self.project(rows, moved), shortfall
+        return moved, shortfall
 
     def sample(self, rows: Indices, rng: np.random.Generator) -> Floats:
         """A random point on the edge of each row's budget: under linf, a corner.

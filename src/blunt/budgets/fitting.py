@@ -66,7 +66,7 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
     lists, radius = _column_lists(budget, data), largest_radius(budget)
     share = np.ones(len(data.text))
     if not isinstance(budget.radius, float):
-        share = _per_column(budget.radius, "radius", data, 0.0) / (radius or 1)
+        share = per_column(budget.radius, "radius", data, 0.0) / (radius or 1)
         _refuse(
             data,
             (share > 0) & data.text & ~lists["frozen"] & ~lists["free"],
@@ -138,7 +138,7 @@ def _movers(budget: Budget, data: Dataset, free: Flags) -> Flags:
     return movers
 
 
-def _per_column(values: Any, option: str, data: Dataset, default: float) -> Floats:
+def per_column(values: Any, option: str, data: Dataset, default: float) -> Floats:
     width = len(data.text)
     spread = np.full(width, default)
     if isinstance(values, dict):
@@ -160,8 +160,8 @@ def _bounds(budget: Budget, data: Dataset, changing: Flags) -> Floats:
     ends: Any = budget.bounds or (-np.inf, np.inf)
     if isinstance(ends, dict):
         ends = [{column: pair[side] for column, pair in ends.items()} for side in (0, 1)]
-    low = np.where(changing, _per_column(ends[0], "bounds", data, -np.inf), -np.inf)
-    high = np.where(changing, _per_column(ends[1], "bounds", data, np.inf), np.inf)
+    low = np.where(changing, per_column(ends[0], "bounds", data, -np.inf), -np.inf)
+    high = np.where(changing, per_column(ends[1], "bounds", data, np.inf), np.inf)
     for k in np.flatnonzero((data.extent[0] < low) | (data.extent[1] > high))[:1]:
         row = np.argmax((data.points[:, k] < low[k]) | (data.points[:, k] > high[k]))
         raise ValueError(
@@ -182,7 +182,7 @@ def _units(budget: Budget, data: Dataset, free: Flags) -> Floats:
         elif budget.scale == "std":
             units[varies] *= np.nanstd(((data.points - low) / units)[:, varies], axis=0)
         elif budget.scale != "range":
-            units = _per_column(budget.scale, "scale", data, 1.0)
+            units = per_column(budget.scale, "scale", data, 1.0)
             dropped = _named(budget.scale, "scale", data) & data.text & (units != 1)
             _refuse(
                 data, dropped, "is text, whose values are always 1 apart; leave it out of scale"

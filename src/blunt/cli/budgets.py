@@ -56,12 +56,15 @@ def _numbers(name: str, items: list[str]) -> Any:
             return [value(end) for end in text.split(":")]
         return None if name == "bounds" and not text else float(text)
 
+    columns = [item.rpartition("=")[0] for item in items if "=" in item]
+    flag = "--budget" if name == "radius" else f"--{name}"
+    if twice := [column for column in columns if columns.count(column) > 1]:
+        raise ValueError(f"{flag} names {twice[0]!r} twice; keep one")
     try:
         if all("=" in item for item in items):
             return {item.rpartition("=")[0]: value(item.rpartition("=")[2]) for item in items}
         return value(items[0]) if len(items) == 1 else [value(item) for item in items]
     except ValueError:
-        flag = "--budget" if name == "radius" else f"--{name}"
         raise ValueError(
             f"{flag} takes numbers, or COLUMN=NUMBER, with commas between; got {','.join(items)!r}"
         ) from None

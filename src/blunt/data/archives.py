@@ -13,24 +13,29 @@ from numpy.typing import NDArray
 
 from blunt._limits import MAX_UNPACKED_BYTES, require_unpacked
 
-_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 
 
 @contextmanager
 def opened(path: Path) -> Iterator["NpzFile[Any]"]:
-    try:
-        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
-            unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
-            require_unpacked(unpacked, MAX_UNPACKED_BYTES)
-            yield archive
-    except _DAMAGED as error:
-        raise ValueError(f"it is not a whole .npz file ({error}); copy or save it again") from None
+    with path.open("rb") as file:
+        try:
+            with NpzFile(file, allow_pickle=False) as archive:
+                unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+                require_unpacked(unpacked, MAX_UNPACKED_BYTES)
+                yield archive
+        except _DAMAGED as error:
+            raise ValueError(
+                f"it is not a whole .npz file ({error}); copy or save it again"
+            ) from None
 
 
 def member(archive: "NpzFile[Any]", name: str) -> NDArray[Any]:
     try:
         return np.asarray(archive[name])
-    except (ValueError, MemoryError) as error:
+    except _DAMAGED:
+        raise
+    except Exception as error:  # a damaged header fails in many ways
         raise ValueError(
             f"array {name!r} cannot be read ({error}); save it as numbers or plain strings"
         ) from None

@@ -11,37 +11,39 @@ from blunt.data.dataset import Dataset
 
 
 class Container:
-    """Only `columns` change."""
+    """Only `columns` change. `whole_ends` has the range of each that stays whole, or infinity."""
 
-    def __init__(self, data: Dataset, columns: Indices, whole: Flags, ignored: Flags) -> None:
+    def __init__(self, data: Dataset, columns: Indices, whole_ends: Floats, ignored: Flags) -> None:
         self._X = X = data.container
-        self._data, self._columns, self._whole, self._ignored = data, columns, whole, ignored
-        self._level_cells = {}
+        self._data, self._columns, self._ignored = data, columns, ignored
+        # A column keeps an integer type only if that holds all that it can become, so that a model
+        # sees one type in every call.
+        self._keeps_type = data.precision > np.finfo(np.float64).eps
+        for k, (low, high) in frames.integer_ranges(X, columns).items():
+            self._keeps_type[k] = low <= whole_ends[0, k] and whole_ends[1, k] <= high
+        # For text that can change: its cells and then its other levels, and where each code is.
+        self._levels = {}
         for k in set(data.levels) & set(columns.tolist()):
-            cells = frames.cells(X, k, np.unique(data.points[:, k], return_index=True)[1])
-            more = data.levels[k][len(cells) :]
-            self._level_cells[k] = levels.extended(cells, more) if more else cells
-        if data.names is not None:
-            self._types = np.array(frames.numpy_types(X))
-            self._is_plain = self._types != ""
+            first = np.unique(data.points[:, k], return_index=True)[1]
+            cells, more = frames.cells(X, k, np.arange(len(X))), data.levels[k][len(first) :]
+            places = np.append(first, len(X) + np.arange(len(more)))
+            self._levels[k] = levels.extended(cells, more) if more else cells, places
+        self._types = np.array(frames.numpy_types(X) if data.names else [])
         self._stored_zeros = None
         if scipy.sparse.issparse(X) and X.nnz > X.count_nonzero():
-            cells = X.tocoo()
-            self._stored_zeros = scipy.sparse.csr_array((cells.data == 0, cells.coords), X.shape)
+            stored = X.tocoo()
+            self._stored_zeros = scipy.sparse.csr_array((stored.data == 0, stored.coords), X.shape)
         if data.names is None and ignored.any():
-            dense = X.toarray() if scipy.sparse.issparse(X) else self._X
+            dense = X.toarray() if scipy.sparse.issparse(X) else X
             self._ignored_cells = dense.reshape(data.points.shape)[:, ignored]
 
-    def __call__(self, rows: Indices, points: Floats, *, indexed: bool = False) -> Any:
-        """`points` came from `X[rows]`. A pandas index is kept only if `indexed`."""
+    def __call__(self, rows: Indices, points: Floats) -> Any:
+        """`points` came from `X[rows]`."""
         if self._data.names is not None:
-            return self._frame(rows, points, indexed)
-        dtype, moved = (
-            self._X.dtype,
-            points[:, self._columns] if self._X.dtype.kind in "biu" else None,
-        )
-        whole = moved is not None and self._whole[self._columns].all()
-        keeps = dtype.kind == "f" or (whole and frames.holds(dtype, moved))
+            return self._frame(rows, points)
+        dtype = self._X.dtype
+        is_whole = dtype.kind in "biu" and self._keeps_type[self._columns].all()
+        keeps = dtype.kind == "f" or (is_whole and frames.holds(dtype, points[:, self._columns]))
         array = points.astype(dtype if keeps else np.float64)
         if self._ignored.any():
             array[:, self._ignored] = self._ignored_cells[rows]
@@ -53,20 +55,22 @@ class Container:
         places = tuple(axis.astype(np.int32) for axis in np.nonzero(stored))
         return type(self._X)(scipy.sparse.coo_array((array[stored], places), array.shape))
 
-    def _frame(self, rows: Indices, points: Floats, indexed: bool) -> Any:
+    def _frame(self, rows: Indices, points: Floats) -> Any:
         data, columns = self._data, self._columns
-        quick = not indexed and all(isinstance(name, str) for name in data.names or ())
-        plain = columns[self._is_plain[columns] & quick]
+        has_plain_names = all(isinstance(name, str) for name in data.names or ())
+        plain = columns[(self._types[columns] != "") & has_plain_names]
         numbers = {int(k): points[:, k] for k in np.setdiff1d(columns, plain) if not data.text[k]}
-        cells = {k: each[points[:, k].astype(np.int64)] for k, each in self._level_cells.items()}
+        cells = {}
+        for k, (values, places) in self._levels.items():
+            codes = points[:, k].astype(np.int64)
+            cells[k] = values[np.where(codes == data.points[rows, k], rows, places[codes])]
         for k in (k for k in numbers if data.has_missing[k]):
             # A cell that became missing is marked as the column's other missing cells are.
             was = np.isnan(data.points[:, k])
             if (emptied := np.isnan(points[:, k]) & ~was[rows]).any():
                 cells[k] = frames.cells(self._X, k, np.where(emptied, was.argmax(), rows))
-        keeps_type = self._whole | (data.precision > np.finfo(np.float64).eps)
-        frame = frames.decode(self._X, rows, numbers, keeps_type, cells)
-        blocks, types = [], np.where(keeps_type, self._types, "float64")[plain]
+        frame = frames.decode(self._X, rows, numbers, self._keeps_type, cells)
+        blocks, types = [], np.where(self._keeps_type, self._types, "float64")[plain]
         for dtype in np.unique(types):
             alike = plain[types == dtype]
             holds = dtype.startswith("float") or frames.holds(dtype, points[:, alike])

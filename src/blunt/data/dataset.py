@@ -152,7 +152,9 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
         row = np.argwhere(np.ma.getmaskarray(values))[0][0]
         raise ValueError(f"{name} is masked at row {row}; fill or drop the masked rows")
     try:
-        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+        if hasattr(values, "detach"):  # a tensor, whose bfloat16 NumPy lacks
+            values = (values.float() if "bfloat" in str(values.dtype) else values).detach().cpu()
+        array = np.asarray(values)
     except ValueError:
         raise ValueError(f"the rows of {name} differ in length; give all the same shape") from None
     if array.ndim == 0:

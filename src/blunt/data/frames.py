@@ -47,6 +47,10 @@ def encode(frame: Any, skipped: Flags) -> tuple[Floats, Floats, dict[int, list[A
                 precision[k] = _SPACINGS.get(str(column.dtype), _SPACINGS["Float64"])
             elif (np.abs(numbers) >= 2**53).any():
                 require_exact(column.drop_nulls().to_list(), column.name)
+        elif str(getattr(column.to_native(), "dtype", "")).startswith(("Sparse[f", "Sparse[i")):
+            raise ValueError(
+                f"column {column.name!r} is sparse; convert it with .sparse.to_dense()"
+            )
         else:
             points[:, k], levels[k] = _codes(column)
             _warn_if_numbers(column, levels[k])
@@ -140,7 +144,7 @@ def numpy_types(frame: Any) -> list[str]:
 
 
 def with_blocks(frame: Any, blocks: list[tuple[Indices, Any]]) -> Any:
-    """`frame` with columns replaced a block at a time, which is quick, but drops a pandas index."""
+    """`frame` with columns replaced a block at a time, which is quick for wide frames."""
     table = nw.from_native(frame)
     backend, names = nw.get_native_namespace(table), table.columns
     parts = [
@@ -150,11 +154,15 @@ def with_blocks(frame: Any, blocks: list[tuple[Indices, Any]]) -> Any:
         for places, cells in blocks
     ]
     replaced = [name for part in parts for name in part.columns]
-    if replaced == names and len(parts) == 1:
-        return parts[0].to_native()
     if len(replaced) < len(names):
         parts.append(nw.maybe_reset_index(table.drop(replaced)))
-    return nw.concat(parts, how="horizontal").select(names).to_native()
+    is_whole = replaced == names and len(parts) == 1
+    result = (
+        parts[0] if is_whole else nw.concat(parts, how="horizontal").select(names)
+    ).to_native()
+    if table.implementation.is_pandas_like():
+        result.index = frame.index
+    return result
 
 
 def holds(dtype: Any, numbers: Any) -> bool:

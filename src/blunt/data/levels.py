@@ -27,14 +27,20 @@ def declared(frame: Any, column: int) -> list[Any] | None:
 def extended(cells: "nw.Series[Any]", more: list[Any]) -> "nw.Series[Any]":
     """The cells and then more values, in their own type, whose list of values grows at its end."""
     native, library = cells.to_native(), cast(Any, nw.get_native_namespace(cells))
+    words = [v for v in more if not frames.is_missing(v)]
     if cells.implementation.is_pandas_like():
         if hasattr(native, "cat"):
-            native = native.cat.add_categories([v for v in more if v not in native.cat.categories])
+            native = native.cat.add_categories([v for v in words if v not in native.cat.categories])
         added = library.Series(more, dtype=native.dtype, name=native.name)
         both = library.concat([native, added], ignore_index=True)
         return cast("nw.Series[Any]", nw.from_native(both, series_only=True))
     dtype = cells.dtype
     if isinstance(dtype, nw.Enum):
-        dtype = nw.Enum([*dtype.categories, *(v for v in more if v not in dtype.categories)])
+        dtype = nw.Enum([*dtype.categories, *(v for v in words if v not in dtype.categories)])
+    more = [None if frames.is_missing(v) else v for v in more]
     joined = nw.new_series(cells.name, cells.to_list() + more, backend=library)
     return joined.cast(dtype)
+
+
+def are_strings(values: list[Any]) -> bool:
+    return all(isinstance(value, str) or frames.is_missing(value) for value in values)

@@ -159,8 +159,9 @@ def _with_all_levels(model: Any, call: Any, budget: FittedBudget) -> FittedBudge
     for k, present in budget.free_levels.items():
         listed = levels.declared(budget.data.container, k)
         if listed is None:
-            listed = [levels.UNSEEN] * all(isinstance(v, str | None) for v in present)
-        new = [v for v in dict.fromkeys(known.get(k, []) + listed) if v not in present]
+            listed = [levels.UNSEEN] * levels.are_strings(present)
+        others = {None if frames.is_missing(v) else v: v for v in known.get(k, []) + listed}
+        new = [value for key, value in others.items() if key not in present]
         accepts = partial(_accepts, call, budget, k)
         if new and not accepts(new):
             new = new[:-1] if new[1:] and accepts(new[:-1]) else [v for v in new if accepts([v])]

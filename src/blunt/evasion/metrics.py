@@ -40,9 +40,11 @@ class Metric:
     def lower_bound(self, worst: WorstSoFar, score: float, least_margins: Floats | None) -> float:
         """The score if each open row were lost, or were at its least margin."""
         target = worst.target
-        if self.name == "recall_macro" and len(target.budget.data.classes) < target.classes > 2:
+        unweighted = (target.budget.data.weight == 0).any()  # such rows are not attacked
+        lacks_classes = len(target.budget.data.classes) < target.classes
+        if self.name == "recall_macro" and lacks_classes and (target.classes > 2 or unweighted):
             # Each absent class that is predicted adds a recall of 0 to the mean.
-            if not (worst.open | worst.lost | (target.budget.data.weight == 0)).any():
+            if not (unweighted or (worst.open | worst.lost).any()):
                 return score
             weight, right = target.budget.data.weight, ~(worst.open | worst.lost)
             codes = target.budget.data.codes

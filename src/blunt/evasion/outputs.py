@@ -66,7 +66,9 @@ def scores_in(returned: Any) -> Any:
         return returned["logits"] if "logits" in returned else next(iter(returned.values()))
     if hasattr(returned, "logits") and not hasattr(returned, "shape"):
         return returned.logits
-    return scores_in(returned[0]) if isinstance(returned, tuple) and returned else returned
+    # Any other list holds the rows of the scores.
+    is_packed = isinstance(returned, list) and getattr(next(iter(returned), 0), "ndim", 0) > 1
+    return scores_in(returned[0]) if is_packed or isinstance(returned, tuple) else returned
 
 
 def as_table(returned: Any, rows: int) -> Floats:

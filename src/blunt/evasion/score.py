@@ -149,7 +149,7 @@ def _score(
     )
 
     def score_at(points: Any) -> float:
-        return metric(target.model, fitted.as_input(everyone, points, indexed=True), target)
+        return metric(target.model, fitted.as_input(everyone, points), target)
 
     clean_score = score_at(fitted.points)
     if random := is_random(target):
@@ -170,7 +170,10 @@ def _score(
         reason = f"each row's own worst case is not known to be the worst case of {metric.name}"
     elif not random and (described or metric.labels_only or not worst.open.any()):
         certified = metric.lower_bound(worst, score, outcome.least_margins)
-        certified = score if certified >= score - 1e-12 else certified if described else None
+        if certified >= score - (_ROUNDING if metric.response == "probability" else 1e-12):
+            certified = score
+        elif not described:
+            certified = None
         reason = (
             reason or "the mean is also over the classes that no row has but that are predicted"
         )
@@ -188,9 +191,9 @@ def _score(
         ceiling=None if ceiling is None else max(ceiling, score),
         scoring=metric.name,
         method=outcome.method,
-        unsettled=int(worst.open.sum()) if described else 0,
+        unsettled=int(worst.open.sum()) if described and certified != score else 0,
         output=model.output,
         notes=tuple(notes),
         budget=fitted.to_budget(),
-        X=fitted.as_input(everyone, worst.points, indexed=True),
+        X=fitted.as_input(everyone, worst.points),
     )

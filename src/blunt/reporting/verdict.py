@@ -41,8 +41,11 @@ def verdict(found: Findings, dropped: Sequence[str] = ()) -> list[str]:
         clean += f" of {model.rows:,} held-out rows"
     elif model.rows < model.clean_rows:
         kept += f" of a sample of {model.rows:,} rows"
+    condition = Description.of(floor.budget).condition(
+        _moving_column(study), bool(study.data.levels)
+    )
     return [
-        f"If {Description.of(floor.budget).condition(_moving_column(study))}, {first}.",
+        f"If {condition}, {first}.",
         f"{who} gets {clean} right with no attack, and {kept} under this one.",
         f"Always guessing the same class gets {1 - floor.baseline:.1%}.",
     ]

@@ -65,7 +65,7 @@ def robust_batches(
     advise(fitted)
     size = batch_size * max(1, round(_ROWS_PER_STEP / batch_size))
     return (
-        (fitted.as_input(rows[part], points[part], indexed=True), take_rows(y, rows[part]))
+        (fitted.as_input(rows[part], points[part]), take_rows(y, rows[part]))
         for rows, points in _attacked_batches(model, fitted, size, epochs, True, rng)
         for part in (slice(first, first + batch_size) for first in range(0, len(rows), batch_size))
     )

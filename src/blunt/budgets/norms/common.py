@@ -3,7 +3,7 @@
 import numpy as np
 
 from blunt._runtime.jit import jit
-from blunt._types import Floats
+from blunt._types import Floats, Indices
 from blunt.budgets.norms import ROUNDING
 
 
@@ -13,6 +13,14 @@ def scaled_sizes(origin: Floats, row: Floats, inverse_scale: Floats, sizes: Floa
     for k in range(len(row)):
         size = abs(row[k] - origin[k]) * inverse_scale[k]
         sizes[k] = size if size == size else 0.0
+
+
+@jit
+def all_scaled_sizes(points: Floats, rows: Indices, moved: Floats, inverse_scale: Floats) -> Floats:
+    sizes = np.empty(moved.shape)
+    for p in range(len(rows)):
+        scaled_sizes(points[rows[p]], moved[p], inverse_scale, sizes[p])
+    return sizes
 
 
 @jit

@@ -12,17 +12,17 @@ from blunt.evasion.target import CELLS_PER_CALL, Target
 from blunt.evasion.worst import WorstSoFar
 
 # Chosen by hand. They change only how strong the attack is.
-_BISECTIONS = 20
+_BISECTIONS, _ATTEMPTS = 20, 20
 _DEPTH = 1e-3  # of a column's reach: how far from the boundary its normal is measured
 _OCTAVES, _MAX_HALVINGS = 16.0, 7  # the range of a normal's entries, and how finely it is searched
 _MAX_ROUNDS = 3
 
 
 def on_plateau(worst: WorstSoFar, rng: np.random.Generator) -> Indices:
-    """The open rows whose margin no move has changed, if every number may take any fraction."""
+    """The open rows whose margin no move has changed."""
     budget, rows = worst.target.budget, worst.open_rows()
-    if not len(rows) or not len(_smooth_columns(worst.target)):
-        return rows[:0]
+    if not len(rows):
+        return rows
     flat = worst.margins[rows] == worst.target.margins(rows, budget.points[rows])
     flat &= worst.offer(rows, budget.sample(rows, rng)) == worst.margins[rows]
     return rows[np.flatnonzero(flat)]
@@ -32,18 +32,16 @@ def cross_boundary(
     worst: WorstSoFar, rows: Indices, queries: int, rng: np.random.Generator
 ) -> None:
     target, budget = worst.target, worst.target.budget
-    columns, everyone = _smooth_columns(target), rng.permutation(len(budget.points))
-    halvings = min(queries // len(columns) - 1, _MAX_HALVINGS)
-    said = target.predictions(everyone, budget.points[everyone])
-    if halvings < 0 or len(set(said)) < 2:
+    columns = _divisible_columns(target)
+    if not len(columns) or (halvings := min(queries // len(columns) - 1, _MAX_HALVINGS)) < 0:
         return
     rounds = min(max(queries // (len(columns) * (halvings + 1)), 1), _MAX_ROUNDS)
+    everyone = rng.permutation(len(budget.points))
+    said = target.predictions(everyone, budget.points[everyone])
     donors = np.array([everyone[np.argmax(said != label)] for label in range(target.classes)])
     size = CELLS_PER_CALL // (budget.points.shape[1] * len(columns)) + 1
     for some in (rows[start : start + size] for start in range(0, len(rows), size)):
-        far = budget.points[some]
-        donated = budget.points[donors[target.truth[some]]][:, columns]
-        far[:, columns] = np.where(np.isnan(donated + far[:, columns]), far[:, columns], donated)
+        far = _across(target, some, donors[target.truth[some]], columns, rng)
         for _ in range(rounds):
             kept = target.fooled(some, far) & worst.open[some]
             if not len(some := some[kept]):
@@ -55,9 +53,31 @@ def cross_boundary(
             )
 
 
-def _smooth_columns(target: Target) -> Indices:
+def _divisible_columns(target: Target) -> Indices:
+    """The numbers that move. Whole ones count only if the model takes fractions in them."""
     budget = target.budget
-    return budget.columns[~(budget.integer | budget.data.text)[budget.columns]]
+    numbers, probe = budget.columns[~budget.data.text[budget.columns]], budget.points[:1].copy()
+    if budget.integer.any():
+        try:
+            probe[:, numbers] += np.where(probe < budget.bounds[1], 0.5, -0.5)[:, numbers]
+            target.predictions(np.zeros(1, dtype=np.int64), probe)
+        except Exception:
+            return numbers[~budget.integer[numbers]]
+    return numbers
+
+
+def _across(
+    target: Target, rows: Indices, donors: Indices, columns: Indices, rng: np.random.Generator
+) -> Floats:
+    """A point on which the model is wrong: a donor's numbers, or else ever longer random moves."""
+    budget, origin = target.budget, target.budget.points[rows]
+    far, moves = origin.copy(), np.nan_to_num(budget.points[donors] - origin)[:, columns]
+    waiting = np.arange(len(rows))
+    for attempt in range(_ATTEMPTS):
+        far[np.ix_(waiting, columns)] = origin[np.ix_(waiting, columns)] + moves
+        waiting = waiting[~target.fooled(rows[waiting], budget.within_bounds(far)[waiting])]
+        moves = rng.normal(size=(len(waiting), len(columns))) * budget.reach[columns] * 1.4**attempt
+    return far
 
 
 def _normal(target: Target, rows: Indices, far: Floats, columns: Indices, halvings: int) -> Floats:

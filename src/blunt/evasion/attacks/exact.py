@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from blunt._runtime import progress
-from blunt._types import Floats, Indices
+from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.rounding import FLOAT64
 from blunt.evasion.attacks import search
 from blunt.evasion.attacks.base import Effort, Outcome
 from blunt.evasion.attacks.evidence import Evidence, comparable
@@ -20,6 +21,7 @@ _QUICK_NODES, _NODES_PER_QUERY, _SEARCH_SHARE = 1000, 25, 0.1
 # How hard a description is checked. Chosen by hand, to cost less than the solve.
 _RANDOM_PROBES = 2000
 _SEARCHED_ROWS, _SEARCH_STEPS = 1000, 16
+_NEARLY = 1e-3  # a bracket on a margin that is this narrow is not worth a search
 _MATERIAL = 1e-4  # a margin that falls by this much was not at its least, whatever the rounding
 
 
@@ -38,18 +40,25 @@ def run(model: Solvable, worst: WorstSoFar, effort: Effort) -> Outcome:
     evidence.check(some, budget.sample(some, rng))
     evidence.check(some, _inside(budget, some, rng))
 
-    nodes = _NODES_PER_QUERY * effort.queries
-    least = _settle(model, worst, evidence, min(_QUICK_NODES, nodes))
+    nodes, least = _NODES_PER_QUERY * effort.queries, np.full(len(everyone), -np.inf)
+    nearly = _settle(model, worst, evidence, least, min(_QUICK_NODES, nodes))
     if worst.open.any():
         search.run(None, worst, Effort(int(_SEARCH_SHARE * effort.queries) + 1, rng))
-        least = _settle(model, worst, evidence, nodes)
-    if worst.open.any() or (worst.target.classes > 2 and not worst.labels_only):
-        unsettled = worst.open.copy()
-        worst.open |= np.isin(everyone, rows) & (worst.target.classes > 2 and not worst.labels_only)
-        search.run(None, worst, effort)
-        worst.open &= unsettled
-    _cross_check(worst, rows[~(worst.open | worst.lost)[rows]], rng)
+        nearly |= _settle(model, worst, evidence, least, nodes)
+    unsettled = worst.open.copy()
+    if worst.target.classes > 2 and not worst.labels_only:  # no one rival need be the worst
+        worst.open[rows] = True
+    search.run(None, worst, effort)
+    worst.open &= unsettled
+    _cross_check(worst, rows[~(worst.open | worst.lost | nearly)[rows]], rng)
     reason = f"{worst.open.sum():,} rows were not settled within the limit; raise queries"
+    if not budget.is_box and budget.data.precision.max() > FLOAT64:
+        reason += ", or give the rows as float64"
+    if not worst.open.any():
+        reason = (
+            "rounding the moves to the rows' type leaves the two apart; give the rows as float64"
+        )
+    worst.open |= nearly
     return Outcome(model.method, reason if worst.open.any() else None, least)
 
 
@@ -58,21 +67,35 @@ def _inside(budget: FittedBudget, rows: Indices, rng: np.random.Generator) -> Fl
     return budget.project(rows, low + rng.random(low.shape) * (high - low))
 
 
-def _settle(model: Solvable, worst: WorstSoFar, evidence: Evidence, max_nodes: int) -> Floats:
-    """Close the rows that are solved. Returns a lower bound on each row's margin."""
-    rows, least = worst.open_rows(), np.full(len(worst.margins), np.inf)
-    size = CELLS_PER_CALL // (worst.points.shape[1] * (worst.target.classes - 1)) + 1
+def _settle(
+    model: Solvable, worst: WorstSoFar, evidence: Evidence, least: Floats, max_nodes: int
+) -> Flags:
+    """Close the rows that are solved, and raise the bounds on the `least` margins of the others.
+
+    Returns the rows that were closed although rounding leaves a little doubt of their margins.
+    """
+    target, rows, nearly = worst.target, worst.open_rows(), np.zeros(len(least), dtype=bool)
+    size = CELLS_PER_CALL // (worst.points.shape[1] * (target.classes - 1)) + 1
     for start in range(0, len(rows), size):
         progress.report(f"solving for {len(rows):,} rows", start / len(rows))
         duels = evidence.duels(part := rows[start : start + size])
         found = model.solve(duels, max_nodes)
         evidence.check(duels.rows[found.duel], found.points)
-        worst.offer(duels.rows[found.duel], found.points, ask=True)
         # A solver stops at a gain that is surely enough. The check has made sure that it was.
-        worst.open[np.setdiff1d(part, duels.rows[~found.solved])] = False
-        if worst.target.classes == 2 and not worst.labels_only:
-            np.minimum.at(least, duels.rows, evidence.least_margins(duels, found.bound))
-    return np.where(np.isposinf(least), -np.inf, least)
+        worst.offer(duels.rows[found.duel], found.points, ask=True)
+        solved, rounded = found.solved.copy(), duels.rows[found.rounded]
+        if worst.labels_only:
+            solved[found.rounded] = ~target.fooled(rounded, found.beyond)
+        elif target.classes == 2:
+            bounds = evidence.least_margins(duels, found.bound)
+            bounds[solved] = worst.margins[duels.rows[solved]]
+            if len(rounded):
+                bounds[found.rounded] = target.margins(rounded, found.beyond)
+                solved[found.rounded] = bounds[found.rounded] > worst.margins[rounded] - _NEARLY
+            least[part], nearly[rounded] = np.inf, True
+            np.minimum.at(least, duels.rows, bounds)
+        worst.open[np.setdiff1d(part, duels.rows[~solved])] = False
+    return nearly & ~worst.open
 
 
 def _cross_check(worst: WorstSoFar, proved: Indices, rng: np.random.Generator) -> None:

@@ -27,7 +27,11 @@ class AdditiveFeatures:
         features, sample = preprocessing.trace()
         preprocessing.require_listed_levels(features)
         self.is_single = _is_single(sample)
-        self.reference, top = extremes(budget, 1.0)
+        # The features that are monotone in a number, but not affine. Their slopes are secants over
+        # all that the number can become, since they may be flat near the rows.
+        self.curved = preprocessing.is_curved(features)
+        is_curved = np.isin(np.arange(len(budget.free)), features.column[self.curved])
+        self.reference, top = np.where(is_curved, preprocessing.ends, extremes(budget, 1.0))
         numbers, shape = (
             budget.columns[~budget.data.text[budget.columns]],
             (len(top), len(features.column)),
@@ -46,8 +50,6 @@ class AdditiveFeatures:
         }
         for k in np.flatnonzero(budget.may_be_missing).tolist():
             self.jumps[k] = self._changes(np.array([k]), np.array([np.nan]))
-        # The features that are monotone in a number, but not affine. Their slopes are secants.
-        self.curved = preprocessing.is_curved(features)
         for column, kind in zip(
             features.column[self.curved], features.kind[self.curved], strict=True
         ):

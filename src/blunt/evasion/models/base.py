@@ -1,6 +1,6 @@
 """What a reader gives an attack."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -38,6 +38,10 @@ class Solutions:
     duel: Indices  # (points,)
     bound: Floats  # (duels,) no point of the budget gains more
     solved: Flags  # (duels,) whether the points include the best, unless that is harmless
+    # The duels whose point is best only before it is rounded to its type, and for each a point just
+    # outside the budget that gains at least as much as any inside.
+    rounded: Indices = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    beyond: Floats = field(default_factory=lambda: np.zeros((0, 0)))
 
 
 @runtime_checkable

@@ -50,7 +50,7 @@ def read(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
         return numbers
 
     zeros = dict.fromkeys(zero_is_missing, (-_ZERO, float(np.nextafter(_ZERO, 1))))
-    ensemble = Ensemble(trees, encode, lambda X: booster.predict(X, raw_score=True), FLOAT64, zeros)
+    ensemble = Ensemble(trees, encode, lambda X: learner.predict(X, raw_score=True), FLOAT64, zeros)
     return TreeModel(ensemble, Features(features.column, kind), preprocessing)
 
 

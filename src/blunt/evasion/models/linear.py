@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from blunt._types import Floats, Indices
-from blunt.budgets.rounding import FLOAT32, FLOAT64
+from blunt.budgets.rounding import FLOAT32, FLOAT64, ceil_in_type, floor_in_type
 from blunt.evasion.models.additive import AdditiveFeatures
 from blunt.evasion.models.base import Duels, Solutions, class_name
 from blunt.evasion.models.steps import Preprocessing
@@ -20,6 +20,7 @@ _LINEAR = {
 }
 # A free number goes only as many of its column's ranges out as it takes to lose the row.
 _RANGES = (1.0, 1e2, 1e4, 1e8, np.inf)
+_NEGLIGIBLE = 1e-9  # of what a move gains: the loss to float64's own rounding
 _ROUNDINGS = 32  # of the largest terms, which covers a scaler, a projection and the sum
 
 
@@ -45,7 +46,8 @@ class LinearModel:
             learner.coef_.toarray() if hasattr(learner.coef_, "nnz") else learner.coef_
         )
         single = features.is_single or coef.dtype == np.float32
-        self._precision = max(FLOAT32 if single else FLOAT64, self._budget.data.precision.max())
+        narrowest = self._budget.data.precision.max() if preprocessing.steps else 0
+        self._precision = max(FLOAT32 if single else FLOAT64, narrowest)
         self._coef = by_class(coef.T)  # (features, classes)
         self._weights = features.slopes @ self._coef  # (columns, classes)
         self._straight = features.slopes @ (self._coef * ~features.curved[:, None])
@@ -117,19 +119,35 @@ class LinearModel:
             np.empty(count),
             np.empty(count, dtype=bool),
         )
-        waiting = np.arange(count)
+        beyond, rounded, waiting = points.copy(), np.zeros(count, dtype=bool), np.arange(count)
         for ranges in _RANGES if (budget.free & ~budget.data.text).any() else (1.0,):
             some = duels[waiting]
             direction = self._weights.T[some.rival] - self._weights.T[some.own]
-            moved, shortfall = budget.maximise_with_bound(some.rows, direction, ranges, max_nodes)
-            self._jump(some, moved, direction)
+            ideal, shortfall = budget.maximise_in_reals(some.rows, direction, ranges, max_nodes)
+            self._jump(some, ideal, direction)
+            moved = budget.project(some.rows, ideal.copy())
+            paid = direction * (budget.costs.rate > 0)
+            gained, lost = (
+                np.nansum(paid * (ideal - x), axis=1) for x in (budget.points[some.rows], moved)
+            )
             raw, error = self.raw(some.rows, moved)
             gains = some.gains(raw)
-            points[waiting], bound[waiting] = moved, gains + shortfall + error
-            solved[waiting] = (shortfall == 0) | (bound[waiting] < some.harmless)
+            points[waiting], bound[waiting] = moved, gains + shortfall + np.maximum(lost, 0) + error
+            is_harmless = bound[waiting] < some.harmless
+            solved[waiting] = (shortfall == 0) | is_harmless
+            rounded[waiting] = (lost > _NEGLIGIBLE * gained) & ~is_harmless
+            if rounded[waiting].any():
+                grid = budget.data.precision, False
+                outwards = np.where(
+                    paid > 0, ceil_in_type(ideal, *grid), floor_in_type(ideal, *grid)
+                )
+                beyond[waiting] = np.where(paid == 0, ideal, outwards)
             if not len(waiting := waiting[gains - error < some.enough]):
                 break
-        return Solutions(points, np.arange(count), bound, solved)
+        rounded &= solved
+        return Solutions(
+            points, np.arange(count), bound, solved, np.flatnonzero(rounded), beyond[rounded]
+        )
 
     def _jump(self, duels: Duels, moved: Floats, direction: Floats) -> None:
         """Give each free text cell its worst level, and empty each free number if that is worse."""

@@ -28,7 +28,19 @@ _MONOTONE_FUNCTIONS = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np
 _MONOTONE_FUNCTIONS += (np.arcsinh, np.arctan, np.tanh, np.negative, np.floor, np.ceil, np.sign)  # type: ignore[assignment]
 _PROJECTIONS = ("PCA", "TruncatedSVD", "IncrementalPCA")
 _ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
-_SELECTORS = ("VarianceThreshold", "SelectKBest", "SelectPercentile", "SelectFromModel", "RFE")
+_SELECTORS = (
+    "VarianceThreshold",
+    "SelectKBest",
+    "SelectPercentile",
+    "SelectFromModel",
+    "RFE",
+    "RFECV",
+    "SelectFpr",
+    "SelectFdr",
+    "SelectFwe",
+    "GenericUnivariateSelect",
+    "SequentialFeatureSelector",
+)
 
 
 @dataclass(frozen=True)
@@ -90,13 +102,11 @@ class Preprocessing:
                 continue
             if kind != IDENTITY:
                 raise Unrecognised(f"{name} takes a transformed column that moves as categories")
-            known = [
-                v for v in np.asarray(values, dtype=object).tolist() if not frames.is_missing(v)
-            ]
+            known = np.asarray(values, dtype=object).tolist()
             if self.budget.data.text[column]:
                 self.levels.setdefault(column, []).extend(known)
             else:
-                numbers = np.array(known, dtype=np.float64)
+                numbers = np.array([v for v in known if not frames.is_missing(v)], dtype=np.float64)
                 self.edges.setdefault(column, []).extend([*numbers, *np.nextafter(numbers, np.inf)])
         return features.at_least(STEPWISE)
 
@@ -105,7 +115,7 @@ class Preprocessing:
         budget = self.budget
         for column in set(budget.free_levels) & set(features.column.tolist()):
             encoded = (features.kind[features.column == column] == STEPWISE).all()
-            is_text = all(isinstance(v, str | None) for v in budget.free_levels[column])
+            is_text = levels.are_strings(budget.free_levels[column])
             if not (encoded and is_text) and levels.declared(budget.data.container, column) is None:
                 raise Unrecognised(
                     f"the values of the free column {budget.data.title(column)} cannot be listed; "
@@ -235,8 +245,11 @@ def _transformed(step: Any, X: Any, after: Features | None) -> Any:
             return X
         if len(after.column) != X.shape[1]:
             raise Unrecognised(f"the {type(step).__name__} gives other columns than was expected")
-        curved = np.flatnonzero((after.column != CONSTANT) & (after.kind == MONOTONE))
-        if not len(curved) or np.isfinite(as_numbers(_columns(X, curved))).all():
+        moving = np.flatnonzero(
+            (after.column != CONSTANT) & np.isin(after.kind, (AFFINE, MONOTONE))
+        )
+        # Most learners cast to float32.
+        if not len(moving) or (np.abs(as_numbers(_columns(X, moving))) < 3e38).all():
             return X
         problem = "is not finite at the edge of the budget"
     raise Unrecognised(f"the {type(step).__name__} {problem}; give the budget bounds")

@@ -85,8 +85,11 @@ def _read_as_missing(marker: float | None, is_sparse: bool) -> tuple[float, floa
 def _categories(stored: dict[str, Any]) -> list[Any]:
     if "offsets" not in stored:
         return list(stored["values"])
-    text = bytes(byte % 256 for byte in stored["values"])
-    return [text[start:end].decode(errors="replace") for start, end in pairwise(stored["offsets"])]
+    if not all(0 <= byte < 128 for byte in stored["values"]):  # XGBoost garbles other characters
+        return []
+    return [
+        bytes(stored["values"][start:end]).decode() for start, end in pairwise(stored["offsets"])
+    ]
 
 
 def _tree(t: dict[str, Any], weight: float, k: int, columns: int) -> Tree:
