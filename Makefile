@@ -18,16 +18,23 @@ lint: .venv/with-lint
 docs: .venv/with-docs
 	$(BIN)/mkdocs build
 
-benchmark: .venv/with-benchmark .venv/with-groot
+benchmark: .venv/with-benchmark .venv/with-torchattacks .venv/with-groot
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
+	$(BIN)/python benchmarks/score.py "$(DATA)"
+	$(BIN)/python benchmarks/score_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/report.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_trees.py "$(DATA)" .venv/groot/bin/python
+
+# It pins packages that its attacks do not use.
+.venv/with-torchattacks: | $(BIN)/python
+	$(BIN)/python -m pip install -q --no-deps torchattacks==3.5.1
+	touch $@
 
 # GROOT needs NumPy 1, so it cannot share an environment.
 .venv/with-groot: | $(BIN)/python

@@ -33,6 +33,7 @@ nav:
       - tables.md
       - certificates.md
       - proofs.md
+      - scoring.md
       - robustness.md
       - training.md
       - scale.md

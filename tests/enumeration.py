@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import scipy.sparse
+from catboost import CatBoostClassifier, CatBoostError
 from lightgbm import LGBMClassifier
 from sklearn import ensemble, linear_model, metrics, preprocessing, svm, tree
 from sklearn.calibration import CalibratedClassifierCV
@@ -44,6 +45,11 @@ def xgb(**options):
     return XGBClassifier(n_jobs=1, enable_categorical=True, **small | options)
 
 
+def catboost(**options):
+    small = {"iterations": 6, "depth": 3, "learning_rate": 0.5, "thread_count": 1}
+    return CatBoostClassifier(verbose=0, allow_writing_files=False, **small | options)
+
+
 LINEAR = {
     "logistic": lambda: linear_model.LogisticRegression(),
     "logistic cv": lambda: linear_model.LogisticRegressionCV(Cs=2, cv=2),
@@ -71,6 +77,12 @@ TREES = {
     "xgb dart": lambda: xgb(booster="dart", rate_drop=0.5),
     "xgb marker": lambda: xgb(missing=0.0),
     "xgb rf": lambda: XGBRFClassifier(n_estimators=4, max_depth=3, n_jobs=1),
+    "catboost": catboost,
+    "catboost one-hot": lambda: catboost(one_hot_max_size=9, nan_mode="Max"),
+    "catboost lossguide": lambda: catboost(grow_policy="Lossguide"),
+    "catboost buckets": lambda: catboost(
+        simple_ctr=["Buckets", "Counter"], combinations_ctr=["Borders:CtrBorderCount=50", "Counter"]
+    ),
 }
 OF_TWO = {
     "lgbm cross entropy": lambda: lgbm(objective="cross_entropy"),
@@ -143,6 +155,7 @@ BY_LABEL = {
     "f1": metrics.f1_score,
     "jaccard": metrics.jaccard_score,
 }
+BY_RANK = ["roc_auc", "average_precision"]
 
 
 def pick(rng, options):
@@ -157,6 +170,7 @@ class Fitted:
     y: np.ndarray
     container: str
     is_linear: bool
+    booster: object = None  # what is attacked in the model's place
 
     def rows(self, cells):
         if self.container in ARRAYS:
@@ -175,7 +189,7 @@ def fitted(seed):
     for attempt in itertools.count():
         try:
             return _fit(np.random.default_rng([seed, attempt]), seed)
-        except (ValueError, TypeError, AttributeError):
+        except (ValueError, TypeError, AttributeError, RuntimeError, CatBoostError):
             assert attempt < 200
 
 
@@ -193,7 +207,7 @@ def _fit(rng, seed):
     lean = cells[:, :3] @ rng.normal(size=3) + 2 * rng.normal(size=4)[cells[:, 3].astype(int)]
     lean += 2 * cells[:, 4] + rng.normal(size=count) - 4 * (cells[:, 0] == 0) * rng.random()
     y = np.searchsorted(np.quantile(lean, np.arange(1, classes) / classes), lean)
-    container = pick(rng, [*ARRAYS, *FRAMES, *FRAMES])
+    container = pick(rng, [*ARRAYS, *FRAMES, *FRAMES, "categorical"])
     steps = AFFINE | (
         MIXING | dict(list(MONOTONE.items())[:3]) if name in LINEAR else MONOTONE | STEPWISE
     )
@@ -204,14 +218,14 @@ def _fit(rng, seed):
         about["missing"] = pick(rng, ["kept", "filled", "marked"])
         if about["missing"] != "kept":
             numeric.insert(0, SimpleImputer(add_indicator=about["missing"] == "marked"))
+    library, model = name.split()[0], LEARNERS[name]()
     if container in ARRAYS:
         parts = numeric
-    elif (
-        container == "categorical"
-        and name.split()[0] in ("lgbm", "xgb", "hist")
-        and rng.random() < 0.7
-    ):
+    elif container == "categorical" and library in ("lgbm", "xgb", "hist") and rng.random() < 0.7:
         parts, about["step"] = [], "native categories"
+    elif container != "polars" and library == "catboost" and rng.random() < 0.8:
+        parts, about["step"] = [], "native categories"
+        model = CatBoostClassifier(**model.get_params(), cat_features=("word",))
     else:
         about["encoder"] = pick(rng, ENCODERS)
         blocks = [(make_pipeline(*numeric), NUMBERS), (ENCODERS[about["encoder"]](), ["word"])]
@@ -219,7 +233,6 @@ def _fit(rng, seed):
         parts = [
             make_column_transformer(*blocks, remainder="passthrough", sparse_threshold=threshold)
         ]
-    model = LEARNERS[name]()
     model = make_pipeline(*parts, model) if parts and parts != ["passthrough"] else model
     found = Fitted(about, model, cells, y, container, name in LINEAR)
     if rng.random() < 0.3:
@@ -232,6 +245,10 @@ def _fit(rng, seed):
             return found
         found.model = WRAPPERS[about["wrapper"]](model)
     found.model.fit(found.rows(cells), y).predict(found.rows(cells))
+    if name in ("lgbm", "lgbm rf", "xgb", "xgb dart", "xgb softmax") and rng.random() < 0.7:
+        kept = getattr(found.model, "get_booster", lambda: getattr(found.model, "booster_", None))
+        found.booster = kept()
+        about["booster"] = found.booster is not None
     return found
 
 
@@ -284,26 +301,55 @@ def allowed_points(row, label, options, found, scored):
     return points[np.linalg.norm(moves, order, axis=1) <= radius + 1e-9]
 
 
-def truth(found, points, y, scoring, weight):
+def flagging(found, cells, y, weight, point):
+    """The model's `predict`, or that of an operating point, as the documents define it."""
+    model, positive = found.model, point.get("pos_label", 1)
+    if not {"threshold", "max_fpr"} & set(point):
+        return model.predict
+
+    def score(X):
+        if hasattr(model, "predict_proba"):
+            return model.predict_proba(X)[:, positive].astype(float)
+        return model.decision_function(X) * (2 * positive - 1)
+
+    threshold = point.get("threshold")
+    if threshold is None:
+        scores, shares = score(found.rows(cells))[y != positive], weight[y != positive]
+        above = np.nextafter(scores, np.inf)
+        allowed = point["max_fpr"] * shares.sum() + 1e-9
+        threshold = min(t for t in above if shares[scores >= t].sum() <= allowed)
+    return lambda X: np.where(score(X) >= threshold, positive, 1 - positive)
+
+
+def truth(found, points, y, scoring, weight, predict, positive):
     model, ends = found.model, np.cumsum([len(each) for each in points])[:-1]
 
     def each_row(method):
-        return np.split(getattr(model, method)(found.rows(np.concatenate(points))), ends)
+        return np.split(method(found.rows(np.concatenate(points))), ends)
 
     if scoring in BY_LABEL:
-        said = [
-            labels[np.argmax(labels != k)] for labels, k in zip(each_row("predict"), y, strict=True)
-        ]
-        return BY_LABEL[scoring](y, said, sample_weight=weight)
-    if scoring == "roc_auc" and hasattr(model, "decision_function"):
-        scores = each_row("decision_function")
+        said = [np.ravel(s)[np.argmax(s != k)] for s, k in zip(each_row(predict), y, strict=True)]
+        named = {} if "accuracy" in scoring else {"pos_label": positive}
+        return BY_LABEL[scoring](y, said, sample_weight=weight, **named)
+    if scoring in BY_RANK and hasattr(model, "decision_function"):
+        scores = each_row(model.decision_function)
     else:
-        scores = [shares[:, 1] for shares in each_row("predict_proba")]
+        scores = [shares[:, 1] for shares in each_row(model.predict_proba)]
     worst = np.array([each.min() if k else each.max() for each, k in zip(scores, y, strict=True)])
+    if scoring == "average_precision":
+        return least_average_precision(scores, y, weight)
     if scoring == "roc_auc":
         return metrics.roc_auc_score(y, worst, sample_weight=weight)
     loss = metrics.log_loss if scoring == "neg_log_loss" else metrics.brier_score_loss
     return -loss(y, worst, sample_weight=weight)
+
+
+def least_average_precision(scores, y, weight):
+    """Negatives go to their highest, and positives to any of their few lowest, in every way."""
+    choices = [np.unique(s)[:8] if k else [s.max()] for s, k in zip(scores, y, strict=True)]
+    ways = np.array(list(itertools.product(*choices)))
+    above = (ways[:, None, :] >= ways[:, :, None]) * weight
+    return ((above @ y / above.sum(axis=2)) @ (weight * y) / (weight @ y)).min()
 
 
 def as_cells(X):
@@ -313,7 +359,7 @@ def as_cells(X):
     return np.column_stack([*(X[name] for name in NUMBERS), words, X["flag"]]).astype(float)
 
 
-def check(found, rng):
+def check(found, rng, must_settle=True):
     """Asserts what `robust_score` promises, and returns its result."""
     options = draw_budget(rng, found)
     rows = np.concatenate(
@@ -322,31 +368,27 @@ def check(found, rng):
     cells, y = found.cells[rows], found.y[rows]
     scorings = ["accuracy", "balanced_accuracy"]
     if found.y.max() == 1:
-        scorings += [*BY_LABEL, "roc_auc", "roc_auc"]
+        scorings += [*BY_LABEL, *BY_RANK, "roc_auc"]
         is_regression = found.about["learner"].endswith(("regression", "error", "logitraw"))
         if hasattr(found.model, "predict_proba") and not is_regression:
             scorings += ["neg_log_loss", "neg_brier_score"] * 2
-    scoring, weight = (
-        pick(rng, scorings),
-        rng.integers(1, 4, len(y)) if rng.random() < 0.3 else None,
-    )
-    found.about |= {"budget": options, "scoring": scoring}
+    scoring, point = pick(rng, scorings), {}
+    weight = rng.integers(1, 4, len(y)) if rng.random() < 0.3 else None
+    if scoring in BY_LABEL and found.y.max() == 1 and not is_regression:
+        point = pick(rng, [{}, {}, {"threshold": rng.random()}, {"max_fpr": pick(rng, [0, 0.4])}])
+        point |= {"pos_label": 0} if rng.random() < 0.3 else {}
+    found.about |= {"budget": options, "scoring": scoring, "point": point}
     points = [
         allowed_points(row, k, options, found, cells) for row, k in zip(cells, y, strict=True)
     ]
-    true = truth(found, points, y, scoring, weight)
+    weights = np.ones(len(y)) if weight is None else weight
+    predict = flagging(found, cells, y, weights, point)
+    true = truth(found, points, y, scoring, weights, predict, point.get("pos_label", 1))
 
-    X = found.rows(cells)
-    result = blunt.robust_score(
-        found.model,
-        X,
-        y,
-        blunt.Budget(**options),
-        scoring=scoring,
-        sample_weight=weight,
-        queries=60,
-    )
-    rounding = 1e-12 if scoring in [*BY_LABEL, "roc_auc"] else 1e-5 * max(abs(true), 1)
+    X, model = found.rows(cells), found.booster or found.model
+    point |= {"scoring": scoring, "sample_weight": weight, "queries": 60}
+    result = blunt.robust_score(model, X, y, blunt.Budget(**options), **point)
+    rounding = 1e-12 if scoring in [*BY_LABEL, *BY_RANK] else 1e-5 * max(abs(true), 1)
     assert true <= result.score + rounding, (true, result)
     assert result.certified is None or result.certified <= true + rounding, (true, result)
     assert result.exact == (result.certified == result.score) == (result.reason is None)
@@ -358,15 +400,17 @@ def check(found, rng):
         assert any(np.array_equal(point, each[: len(point)], equal_nan=True) for each in allowed)
     # Only a linear model behind a curved step may lack an exact attack.
     curved = found.is_linear and found.about["step"] in MONOTONE
-    assert result.exact or curved, result.reason
+    # Average precision also depends on the order of the positives among themselves.
+    reordered = scoring == "average_precision" and "order of positive" in str(result.reason)
+    assert result.exact or curved or reordered or not must_settle, result.reason
     return result
 
 
-def run(seed, cases=4):
+def run(seed, cases=4, must_settle=True):
     found = fitted(seed)
     for case in range(cases):
         try:
-            yield check(found, np.random.default_rng([seed, case]))
+            yield check(found, np.random.default_rng([seed, case]), must_settle)
         except Exception as error:
             error.add_note(f"seed {seed}, case {case}: {found.about}")
             raise

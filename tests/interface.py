@@ -12,9 +12,10 @@ from blunt.cli import app
 def arguments(name, function):
     for place, each in enumerate(inspect.signature(function).parameters.values()):
         where = "" if each.kind == each.KEYWORD_ONLY else f" at {place}"
-        default = "" if each.default is each.empty else f" = {each.default!r}"
         if not each.name.startswith("_"):
-            yield f"{name}({each.name}{where}{default})"
+            yield f"{name}({each.name}{where})"
+            if each.default is not each.empty:  # a line of its own, since one may be added
+                yield f"{name}({each.name} = {each.default!r})"
 
 
 def lines():

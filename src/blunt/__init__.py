@@ -29,7 +29,10 @@ _HOMES = {
     "budgets.budget": ["Budget"],
     "training.compare": ["Comparison", "compare"],
     "training.estimators": ["AdversarialSampler", "RobustClassifier", "TwoStageClassifier"],
-    "evasion.score": ["RobustScore", "robust_score"],
+    "evasion.gains": ["column_gains"],
+    "evasion.result": ["RobustScore"],
+    "evasion.score": ["robust_score"],
+    "io.models": ["load_model"],
     "training.batches": ["robust_batches"],
     "losses": ["Link", "ProperLoss", "proper_loss"],
     "reporting.report": ["Report", "report"],
@@ -63,9 +66,11 @@ __all__ = [
     "attack",
     "best_bound",
     "bound",
+    "column_gains",
     "compare",
     "floor",
     "floor_curve",
+    "load_model",
     "proper_loss",
     "report",
     "robust_batches",
@@ -90,7 +95,10 @@ if TYPE_CHECKING:
     from blunt.certificates.models import Lipschitz, RKHSBall
     from blunt.certificates.verify import Claim, verify
     from blunt.errors import ConvergenceError, ProofError
-    from blunt.evasion.score import RobustScore, robust_score
+    from blunt.evasion.gains import column_gains
+    from blunt.evasion.result import RobustScore
+    from blunt.evasion.score import robust_score
+    from blunt.io.models import load_model
     from blunt.losses import Link, ProperLoss, proper_loss
     from blunt.reporting.report import Report, report
     from blunt.training.batches import robust_batches

@@ -10,10 +10,12 @@ class Message(str):
     with_flags: str
 
 
-def option(name: str, value: str | None = None) -> Message:
+def option(name: str, value: str | bool | None = None) -> Message:
     """An option, or one with its value, as a part of a `message`."""
     text = Message(f"{name}=" if value is None else f"{name}={value!r}")
-    text.with_flags = " ".join(["--" + name.replace("_", "-"), *([value] if value else [])])
+    text.with_flags = " ".join(
+        ["--" + name.replace("_", "-"), *([value] if isinstance(value, str) else [])]
+    )
     return text
 
 

@@ -68,3 +68,28 @@ def _same_number(label: Any, wanted: Any) -> bool:
         return float(label) == float(wanted)
     except (TypeError, ValueError):
         return False
+
+
+def positions_among(values: Sequence[Any], known: Sequence[Any]) -> list[int | None]:
+    """Where each value is among the known ones, or None. A file may spell a number or a boolean."""
+    exact = {value: place for place, value in enumerate(known)}
+    spelt = {_spelling(value): place for place, value in enumerate(known)}
+    # Two strings are the same only to the letter.
+    as_text = {_spelling(v): place for place, v in enumerate(known) if not isinstance(v, str)}
+    return [
+        exact.get(value, (as_text if isinstance(value, str) else spelt).get(_spelling(value)))
+        for value in values
+    ]
+
+
+def _spelling(value: Any) -> Any:
+    text = str(value).strip().casefold()
+    try:
+        return float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
+        return value
+
+
+def class_name(thing: object) -> str:
+    """Such as "lightgbm.LGBMClassifier", without importing the library. A subclass has its own."""
+    return f"{type(thing).__module__.split('.')[0]}.{type(thing).__name__}"

@@ -81,8 +81,8 @@ def test_a_proof_that_the_search_beats_is_void(monkeypatch):
     true = blunt.robust_score(model, X, y, LINF)
     solve = linear.LinearModel.solve
 
-    def stays_put(self, duels, max_nodes):
-        found = solve(self, duels, max_nodes)
+    def stays_put(self, duels, *limits):
+        found = solve(self, duels, *limits)
         found.points[:] = X[duels.rows]
         return found
 

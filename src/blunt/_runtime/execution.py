@@ -1,12 +1,13 @@
 """What a call may use: time, threads, memory, a cluster or a device."""
 
+import math
 import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -63,6 +64,15 @@ class Execution:
         import numba
 
         return self.threads or int(numba.config.NUMBA_NUM_THREADS)
+
+    def hurried(self, share: float) -> Self:
+        """With only this share of the time that is left."""
+        if self.deadline is None:
+            return self
+        return replace(self, deadline=self.deadline - (1 - share) * self.seconds_left())
+
+    def seconds_left(self) -> float:
+        return math.inf if self.deadline is None else max(self.deadline - time.monotonic(), 0.0)
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -196,7 +196,13 @@ def _each(values: Any, check: Any) -> Any:
     if hasattr(values, "items"):  # a pandas Series too, whose order must not matter
         return {column: check(value) for column, value in values.items()}
     entries = np.asarray(values, dtype=object)
+    if 1 in entries.shape[1:]:  # its shape says how it spreads over a row, as over channels
+        return _nested(entries, check)
     return tuple(map(check, entries.ravel().tolist())) if entries.ndim else check(entries.item())
+
+
+def _nested(entries: Any, check: Any) -> Any:
+    return tuple(_nested(part, check) if entries.ndim > 1 else check(part) for part in entries)
 
 
 def _names(option: str, names: Any) -> Any:
@@ -216,10 +222,10 @@ def _scale(scale: Scale) -> Any:
     if scale is None or (isinstance(scale, str) and scale in ("none", "range", "std")):
         return None if scale == "none" else scale
     try:
-        units = _each(scale if hasattr(scale, "items") else np.ravel(scale), float)
+        units = _each(scale if hasattr(scale, "items") else np.atleast_1d(scale), float)
     except (TypeError, ValueError):
         raise ValueError(f"{advice}; got {scale!r}") from None
-    for column, unit in units.items() if isinstance(units, dict) else enumerate(units):
+    for column, unit in units.items() if isinstance(units, dict) else enumerate(np.ravel(units)):
         if not 0 < unit < math.inf:
             raise ValueError(f"{advice}; entry {column!r} is {unit}")
     return units

@@ -304,6 +304,15 @@ class FittedBudget:
             moved[:, self.free] = corner[:, self.free]
         return moved, shortfall
 
+    def steepest(self, rows: Indices, points: Floats, gradient: Floats) -> Floats:
+        """A move from `points` as long as the radius, in the direction that the norm favours."""
+        if self.is_box:
+            return np.asarray(np.sign(gradient) * self.reach)
+        origin = self.points[rows]
+        move = self.maximise_in_reals(rows, gradient, 1.0, 1)[0] - origin
+        # A cell that the best move leaves alone gives its part of the budget back.
+        return np.nan_to_num(np.where(move == 0, (origin - points) / 2, move), copy=False)
+
     def sample(self, rows: Indices, rng: np.random.Generator) -> Floats:
         """A random point on the edge of each row's budget: under linf, a corner.
 

@@ -146,14 +146,30 @@ def per_column(values: Any, option: str, data: Dataset, default: float) -> Float
         if twice := [place for place, times in Counter(places).items() if times > 1]:
             raise ValueError(f"{option} names column {data.title(twice[0])} twice; keep one")
         spread[places] = list(values.values())
-    elif isinstance(values, float) or len(values) == width:
-        spread[:] = values
+    elif np.size(values) == width or isinstance(values, float):
+        spread[:] = np.ravel(values)
+    elif (over_row := _broadcast(np.array(values), data.row_shape)) is not None:
+        spread[:] = over_row.ravel()
     else:
         raise ValueError(
-            f"{option} has {len(values)} entries but the rows have {width} columns; give one for "
-            "each column"
+            f"{option} has {np.size(values)} entries but the rows have {width} columns; give one "
+            "for each column"
+            + f", or a shape that broadcasts to {data.row_shape}"
+            * (len(data.row_shape) > 1)
         )
     return spread
+
+
+def _broadcast(values: Floats, row_shape: tuple[int, ...]) -> Floats | None:
+    """As NumPy does. A flat list may also go along the one axis of its length, the channels."""
+    if len(row_shape) < 2:
+        return None
+    if values.ndim == 1 and row_shape.count(len(values)) == 1:
+        values = values.reshape([side if side == len(values) else 1 for side in row_shape])
+    try:
+        return np.broadcast_to(values, (1, *row_shape))
+    except ValueError:
+        return None
 
 
 def _bounds(budget: Budget, data: Dataset, changing: Flags) -> Floats:

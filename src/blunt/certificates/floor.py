@@ -1,6 +1,7 @@
 """The least loss that any model can have under a budget."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,7 @@ from blunt.certificates.baseline import baseline
 from blunt.certificates.checker import fingerprint
 from blunt.certificates.problem import FloorProblem
 from blunt.certificates.proof import write_proof
+from blunt.certificates.roc import BoundsThresholds
 from blunt.losses import ProperLoss
 
 if TYPE_CHECKING:
@@ -37,11 +39,13 @@ class DataIdentity:
     positive_row: int
     units: Floats
     table: dict[str, Any] | None
+    classes: Sequence[Any] = ()
+    codes: Indices | None = None
 
 
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Floor(Readable):
+class Floor(Readable, BoundsThresholds):
     """A bracket on the best adversarial loss, with its proof.
 
     Attributes:
@@ -109,6 +113,16 @@ class Floor(Readable):
         from blunt.figures.curves import draw_margins
 
         return draw_margins(ax, self.margins, self.loss)
+
+    def plot_roc(self, ax: "Axes | None" = None, *, pos_label: Any = None) -> "Axes":
+        """Draw the ROC curve that no model passes under attack."""
+        from blunt.figures.curves import draw_roc
+
+        ceiling = self._roc_ceiling(pos_label)
+        return draw_roc(ax, [("Ceiling for any model", ceiling.fpr, ceiling.recall, "proof")])
+
+    def _paired_rows(self) -> tuple[Any, ...]:
+        return self._identity.classes, self._identity.codes, self.pairs, self.mass
 
     def _save(self, path: Path, reading: dict[str, Any]) -> None:
         with replacing(path) as file:
@@ -188,6 +202,8 @@ def floors(
         positive_row,
         problem.budget.units,
         problem.budget.terms(),
+        data.classes,
+        data.codes,
     )
     constant = baseline(loss, problem.priors)
     solved = {radius: problem.solve(radius) for radius in sorted(set(map(largest_radius, budgets)))}

@@ -15,6 +15,7 @@ from blunt._public import public
 from blunt._types import Floats
 from blunt.budgets.budget import Budget, budget_from_terms
 from blunt.certificates import checker
+from blunt.certificates.roc import BoundsThresholds
 from blunt.data.archives import member, opened
 from blunt.data.dataset import shape_and_names, to_dataset
 from blunt.errors import ProofError
@@ -25,7 +26,7 @@ _MEMBERS = ("claim", "pairs", "mass", "weight", "units", "seal")
 
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Claim(Readable):
+class Claim(Readable, BoundsThresholds):
     """What a proof was found to establish. Read all of it: the proof's author chose the terms.
 
     Attributes:
@@ -49,6 +50,10 @@ class Claim(Readable):
     weight: Floats = field(repr=False)
     positive: Any
     data_hash: str
+    _rows: tuple[Any, ...] = field(default=((), None, None, None), repr=False)
+
+    def _paired_rows(self) -> tuple[Any, ...]:
+        return self._rows
 
 
 def verify(
@@ -96,6 +101,7 @@ def verify(
             weight=arrays["weight"],
             positive=data.classes[data.codes[claim["positive_row"]]],
             data_hash=claim["data"],
+            _rows=(data.classes, data.codes, arrays["pairs"].astype(np.int64), arrays["mass"]),
         )
 
 

@@ -8,10 +8,10 @@ from typer import Option
 
 import blunt
 from blunt.certificates.wording import down, floor_in_words, up
-from blunt.cli import console
+from blunt.cli import ceilings, console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
-from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json
+from blunt.cli.options import DataFile, FileOptions, FloorOptions, Json, MaxFpr, PosLabel
 from blunt.cli.resources import ResourceOptions, TimeLimit
 
 if TYPE_CHECKING:
@@ -34,12 +34,15 @@ def floor(
         Path | None, Option(metavar="OUT", help="Write each row's margin and partners to a .csv.")
     ] = None,
     time_limit: TimeLimit = None,
+    max_fpr: MaxFpr = None,
+    pos_label: PosLabel = None,
     as_json: Json = False,
 ) -> None:
     """Find the loss that no model can beat under a budget, with a proof."""
     from blunt._runtime.atomic import check_target
     from blunt.io.writers import write_margins
 
+    ceilings.check_flags(max_fpr, pos_label)
     for target, suffix in ((proof, ".npz"), (margins, ".csv")):
         if target is not None:
             check_target(target, (suffix,), file)
@@ -58,6 +61,10 @@ def floor(
 
     weighting = "balanced" if best.balanced else "equal" if table.weight is None else "custom"
     figures, summary = console.figures_of(best), floor_in_words(best, weighting, table.ignored)
+    more, lines = ceilings.recall_ceiling(
+        best, list(table.class_sizes()), max_fpr, loaded.pos_label(pos_label)
+    )
+    figures, summary = figures | more, summary + lines
     if not best.converged:
         summary.append(
             f"Not converged: time ran out with the floor between that and {up(best.upper)}."

@@ -37,6 +37,9 @@ class Loaded:
     def ignored(self) -> list[Any]:
         return [*self.table.ignored, *names_in(self.budget, "ignore")]
 
+    def pos_label(self, given: str | None) -> str | None:
+        return pos_label(given, self.reading)
+
     def tell(self) -> None:
         """Print the notes, once."""
         while self.notes:
@@ -51,10 +54,13 @@ def load(
     *,
     sized: bool = True,
     unsized_measure: Callable[["Dataset"], dict[str, Any]] | None = None,
+    adjust: Callable[["Table", "blunt.Budget"], tuple["Table", "blunt.Budget", list[str]]]
+    | None = None,
 ) -> Loaded:
     """`sized` is false for a verb that can choose its own radii.
 
     If no radius is given, `unsized_measure` gives the norm and scale that the flags leave open.
+    `adjust` fits the table and the budget to a model, and gives notes.
     """
     from blunt._messages import with_flags
     from blunt.budgets.advice import cautions, column_roles, sentences
@@ -72,11 +78,12 @@ def load(
         reading = replace(reading, ignore=",".join(quoted))
     table = read_table(file, reading.build())
     budget = _with_the_tables_names(budget, table, reading)
+    table, budget, changes = (table, budget, []) if adjust is None else adjust(table, budget)
     if unsized_measure is not None and "radius" not in options:
         usual = unsized_measure(fit_budget(budget, table.X, table.y, table.weight).data)
         budget = replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
-    fitted = fit_budget(budget, table.X, table.y, table.weight)
-    notes = [what_was_read(file, table), *sentences(column_roles(fitted, table.ignored))]
+    fitted = fit_budget(budget, table.X, table.y, table.weight, min_classes=1 if adjust else 2)
+    notes = [what_was_read(file, table), *changes, *sentences(column_roles(fitted, table.ignored))]
     notes += [f"Warning: {with_flags(caution)}" for caution in cautions(fitted)]
     loaded = Loaded(table, budget, reading, notes, fitted.rounds_moves)
     # A person watching wants to know at once. A script wants a refusal to be its only line.
@@ -105,3 +112,10 @@ def what_was_read(path: Path, table: "Table") -> str:
     sizes = [f"{size:,} of {label!r}" for label, size in table.class_sizes().items()]
     classes = ", ".join(sizes) if len(sizes) <= _CLASSES_SHOWN else f"{len(sizes):,} classes"
     return f"Read {path}: {len(table.y):,} rows ({classes}); {'; '.join(table.notes)}."
+
+
+def pos_label(given: str | None, reading: FileOptions) -> str | None:
+    """`--positive` names the positive class too."""
+    from blunt.io.table import split_list
+
+    return given or "+".join(split_list(reading.positive)) or None

@@ -26,6 +26,8 @@ LossName = Annotated[str, text_option("NAME", "log, square, matsushita or zero-o
 LipschitzBound = Annotated[
     float | None, text_option("K", "Speak of the models whose canonical score is K-Lipschitz.")
 ]
+MaxFpr = Annotated[float | None, text_option("F", "The share of negatives that may be flagged.")]
+PosLabel = Annotated[str | None, text_option("A", "The positive class, unless it is 1.")]
 
 
 class OptionGroup:

@@ -7,15 +7,17 @@ from typer import Argument, echo
 
 import blunt
 from blunt.certificates.wording import floor_in_words
-from blunt.cli import console
+from blunt.cli import ceilings, console, loading
 from blunt.cli.loading import what_was_read
-from blunt.cli.options import DataFile, FileOptions, Json
+from blunt.cli.options import DataFile, FileOptions, Json, MaxFpr, PosLabel
 
 
 def verify(
     proof: Annotated[Path, Argument(metavar="PROOF", help="A file from `blunt floor --proof`.")],
     file: DataFile,
     reading: FileOptions,
+    max_fpr: MaxFpr = None,
+    pos_label: PosLabel = None,
     as_json: Json = False,
 ) -> None:
     """Check a proof against the data, with no solver.
@@ -25,15 +27,19 @@ def verify(
     from blunt.certificates.verify import stored_reading
     from blunt.io.files import read_table
 
+    ceilings.check_flags(max_fpr, pos_label)
     flags = {name: value for name, value in stored_reading(proof).items() if name in vars(reading)}
     flags |= reading.given()
     table = read_table(file, FileOptions(**flags).build())
     claim = blunt.verify(proof, table.X, table.y)
     summary = ["The proof holds.", *floor_in_words(claim, claim.weighting, table.ignored)]
+    positive = loading.pos_label(pos_label, FileOptions(**flags))
+    more, lines = ceilings.recall_ceiling(claim, list(table.class_sizes()), max_fpr, positive)
+    summary += lines
     if flags:  # the proof's author chose which rows and columns count
         used = " ".join(f"--{name.replace('_', '-')} {value!r}" for name, value in flags.items())
         summary.append(f"Those are the rows and columns read with {used}.")
     if claim.weighting == "custom":
         summary.append("The weights are the proof's own; look at its array 'weight'.")
     echo(what_was_read(file, table), err=True)
-    console.show(as_json, console.figures_of(claim) | {"reading": flags}, summary)
+    console.show(as_json, console.figures_of(claim) | {"reading": flags} | more, summary)

@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from blunt._messages import warn
+from blunt._names import positions_among
 from blunt._types import Flags, Floats, Indices
 
 # A number as people write one: with separators, a currency or a short unit.
@@ -67,20 +68,23 @@ def require_exact(integers: list[int], column: Any) -> None:
             )
 
 
-def _codes(column: "nw.Series[Any]") -> tuple[list[int], list[Any]]:
+def _codes(column: "nw.Series[Any]") -> tuple[Indices, list[Any]]:
     """Each cell's code, and each code's value.
 
     Numbered in order of appearance, so that they do not depend on the kind of frame.
     """
-    seen: dict[Any, int] = {}
-    cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+    native = column.to_native()
     try:
-        codes = [seen.setdefault(None if null else cell, len(seen)) for cell, null in cells]
+        if column.implementation.is_pandas():
+            codes, values = native.factorize(use_na_sentinel=False)
+            return codes, [None if is_missing(value) else value for value in values.tolist()]
+        seen: dict[Any, int] = {}
+        cells = column.to_list()
+        return np.array([seen.setdefault(cell, len(seen)) for cell in cells]), list(seen)
     except TypeError:
         raise ValueError(
             f"column {column.name!r} holds lists or the like; spread them over columns or ignore it"
         ) from None
-    return codes, list(seen)
 
 
 def _warn_if_numbers(column: "nw.Series[Any]", levels: list[Any]) -> None:
@@ -208,8 +212,7 @@ def as_numbers(frame: Any, categories: dict[int, list[Any]]) -> Floats:
             continue
         codes, values = _codes(column)
         if k in categories:
-            place = {value: code for code, value in enumerate(categories[k])}
-            values = [place.get(value) for value in values]
+            values = positions_among(values, categories[k])
         numbers[:, k] = np.array(values, dtype=np.float64)[codes]
     return numbers
 
@@ -217,3 +220,18 @@ def as_numbers(frame: Any, categories: dict[int, list[Any]]) -> Floats:
 def categorical_columns(frame: Any) -> list[int]:
     dtypes = nw.from_native(frame).schema.dtypes() if is_frame(frame) else []
     return [k for k, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)]
+
+
+def pick(frame: Any, columns: list[int]) -> Any:
+    table = nw.from_native(frame)
+    return table[:, columns].to_native()
+
+
+def text_columns(frame: Any) -> list[int]:
+    dtypes = nw.from_native(frame).schema.dtypes()
+    return [k for k, dtype in enumerate(dtypes) if not dtype.is_numeric()]
+
+
+def levels_of(frame: Any, column: int) -> list[Any]:
+    table = nw.from_native(frame)
+    return _codes(table.get_column(table.columns[column]))[1]

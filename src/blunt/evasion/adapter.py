@@ -8,15 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from blunt._messages import warn
-from blunt._names import listing
+from blunt._messages import message, warn
+from blunt._names import class_name, listing
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames, levels
 from blunt.data.restore import take_rows
+from blunt.evasion.matching import ModelColumns, match_columns
 from blunt.evasion.models import known_levels
 from blunt.evasion.modules import ModuleFunction, is_torch_module, module_functions
-from blunt.evasion.outputs import OUTPUTS, FunctionClassifier, Output, as_table, guess_output
+from blunt.evasion.native import native_function, stored_columns
+from blunt.evasion.outputs import (
+    OUTPUT_OPTION,
+    OUTPUTS,
+    FunctionClassifier,
+    Output,
+    as_table,
+    guess_output,
+)
 from blunt.evasion.target import Target, by_class
+from blunt.evasion.wrapped import Wrapped
 
 # Enough to show whether a call works, and whether it is repeatable.
 _TRIAL_ROWS = 64
@@ -34,35 +44,53 @@ def adapt(model: Any, X: Any, budget: FittedBudget, output: Output | None) -> Ad
     """`X` is the caller's own container."""
     if output is not None and output not in OUTPUTS:
         raise ValueError(f"output must be None or one of {list(OUTPUTS)}; got {output!r}")
-    is_classifier = _is_classifier(model)
-    if is_classifier and output is not None:
-        raise ValueError(
-            f"output is for functions and torch modules, and a {type(model).__name__} says itself "
-            "what it returns; leave it out"
+    native, columns = native_function(model), None
+    if native is not None or class_name(model).startswith("catboost."):
+        columns = match_columns(stored_columns(model), budget.data.container)
+    says_itself = _is_classifier(model) or getattr(native, "output", None) not in (None, output)
+    if says_itself and output is not None:
+        said = f"a {type(model).__name__} like this says itself what it returns; leave it out"
+        raise ValueError(message(OUTPUT_OPTION, " is for functions and torch modules, and ", said))
+    if _is_classifier(model):
+        model = model if columns is None else Wrapped(model, columns)
+        _, budget, notes = _first_that_works([model.predict], budget, True)
+        return Adapted(model, _with_all_levels(model, model.predict, budget), None, notes)
+
+    calls = (
+        _ways_to_call(model, X, budget) if native is None else [partial(_after, columns, native)]
+    )
+    call, budget, notes = _first_that_works(calls, budget, False)
+    function = call if native is None else native
+    precision = np.maximum(budget.data.precision, getattr(function, "precision", 0))
+    budget = budget.on(replace(budget.data, precision=precision))
+    output = output or getattr(native, "output", None)
+    if output is None and hasattr(native, "objective") and native.objective != "custom":
+        said = (
+            f"the model's objective, {native.objective!r}, gives no probabilities; say what with "
         )
-    calls = [model.predict] if is_classifier else _ways_to_call(model, X, budget)
-    call, budget, notes = _first_that_works(calls, budget, is_classifier)
-    if is_classifier:
-        return Adapted(model, _with_all_levels(model, call, budget), None, notes)
-    if isinstance(call, ModuleFunction):
-        precision = np.maximum(budget.data.precision, call.precision)
-        budget = budget.on(replace(budget.data, precision=precision))
+        raise ValueError(message(said, OUTPUT_OPTION))
     rows = np.arange(len(budget.points) if output is None else 1)
     outputs = as_table(call(budget.as_input(rows, budget.points[rows])), len(rows))
     if output is None:
-        output = guess_output(outputs, 1 in budget.data.classes)
-        notes.append(f"The model's outputs were taken to be {output}. Set output= if they are not.")
+        output = guess_output(outputs, len(budget.data.classes) > 1 or 1 in budget.data.classes)
+        said = f"The model's outputs were taken to be {output}. If they are not, set "
+        notes.append(message(said, OUTPUT_OPTION, "."))
         if outputs.shape[1] == 1 and output != "logits":  # as logits they would give other labels
             warn(notes[-1])
-    classifier = FunctionClassifier(call, output, np.arange(by_class(outputs).shape[1]))
-    return Adapted(classifier, _with_all_levels(None, call, budget), output, notes)
+    classes = getattr(native, "classes", None) or range(by_class(outputs).shape[1])
+    classifier = FunctionClassifier(function, output, np.array(classes))
+    classifier = classifier if columns is None else Wrapped(classifier, columns)
+    return Adapted(classifier, _with_all_levels(classifier, call, budget), output, notes)
+
+
+def _after(columns: ModelColumns | None, function: Any, X: Any) -> Any:
+    return function(X if columns is None else columns.transform(X))
 
 
 def as_classifier(model: Any, budget: FittedBudget) -> Any:
     """For training, where only the order of a function's outputs matters."""
-    return adapt(
-        model, budget.data.container, budget, None if _is_classifier(model) else "logits"
-    ).classifier
+    output: Output | None = None if _is_classifier(model) or native_function(model) else "logits"
+    return adapt(model, budget.data.container, budget, output).classifier
 
 
 def _is_classifier(model: Any) -> bool:
@@ -155,7 +183,7 @@ def _with_all_levels(model: Any, call: Any, budget: FittedBudget) -> FittedBudge
     """A free text cell may also take what its type or the model lists, or a new string."""
     if not budget.free_levels:
         return budget
-    known, more = {} if model is None else known_levels(model, budget), {}
+    known, more = known_levels(model, budget), {}
     for k, present in budget.free_levels.items():
         listed = levels.declared(budget.data.container, k)
         if listed is None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,6 +72,18 @@ class ModuleFunction:
             for part in training:
                 part.training = True
 
+    @contextmanager
+    def differentiable(self) -> Iterator[None]:
+        import torch
+
+        # cuDNN differentiates a recurrent layer only in training mode, where dropout is on.
+        names = (getattr(part, "original_name", "") for part in self.module.modules())
+        is_recurrent = any(isinstance(part, torch.nn.RNNBase) for part in self.module.modules())
+        is_recurrent |= bool({"RNN", "LSTM", "GRU"} & set(names))
+        plain = torch.backends.cudnn.flags(enabled=False) if is_recurrent else nullcontext()
+        with plain, torch.inference_mode(False), torch.enable_grad():
+            yield
+
 
 def module_functions(model: Any, X: Any) -> list[ModuleFunction]:
     """Ways to call it, the likeliest first. A frozen module does not show its type."""
@@ -121,3 +133,17 @@ def _fixed_batch(module: Any) -> int | None:
     given = (node.meta.get("val") for node in module.graph.nodes if node.op == "placeholder")
     size = getattr(next(given, None), "shape", [None])[0]
     return size if isinstance(size, int) else None
+
+
+def rows_of_loader(X: Any, y: Any) -> tuple[Any, Any]:
+    """All the rows and labels of a torch `DataLoader`. Anything else is given back as it is."""
+    torch: Any = sys.modules.get("torch")
+    if torch is None or not isinstance(X, torch.utils.data.DataLoader):
+        if y is None:
+            raise ValueError("y is missing; give one label for each row")
+        return X, y
+    batches = list(X)
+    if y is not None or not all(isinstance(b, list | tuple) and len(b) >= 2 for b in batches):
+        raise ValueError("a DataLoader must give batches of (rows, labels), and then takes no y")
+    rows, labels = (torch.cat([batch[k].cpu() for batch in batches]) for k in (0, 1))
+    return rows, labels

@@ -8,12 +8,15 @@ from scipy.special import logsumexp, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from blunt._messages import Message
 from blunt._names import listing
 from blunt._types import Floats, Indices
 from blunt.evasion.target import by_class
 
 Output = Literal["logits", "probabilities", "log-probabilities"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
+OUTPUT_OPTION = Message("output=")
+OUTPUT_OPTION.with_flags = "--model-output"
 _ROUNDING = 2e-2  # a sum of bfloat16 probabilities can be this far from 1
 
 
@@ -22,7 +25,7 @@ class OutputMismatch(ValueError):
 
 
 class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Its classes are 0, 1, ... A single column speaks for class 1."""
+    """A single column speaks for the second class."""
 
     def __init__(self, function: Callable[[Any], Any], output: Output, classes_: Indices) -> None:
         self.function, self.output, self.classes_ = function, output, classes_
@@ -43,7 +46,7 @@ class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Indices:
         scores = by_class(self._outputs(X)) if self.output == "logits" else self.predict_proba(X)
-        return np.asarray(scores.argmax(axis=1))
+        return np.asarray(self.classes_[scores.argmax(axis=1)])
 
     def _outputs(self, X: Any) -> Floats:
         outputs = as_table(self.function(X), X.shape[0])

@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import logsumexp
 
-from blunt._names import listing
+from blunt._names import listing, positions_among
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.evasion.operating_point import class_order
 
 CELLS_PER_CALL = 2**21  # about 16 MB of rows
 
@@ -19,18 +20,19 @@ Response = Literal["label", "probability", "rank"]
 class Target:
     """A row's margin falls as the model does worse on it, by the response that the score uses."""
 
-    def __init__(self, model: Any, budget: FittedBudget, response: Response = "label") -> None:
+    def __init__(
+        self,
+        model: Any,
+        budget: FittedBudget,
+        response: Response = "label",
+        order: list[int] | None = None,
+    ) -> None:
+        """`order` has the position of each of the rows' classes among the model's."""
         self.model, self.budget, self.response = model, budget, response
-        self._known = known = np.asarray(model.classes_).tolist()
-        if unknown := [label for label in budget.data.classes if label not in known]:
-            raise ValueError(
-                f"y has the label {unknown[0]!r}, but the model's classes are {listing(known)}; "
-                "give y the labels that the model was fitted on"
-            )
-        self.classes = len(known)
-        self.truth: Indices = np.array([known.index(c) for c in budget.data.classes])[
-            budget.data.codes
-        ]
+        self._known = np.asarray(model.classes_).tolist()
+        self.classes = len(self._known)
+        order = class_order(self._known, budget.data.classes) if order is None else order
+        self.truth: Indices = np.array(order)[budget.data.codes]
 
     def scores(self, rows: Indices, points: Floats) -> Floats:
         """A column for each class."""
@@ -54,12 +56,13 @@ class Target:
             return np.zeros(0, dtype=np.int64)
         said = [np.ravel(self.model.predict(given)) for given in self.inputs(rows, points)]
         labels, places = np.unique(np.concatenate(said), return_inverse=True)
-        if unknown := [label for label in labels.tolist() if label not in self._known]:
+        found = positions_among(labels.tolist(), self._known)
+        if None in found:
             raise ValueError(
-                f"the model predicts {unknown[0]!r}, which is none of its classes "
-                f"({listing(self._known)}); wrap it in a function that returns its scores"
+                f"the model predicts {labels.tolist()[found.index(None)]!r}, which is none of its "
+                f"classes ({listing(self._known)}); wrap it in a function that returns its scores"
             )
-        return np.array([self._known.index(label) for label in labels.tolist()])[places]
+        return np.array(found)[places]
 
     def fooled(self, rows: Indices, points: Floats) -> Flags:
         return np.asarray(self.predictions(rows, points) != self.truth[rows])

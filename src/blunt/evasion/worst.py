@@ -12,7 +12,7 @@ class WorstSoFar:
     With `labels_only`, it is `lost`, and needs no more work, once the model gets it wrong.
     """
 
-    def __init__(self, target: Target, *, labels_only: bool) -> None:
+    def __init__(self, target: Target, *, labels_only: bool, only: Indices | None = None) -> None:
         budget = target.budget
         self.target, self.labels_only = target, labels_only
         everyone = np.arange(len(budget.points))
@@ -23,13 +23,13 @@ class WorstSoFar:
         # a search does not spend a call on asking for the label.
         self._right_down_to = np.full(target.classes, np.inf)
         self._note_right(everyone[~self.lost], self.margins[~self.lost])
+        self._attacked = budget.mobile & (budget.data.weight > 0) & (len(budget.columns) > 0)
+        self._attacked &= only is None or np.isin(everyone, only)
         self.reopen()
 
     def reopen(self) -> None:
         """Forget what was proved."""
-        budget = self.target.budget
-        self.open: Flags = budget.mobile & (budget.data.weight > 0) & ~self.lost
-        self.open &= len(budget.columns) > 0
+        self.open: Flags = self._attacked & ~self.lost
 
     def open_rows(self) -> Indices:
         return np.flatnonzero(self.open)

@@ -65,6 +65,19 @@ def draw_curves(
         return ax
 
 
+def draw_roc(ax: Axes | None, curves: Sequence[tuple[str, Floats, Floats, str]]) -> Axes:
+    """Each curve is its name, false-positive rates, recalls and look."""
+    with drawing(ax) as ax:
+        handles = [ax.plot(x, y, markevery=[], **_LOOKS[look])[0] for _, x, y, look in curves]
+        handles += ax.plot([0, 1], [0, 1], **_LOOKS["constant"])
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(as_percent)
+        ax.set(title="ROC under attack", xlabel="False positives", ylabel="Recall")
+        ax.grid(alpha=0.25)
+        legend_below(ax, handles, [*(curve[0] for curve in curves), "Guessing"])
+        return ax
+
+
 def draw_margins(ax: Axes | None, margins: Floats, loss: str) -> Axes:
     with drawing(ax) as ax:
         finite = margins[np.isfinite(margins)]

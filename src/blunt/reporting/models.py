@@ -14,7 +14,8 @@ from blunt.adversaries.monge import Monge
 from blunt.budgets.budget import Budget, resized
 from blunt.data.restore import take_rows
 from blunt.errors import InputWarning
-from blunt.evasion.score import RobustScore, robust_score
+from blunt.evasion.result import RobustScore
+from blunt.evasion.score import robust_score
 from blunt.reporting.study import Study
 from blunt.training.compare import Comparison, compare
 from blunt.training.learners import for_table, named_learner

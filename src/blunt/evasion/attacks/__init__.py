@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from blunt._runtime import execution
 from blunt.evasion.attacks import exact, gradient, search
 from blunt.evasion.attacks.base import Attack, Effort, Outcome
 from blunt.evasion.models import describe
@@ -11,11 +12,14 @@ from blunt.evasion.worst import WorstSoFar
 ATTACKS: tuple[Attack, ...] = (exact, gradient, search)  # the strongest first
 
 
-def strongest_attack(worst: WorstSoFar, effort: Effort) -> Outcome:
+def strongest_attack(worst: WorstSoFar, effort: Effort, *, search_only: bool = False) -> Outcome:
     try:
-        model = describe(worst.target)
+        model = None if search_only else describe(worst.target)
         attack = next(each for each in ATTACKS if each.supports(model, worst.target.budget))
-        return attack.run(model, worst, effort)
+        outcome = attack.run(model, worst, effort)
     except Unrecognised as error:
         worst.reopen()
-        return replace(search.run(None, worst, effort), reason=str(error))
+        outcome = replace(search.run(None, worst, effort), reason=str(error))
+    if worst.open.any() and execution.current().seconds_left() == 0:
+        return replace(outcome, reason=f"time ran out with {worst.open.sum():,} rows still open")
+    return outcome

@@ -7,6 +7,7 @@ The probes on the way are outside the budget, but within its bounds.
 
 import numpy as np
 
+from blunt._runtime import execution
 from blunt._types import Flags, Floats, Indices
 from blunt.evasion.target import CELLS_PER_CALL, Target
 from blunt.evasion.worst import WorstSoFar
@@ -43,6 +44,7 @@ def cross_boundary(
     for some in (rows[start : start + size] for start in range(0, len(rows), size)):
         far = _across(target, some, donors[target.truth[some]], columns, rng)
         for _ in range(rounds):
+            execution.check_time()
             kept = target.fooled(some, far) & worst.open[some]
             if not len(some := some[kept]):
                 break

@@ -1,10 +1,11 @@
 """The exact attack on a model that has a description: solve, replay on the model, cross-check."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.rounding import FLOAT64
@@ -41,16 +42,21 @@ def run(model: Solvable, worst: WorstSoFar, effort: Effort) -> Outcome:
     evidence.check(some, _inside(budget, some, rng))
 
     nodes, least = _NODES_PER_QUERY * effort.queries, np.full(len(everyone), -np.inf)
-    nearly = _settle(model, worst, evidence, least, min(_QUICK_NODES, nodes))
-    if worst.open.any():
-        search.run(None, worst, Effort(int(_SEARCH_SHARE * effort.queries) + 1, rng))
-        nearly |= _settle(model, worst, evidence, least, nodes)
+    nearly, limit = np.zeros(len(everyone), dtype=bool), min(_QUICK_NODES, nodes)
+    while worst.open.any() and execution.current().seconds_left():
+        nearly |= _settle(model, worst, evidence, least, limit, limit == nodes)
+        if limit == nodes:
+            break
+        if limit == _QUICK_NODES:
+            search.run(None, worst, Effort(int(_SEARCH_SHARE * effort.queries) + 1, rng))
+        limit = min(10 * limit, nodes)
     unsettled = worst.open.copy()
     if worst.target.classes > 2 and not worst.labels_only:  # no one rival need be the worst
         worst.open[rows] = True
     search.run(None, worst, effort)
     worst.open &= unsettled
-    _cross_check(worst, rows[~(worst.open | worst.lost | nearly)[rows]], rng)
+    with replace(execution.current(), deadline=None).applied():  # no proof stands without it
+        _cross_check(worst, rows[~(worst.open | worst.lost | nearly)[rows]], rng)
     reason = f"{worst.open.sum():,} rows were not settled within the limit; raise queries"
     if not budget.is_box and budget.data.precision.max() > FLOAT64:
         reason += ", or give the rows as float64"
@@ -68,7 +74,12 @@ def _inside(budget: FittedBudget, rows: Indices, rng: np.random.Generator) -> Fl
 
 
 def _settle(
-    model: Solvable, worst: WorstSoFar, evidence: Evidence, least: Floats, max_nodes: int
+    model: Solvable,
+    worst: WorstSoFar,
+    evidence: Evidence,
+    least: Floats,
+    max_nodes: int,
+    is_last: bool,
 ) -> Flags:
     """Close the rows that are solved, and raise the bounds on the `least` margins of the others.
 
@@ -77,9 +88,11 @@ def _settle(
     target, rows, nearly = worst.target, worst.open_rows(), np.zeros(len(least), dtype=bool)
     size = CELLS_PER_CALL // (worst.points.shape[1] * (target.classes - 1)) + 1
     for start in range(0, len(rows), size):
+        if not execution.current().seconds_left():
+            break
         progress.report(f"solving for {len(rows):,} rows", start / len(rows))
         duels = evidence.duels(part := rows[start : start + size])
-        found = model.solve(duels, max_nodes)
+        found = model.solve(duels, max_nodes, is_last)
         evidence.check(duels.rows[found.duel], found.points)
         # A solver stops at a gain that is surely enough. The check has made sure that it was.
         worst.offer(duels.rows[found.duel], found.points, ask=True)
@@ -92,8 +105,9 @@ def _settle(
             if len(rounded):
                 bounds[found.rounded] = target.margins(rounded, found.beyond)
                 solved[found.rounded] = bounds[found.rounded] > worst.margins[rounded] - _NEARLY
-            least[part], nearly[rounded] = np.inf, True
+            earlier, least[part], nearly[rounded] = least[part], np.inf, True
             np.minimum.at(least, duels.rows, bounds)
+            least[part] = np.maximum(least[part], earlier)
         worst.open[np.setdiff1d(part, duels.rows[~solved])] = False
     return nearly & ~worst.open
 

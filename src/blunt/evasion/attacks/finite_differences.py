@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from blunt._runtime import execution
 from blunt._types import Floats, Indices
 from blunt.evasion.target import CELLS_PER_CALL, Target
 
@@ -29,6 +30,7 @@ def gradient_by_column(target: Target, rows: Indices, points: Floats, columns: I
     budget, slopes = target.budget, np.zeros((len(rows), len(columns)))
     size = CELLS_PER_CALL // (points.shape[1] * len(columns)) + 1
     for first in range(0, len(rows), size):
+        execution.check_time()
         some, at = rows[first : first + size], points[first : first + size]
         low, high, now = (values[:, columns] for values in (*budget.bounding_box(some), at))
         step = np.maximum(_STEP * budget.reach, budget.integer | budget.data.text)[columns]

@@ -1,11 +1,18 @@
-"""Projected gradient descent on the margin (Madry et al. 2018), with a search as its check."""
+"""Auto-PGD (Croce and Hein 2020), with a search as its check.
 
+Projected gradient ascent with momentum, whose step halves, from the best point so far, whenever it
+stops making progress. The first run is against all other classes, as with the cross-entropy. Later
+ones are each against one rival, for the rows and rivals that came closest.
+"""
+
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from blunt._runtime import progress
-from blunt._types import Indices
+from blunt._runtime import execution, progress
+from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.attacks import search
 from blunt.evasion.attacks.base import Effort, Outcome
@@ -14,11 +21,13 @@ from blunt.evasion.models.base import Differentiable
 from blunt.evasion.modules import ROWS_PER_BATCH
 from blunt.evasion.worst import WorstSoFar
 
-# Tuned by benchmarks/robust_networks.py.
-_STEPS, _RANDOM_STARTS, _MAX_RIVALS = 40, 4, 9
-_CHECKED_ROWS, _CHECK_STEPS = 256, 40
+# The paper's own: the momentum, the share of steps that must gain, and when that is judged.
+_MOMENTUM, _GAINING, _CHECKPOINTS = 0.25, 0.75, (0.22, 0.41, 0.57, 0.7, 0.8, 0.87, 0.93)
+# Tuned by benchmarks/score_networks.py, for the default of 4,000 queries.
+_STEPS, _RUNS_PER_QUERY, _MIN_RUNS, _MIN_STARTS = 50, 1 / 3000, 600, 5
+_CHECKED_ROWS, _CHECK_STEPS, _SEARCH_SHARE = 64, 40, 0.05
 # Gradients mislead if, on so many of the rows, a short search adds so much to what they gained.
-_MISLED_ROWS, _MISLED_GAIN = 0.1, 0.25
+_MISLED_ROWS, _MISLED_GAIN, _MISLED_LABELS = 0.1, 0.25, 0.01
 
 
 def supports(model: Any, budget: FittedBudget) -> bool:
@@ -26,28 +35,19 @@ def supports(model: Any, budget: FittedBudget) -> bool:
 
 
 def run(model: Differentiable, worst: WorstSoFar, effort: Effort) -> Outcome:
-    """Run against each of the nearest rivals, and then from random starts."""
-    target, budget, rng = worst.target, worst.target.budget, effort.rng
-    everyone = np.arange(len(budget.points))
-    clean_margins, flat = (
-        target.margins(everyone, budget.points),
-        np.zeros(len(everyone), dtype=bool),
-    )
-    rivals = min(target.classes - 1, _MAX_RIVALS)
-    for run in range(runs := rivals + _RANDOM_STARTS):
-        waiting = worst.open_rows()
-        for start in range(0, len(waiting), ROWS_PER_BATCH):
-            progress.report("following the gradient", (run + start / len(waiting)) / runs)
-            rows = waiting[start : start + ROWS_PER_BATCH]
-            flat[rows] = _descend(model, worst, rows, run % rivals, rng if run >= rivals else None)
-    flaw = model.flaw
-    if flaw is None and (flat & worst.open).any():
-        flaw = f"are 0 around {(flat & worst.open).sum():,} rows"
+    target, budget, rng, flaw = worst.target, worst.target.budget, effort.rng, None
+    clean_margins = target.margins(np.arange(len(budget.points)), budget.points)
+    with suppress(execution.OutOfTime):
+        rows = worst.open_rows()
+        flat = _runs(model, worst, rows, np.full(len(rows), -1), None) & worst.open[rows]
+        _runs(model, worst, *_closest_rivals(worst, effort.queries), rng)
+        flaw = model.flaw or (f"are 0 around {flat.sum():,} rows" if flat.any() else None)
     method = "gradient" if flaw is None else "search"
     if flaw is None and (budget.free_levels or budget.may_be_missing.any()):
         flaw = "say nothing of text and of missing cells"
-    if flaw is None and _is_beaten(worst, clean_margins, rng):
-        flaw = "led to weaker attacks than a short search did"
+    with suppress(execution.OutOfTime):
+        if flaw is None and _is_beaten(worst, clean_margins, effort):
+            flaw = "led to weaker attacks than a short search did"
     if flaw is None:
         return Outcome("gradient", "a gradient attack proves nothing of a network")
     search.run(None, worst, effort)
@@ -56,56 +56,133 @@ def run(model: Differentiable, worst: WorstSoFar, effort: Effort) -> Outcome:
     )
 
 
-def _descend(
+def _closest_rivals(worst: WorstSoFar, queries: int) -> tuple[Indices, Indices]:
+    """Rows and rivals for further runs. With few classes, a pair gets several starts."""
+    target, rows = worst.target, worst.open_rows()
+    if not len(rows):
+        return rows, rows
+    scores = target.scores(rows, worst.points[rows])
+    own = np.arange(len(rows)), target.truth[rows]
+    leads = scores[own][:, None] - scores
+    leads[own] = np.inf
+    if not worst.labels_only:  # every row counts alike
+        leads = np.where(leads == np.inf, np.inf, leads.argsort(axis=1).argsort(axis=1))
+    starts = -(-_MIN_STARTS // (target.classes - 1))
+    pairs = np.repeat(np.argsort(leads, axis=None, kind="stable")[: leads.size - len(rows)], starts)
+    place, rival = np.divmod(
+        pairs[: max(int(_RUNS_PER_QUERY * queries * len(rows)), _MIN_RUNS)], target.classes
+    )
+    return rows[place], rival
+
+
+def _runs(
     model: Differentiable,
     worst: WorstSoFar,
     rows: Indices,
-    rank: int,
+    rivals: Indices,
     rng: np.random.Generator | None,
-) -> Any:
-    """From the rows, or with `rng` from random starts. Returns which rows showed no gradient."""
-    target, budget = worst.target, worst.target.budget
-    relaxed, each = budget.relaxed(), np.arange(len(rows))
-    scores = target.scores(rows, budget.points[rows])
-    scores[each, target.truth[rows]] = -np.inf
-    wanted = np.zeros(scores.shape)
-    wanted[each, np.argsort(-scores, axis=1)[:, rank]], wanted[each, target.truth[rows]] = 1, -1
-    points, pace, flat = budget.points[rows], 1.0, np.ones(len(rows), dtype=bool)
-    if rng is not None:  # shorter steps, or all runs would leap to the same place
-        inwards, pace = rng.random((len(rows), 1)) ** 0.25, 0.25
-        points = relaxed.project(rows, points + inwards * (budget.sample(rows, rng) - points))
-    for step in range(_STEPS):
-        gradient = model.gradient(rows, points, wanted)
-        flat[each] &= ~gradient[:, budget.columns].any(axis=1)
-        if flat[each].all():
-            break
-        # The longest move in the budget's own norm, of which a falling share is taken.
-        move = relaxed.maximise(rows, gradient) - budget.points[rows]
-        share = 0.02 + pace * (1 + np.cos(np.pi * step / _STEPS)) / 2
-        points = relaxed.project(rows, points + share * np.nan_to_num(move))
-        if budget.rounds_moves:  # rounding would undo moves that are spread thinly
-            worst.offer(rows, budget.maximise(rows, gradient))
-            worst.offer(
-                rows,
-                budget.maximise(
-                    rows, np.nan_to_num(points - budget.points[rows]) * budget.inverse_scale**2
-                ),
+) -> Flags:
+    """From the rows, or with `rng` from random starts. Returns which showed no gradient."""
+    budget, flat = worst.target.budget, np.zeros(len(rows), dtype=bool)
+    for first in range(0, len(rows), ROWS_PER_BATCH):
+        progress.report("following the gradient", first / len(rows))
+        part = first + np.flatnonzero(worst.open[rows[first : first + ROWS_PER_BATCH]])
+        starts = budget.points[rows[part]]
+        if rng is not None:
+            starts += rng.random((len(part), 1)) * np.nan_to_num(
+                budget.sample(rows[part], rng) - starts
             )
-        worst.offer(rows, budget.project(rows, points.copy()))
-        left = worst.open[rows]
-        rows, points, wanted, each = rows[left], points[left], wanted[left], each[left]
-        if not len(rows):
-            break
+        if len(part):
+            flat[part] = _ascend(model, worst, rows[part], rivals[part], starts)
     return flat
 
 
-def _is_beaten(worst: WorstSoFar, clean_margins: Any, rng: np.random.Generator) -> bool:
-    rows = worst.open_rows()
-    rows = rows[np.argsort(worst.margins[rows], kind="stable")[:_CHECKED_ROWS]]
-    if not len(rows):
+def _ascend(
+    model: Differentiable, worst: WorstSoFar, rows: Indices, rivals: Indices, points: Floats
+) -> Flags:
+    """A rival of -1 stands for all."""
+    budget, count = worst.target.budget, len(rows)
+    relaxed, origin, truth = budget.relaxed(), budget.points[rows], worst.target.truth[rows]
+    best, best_gradient, previous = points.copy(), np.zeros_like(points), points.copy()
+    best_gain, last_gain, gain_at_check = np.full((3, count), -np.inf)
+    step, rises = np.full((count, 1), 2.0), np.zeros(count)
+    flat, live = np.ones(count, dtype=bool), np.arange(count)
+    checkpoints = [0, *(round(share * _STEPS) for share in _CHECKPOINTS)]
+    try:
+        for k in range(_STEPS):
+            execution.check_time()
+            objective = _Objective(truth[live], rivals[live])
+            gradient = model.gradient(rows[live], points, objective)
+            gain, flat[live] = objective.gain, flat[live] & ~gradient.any(axis=1)
+            better = gain >= best_gain[live]
+            best[live[better]], best_gradient[live[better]] = points[better], gradient[better]
+            rises[live] += gain > last_gain[live]
+            best_gain[live], last_gain[live] = np.maximum(best_gain[live], gain), gain
+            if k in checkpoints[1:]:
+                span = k - checkpoints[checkpoints.index(k) - 1]
+                stalled = (rises[live] < _GAINING * span) | (best_gain[live] <= gain_at_check[live])
+                step[live[stalled]] /= 2
+                points[stalled] = best[live[stalled]]
+                gradient[stalled] = best_gradient[live[stalled]]
+                rises[:], gain_at_check = 0, best_gain.copy()
+            if budget.rounds_moves:  # rounding would undo moves that are spread thinly
+                worst.offer(rows[live], budget.maximise(rows[live], gradient))
+            if worst.labels_only and (won := live[objective.is_wrong]).size:
+                worst.offer(
+                    rows[won], budget.project(rows[won], points[objective.is_wrong]), ask=True
+                )
+            if not (left := worst.open[rows[live]] & ~flat[live]).all():
+                live, points = live[left], points[left]
+                previous, gradient = previous[left], gradient[left]
+            if not len(live):
+                break
+            ahead = relaxed.project(
+                rows[live], points + step[live] * relaxed.steepest(rows[live], points, gradient)
+            )
+            momentum = _MOMENTUM * (k > 0)
+            ahead += momentum * (2 * points - ahead - previous)
+            previous, points = points, relaxed.project(rows[live], ahead)
+    finally:
+        if budget.rounds_moves:
+            moves = np.nan_to_num(best - origin) * budget.inverse_scale**2
+            worst.offer(rows, budget.maximise(rows, moves))
+        # Where the model is linear, this is the optimum, which the steps only approach.
+        worst.offer(rows, budget.maximise(rows, best_gradient))
+        worst.offer(rows, budget.project(rows, best), ask=True)
+    return flat
+
+
+class _Objective:
+    """Turns scores into weights for the gradient, and keeps what they showed."""
+
+    def __init__(self, truth: Indices, rivals: Indices) -> None:
+        self._own, self._rivals = (np.arange(len(truth)), truth), rivals
+        self.gain, self.is_wrong = np.zeros(len(truth)), np.zeros(len(truth), dtype=bool)
+
+    def __call__(self, scores: Floats) -> Floats:
+        others = np.clip(scores, -1e300, 1e300)
+        own, others[self._own] = others[self._own], -np.inf
+        weights = softmax(others, axis=1)
+        aimed = np.flatnonzero(self._rivals >= 0)
+        weights[aimed] = np.arange(scores.shape[1]) == self._rivals[aimed, None]
+        self.gain, self.is_wrong = others.max(axis=1) - own, others.max(axis=1) > own
+        self.gain[aimed] = others[aimed, self._rivals[aimed]] - own[aimed]
+        weights[self._own] = -1
+        return np.asarray(weights)
+
+
+def _is_beaten(worst: WorstSoFar, clean_margins: Floats, effort: Effort) -> bool:
+    rows, rng = worst.open_rows(), effort.rng
+    near = rows[np.argsort(worst.margins[rows], kind="stable")[:_CHECKED_ROWS]]
+    if not len(near):
         return False
-    before = worst.margins[rows]
-    starts = np.concatenate([worst.points[rows], worst.target.budget.sample(rows, rng)])
-    anneal(worst, np.tile(rows, 2), starts, _CHECK_STEPS, rng)
-    added = before - worst.margins[rows] > _MISLED_GAIN * (clean_margins[rows] - before)
-    return bool(worst.lost[rows].any() or added.mean() > _MISLED_ROWS)
+    before = worst.margins[near]
+    starts = np.concatenate([worst.points[near], worst.target.budget.sample(near, rng)])
+    anneal(worst, np.tile(near, 2), starts, _CHECK_STEPS, rng)
+    added = before - worst.margins[near] > _MISLED_GAIN * (clean_margins[near] - before)
+    is_suspect = worst.lost[near].mean() > _MISLED_ROWS / 2 or added.mean() > _MISLED_ROWS
+    if not (is_suspect and worst.labels_only):
+        return bool(is_suspect)
+    # Lower margins are no reason for a long search, unless they change labels.
+    search.search_locally(worst, int(_SEARCH_SHARE * effort.queries) + 1, effort)
+    return bool(worst.lost[rows].mean() > _MISLED_LABELS)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from blunt._runtime import execution
 from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.knapsack import MoveCosts, move_cost
@@ -52,6 +53,7 @@ def _anneal(
             low, high, typical = low[left], high[left], typical[left]
         if not len(rows):
             return
+        execution.check_time()
         late = step / steps
         most = 2 + len(budget.columns) / 2 * (1 - late) ** 2
         tried = _propose(

@@ -3,11 +3,13 @@
 Gradients by finite differences, as in ZOO (Chen et al. 2017), and then a local search.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
+from blunt._runtime.execution import OutOfTime
 from blunt._types import Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.attacks.base import Effort, Outcome
@@ -28,10 +30,21 @@ def supports(model: Any, budget: FittedBudget) -> bool:
 
 
 def run(model: Any, worst: WorstSoFar, effort: Effort) -> Outcome:
+    with suppress(OutOfTime):
+        _search(worst, effort)
+    return Outcome("search", "a search proves nothing")
+
+
+def _search(worst: WorstSoFar, effort: Effort) -> None:
     """Spend about so many predictions on each row that holds out."""
-    budget, queries, rng = worst.target.budget, effort.queries, effort.rng
+    queries, rng = effort.queries, effort.rng
     if worst.open.any() and is_smooth(worst.target, worst.open_rows(), rng):
         queries -= _descend(worst, queries * 3 // 4, rng)
+    search_locally(worst, queries, effort)
+
+
+def search_locally(worst: WorstSoFar, queries: int, effort: Effort) -> None:
+    budget, rng = worst.target.budget, effort.rng
     # Where only labels count, the rows that are nearly lost get most of the effort.
     shares = _NARROWING if worst.labels_only else (1,)
     for stage, share in enumerate(shares):
@@ -43,7 +56,6 @@ def run(model: Any, worst: WorstSoFar, effort: Effort) -> Outcome:
             _restart(worst, rows, spend // steps, steps, rng)
         if stage == 0 and len(flat := on_plateau(worst, rng)):
             cross_boundary(worst, flat, effort.queries // 2, rng)
-    return Outcome("search", "a search proves nothing")
 
 
 def _restart(
@@ -69,6 +81,7 @@ def _descend(worst: WorstSoFar, queries: int, rng: np.random.Generator) -> int:
     points, gradient = budget.points[rows], np.zeros((len(rows), budget.points.shape[1]))
     order = np.resize(rng.permutation(budget.columns), (_DESCENTS, count))
     for step, columns in enumerate(order):
+        execution.check_time()
         progress.report(f"measuring slopes around {len(rows):,} rows", step / _DESCENTS)
         gradient[:, columns] = gradient_by_column(worst.target, rows, points, columns)
         best = budget.maximise(rows, -gradient)

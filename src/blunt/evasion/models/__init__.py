@@ -4,7 +4,15 @@ from contextlib import suppress
 from typing import Any
 
 from blunt.budgets.fitted import FittedBudget
-from blunt.evasion.models import lightgbm, linear, mlp, sklearn_trees, torch_module, xgboost
+from blunt.evasion.models import (
+    catboost,
+    lightgbm,
+    linear,
+    mlp,
+    sklearn_trees,
+    torch_module,
+    xgboost,
+)
 from blunt.evasion.models.base import Unrecognised
 from blunt.evasion.models.steps import Preprocessing
 from blunt.evasion.models.wrappers import unwrap
@@ -17,6 +25,7 @@ READERS = (
     sklearn_trees.read,
     lightgbm.read,
     xgboost.read,
+    catboost.read,
     mlp.read,
     torch_module.read,
 )

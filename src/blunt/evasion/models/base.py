@@ -1,5 +1,6 @@
 """What a reader gives an attack."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -59,17 +60,13 @@ class Solvable(Protocol):
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
         """The points at which this description is likeliest to be wrong."""
 
-    def solve(self, duels: Duels, max_nodes: int) -> Solutions: ...
+    def solve(self, duels: Duels, max_nodes: int, is_last: bool) -> Solutions:
+        """If this `is_last` of the attempts on these rows, slower methods are worth trying."""
 
 
 @runtime_checkable
 class Differentiable(Protocol):
     flaw: str | None  # what was seen to be wrong with the gradients
 
-    def gradient(self, rows: Indices, points: Floats, wanted: Floats) -> Floats:
-        """Of each row's sum of `wanted` times its scores."""
-
-
-def class_name(thing: object) -> str:
-    """Such as "lightgbm.LGBMClassifier", without importing the library. A subclass has its own."""
-    return f"{type(thing).__module__.split('.')[0]}.{type(thing).__name__}"
+    def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
+        """Of each row's scores, summed with the weights that `weigh` gives for those scores."""

@@ -1,40 +1,44 @@
 """LightGBM's trees."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from blunt._names import class_name
 from blunt._types import Floats
 from blunt.budgets.rounding import FLOAT64
 from blunt.data import frames
-from blunt.evasion.models.base import Unrecognised, class_name
+from blunt.evasion.models.base import Unrecognised
 from blunt.evasion.models.forest import Ensemble, Tree, for_class
 from blunt.evasion.models.steps import MONOTONE, Features, Preprocessing, as_numbers
 from blunt.evasion.models.trees import TreeModel
+from blunt.evasion.native import LightGBMFunction
 
-OBJECTIVES = ("binary", "cross_entropy", "regression", "multiclass")
+OBJECTIVES = ("binary", "cross_entropy", "regression", "multiclass", "custom")
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 
 
 def read(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
-    if class_name(learner) != "lightgbm.LGBMClassifier":
+    function = getattr(learner, "function", None)
+    if isinstance(function, LightGBMFunction):
+        booster, own_raw = function.booster, partial(function, raw=True)
+    elif class_name(learner) == "lightgbm.LGBMClassifier":
+        booster, own_raw = learner.booster_, partial(learner.predict, raw_score=True)
+    else:
         return None
-    booster = learner.booster_
     dump = booster.dump_model()
     objective = dump.get("objective", "custom").split()[0]
     if objective not in OBJECTIVES:
         raise Unrecognised(f"LightGBM's objective {objective!r} is not one of {list(OBJECTIVES)}")
-    if any(str(name).startswith("pred") for name in booster.params):
+    if function is None and any(str(name).startswith("pred") for name in booster.params):
         raise Unrecognised("LightGBM was given options that change its predictions")
     features, sample = preprocessing.trace()
     places, stored = frames.categorical_columns(sample), booster.pandas_categorical or []
     if len(places) != len(stored) and places:
         raise Unrecognised("LightGBM has not stored the categories of these columns")
     categories = dict(zip(places, stored, strict=False))
-    kind = features.kind.copy()
-    kind[places] = preprocessing.look_up(
-        features[places], list(categories.values()), "LightGBM"
-    ).kind
+    kind = preprocessing.with_categories(features, categories, "LightGBM").kind
 
     columns, zero_is_missing = dump["num_tree_per_iteration"], set[int]()
     trees = [
@@ -50,7 +54,7 @@ def read(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
         return numbers
 
     zeros = dict.fromkeys(zero_is_missing, (-_ZERO, float(np.nextafter(_ZERO, 1))))
-    ensemble = Ensemble(trees, encode, lambda X: learner.predict(X, raw_score=True), FLOAT64, zeros)
+    ensemble = Ensemble(trees, encode, own_raw, FLOAT64, zeros)
     return TreeModel(ensemble, Features(features.column, kind), preprocessing)
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from blunt._names import class_name
 from blunt._types import Floats, Indices
 from blunt.budgets.rounding import FLOAT32, FLOAT64, ceil_in_type, floor_in_type
 from blunt.evasion.models.additive import AdditiveFeatures
-from blunt.evasion.models.base import Duels, Solutions, class_name
+from blunt.evasion.models.base import Duels, Solutions
 from blunt.evasion.models.steps import Preprocessing
 from blunt.evasion.target import CELLS_PER_CALL, by_class
 
@@ -112,7 +113,7 @@ class LinearModel:
             points[p, k] = code
         return np.concatenate(rows), points
 
-    def solve(self, duels: Duels, max_nodes: int) -> Solutions:
+    def solve(self, duels: Duels, max_nodes: int, is_last: bool) -> Solutions:
         budget, count = self._budget, len(duels.rows)
         points, bound, solved = (
             budget.points[duels.rows],

@@ -1,13 +1,14 @@
 """scikit-learn's multi-layer perceptron, which gives gradients by backpropagation."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
+from blunt._names import class_name
 from blunt._types import Floats, Indices
 from blunt.evasion.models.additive import AdditiveFeatures
-from blunt.evasion.models.base import class_name
 from blunt.evasion.models.steps import Preprocessing
 from blunt.evasion.target import by_class
 
@@ -31,12 +32,13 @@ class Perceptron:
     def __init__(self, network: Any, features: AdditiveFeatures) -> None:
         self._network, self._features = network, features
 
-    def gradient(self, rows: Indices, points: Floats, wanted: Floats) -> Floats:
+    def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
         network, layers = self._network, [self._features(rows, points)]
         activation, derivative = _ACTIVATIONS[network.activation]
         for weights, bias in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
             layers.append(activation(layers[-1] @ weights + bias))
-        back = wanted @ by_class(network.coefs_[-1]).T
+        scores = by_class(layers[-1] @ network.coefs_[-1] + network.intercepts_[-1])
+        back = weigh(scores) @ by_class(network.coefs_[-1]).T
         for weights, values in zip(network.coefs_[-2::-1], layers[:0:-1], strict=True):
             back = (back * derivative(values)) @ weights.T
         return np.ascontiguousarray(back @ self._features.slopes.T)

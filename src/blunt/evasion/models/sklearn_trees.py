@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from blunt._names import class_name
 from blunt._types import Floats
 from blunt.budgets.rounding import FLOAT64
-from blunt.evasion.models.base import Unrecognised, class_name
+from blunt.evasion.models.base import Unrecognised
 from blunt.evasion.models.forest import Ensemble, Tree, cut_after_cast, for_class
 from blunt.evasion.models.steps import Preprocessing, as_numbers
 from blunt.evasion.models.trees import TreeModel

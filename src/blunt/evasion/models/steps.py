@@ -10,11 +10,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import _safe_indexing
 
+from blunt._names import class_name
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames, levels
 from blunt.data.restore import copy_of
-from blunt.evasion.models.base import Unrecognised, class_name
+from blunt.evasion.models.base import Unrecognised
 from blunt.evasion.models.wrappers import chain
 from blunt.evasion.target import CELLS_PER_CALL
 
@@ -110,6 +111,14 @@ class Preprocessing:
                 self.edges.setdefault(column, []).extend([*numbers, *np.nextafter(numbers, np.inf)])
         return features.at_least(STEPWISE)
 
+    def with_categories(
+        self, features: Features, categories: dict[int, list[Any]], name: str
+    ) -> Features:
+        """`look_up` for just the features at some places."""
+        kind, places = features.kind.copy(), list(categories)
+        kind[places] = self.look_up(features[places], list(categories.values()), name).kind
+        return Features(features.column, kind)
+
     def require_listed_levels(self, features: Features) -> None:
         """The levels of the budget must be all that a free text column can do to these features."""
         budget = self.budget
@@ -140,6 +149,8 @@ class Preprocessing:
 
     def _after(self, step: Any, features: Features, X: Any) -> Features:
         library, name = class_name(step).split(".")
+        if (library, name) == ("blunt", "ModelColumns"):
+            return self.with_categories(features[step.places], step.categories, "the model")
         name = name if library == "sklearn" else ""
         if name == "ColumnTransformer":
             return self._by_columns(step, features, X)

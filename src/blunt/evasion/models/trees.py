@@ -1,6 +1,7 @@
 """A tree ensemble, in terms of the cells that a row can move into."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from blunt._runtime.jit import jit
 from blunt._runtime.threads import run_all
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.knapsack import MoveCosts
-from blunt.evasion.models import branch_and_bound
+from blunt.evasion.models import branch_and_bound, milp
 from blunt.evasion.models.base import Duels, Solutions, Unrecognised
 from blunt.evasion.models.branch_and_bound import MAX_TIES, Goal, Problem
 from blunt.evasion.models.cells import Cells, divide, locate, with_missing
@@ -19,7 +20,9 @@ from blunt.evasion.models.steps import SEVERAL, Features, Preprocessing
 from blunt.evasion.target import by_class
 
 # Few enough that threads finish together.
-_DUELS_PER_TASK = 64
+_NODES_PER_TASK = 64_000
+# HiGHS gets about as long as branch and bound had. Past so many leaves it does not finish its root.
+_NODES_PER_MILP_NODE, _MILP_SECONDS_PER_NODE, _MAX_MILP_LEAVES = 100, 1e-4, 20_000
 _CLEARANCE = 1e-6  # of a value, between a returned point and a cut, so that a file keeps its side
 
 
@@ -29,11 +32,8 @@ class TreeModel:
     def __init__(
         self, ensemble: Ensemble, features: Features, preprocessing: Preprocessing
     ) -> None:
-        self._ensemble, self._preprocessing, self._budget = (
-            ensemble,
-            preprocessing,
-            preprocessing.budget,
-        )
+        self._ensemble, self._preprocessing = ensemble, preprocessing
+        self._budget = preprocessing.budget
         forest = joined(ensemble.trees)
         self._used = np.union1d(forest.feature[forest.left >= 0], [0]).astype(np.int64)
         self._forest = forest._replace(feature=np.searchsorted(self._used, forest.feature))
@@ -100,7 +100,7 @@ class TreeModel:
         points[np.arange(len(points)), np.concatenate(columns)] = np.concatenate(values)
         return np.concatenate(rows), points
 
-    def solve(self, duels: Duels, max_nodes: int) -> Solutions:
+    def solve(self, duels: Duels, max_nodes: int, is_last: bool) -> Solutions:
         budget, cells, count = self._budget, self._cells, len(duels.rows)
         low, high = budget.bounding_box(duels.rows, np.inf)
         high[:, budget.may_be_missing] = np.nan
@@ -110,17 +110,27 @@ class TreeModel:
         start = self._offset[duels.rival] - self._offset[duels.own]
         limits = np.column_stack([duels.harmless - start, duels.enough - start])
         classes = np.column_stack([duels.own, duels.rival])
-        bound, solved = np.empty(count), np.empty(count, dtype=bool)
-        size, found = min(_DUELS_PER_TASK, count // (4 * execution.current().thread_count) + 1), {}
+        bound, solved = np.full(count, np.inf), np.zeros(count, dtype=bool)
+        allowed = execution.current()
+        found = {-1: np.zeros((0, len(cells.columns) + 1), dtype=np.int64)}
+        size = min(_NODES_PER_TASK // max_nodes, count // (4 * allowed.thread_count)) + 1
         terms = self._forest, self._largest > 0, cells, budget.costs, budget.is_box
-        options = self._rounding, duels.with_ties, max_nodes
+        batch = _Batch(*terms, self._rounding, duels.with_ties, max_nodes, places, classes, limits)
 
         def work(first: int) -> None:
-            part = slice(first, first + size)
-            some = Row._make(each[part] for each in places)
-            outputs = bound[part], solved[part]
-            found[first] = _solve(*terms, some, classes[part], limits[part], *options, *outputs)
-            found[first][:, 0] += first
+            if allowed.seconds_left() == 0:
+                return
+            end = min(first + size, count)
+            found[first] = _solve(batch, first, end, bound, solved)
+            for p in (p for p in range(first, end) if is_last and not solved[p]):
+                problem, goal = _posed(batch, p)
+                seconds = min(allowed.seconds_left(), max_nodes * _MILP_SECONDS_PER_NODE)
+                goal = goal._replace(max_nodes=max_nodes // _NODES_PER_MILP_NODE)
+                if goal.max_nodes and seconds and len(problem.leaves.gain) <= _MAX_MILP_LEAVES:
+                    point, highest, solved[p] = milp.maximise(problem, goal, seconds)
+                    bound[p] = min(bound[p], highest)
+                    if point is not None:
+                        found[first] = np.vstack([found[first], [p, *point]])
 
         run_all(work, range(0, count, size))
         table = np.concatenate([found[first] for first in sorted(found)])
@@ -151,34 +161,43 @@ class TreeModel:
         return leaf_sums(self._forest, self._cells, self._clean, rows, locate(self._cells, points))
 
 
+class _Batch(NamedTuple):
+    """Duels, for the compiled solver. The last three have an entry for each."""
+
+    forest: Forest
+    scores_class: Flags  # (trees, classes)
+    cells: Cells
+    costs: MoveCosts
+    is_box: bool
+    rounding: float
+    with_ties: bool
+    max_nodes: int
+    rows: Row
+    classes: Indices  # own and rival
+    limits: Floats  # harmless and enough
+
+
 @jit
-def _solve(
-    forest: Forest,
-    scores_class: Flags,
-    cells: Cells,
-    costs: MoveCosts,
-    is_box: bool,
-    rows: Row,
-    classes: Indices,
-    limits: Floats,
-    rounding: float,
-    with_ties: bool,
-    max_nodes: int,
-    bound: Floats,
-    solved: Flags,
-) -> Indices:
+def _posed(batch: _Batch, p: int) -> tuple[Problem, Goal]:
+    forest, scores_class, cells, costs, is_box, rounding, with_ties, nodes = batch[:8]
+    rows, classes, limits = batch[8:]
+    own, rival = classes[p, 0], classes[p, 1]
+    row = Row(rows.features[p], rows.origin[p], rows.cell[p], rows.low[p], rows.high[p])
+    roots = forest.roots[scores_class[:, own] | scores_class[:, rival]]
+    leaves = reachable_leaves(forest, roots, cells, costs, row, own, rival)
+    tie = rounding if with_ties and not leaves.is_exact else 0.0
+    goal = Goal(limits[p, 0] - rounding, limits[p, 1] + rounding, tie, nodes)
+    return Problem(leaves, cells, costs, row, is_box), goal
+
+
+@jit
+def _solve(batch: _Batch, start: int, end: int, bound: Floats, solved: Flags) -> Indices:
     """For each point that is found, its duel and then its cells."""
-    axes = len(cells.columns)
+    axes = len(batch.cells.columns)
     found = np.empty((MAX_TIES, axes), dtype=np.int64)
-    table, filled = np.empty((len(classes) * MAX_TIES, axes + 1), dtype=np.int64), 0
-    for p in range(len(classes)):
-        own, rival = classes[p, 0], classes[p, 1]
-        row = Row(rows.features[p], rows.origin[p], rows.cell[p], rows.low[p], rows.high[p])
-        roots = forest.roots[scores_class[:, own] | scores_class[:, rival]]
-        leaves = reachable_leaves(forest, roots, cells, costs, row, own, rival)
-        tie = rounding if with_ties and not leaves.is_exact else 0.0
-        goal = Goal(limits[p, 0] - rounding, limits[p, 1] + rounding, tie, max_nodes)
-        problem = Problem(leaves, cells, costs, row, is_box)
+    table, filled = np.empty(((end - start) * MAX_TIES, axes + 1), dtype=np.int64), 0
+    for p in range(start, end):
+        problem, goal = _posed(batch, p)
         count, bound[p], solved[p] = branch_and_bound.maximise(problem, goal, found)
         table[filled : filled + count, 0], table[filled : filled + count, 1:] = p, found[:count]
         filled += count

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from blunt.evasion.models.base import Unrecognised, class_name
+from blunt._names import class_name
+from blunt.evasion.models.base import Unrecognised
 
 # Where each keeps the model that it passes its calls on to.
 _DELEGATES = {
@@ -25,7 +26,10 @@ def unwrap(model: Any, *, by_probability: bool = False) -> tuple[list[Any], Any]
     """
     *steps, learner = chain(model)
     name = class_name(learner)
-    if name in _THRESHOLDS:
+    if name == "blunt.Wrapped":
+        steps += [] if learner.columns is None else [learner.columns]
+        inner, by_probability = learner.model, by_probability or learner.threshold is not None
+    elif name in _THRESHOLDS:
         by_probability |= learner.response_method != "decision_function"
         inner = getattr(learner, "estimator_", learner.estimator)
     elif name == "sklearn.CalibratedClassifierCV":
@@ -58,3 +62,12 @@ def chain(model: Any) -> list[Any]:
         used = (step for _, step in model.steps if not hasattr(step, "fit_resample"))
         return [part for step in used for part in chain(step)]
     return chain(getattr(model, _DELEGATES[name])) if name in _DELEGATES else [model]
+
+
+def own_threshold(model: Any) -> float | None:
+    """The threshold that was fixed or tuned for a model."""
+    *_, last = chain(model)
+    if class_name(last) == "blunt.Wrapped":
+        return own_threshold(last.model)
+    found: Any = getattr(last, "best_threshold_", getattr(last, "threshold", None))
+    return float(found) if class_name(last) in _THRESHOLDS and found != "auto" else None

@@ -1,19 +1,20 @@
 """XGBoost's trees."""
 
-import json
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from blunt._names import class_name
 from blunt._types import Floats
 from blunt.budgets.rounding import FLOAT32
 from blunt.data import frames, levels
-from blunt.evasion.models.base import Unrecognised, class_name
+from blunt.evasion.models.base import Unrecognised
 from blunt.evasion.models.forest import Ensemble, Tree, cut_after_cast, for_class
 from blunt.evasion.models.steps import MONOTONE, Features, Preprocessing, as_numbers
 from blunt.evasion.models.trees import TreeModel
+from blunt.evasion.native import XGBoostFunction
 
 OBJECTIVES = (
     *("binary:logistic", "binary:logitraw", "binary:hinge", "reg:logistic", "reg:squarederror"),
@@ -22,31 +23,34 @@ OBJECTIVES = (
 
 
 def read(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
-    if class_name(learner) not in ("xgboost.XGBClassifier", "xgboost.XGBRFClassifier"):
+    function = getattr(learner, "function", None)
+    if isinstance(function, XGBoostFunction):
+        own_raw, marker, rounds = partial(function, raw=True), None, function.rounds
+    elif class_name(learner) in ("xgboost.XGBClassifier", "xgboost.XGBRFClassifier"):
+        function, marker = XGBoostFunction(learner.get_booster()), learner.missing
+        own_raw = partial(learner.predict, output_margin=True)
+        rounds = getattr(learner, "best_iteration", function.rounds - 1) + 1
+    else:
         return None
-    saved = json.loads(learner.get_booster().save_raw("json"))["learner"]
-    booster, objective = saved["gradient_booster"], saved["objective"]["name"]
-    if objective not in OBJECTIVES or callable(learner.objective):
+    saved = function.saved
+    booster = saved["gradient_booster"]
+    if function.objective not in OBJECTIVES or callable(getattr(learner, "objective", None)):
         raise Unrecognised(f"XGBoost's objective is not one of {list(OBJECTIVES)}")
     if booster["name"] not in ("gbtree", "dart"):
         raise Unrecognised(f"XGBoost's booster {booster['name']!r} has no exact attack")
     model = booster.get("gbtree", booster)["model"]
-    rounds = int(saved["attributes"].get("best_iteration", len(model["iteration_indptr"]) - 2)) + 1
     used = model["trees"][: model["iteration_indptr"][rounds]]
     weights = booster.get("weight_drop") or model.get("weight_drop") or [1.0] * len(used)
     columns = max(int(saved["learner_model_param"]["num_class"]), 1)
     trees = [_tree(*each, columns) for each in zip(used, weights, model["tree_info"], strict=False)]
 
     features, sample = preprocessing.trace()
-    stored = model.get("cats", {}).get("enc", [])
+    stored = dict(zip(function.stored.categorical, function.stored.categories, strict=False))
     categories = {
-        k: (_categories(stored[k]) if stored else None) or levels.declared(sample, k) or []
+        k: stored.get(k) or levels.declared(sample, k) or []
         for k in frames.categorical_columns(sample)
     }
-    kind, places = features.kind.copy(), list(categories)
-    kind[places] = preprocessing.look_up(
-        features[places], list(categories.values()), "XGBoost"
-    ).kind
+    kind = preprocessing.with_categories(features, categories, "XGBoost").kind
     coded = sorted({int(tree.feature[node]) for tree in trees for node in tree.categories})
     kind[coded] = np.maximum(kind[coded], MONOTONE)
 
@@ -60,11 +64,11 @@ def read(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
         numbers[:, coded] = np.floor(numbers[:, coded].astype(np.float32))
         return numbers
 
-    missing = _read_as_missing(learner.missing, scipy.sparse.issparse(sample))
+    missing = _read_as_missing(marker, scipy.sparse.issparse(sample))
     ensemble = Ensemble(
         trees,
         encode,
-        lambda X: learner.predict(X, output_margin=True),
+        own_raw,
         FLOAT32,
         {} if missing is None else dict.fromkeys(range(len(kind)), missing),
     )
@@ -80,16 +84,6 @@ def _read_as_missing(marker: float | None, is_sparse: bool) -> tuple[float, floa
         low, high = cut_after_cast([np.nextafter(single, np.float32(-np.inf)), single])
         return low, high
     return (0.0, 5e-324) if is_sparse else None  # a sparse matrix leaves its zeros out
-
-
-def _categories(stored: dict[str, Any]) -> list[Any]:
-    if "offsets" not in stored:
-        return list(stored["values"])
-    if not all(0 <= byte < 128 for byte in stored["values"]):  # XGBoost garbles other characters
-        return []
-    return [
-        bytes(stored["values"][start:end]).decode() for start, end in pairwise(stored["offsets"])
-    ]
 
 
 def _tree(t: dict[str, Any], weight: float, k: int, columns: int) -> Tree:

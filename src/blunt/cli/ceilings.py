@@ -1,0 +1,32 @@
+"""The ceiling on recall, for `blunt floor` and `blunt verify`."""
+
+from typing import Any
+
+from blunt._names import find_classes
+from blunt.budgets.budget import names_in
+from blunt.certificates.wording import up
+
+
+def recall_ceiling(
+    result: Any, classes: list[Any], max_fpr: float | None, pos_label: str | None
+) -> tuple[dict[str, Any], list[str]]:
+    """The figures and the sentences, for a `Floor` or a `Claim`."""
+    if max_fpr is None:
+        return {}, []
+    movers = names_in(result.budget, "movers")
+    wanted = pos_label or (movers[0] if len(movers) == 1 else classes[-1])
+    label = classes[find_classes(wanted, "--pos-label", classes)[0]]
+    recall, auc = result.recall_ceiling(max_fpr, pos_label=label), result.auc_ceiling
+    figures = {"recall_ceiling": recall, "auc_ceiling": auc, "max_fpr": max_fpr, "pos_label": label}
+    lines = [
+        f"So with {100 * max_fpr:g}% false positives under attack, its recall of {label!r} is at "
+        f"most {up(100 * recall, 2)}%, at any threshold. Its ROC AUC is at most {up(auc, 4)}."
+    ]
+    return figures, lines + ["The log loss may give lower ceilings."] * (result.loss != "log")
+
+
+def check_flags(max_fpr: float | None, pos_label: str | None) -> None:
+    if pos_label is not None and max_fpr is None:
+        raise ValueError("--pos-label is for --max-fpr; add that, or leave it out")
+    if max_fpr is not None and not 0 <= max_fpr <= 1:
+        raise ValueError(f"--max-fpr takes a share from 0 to 1, such as 0.01; got {max_fpr:g}")

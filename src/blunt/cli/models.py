@@ -1,0 +1,111 @@
+"""Reads a file's rows as a saved model was trained to see them."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from blunt._names import class_name, listing
+from blunt.budgets.budget import Budget, names_in
+from blunt.evasion.matching import match_columns
+from blunt.evasion.native import Stored, native_function, stored_columns
+from blunt.evasion.wrapped import Wrapped
+from blunt.io.table import Table
+
+
+def for_model(model: Any, table: Table, budget: Budget) -> tuple[Table, Budget, list[str]]:
+    """The table and the budget, and notes on what was changed."""
+    stored, notes = _stored(model), list[str]()
+    if table.is_array:
+        is_flat = stored.width is not None and native_function(model) is None
+        return (
+            replace(table, X=table.X.reshape(len(table.y), -1)) if is_flat else table,
+            budget,
+            notes,
+        )
+    if needed := [name for name in table.ignored if name in (stored.names or ())]:
+        raise ValueError(
+            f"the model reads column {needed[0]!r}, so it cannot be ignored; freeze it"
+        )
+    table = _with_spelt_levels(model, stored, table)
+    with warnings.catch_warnings(action="ignore"):
+        columns = match_columns(stored, table.X)
+    assert columns is not None
+    used = [table.X.columns[k] for k in columns.places]
+    if unused := [name for name in table.X.columns if name not in used]:
+        notes.append(f"The model does not read {listing(unused)}.")
+    # A radius means nothing to a code, unless the user gave one for that column.
+    coded = [used[k] for k in sorted({*stored.categorical, *columns.categories})]
+    coded = [name for name in coded if table.X[name].dtype.is_numeric()]
+    free, named = (
+        names_in(budget, "free"),
+        names_in(budget, "frozen", "increase_only", "decrease_only"),
+    )
+    if isinstance(budget.radius, float) and (still := [n for n in coded if n not in free + named]):
+        notes.append(
+            f"The model reads {listing(still)} as categories, which are frozen unless free."
+        )
+        budget = replace(budget, frozen=[*names_in(budget, "frozen"), *still])
+    if budget.integer is not True:
+        budget = replace(
+            budget, integer=[*names_in(budget, "integer"), *(n for n in coded if n in free)]
+        )
+    return table, budget, notes
+
+
+def matched(model: Any, table: Table) -> Any:
+    """Native models are matched to any frame. Any other is matched here, to a file's."""
+    is_native = native_function(model) is not None or class_name(model).startswith("catboost.")
+    if is_native or table.is_array or not hasattr(model, "classes_"):
+        return model
+    return Wrapped(model, match_columns(_stored(model), table.X))
+
+
+def _stored(model: Any) -> Stored:
+    stored = stored_columns(model)
+    if hasattr(model, "classes_") or native_function(model) is not None:
+        return (
+            stored
+            if stored.names
+            else replace(stored, as_matrix=not class_name(model).startswith("catboost."))
+        )
+    if not callable(model) and not hasattr(model, "graph_module"):
+        raise ValueError(
+            f"the file holds a {type(model).__name__}, which is no fitted classifier; save the "
+            "model itself"
+        )
+    return replace(stored, as_matrix=True)
+
+
+def _with_spelt_levels(model: Any, stored: Stored, table: Table) -> Table:
+    """A word such as "?" is read as missing, but the model may know it as a category."""
+    known = {value for values in stored.categories for value in values} | _encoded_values(model)
+    takes_no_missing, columns = class_name(model).startswith("catboost."), []
+    for column in table.X:
+        if column.dtype == pl.String and column.has_nulls():
+            spelt = table.sheet.cells[column.name][table.source].cast(pl.String).str.strip_chars()
+            kept = spelt.is_in([value for value in known if isinstance(value, str)])
+            columns.append(
+                column.fill_null(
+                    spelt.fill_null("") if takes_no_missing else spelt.set(~kept, None)
+                )
+            )
+    return replace(table, X=table.X.with_columns(columns))
+
+
+def _encoded_values(step: Any) -> set[Any]:
+    """The categories of every encoder in a scikit-learn model."""
+    found = {
+        value
+        for values in getattr(step, "categories_", ())
+        for value in np.asarray(values).tolist()
+    }
+    parts = [entry[1] for name in ("steps", "transformers_") for entry in getattr(step, name, ())]
+    parts += [
+        getattr(step, name, None)
+        for name in ("estimator_", "best_estimator_", "estimator", "_preprocessor")
+    ]
+    parts += getattr(step, "calibrated_classifiers_", [])
+    return found.union(*(_encoded_values(part) for part in parts if part is not None))
