@@ -44,7 +44,8 @@ class Attack(Readable):
         budget: The budget with those units for its scale.
         cost: W2² between the classes as returned, to the solver's tolerance. With more than two
             classes it is the mean over their pairs.
-        cost_bound: No data set within the budget has a W2² below this. Only `Monge` gives it.
+        cost_bound: No data set within the budget has a W2² below this. Only `Monge` gives it,
+            and not under a cost.
         converged: False if `time_limit` cut in. Then W2² lies between `cost_bound` and `cost`.
         largest_move: The longest move, in the budget's norm and units.
         boosting: How it went, if the adversary was `Boosted`.
@@ -111,6 +112,8 @@ def attack(
         raise ValueError(message(said, option("time_limit")))
     execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
     with fitted_within(execution, budget, X, y, sample_weight, copies=3) as fitted:
+        if budget.norm == "cost" and (obstacle := fitted.obstacle_to_floor()):
+            raise ValueError(obstacle)
         notes, moves = advise(fitted), move_within(fitted, adversary)
         data, points, source = fitted.data, moves.points, moves.source
         cost, converged = _cost(
@@ -155,10 +158,10 @@ def move_within(budget: FittedBudget, adversary: AdversaryLike | None) -> Moves:
 def _cost(moves: Moves, moved: FittedBudget) -> tuple[float, bool]:
     """W2² between the classes of the moved rows, and whether it is within the tolerance."""
     cost = math.inf
-    if moves.plans is not None and moves.cost_bound is not None:
+    if moves.plans is not None and (moves.cost_bound is not None or not moves.converged):
         cost = plans_cost(moved, moves.plans)
         # Plans that meet the bound need no further proof that they are the best for these rows.
-        if cost - moves.cost_bound <= moves.tol * cost or not moves.converged:
+        if cost - (moves.cost_bound or 0) <= moves.tol * cost or not moves.converged:
             return cost, moves.converged
     plans = transport_between_classes(moved, tol=moves.tol, starts=moves.plans)
     measured, converged = fmean(plan.cost for plan in plans), all(plan.converged for plan in plans)

@@ -85,7 +85,9 @@ class _Own(Adversary):
 
     def _move(self, budget: FittedBudget) -> Moves:
         data = budget.data
-        X = data.points.reshape(len(data.points), *data.row_shape).copy()
+        structure = data.structure
+        given = data.points.copy() if structure is None else structure.spread_groups(data.points)
+        X = given.reshape(len(given), *data.row_shape)
         y = data.labels.copy()
         points = np.array(self.function(X, y, data.weight.copy(), budget.to_budget()), np.float64)
         if points.shape != X.shape:
@@ -97,7 +99,7 @@ class _Own(Adversary):
             bad := np.flatnonzero((np.isfinite(data.points) > np.isfinite(points)).any(axis=1))
         ).size:
             raise ValueError(f"the adversary moved row {bad[0]} to NaN or infinity; keep it finite")
-        return Moves.row_for_row(data, points)
+        return Moves.row_for_row(data, points if structure is None else structure.collapse(points))
 
 
 def as_adversary(adversary: AdversaryLike) -> Adversary:

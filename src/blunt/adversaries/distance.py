@@ -1,5 +1,6 @@
 """The distance that the adversaries shrink."""
 
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -21,6 +22,7 @@ def wasserstein(
     sample_weight: ArrayLike | None = None,
     scale: Scale = None,
     ignore: Names = (),
+    one_hot: Mapping[str, Iterable[Any]] | None = None,
     tol: float = 1e-6,
     time_limit: float | None = None,
     n_jobs: int | None = None,
@@ -31,8 +33,8 @@ def wasserstein(
     """The Wasserstein distance between two classes, each of total mass 1.
 
     That is (min over plans of the mean of ‖x - x'‖₂ ** order) ** (1 / order). For `order=2` its
-    square is what `attack` calls `cost`. `scale` and `ignore` are as in `Budget`, and `tol`
-    as in `Monge`. With more than two classes, the mean over their pairs is taken before
+    square is what `attack` calls `cost`. `scale`, `ignore` and `one_hot` are as in `Budget`, and
+    `tol` as in `Monge`. With more than two classes, the mean over their pairs is taken before
     the root. The limits are those of `attack`.
 
     Raises:
@@ -43,7 +45,7 @@ def wasserstein(
     fraction("tol", tol)
     execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
     with fitted_within(
-        execution, Budget(0, scale=scale, ignore=ignore), X, y, sample_weight
+        execution, Budget(0, scale=scale, ignore=ignore, one_hot=one_hot), X, y, sample_weight
     ) as at_rest:
         plans = transport_between_classes(at_rest, cost=Cost(int(order)), tol=tol)
     if not all(plan.converged for plan in plans):

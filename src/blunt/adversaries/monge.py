@@ -30,7 +30,8 @@ class Monge(Adversary):
 
     Two paired rows close their gap g in closed form, so the optimum is that of one transport
     problem with cost g². Classes of equal sizes and weights reach it with one row for each row.
-    With more classes, it lowers the mean of W2² over their pairs.
+    With more classes, it lowers the mean of W2² over their pairs. Under a cost there is no known
+    optimum: rows are paired by their clean distance, and spend greedily towards their partners.
 
     Args:
         split: Return a weighted copy of a row for each of its partners, which always reaches the
@@ -55,11 +56,11 @@ class Monge(Adversary):
                 f"splitting rows reaches the optimum only for two classes, not "
                 f"{len(data.classes)}; leave out split, or use the Worst adversary"
             )
-        plans = transport_between_classes(budget, tol=self.tol)
-        bound, converged = (
-            fmean(plan.bound for plan in plans),
-            all(plan.converged for plan in plans),
-        )
+        # Under a cost the gap itself is a knapsack problem, so rows are paired as they are.
+        has_gaps = budget.norm_name != "cost"
+        plans = transport_between_classes(budget if has_gaps else budget.at_rest(), tol=self.tol)
+        bound = fmean(plan.bound for plan in plans) if has_gaps else None
+        converged = all(plan.converged for plan in plans)
         if len(plans) == 1:
             best = plans[0]
             copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
@@ -77,7 +78,7 @@ class Monge(Adversary):
                     partner=copies.partner,
                     converged=converged,
                 )
-        points, plans, settled = _alternate(budget, plans, bound, self.tol)
+        points, plans, settled = _alternate(budget, plans, bound or 0.0, self.tol)
         return Moves.row_for_row(
             data,
             points,
@@ -96,7 +97,10 @@ def _alternate(
     points = data.points.copy()
     # Starting half way keeps the class that moves first from doing all of the moving.
     for rows, partners in _partner_means(plans, data.codes):
-        points[rows] = _towards(budget, rows, partners, data.points, 0.5)
+        if budget.is_priced:  # where half a move costs the whole fee
+            points[rows] = budget.close_gap(rows, _heaviest(partners))
+        else:
+            points[rows] = _towards(budget, rows, partners, data.points, 0.5)
     cost, loose = np.inf, max(tol, _MIN_RELATIVE_GAIN)
     for _ in range(_PLANS):
         earlier = points.copy()
@@ -152,9 +156,15 @@ def _towards(
         present = partners @ np.isfinite(points[:, has_missing]).astype(np.float64)
         totals = partners @ np.nan_to_num(points[:, has_missing])
         targets[:, has_missing] = totals / np.where(present > 0, present, np.nan)
+    if budget.switches.any():  # text has no mean
+        targets[:, budget.switches] = points[:, budget.switches][_heaviest(partners)]
     if share < 1:
         targets = share * targets + (1 - share) * data.points[rows]
     # A mean can round to just outside the values it was taken from, even when they are all equal.
     np.clip(targets, *data.extent, out=targets)
     budget.project(rows, targets)
     return targets
+
+
+def _heaviest(partners: csr_array) -> Indices:
+    return np.asarray(partners.argmax(axis=1), dtype=np.int64).ravel()

@@ -9,16 +9,15 @@ from blunt._messages import message, option, warn
 from blunt._names import listing
 from blunt._types import Flags
 from blunt.budgets.fitted import FittedBudget
-from blunt.budgets.fitting import per_column
+from blunt.budgets.fitting import down_and_up
 from blunt.data.dataset import Dataset
 from blunt.data.duplicates import equal_rows
+from blunt.data.guesses import likely_formulas, likely_groups, likely_ids
 from blunt.errors import InputWarning
 
 MOVING = "Columns that move"
 # Rules of thumb for warnings. No result depends on them.
 _WIDE_SPREAD = 100
-_ROWS_TO_JUDGE = 20
-_ROWS_TRIED_FIRST = 1000
 
 
 def advise(budget: FittedBudget) -> tuple[str, ...]:
@@ -30,11 +29,12 @@ def advise(budget: FittedBudget) -> tuple[str, ...]:
 
 
 def column_roles(budget: FittedBudget, dropped: list[str]) -> dict[str, list[Any]]:
-    data, seen = budget.data, ~(budget.free | budget.ignore)
+    data = budget.data
+    seen = ~(budget.free | budget.ignore | data.implied)
     masks = {
         MOVING: _can_move(budget),
         "Frozen numbers": seen & ~(_can_move(budget) | data.text),
-        "Frozen text": seen & data.text,
+        "Frozen text": seen & data.text & ~_can_move(budget),
         "Free": budget.free,
         "With missing cells": seen & data.has_missing,
     }
@@ -63,12 +63,39 @@ def cautions(budget: FittedBudget) -> list[str]:
                 " on the columns that give the label away.",
             )
         )
-    return found + _spellings(data)
+    return found + _spellings(data) + _loose_groups(budget) + _stale_columns(budget)
 
 
 def _can_move(budget: FittedBudget) -> Flags:
     """A whole number needs a radius of at least one step. A radius of 0 is one yet to be chosen."""
-    return np.asarray(budget.steps.any(axis=0)) if budget.radius else budget.moving
+    if not budget.radius:
+        return budget.moving | budget.with_radius(budget.closing_radius()).switches
+    return np.asarray(budget.steps.any(axis=0) | budget.switches)
+
+
+def _loose_groups(budget: FittedBudget) -> list[str]:
+    moving = _can_move(budget) | budget.free
+    groups = [group for group in likely_groups(budget.data).values() if moving[group].any()]
+    if not groups:
+        return []
+    columns = listing([budget.data.name(k) for k in groups[0]])
+    others = f", and so do {len(groups) - 1} more sets" * (len(groups) > 1)
+    said = f"Columns {columns} look one-hot{others}, but each moves on its own. Group them with "
+    return [message(said, option("one_hot"), ".")]
+
+
+def _stale_columns(budget: FittedBudget) -> list[str]:
+    moving = _can_move(budget) | budget.free
+    found = likely_formulas(budget.data, ~(moving | budget.ignore), moving)
+    return [
+        message(
+            f"Column {budget.data.title(k)} looks like {formula}, but stays as it is when those "
+            "move, which gives the attack away. Work it out again with ",
+            option("derived"),
+            ".",
+        )
+        for k, formula in found.items()
+    ]
 
 
 def _stuck(budget: FittedBudget) -> list[str]:
@@ -80,12 +107,14 @@ def _stuck(budget: FittedBudget) -> list[str]:
             "one step. So this is the result on the clean rows."
         )
     elif (short := budget.moving & ~_can_move(budget)).any():
-        found.append(
-            f"Column {listing(data.names_of(short))} stays whole and its radius is below 1, so it "
-            "does not move."
+        why = (
+            "costs more than the total"
+            if budget.is_priced
+            else "stays whole and its radius is below 1"
         )
+        found.append(f"Column {listing(data.names_of(short))} {why}, so it does not move.")
     if not isinstance(radius, float):
-        named = per_column(radius, "radius", data, 0.0) > 0
+        named = down_and_up(radius, "radius", data, 0.0).any(axis=0)
         for role, words in (("frozen", "frozen"), ("free", "free"), ("ignore", "ignored")):
             if (both := named & getattr(budget, role)).any():
                 found.append(
@@ -97,7 +126,7 @@ def _stuck(budget: FittedBudget) -> list[str]:
 def _spellings(data: Dataset) -> list[str]:
     """Labels and texts that differ only in how they were typed still count as different."""
     columns = {"the labels": data.classes}
-    columns |= {f"column {(data.names or [])[k]!r}": words for k, words in data.levels.items()}
+    columns |= {f"column {data.title(k)}": words for k, words in data.levels.items()}
     found = []
     for where, values in columns.items():
         seen: dict[str, str] = {}
@@ -114,9 +143,9 @@ def _spellings(data: Dataset) -> list[str]:
 
 def _uneven_spread(budget: FittedBudget) -> list[str]:
     data = budget.data
-    varying = budget.moving & (data.extent[1] > data.extent[0])
+    varying = budget.moving & ~budget.relative & (data.extent[1] > data.extent[0])
     one_radius = isinstance(budget.given.radius, float)
-    if budget.given.scale is not None or not one_radius or not varying.any():
+    if budget.given.scale is not None or not one_radius or budget.is_priced or not varying.any():
         return []
     names = data.names_of(varying)
     spreads = np.array([np.nanstd(data.points[:, k]) for k in np.flatnonzero(varying)])
@@ -134,15 +163,7 @@ def _uneven_spread(budget: FittedBudget) -> list[str]:
 
 
 def _ids(data: Dataset, free: Flags) -> list[str]:
-    rows, ids = len(data.points), np.zeros_like(data.text)
-    for k, column in enumerate(data.points.T if rows >= _ROWS_TO_JUDGE else []):
-        first = column[:_ROWS_TRIED_FIRST]
-        if (first % 1 != 0).any() or 2 * len(np.unique(first)) < len(first) or (column % 1).any():
-            continue
-        distinct = len(np.unique(column))
-        counts_up = (np.diff(column) > 0).all() or np.ptp(column) < 2 * rows
-        ids[k] = distinct > 0.9 * rows if data.text[k] else distinct == rows and counts_up
-    if not (ids := ids & ~free).any():
+    if not (ids := likely_ids(data) & ~free).any():
         return []
     said = f"Column {listing(data.names_of(ids))} looks like an id. Leave it out with "
     return [message(said, option("ignore"), ".")]
@@ -151,7 +172,10 @@ def _ids(data: Dataset, free: Flags) -> list[str]:
 def _kept_apart(budget: FittedBudget) -> bool:
     data = budget.data
     free = budget.free
-    numbers = np.nan_to_num(data.points[:, ~(budget.moving | free | budget.ignore)]) + 0.0
+    numbers = (
+        np.nan_to_num(data.points[:, ~(budget.moving | _can_move(budget) | free | budget.ignore)])
+        + 0.0
+    )
     fixed = np.ascontiguousarray(
         np.hstack([numbers, np.isnan(data.points[:, data.has_missing & ~free])])
     )

@@ -1,7 +1,6 @@
 """What the user allows the adversary."""
 
 import math
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from os import PathLike
@@ -12,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from blunt._checks import non_negative
-from blunt._names import listing
+from blunt._messages import message, option
 from blunt._public import public
+from blunt.budgets.file import read_budget_file
 from blunt.budgets.norms import NORMS, NormName
 
 PerColumn = ArrayLike | Mapping[Any, float]
@@ -22,8 +22,17 @@ Names = Iterable[Any] | str | int
 Ends = tuple[ArrayLike | None, ArrayLike | None]
 Bounds = Ends | Mapping[Any, Ends]
 
+DownAndUp = float | tuple[float | None, float | None]
+
 COLUMN_LISTS = ("frozen", "free", "ignore", "increase_only", "decrease_only", "integer")
-_FILE_VERSION = 1
+COLUMN_MAPS = ("radius", "scale", "bounds", "price", "fee", "choices", "derived")
+# The norms that an option needs, and what comes nearest under the others.
+_NEEDS = {
+    "price": (("cost",), "the radius is then the sum to spend"),
+    "fee": (("cost",), "the radius is then the sum to spend"),
+    "choices": (("cost",), "with a fee of 1 for each column, that counts cells as l0 does"),
+    "relative": (("linf",), "under other norms a move cannot depend on its cell's size"),
+}
 
 
 @public
@@ -31,13 +40,15 @@ _FILE_VERSION = 1
 class Budget:
     """How far each row may move: ``‖(moved - row) / scale‖ <= radius`` in the given norm.
 
-    A column is given by its name or its position. Text columns and missing cells never move.
+    A column is given by its name or its position. A missing number never moves, and text changes
+    only under "l0" and "cost", unless the column is free.
 
     Args:
         radius: The longest move allowed. Under "linf" it may be a list with one for each column,
-            or a mapping in which the columns left out do not move.
-        norm: ``"l1"``, ``"l2"`` or ``"linf"``. It measures moves only: the distance between two
-            rows is always Euclidean.
+            or a mapping in which the columns left out do not move, and whose entries may be
+            ``(down, up)``. Under "l0" it is a number of cells, and under "cost" a sum to spend.
+        norm: ``"l0"``, ``"l1"``, ``"l2"``, ``"linf"`` or ``"cost"``. It measures moves only: the
+            distance between two rows is always Euclidean.
         scale: The unit of each column, for moves and distances alike. ``None`` is the data's own
             units; ``"range"`` and ``"std"`` are taken from the rows given, without their weights;
             a list or a mapping has a positive number for each column.
@@ -47,12 +58,21 @@ class Budget:
         movers: The only classes whose rows move. None is all of them.
         bounds: ``(low, high)`` in the data's own units, each a number, a list or None; or a mapping
             from columns to such pairs.
-        increase_only: Columns that can only rise. For "linf".
-        decrease_only: Columns that can only fall. For "linf".
+        increase_only: Columns that can only rise. For "linf" and "cost".
+        decrease_only: Columns that can only fall. For "linf" and "cost".
         integer: Columns that stay whole, or True for all that move.
+        relative: Columns whose radius is a share of the cell's own size. For "linf".
+        price: For "cost": by column, what a move of 1 in the data's own units costs, or
+            ``(down, up)`` with None for a way that is forbidden.
+        fee: For "cost": by column, what it costs to change the cell at all. A column with no price
+            and no fee does not move.
+        choices: For "cost": the values to which each of these text columns may be changed.
+        one_hot: Groups of 0/1 columns, by a name that the other options use. Each counts as one
+            text column: exactly one stays set, or at most one if some row has none.
+        derived: Columns that are worked out again after every move, each by an SQL expression.
     """
 
-    radius: float | PerColumn
+    radius: float | PerColumn | Mapping[Any, DownAndUp]
     _: KW_ONLY
     norm: NormName = "l2"
     scale: Scale = None
@@ -64,25 +84,52 @@ class Budget:
     increase_only: Names = ()
     decrease_only: Names = ()
     integer: Names | bool = ()
+    relative: Names = ()
+    price: float | Mapping[Any, DownAndUp] | None = None
+    fee: float | Mapping[Any, float] | None = None
+    choices: Mapping[Any, Iterable[Any]] | None = None
+    one_hot: Mapping[str, Iterable[Any]] | None = None
+    derived: Mapping[Any, str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.norm, str) or self.norm not in NORMS:
-            raise ValueError(f"norm must be 'l1', 'l2' or 'linf'; got {self.norm!r}")
-        tidy = {name: _names(name, getattr(self, name)) for name in COLUMN_LISTS}
+            raise ValueError(f"norm must be one of {list(NORMS)}; got {self.norm!r}")
+        tidy = {name: _names(name, getattr(self, name)) for name in (*COLUMN_LISTS, "relative")}
         tidy["movers"] = None if self.movers is None else _names("movers", self.movers)
-        tidy["radius"] = _each(self.radius, lambda r: non_negative("the budget's radius", r))
+        tidy["radius"], tidy["derived"] = _radius(self.radius), _derived(self.derived)
         tidy["scale"], tidy["bounds"] = _scale(self.scale), _bounds(self.bounds)
+        tidy |= {name: _amounts(name, getattr(self, name)) for name in ("price", "fee")}
+        tidy |= {name: _lists(name, getattr(self, name)) for name in ("choices", "one_hot")}
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
         if self.movers == ():
             raise ValueError("movers is empty; name a class, or leave it out to move them all")
+        if ignored := set(self.one_hot or ()) & set(names_in(self, "ignore")):
+            raise ValueError(
+                f"the group {min(ignored)!r} is ignored; ignore its columns, and leave it out of "
+                "one_hot"
+            )
+        self._require_suitable_norm()
+
+    def _require_suitable_norm(self) -> None:
+        for name, (norms, nearest) in _NEEDS.items():
+            if getattr(self, name) not in (None, ()) and self.norm not in norms:
+                needed = option("norm", norms[0])
+                raise ValueError(message(option(name), " needs ", needed, f": {nearest}"))
         if self.norm != "linf" and not isinstance(self.radius, float):
             raise ValueError(
                 "a radius for each column needs norm='linf'; under l1 and l2, give each column "
-                "its own scale"
+                "its own scale, and under cost its own price"
             )
-        if self.norm != "linf" and (self.increase_only or self.decrease_only):
-            raise ValueError("one-way columns need norm='linf'; use that, or freeze them")
+        if self.norm not in ("linf", "cost") and (self.increase_only or self.decrease_only):
+            raise ValueError("one-way columns need norm='linf' or 'cost'; use one, or freeze them")
+        if self.norm == "l0" and largest_radius(self) % 1:
+            raise ValueError(
+                f"under l0 the radius counts cells, so it is whole; got {self.radius!r}"
+            )
+        if self.norm == "cost" and self.price is None and self.fee is None:
+            said = " moves nothing without ", option("price"), " or ", option("fee"), "; give one"
+            raise ValueError(message(option("norm", "cost"), *said))
 
     def __repr__(self) -> str:
         shown = (
@@ -94,7 +141,7 @@ class Budget:
     @classmethod
     def from_toml(cls, path: str | PathLike[str]) -> Self:
         """Read a budget whose keys are the arguments above."""
-        options = read_budget_file(Path(path))
+        options = read_budget_file(Path(path), [field.name for field in fields(cls)])
         if "radius" not in options:
             raise ValueError(f"{path} has no radius; add a line such as radius = 0.05")
         return cls(**options)
@@ -106,50 +153,20 @@ def names_in(budget: Budget, *options: str) -> tuple[Any, ...]:
     return tuple(name for names in lists if isinstance(names, tuple) for name in names)
 
 
-def budget_from_terms(
-    radius: float,
-    norm: Any,
-    scale: Any,
-    terms: dict[str, Any] | None,
-    names: list[Any] | None,
-    labels: Any,
-) -> Budget:
-    """From limits by position, for rows with these labels and columns with these names."""
-    if terms is None:
-        return Budget(radius, norm=norm, scale=scale)
-    lists = {name: set(terms[name]) for name in COLUMN_LISTS}
-    others = lists["free"] | lists["ignore"] | set(terms["text"])
-    still = lists["frozen"] | {k for k, share in enumerate(terms["share"]) if share == 0} - others
-    lists = {name: listed - still for name, listed in lists.items()} | {"frozen": still}
-    options: dict[str, Any] = {
-        name: [names[k] if names else k for k in sorted(listed)] for name, listed in lists.items()
-    }
-    if terms["staying"]:
-        options["movers"] = sorted(set(labels) - {labels[row] for row in terms["staying"]})
-    if any(end is not None for end in terms["low"] + terms["high"]):
-        options["bounds"] = terms["low"], terms["high"]
-    shares = np.array([share * (k not in others) for k, share in enumerate(terms["share"])])
-    return Budget(
-        radius * shares if (shares % 1).any() else radius, norm=norm, scale=scale, **options
-    )
-
-
-def read_budget_file(path: Path) -> dict[str, Any]:
-    try:
-        options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"{path} is not TOML in UTF-8 ({error}); mend it") from None
-    if (version := options.pop("version", _FILE_VERSION)) != _FILE_VERSION:
-        raise ValueError(f"{path} has version {version!r}; upgrade blunt")
-    known = [field.name for field in fields(Budget)]
-    if unknown := [key for key in options if key not in known]:
-        raise ValueError(f"{path} has the key {unknown[0]!r}; the keys are {listing(known)}")
-    return options
+def spelt_out(budget: Budget, *options: str) -> list[Any]:
+    """The columns that these options list, with each one-hot group as its own columns."""
+    groups = budget.one_hot or {}
+    return [column for name in names_in(budget, *options) for column in groups.get(name, [name])]
 
 
 def largest_radius(budget: Budget) -> float:
-    radii: Any = budget.radius
-    return float(max(radii.values() if isinstance(radii, dict) else np.ravel(radii), default=0))
+    return float(_all_radii(budget.radius).max(initial=0))
+
+
+def _all_radii(radius: Any, columns: Any = None) -> Any:
+    if isinstance(radius, dict):
+        return np.array([np.broadcast_to(radius[column], 2) for column in columns or radius])
+    return np.array(radius)
 
 
 def differ_only_in_size(budget: Budget, widest: Budget) -> bool:
@@ -157,14 +174,16 @@ def differ_only_in_size(budget: Budget, widest: Budget) -> bool:
     expected: Any = resized(widest, largest_radius(budget)).radius
     if type(own) is not type(expected) or replace(budget, radius=widest.radius) != widest:
         return False
-    if isinstance(own, dict) and own.keys() == expected.keys():
-        own, expected = list(own.values()), [expected[column] for column in own]
-    comparable = not isinstance(own, dict) and np.shape(own) == np.shape(expected)
-    return comparable and np.allclose(own, expected, rtol=1e-14, atol=0)
+    if isinstance(own, dict) and own.keys() != expected.keys():
+        return False
+    own, expected = _all_radii(own), _all_radii(expected, own)
+    return own.shape == expected.shape and np.allclose(own, expected, rtol=1e-14, atol=0)
 
 
 def has_limits(budget: Budget) -> bool:
     """Whether it says more than one radius, a norm and a scale."""
+    if budget.norm in ("l0", "cost"):
+        return True
     return budget != Budget(largest_radius(budget), norm=budget.norm, scale=budget.scale)
 
 
@@ -173,7 +192,7 @@ def resized(budget: Budget, radius: float) -> Budget:
     if isinstance(budget.radius, float):
         return replace(budget, radius=radius)
     largest = largest_radius(budget) or 1.0
-    return replace(budget, radius=_each(budget.radius, lambda each: each / largest * radius))
+    return replace(budget, radius=_each(budget.radius, lambda r: np.divide(r, largest) * radius))
 
 
 def require_budget(budget: object) -> Budget:
@@ -201,19 +220,70 @@ def _each(values: Any, check: Any) -> Any:
     return tuple(map(check, entries.ravel().tolist())) if entries.ndim else check(entries.item())
 
 
+def _radius(radius: Any) -> Any:
+    if not hasattr(radius, "items"):
+        return _each(radius, lambda each: non_negative("the budget's radius", each))
+    return {
+        column: _down_and_up(f"the radius of column {column!r}", each, 0.0)
+        for column, each in radius.items()
+    }
+
+
+def _down_and_up(what: str, value: Any, forbidden: float | None) -> Any:
+    if not isinstance(value, list | tuple | np.ndarray):
+        return non_negative(what, value)
+    if len(value) != 2:
+        raise ValueError(f"{what} must be a number or (down, up); got {value!r}")
+    # TOML has no None, so a file forbids a way with an infinite price.
+    closed = (None, math.inf) if forbidden is None else (None,)
+    return tuple(forbidden if way in closed else non_negative(what, way) for way in value)
+
+
+def _amounts(name: str, amounts: Any) -> Any:
+    def checked(what: str, value: Any) -> Any:
+        return _down_and_up(what, value, None) if name == "price" else non_negative(what, value)
+
+    if hasattr(amounts, "items"):
+        found = {k: checked(f"the {name} of column {k!r}", value) for k, value in amounts.items()}
+        return found or None
+    if amounts is not None and np.ndim(np.asarray(amounts, dtype=object)):
+        raise ValueError(f"{name} must be one number, or a mapping from columns; got {amounts!r}")
+    return None if amounts is None else checked(f"the {name}", amounts)
+
+
+def _lists(name: str, lists: Any) -> Any:
+    if lists is not None and not isinstance(lists, Mapping):
+        raise ValueError(f"{name} must be a mapping from names to lists; got {lists!r}")
+    tidy = {key: _names(name, listed) for key, listed in (lists or {}).items()}
+    for key, listed in tidy.items():
+        if not listed:
+            raise ValueError(f"{name} lists nothing for {key!r}; fill it or leave it out")
+    return tidy or None
+
+
+def _derived(derived: Any) -> Any:
+    if derived is not None and not (
+        isinstance(derived, Mapping) and all(isinstance(text, str) for text in derived.values())
+    ):
+        raise ValueError(
+            f"derived must map columns to SQL, as in {{'ratio': 'a / b'}}; got {derived!r}"
+        )
+    return dict(derived or {}) or None
+
+
 def _nested(entries: Any, check: Any) -> Any:
     return tuple(_nested(part, check) if entries.ndim > 1 else check(part) for part in entries)
 
 
-def _names(option: str, names: Any) -> Any:
-    if names is True and option == "integer":
+def _names(kind: str, names: Any) -> Any:
+    if names is True and kind == "integer":
         return True
     if names is None or names is False:
         return ()
     listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
     plain = tuple(name.item() if isinstance(name, np.generic) else name for name in listed)
-    if option != "movers" and any(isinstance(name, bool) for name in plain):
-        raise ValueError(f"{option} takes names or positions, not a mask; use numpy.flatnonzero")
+    if kind not in ("movers", "choices") and any(isinstance(name, bool) for name in plain):
+        raise ValueError(f"{kind} takes names or positions, not a mask; use numpy.flatnonzero")
     return plain
 
 

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 
 from blunt._messages import message, on_command_line
-from blunt._names import column_mask, find_classes, find_column, listing
+from blunt._names import column_mask, find_classes, find_column, listing, positions_among
 from blunt._runtime.execution import Execution
 from blunt._types import Flags, Floats
 from blunt.budgets.budget import (
@@ -21,8 +22,11 @@ from blunt.budgets.budget import (
     require_budget,
 )
 from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.priced import PricedBudget
 from blunt.data.dataset import Dataset, shape_and_names, to_dataset
+from blunt.data.levels import are_strings
 from blunt.data.memory import reserving
+from blunt.data.structure import structured
 
 # Squared distances have to fit in a float64.
 _WIDEST, _NARROWEST = 1e150, 1e-150
@@ -57,23 +61,35 @@ def dataset_for(
 ) -> Dataset:
     """A free column is read only if it has to be, so that it may hold anything."""
     skipped = {"ignore": names_in(require_budget(budget), "ignore")}
-    if not (for_model or budget.bounds or budget.integer):
+    is_structured = bool(budget.one_hot or budget.derived)
+    if not (for_model or budget.bounds or budget.integer or is_structured):
         skipped["free"] = names_in(budget, "free")
-    return to_dataset(X, y, weight, skipped, min_classes)
+    data = to_dataset(X, y, weight, skipped, min_classes)
+    ignored = column_mask(skipped["ignore"], "ignore", data.names, len(data.text))
+    return structured(data, dict(budget.one_hot or {}), dict(budget.derived or {}), ignored)
 
 
 def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
-    lists, radius = _column_lists(budget, data), largest_radius(budget)
-    share = np.ones(len(data.text))
+    lists: dict[str, Any] = _column_lists(budget, data)
+    radius = largest_radius(budget)
+    unmoved = lists["frozen"] | lists["free"] | lists["ignore"] | data.implied
+    ways, priced = np.ones((2, len(data.text))), None
     if not isinstance(budget.radius, float):
-        share = per_column(budget.radius, "radius", data, 0.0) / (radius or 1)
+        ways = down_and_up(budget.radius, "radius", data, 0.0) / (radius or 1)
         _refuse(
             data,
-            (share > 0) & data.text & ~lists["frozen"] & ~lists["free"],
+            ways.any(axis=0) & data.text & ~lists["frozen"] & ~lists["free"],
             "is text, a category or a boolean, which no radius can move; make it free, convert it "
             "to numbers, or give it no radius",
         )
-    share[lists["frozen"] | lists["free"] | lists["ignore"] | data.text] = 0
+    share = ways.max(axis=0) * ~(unmoved | data.text)
+    if budget.norm in ("l0", "cost"):
+        data, priced = _prices(budget, data, lists, unmoved)
+        share *= np.isfinite(priced["fee"])
+    if radius:
+        _refuse(
+            data, lists["relative"] & (share == 0), "is in relative but has no radius; give one"
+        )
     changing = (share > 0) | (lists["free"] & ~data.text)
     lists["integer"] = changing & (lists["integer"] | (budget.integer is True))
     for k in np.flatnonzero(lists["integer"]):
@@ -82,7 +98,9 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
                 f"column {data.title(k)} is in integer but row {rows[0]} holds "
                 f"{data.points[rows[0], k]:g}; round the column or take it out of integer"
             )
-    return FittedBudget(
+    return (PricedBudget if priced else FittedBudget)(
+        **(priced or {}),
+        sides=np.divide(ways, share, out=np.ones_like(ways), where=share > 0),
         given=budget,
         data=data,
         norm_name=budget.norm,
@@ -104,22 +122,77 @@ def _refuse(data: Dataset, columns: Flags, reason: str) -> None:
 
 def _named(values: Any, option: str, data: Dataset) -> Flags:
     """The columns that a mapping names."""
-    return column_mask(
-        list(values) if isinstance(values, dict) else (), option, data.names, len(data.text)
-    )
+    return _mask(list(values) if isinstance(values, dict) else (), option, data)
+
+
+def _mask(wanted: Any, option: str, data: Dataset) -> Flags:
+    mask = np.zeros_like(data.text)
+    mask[[_place(column, option, data) for column in wanted]] = True
+    return mask
+
+
+def _place(column: Any, option: str, data: Dataset) -> int:
+    width, groups = len(data.text), data.structure.groups if data.structure else {}
+    if column in (named := {group.name: first for first, group in groups.items()}):
+        return named[column]
+    k = find_column(column, option, data.names, width)
+    for group in (group for group in groups.values() if k in group.members):
+        raise ValueError(f"column {column!r} is in the group {group.name!r}; name that in {option}")
+    if data.implied[k]:
+        raise ValueError(f"column {data.title(k)} is derived, so it cannot be in {option}")
+    return k
 
 
 def _column_lists(budget: Budget, data: Dataset) -> dict[str, Flags]:
-    width = len(data.text)
-    lists = {k: column_mask(names_in(budget, k), k, data.names, width) for k in COLUMN_LISTS}
+    lists = {k: _mask(names_in(budget, k), k, data) for k in (*COLUMN_LISTS, "relative")}
     for first, second in combinations([name for name in COLUMN_LISTS if name != "integer"], 2):
         remedy = "keep it in one (a column that moves neither way is frozen)"
         _refuse(data, lists[first] & lists[second], f"is in both {first} and {second}; {remedy}")
-    limited = lists | {"bounds": _named(budget.bounds, "bounds", data)}
-    for name in ("increase_only", "decrease_only", "integer", "bounds"):
-        reason = f"is text, so it cannot be in {name}; leave it out of that"
-        _refuse(data, limited[name] & data.text, reason)
+    limited = lists | {k: _named(getattr(budget, k), k, data) for k in ("bounds", "price")}
+    for name in ("increase_only", "decrease_only", "integer", "bounds", "relative", "price"):
+        remedy = "give it a fee" if name == "price" else "leave it out of that"
+        _refuse(data, limited[name] & data.text, f"is text, so it cannot be in {name}; {remedy}")
     return lists
+
+
+def _prices(
+    budget: Budget, data: Dataset, lists: dict[str, Flags], unmoved: Flags
+) -> tuple[Dataset, dict[str, Any]]:
+    """The rows, with each choice among their levels, and what a `PricedBudget` adds."""
+    for name, role in product(("price", "fee"), ("frozen", "free", "ignore")):
+        both = _named(getattr(budget, name), name, data) & lists[role]
+        _refuse(data, both, f"has a {name} but is in {role}; keep one")
+    price = down_and_up({} if budget.price is None else budget.price, "price", data, np.nan)
+    fees = 1.0 if budget.norm == "l0" else {} if budget.fee is None else budget.fee
+    fee, price = per_column(fees, "fee", data, np.nan), np.where(data.text, np.nan, price)
+    is_paid = ~(unmoved | (np.isnan(fee) & np.isnan(price[0])) | np.isinf(price).all(axis=0))
+    levels, choices = dict(data.levels), {}
+    for column, values in (budget.choices or {}).items():
+        k, values = _place(column, "choices", data), list(values)
+        if not (data.text[k] and is_paid[k]):
+            remedy = "give it one" if data.text[k] else "limit a number with bounds and integer"
+            raise ValueError(
+                f"column {data.title(k)} has choices but is no text with a fee; {remedy}"
+            )
+        new = [
+            v
+            for v, at in zip(values, positions_among(values, levels[k]), strict=True)
+            if at is None
+        ]
+        if new and (
+            (data.structure and k in data.structure.groups) or not are_strings(new + levels[k])
+        ):
+            raise ValueError(
+                f"column {data.title(k)} cannot take the choice {new[0]!r}; its values are "
+                f"{listing(levels[k])}"
+            )
+        levels[k] = levels[k] + list(dict.fromkeys(new))
+        choices[k] = np.unique(np.array(positions_among(values, levels[k])))
+    return replace(data, levels=levels), {
+        "price": np.where(np.isnan(price), 0.0, price),
+        "fee": np.where(is_paid, np.nan_to_num(fee), np.inf),
+        "choices": choices,
+    }
 
 
 def _movers(budget: Budget, data: Dataset, free: Flags) -> Flags:
@@ -142,7 +215,7 @@ def per_column(values: Any, option: str, data: Dataset, default: float) -> Float
     width = len(data.text)
     spread = np.full(width, default)
     if isinstance(values, dict):
-        places = [find_column(column, option, data.names, width) for column in values]
+        places = [_place(column, option, data) for column in values]
         if twice := [place for place, times in Counter(places).items() if times > 1]:
             raise ValueError(f"{option} names column {data.title(twice[0])} twice; keep one")
         spread[places] = list(values.values())
@@ -158,6 +231,15 @@ def per_column(values: Any, option: str, data: Dataset, default: float) -> Float
             * (len(data.row_shape) > 1)
         )
     return spread
+
+
+def down_and_up(values: Any, option: str, data: Dataset, default: float) -> Floats:
+    """`per_column` for each way, as (2, columns). None becomes infinity."""
+    if not isinstance(values, dict):
+        return np.tile(per_column(values, option, data, default), (2, 1))
+    pairs = {k: v if isinstance(v, tuple) else (v, v) for k, v in values.items()}
+    ways = ({k: np.inf if v[way] is None else v[way] for k, v in pairs.items()} for way in (0, 1))
+    return np.array([per_column(way, option, data, default) for way in ways])
 
 
 def _broadcast(values: Floats, row_shape: tuple[int, ...]) -> Floats | None:

@@ -17,19 +17,26 @@ _LOW, _HIGH = 0, 1
 
 
 class MoveCosts(NamedTuple):
-    """Moving cell k by d costs (rate[k]·|d|) ** power. A row may spend `total`."""
+    """Raising cell k by d costs fee[k] + (rate[k]·d) ** power. A row may spend `total`."""
 
-    rate: Floats  # (columns,) 0 where only the bounding box limits a cell
+    rate: Floats  # (columns,) and so are the next two; all 0 where only the bounding box limits
+    fall: Floats  # the rate for lowering it
+    fee: Floats
     power: int
     total: float
+
+    @property
+    def is_metered(self) -> Flags:
+        """The cells whose cost grows with the length of their move."""
+        return (self.rate > 0) | (self.fall > 0)
 
 
 @jit
 def move_cost(costs: MoveCosts, column: int, move: float) -> float:
-    if costs.rate[column] == 0:
+    if not abs(move) > 0:
         return 0.0
-    size = costs.rate[column] * abs(move)
-    return float(size * size if costs.power == 2 else size)
+    size = costs.rate[column] * move if move > 0 else -costs.fall[column] * move
+    return float(costs.fee[column] + (size * size if costs.power == 2 else size))
 
 
 @jit

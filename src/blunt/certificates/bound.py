@@ -12,7 +12,7 @@ from blunt._display import Readable
 from blunt._public import public
 from blunt._runtime.execution import Execution
 from blunt._types import Floats
-from blunt.budgets.budget import Budget, Names, Scale, names_in
+from blunt.budgets.budget import Budget, Names, Scale, spelt_out
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget, fitted_within
 from blunt.certificates.models import Lipschitz, RKHSBall, canonical_scores
@@ -175,10 +175,14 @@ def best_bound(
                 "a kernel bound is not sound with free columns when a class stays still; bound "
                 "Lipschitz models, or use blunt.floor"
             )
+        if budget.free and budget.derived:
+            raise ValueError(
+                "a bound leaves free columns out, which a derived one may read; use blunt.floor"
+            )
         scales.append(budget.scale)
         if scales[0] != budget.scale:
             raise ValueError("the attacks use different units; make them with one budget")
-        at_rest = Budget(0, scale=budget.scale, ignore=names_in(budget, "ignore", "free"))
+        at_rest = Budget(0, scale=budget.scale, ignore=spelt_out(budget, "ignore", "free"))
         with fitted_within(execution, at_rest, moved.X, moved.y, moved.weight) as fitted:
             found = _bound(fitted, models, _losses(loss), prior, link)
         bounds.append(replace(found, best=k))

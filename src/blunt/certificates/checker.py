@@ -8,7 +8,8 @@ score is K-Lipschitz has a worst-case mean loss of at least
 Why: the loss at margin m is at least L(q) - q·m for every q in [0, 1]. Two rows of different
 classes can be moved to within g_ij of each other, so their margins obey m_i + m_j <= K·g_ij. Add
 the first with weights w and the second with any weights μ >= 0, and the margins cancel. With no
-bound on K, only pairs that can meet (g_ij = 0) may carry mass.
+bound on K, only pairs that can meet (g_ij = 0) may carry mass. Rows that meet also agree on every
+column that is derived from the others.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Risk = Callable[[Array], Array]
 
-FORMAT, VERSION = "blunt floor proof", 2
+FORMAT, VERSION = "blunt floor proof", 3
 # Part of the format: more slack than this would be a different claim.
 MAX_SLACK = 2e-4  # of the radius
 RISKS: dict[str, Risk] = {
@@ -32,6 +33,10 @@ RISKS: dict[str, Risk] = {
     "zero-one": lambda q: np.minimum(q, 1 - q),
 }
 COLUMN_LISTS = ("text", "frozen", "free", "ignore", "increase_only", "decrease_only", "integer")
+# Version 3 added these. For each, the norms under which the table of limits may have it.
+NORMS = ("l1", "l2", "linf", "l0", "cost")
+OPTIONAL = {"one_hot": NORMS, "derived": NORMS, "relative": ("linf",), "sides": ("linf",)}
+PRICED = ("price", "fee", "choices")  # under "cost" it must have these
 
 
 class Limits(NamedTuple):
@@ -40,12 +45,14 @@ class Limits(NamedTuple):
     listed: dict[str, Array]  # for each of COLUMN_LISTS, (columns,) flags
     share: Array  # (columns,) of the radius
     moves: Array  # (rows,) flags
+    ways: Array  # (2, columns) the part of that share by which it may fall, and rise
 
 
 def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = None) -> float:
     """The floor that the proof establishes for float64 rows X. Raises ValueError if it is false.
 
-    X holds text as codes, missing cells as NaN, and free and ignored columns as zeros.
+    X holds text as codes, missing cells as NaN, and free, ignored and derived columns as zeros.
+    A one-hot group is a text column in the place of its first, and zeros in the others.
     `risk` is L, for a loss that is not one of the four above. With 3+ classes it is symmetric.
     """
     claim = read_claim(proof, *X.shape)
@@ -71,7 +78,8 @@ def read_claim(proof: Mapping[str, Array], rows: int, columns: int) -> dict[str,
     K = claim["lipschitz"]
     need(K is None or (is_number(K) and K >= 0), "its Lipschitz constant is malformed or negative")
     need(claim["slack"] <= MAX_SLACK * claim["radius"], "its slack is more than rounding")
-    need(claim["norm"] in ("l1", "l2", "linf"), "its norm is unknown")
+    need(claim["norm"] in NORMS[: 3 if claim["version"] < 3 else None], "its norm is unknown")
+    need(claim["norm"] != "l0" or claim["radius"] % 1 == claim["slack"] == 0, "l0 counts cells")
     need(claim["scale"] in (None, "range", "std", "given"), "its scale is unknown")
     need(type(claim["loss"]) is type(claim["data"]) is str, "its loss or its hash is malformed")
     units = proof["units"]
@@ -79,10 +87,15 @@ def read_claim(proof: Mapping[str, Array], rows: int, columns: int) -> dict[str,
     need(is_amounts(units, columns) and units.min() > 0, "its units are not positive numbers")
     need(are_positions([claim["positive_row"]], rows), "its positive row is malformed or unknown")
     table = claim.setdefault("table", None)
-    if table is None:
+    if table is None and claim["norm"] in NORMS[:3]:
         return claim
-    keys = {*COLUMN_LISTS, "share", "staying", "low", "high"}
-    need(type(table) is dict and table.keys() == keys, "its table of limits is malformed")
+    keys = {*COLUMN_LISTS, "share", "staying", "low", "high", *PRICED * (claim["norm"] == "cost")}
+    optional = {
+        k for k, norms in OPTIONAL.items() if claim["norm"] in norms and claim["version"] > 2
+    }
+    need(
+        type(table) is dict and table.keys() - optional == keys, "its table of limits is malformed"
+    )
     for name in (*COLUMN_LISTS, "staying"):
         count = rows if name == "staying" else columns
         need(are_positions(table[name], count), f"its list {name!r} is malformed or out of range")
@@ -91,7 +104,43 @@ def read_claim(proof: Mapping[str, Array], rows: int, columns: int) -> dict[str,
     need(all(is_number(s) and 0 <= s <= 1 for s in table["share"]), "its share is malformed")
     ends = table["low"] + table["high"]
     need(all(end is None or is_number(end) for end in ends), "its bounds are malformed")
+    read_later_fields(table, columns)
+    meeting_only = claim["norm"] == "cost" or table.get("derived")
+    need(K is None or not meeting_only, "costs and derived columns allow no Lipschitz constant")
     return claim
+
+
+def read_later_fields(table: dict[str, Any], columns: int) -> None:
+    def are_amounts(field: Any, most: float, may_be_none: bool) -> bool:
+        fits = type(field) is list and len(field) == columns
+        return fits and all(
+            (is_number(x) and 0 <= x <= most) or (x is None and may_be_none) for x in field
+        )
+
+    def entries(name: str) -> list[Any]:
+        found: list[Any] = table.get(name, [])
+        are_pairs = type(found) is list and all(type(e) is list and len(e) == 2 for e in found)
+        need(are_pairs, f"its {name} is malformed")
+        return found
+
+    need(are_positions(table.get("relative", []), columns), "its list 'relative' is malformed")
+    need(are_amounts(table.get("fee", [0] * columns), np.inf, True), "its fee is malformed")
+    for name in table.keys() & {"sides", "price"}:
+        terms = (1, False) if name == "sides" else (np.inf, True)
+        is_pair = type(table[name]) is list and len(table[name]) == 2
+        need(
+            is_pair and all(are_amounts(way, *terms) for way in table[name]),
+            f"its {name} is malformed",
+        )
+    chosen = [k for k, _ in entries("choices")]
+    for k, codes in entries("choices"):
+        sound = are_positions([k], columns) and k in table["text"] and are_positions(codes, 2**53)
+        need(sound and chosen.count(k) == 1, "its choices are malformed")
+    for name, members in entries("one_hot"):
+        sound = type(name) is str and are_positions(members, columns) and len(members) > 0
+        need(sound, "its one_hot is malformed")
+    for k, formula in entries("derived"):
+        need(are_positions([k], columns) and type(formula) is str, "its derived is malformed")
 
 
 def read_json(proof: Mapping[str, Array]) -> dict[str, Any]:
@@ -111,17 +160,22 @@ def read_json(proof: Mapping[str, Array]) -> dict[str, Any]:
 def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
     """The limits, once they are known to agree with each other and to hold the rows."""
     table, columns = claim["table"] or {}, np.arange(X.shape[1])
-    listed = {name: np.isin(columns, table.get(name, [])) for name in COLUMN_LISTS}
-    text, frozen, free, ignored, rising, falling, whole = listed.values()
-    roles = np.sum([frozen | text, free, ignored, rising, falling], axis=0)
+    listed = {name: np.isin(columns, table.get(name, [])) for name in (*COLUMN_LISTS, "relative")}
+    text, frozen, free, ignored, rising, falling, whole, relative = listed.values()
+    rest = [k for _, members in table.get("one_hot", []) for k in members[1:]]
+    implied = np.isin(columns, rest + [k for k, _ in table.get("derived", [])])
+    roles = np.sum([frozen | text, free, ignored, rising, falling, implied], axis=0)
     need(roles.max() <= 1, "it gives a column two roles")
     # The values of these columns are not in X, so no limit on them can be checked.
-    unseen = text | free | ignored
+    unseen = text | free | ignored | implied
     need(not (whole & unseen).any(), "it calls a text, free or ignored column whole")
+    need(not (relative & unseen).any(), "it calls a text, free or ignored column relative")
     need(not (X[:, whole] % 1 > 0).any(), "an integer column is not whole")
     share = np.array(table.get("share", np.ones(len(columns))), dtype=float) * ~(unseen | frozen)
-    box_only = (whole | rising | falling).any() or (share % 1).any()
-    need(claim["norm"] == "linf" or not box_only, "its limits need linf")
+    need(claim["norm"] not in ("l1", "l2") or not whole.any(), "its limits need linf")
+    need(claim["norm"] in ("linf", "cost") or not (rising | falling).any(), "its limits need linf")
+    need(claim["norm"] == "linf" or not (share % 1).any(), "its limits need linf")
+    ways = np.array(table.get("sides", 1), dtype=float) * np.array([~rising, ~falling])
     if table:  # rows meet between their own values, so bounds that hold the rows change nothing
         low, high = (np.array(table[end], dtype=float) for end in ("low", "high"))
         need(
@@ -131,7 +185,7 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
     moves = ~np.isin(y, y[table.get("staying", [])])
     need(moves.any(), "its rows cannot move")
     need(not free.any() or len(set(y[~moves])) < 2, "two classes cannot change a free column")
-    return Limits(listed, share, moves)
+    return Limits(listed, share, moves, ways)
 
 
 def check_arrays(
@@ -155,26 +209,48 @@ def check_arrays(
 
 
 def gaps(proof: Mapping[str, Array], claim: dict[str, Any], limits: Limits, X: Array) -> Array:
-    (i, j), units, (listed, share, moves) = proof["pairs"].T, proof["units"], limits
-    radius, text = float(claim["radius"] + claim["slack"]), listed["text"]
-    steps = np.minimum(radius * share * units, 1e300)
-    steps = np.where(listed["integer"], np.floor(steps * (1 + 1e-12)), steps)
-    up, down = steps * ~listed["decrease_only"], steps * ~listed["increase_only"]
+    (i, j), units, (listed, share, moves, ways) = proof["pairs"].T, proof["units"], limits
+    radius, text, norm = float(claim["radius"] + claim["slack"]), listed["text"], claim["norm"]
+
+    def steps(rows: Array, rises: Array) -> Array:
+        """How far each cell may go under linf, up where it `rises` and otherwise down."""
+        size = np.where(listed["relative"], np.abs(np.nan_to_num(X[rows])), units)
+        step = np.minimum(radius * share * np.where(rises, ways[1], ways[0]) * size, 1e300)
+        whole = np.floor(step * (1 + 1e-12))
+        return np.asarray(np.where(listed["integer"], whole, step) * moves[rows, None])
+
     gap, chunk = np.zeros(len(i)), 2**20 // X.shape[1] + 1
     for k in range(0, len(i), chunk):
         a, b = i[k : k + chunk], j[k : k + chunk]
-        apart, first, second = np.nan_to_num(X[b] - X[a]), moves[a, None] * 1, moves[b, None] * 1
-        unlike = (np.isnan(X[a]) != np.isnan(X[b])) | (text & (apart != 0))
-        if claim["norm"] == "linf":
-            reach = np.where(apart > 0, first * up + second * down, first * down + second * up)
-            left = length(scaled(np.maximum(np.abs(apart) - reach, 0) * ~text, units))
-        else:
-            sizes, reach = scaled(np.abs(apart) * ~text, units), (first + second) * radius
-            left = np.hypot(
-                shortened(sizes * share, claim["norm"], reach), length(sizes * (1 - share))
+        apart, reach = np.nan_to_num(X[b] - X[a]), (1 * moves[a, None] + moves[b, None]) * radius
+        # Two texts are 1 apart, and so are a value and a missing cell, which nothing closes.
+        sizes = np.where(text, apart != 0, scaled(np.abs(apart), units))
+        if norm == "linf":
+            closed = steps(a, apart > 0) + steps(b, apart < 0)
+            left = length(
+                np.where(text, sizes, scaled(np.maximum(np.abs(apart) - closed, 0), units))
             )
+        elif norm == "cost":
+            paid = [price_of(X[p], X[q], claim["table"], limits) for p, q in ((a, b), (b, a))]
+            is_bought = (moves[a] & (paid[0] <= radius)) | (moves[b] & (paid[1] <= radius))
+            left = 1.0 * (apart.any(axis=1) & ~is_bought)
+        else:
+            moving = share + (text & ~listed["frozen"] & (norm == "l0"))
+            left = np.hypot(shortened(sizes * moving, norm, reach), length(sizes * (1 - moving)))
+        unlike = np.isnan(X[a]) != np.isnan(X[b])
         gap[k : k + chunk] = np.hypot(left, np.sqrt(unlike.sum(axis=1)))
     return gap
+
+
+def price_of(rows: Array, others: Array, table: dict[str, Any], limits: Limits) -> Array:
+    """What each row pays to become the other. It is NaN if a change is not for sale."""
+    (listed, share, _, ways), apart = limits, np.nan_to_num(others - rows)
+    down, up = np.where(ways * share > 0, np.array(table["price"], dtype=float), np.nan)
+    paid = np.where(listed["text"], 0, np.where(apart > 0, up, down) * np.abs(apart))
+    paid += np.where(listed["frozen"], np.nan, np.array(table["fee"], dtype=float))
+    for k, codes in table["choices"]:
+        paid[~np.isin(others[:, k], codes), k] = np.nan
+    return np.asarray(np.where(apart != 0, paid, 0).sum(axis=1))
 
 
 def value(
@@ -194,7 +270,9 @@ def value(
 
 
 def shortened(sizes: Array, norm: str, reach: Array) -> Array:
-    """The Euclidean distance left in each row of |x_i - x_j| after an l1 or l2 move of `reach`."""
+    """The Euclidean distance left in each row of |x_i - x_j| after a move of `reach`."""
+    if norm == "l0":
+        return length(np.sort(sizes, axis=1)[:, ::-1] * (np.arange(sizes.shape[1]) >= reach))
     if norm == "l2":
         return np.asarray(np.maximum(length(sizes) - reach[:, 0], 0))
     # Spend the reach on cutting the largest entries down to one level.

@@ -129,6 +129,7 @@ def _radius_reaching(target: float, problem: FloorProblem, known: list[Floor]) -
     if low == 0 and problem.solve(0.0).lower >= target:
         return 0.0
     while high - low > _RADIUS_TOL * high:
-        middle = (low + high) / 2
+        if (middle := problem.budget.nearest_radius((low + high) / 2)) in (low, high):
+            break
         low, high = (low, middle) if problem.solve(middle).lower >= target else (middle, high)
     return high

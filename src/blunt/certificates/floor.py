@@ -19,6 +19,7 @@ from blunt._types import Floats, Indices
 from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget, largest_radius
 from blunt.budgets.description import Description
+from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fitted_within
 from blunt.certificates.baseline import baseline
 from blunt.certificates.checker import fingerprint
@@ -201,7 +202,7 @@ def floors(
         fingerprint(data.points, data.codes),
         positive_row,
         problem.budget.units,
-        problem.budget.terms(),
+        _terms_on_rows(problem.budget),
         data.classes,
         data.codes,
     )
@@ -223,3 +224,11 @@ def floors(
         )
         for budget in budgets
     ]
+
+
+def _terms_on_rows(budget: FittedBudget) -> dict[str, Any] | None:
+    """A proof names a choice by its code, so it leaves out those that no row holds."""
+    if (terms := budget.terms()) is None or "choices" not in terms:
+        return terms
+    held = [[k, [c for c in codes if c in budget.points[:, k]]] for k, codes in terms["choices"]]
+    return terms | {"choices": held}

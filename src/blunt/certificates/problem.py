@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from blunt._checks import fraction, non_negative
-from blunt._messages import message, option
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.slack import slack_of
@@ -55,20 +54,13 @@ class FloorProblem:
                 f"the loss {self.loss.name!r} is not symmetric, so it needs two classes, not "
                 f"{len(data.classes)}; keep two classes or use a symmetric loss"
             )
-        if budget.rounds_moves:
-            raise ValueError(
-                message(
-                    "a floor with integer columns needs ",
-                    option("norm", "linf"),
-                    ": under l1 and l2, moves that are not whole would overstate it; use linf, or "
-                    "freeze those columns",
-                )
-            )
+        if obstacle := budget.obstacle_to_floor(lipschitz):
+            raise ValueError(obstacle)
         self.data, self.budget, self.balanced, self._tol = data, budget, balanced, tol
         self.lipschitz = None if lipschitz is None else float(lipschitz)
         self.weight = data.shares(balanced=balanced)
         self.priors = np.bincount(data.codes, weights=self.weight).astype(np.float64)
-        self.conflicts = Conflicts(budget, self.weight)
+        self.conflicts = Conflicts(budget, self.weight, lipschitz is None)
         self._programme = Programme(self.conflicts, self.loss, self.lipschitz, tol)
 
     @property

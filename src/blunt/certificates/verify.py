@@ -13,11 +13,13 @@ import numpy as np
 from blunt._display import Readable
 from blunt._public import public
 from blunt._types import Floats
-from blunt.budgets.budget import Budget, budget_from_terms
+from blunt.budgets.budget import Budget
+from blunt.budgets.terms import budget_from_terms
 from blunt.certificates import checker
 from blunt.certificates.roc import BoundsThresholds
 from blunt.data.archives import member, opened
-from blunt.data.dataset import shape_and_names, to_dataset
+from blunt.data.dataset import Dataset, shape_and_names, to_dataset
+from blunt.data.structure import structured
 from blunt.errors import ProofError
 from blunt.losses import ProperLoss, proper_loss
 
@@ -74,9 +76,14 @@ def verify(
         arrays = _load(proof)
         claim = checker.read_claim(arrays, data_shape[0], math.prod(data_shape[1:]))
     table = claim["table"] or {"free": [], "ignore": [], "text": []}
-    hidden = [names[k] if names else k for k in table["free"] + table["ignore"]]
-    data = to_dataset(X, y, None, {"ignore": hidden})
+    is_structured = bool(table.keys() & {"one_hot", "derived"})
+    hidden = table["ignore"] + table["free"] * (not is_structured)
+    data = to_dataset(X, y, None, {"ignore": [names[k] if names else k for k in hidden]})
     with _rejecting(proof):
+        data = _with_structure(data, table) if is_structured else data
+        for k, codes in table.get("choices", []):
+            known = max(codes, default=0) < len(data.levels.get(k, ()))
+            checker.need(known, "its choices are not values of their column")
         same_text = np.flatnonzero(data.text).tolist() == table["text"]
         checker.need(same_text, "it takes other columns as text")
         if own is not None:
@@ -88,14 +95,11 @@ def verify(
         shares = {"equal": data.shares(), "balanced": data.shares(balanced=True)}
         fits = (k for k, w in shares.items() if np.allclose(arrays["weight"], w, 1e-12, 0))
         scale = arrays["units"] if claim["scale"] == "given" else claim["scale"]
-        labels = [data.classes[k] for k in data.codes]
         return Claim(
             lower=lower,
             loss=claim["loss"],
             lipschitz=claim["lipschitz"],
-            budget=budget_from_terms(
-                claim["radius"], claim["norm"], scale, claim["table"], names, labels
-            ),
+            budget=budget_from_terms(claim["radius"], claim["norm"], scale, claim["table"], data),
             slack=claim["slack"],
             weighting=next(fits, "custom"),
             weight=arrays["weight"],
@@ -103,6 +107,16 @@ def verify(
             data_hash=claim["data"],
             _rows=(data.classes, data.codes, arrays["pairs"].astype(np.int64), arrays["mass"]),
         )
+
+
+def _with_structure(data: Dataset, table: dict[str, Any]) -> Dataset:
+    """Its groups and formulas are checked against the rows, as a budget's are."""
+    groups, derived = table.get("one_hot", []), table.get("derived", [])
+    one_hot = {name: [data.name(k) for k in members] for name, members in groups}
+    formulas = {data.name(k): text for k, text in derived}
+    checker.need(len(one_hot) + len(formulas) == len(groups + derived), "it names a column twice")
+    ignored, free = (np.isin(np.arange(len(data.text)), table[k]) for k in ("ignore", "free"))
+    return structured(data, one_hot, formulas, ignored).without(free)
 
 
 def stored_reading(proof: Path) -> dict[str, Any]:

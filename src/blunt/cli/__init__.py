@@ -9,7 +9,19 @@ import typer
 import blunt
 from blunt._messages import with_flags
 from blunt._runtime import interrupts
-from blunt.cli import attack, bound, compare, curve, demo, floor, report, score, train, verify
+from blunt.cli import (
+    attack,
+    bound,
+    budget,
+    compare,
+    curve,
+    demo,
+    floor,
+    report,
+    score,
+    train,
+    verify,
+)
 from blunt.cli.options import with_option_groups
 from blunt.errors import ConvergenceError, InputWarning, ProofError
 
@@ -22,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, report, score, attack, floor, curve, bound, verify, train, compare):
+for module in (demo, budget, report, score, attack, floor, curve, bound, verify, train, compare):
     app.command()(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
 
 

@@ -10,7 +10,7 @@ from typer import Option
 
 import blunt
 from blunt._runtime.execution import OutOfTime
-from blunt.budgets.budget import names_in
+from blunt.budgets.budget import names_in, spelt_out
 from blunt.budgets.description import Description
 from blunt.certificates.wording import blind_to, down, models_in_words
 from blunt.cli import console
@@ -69,9 +69,11 @@ def attack(
                 **means,
             )
         left = time_limit and max(time_limit - (time.monotonic() - started), 0)
-        unseen, before = names_in(budget, "ignore", "free"), None
+        unseen, before = [*spelt_out(budget, "ignore", "free"), *(budget.derived or ())], None
+        free, groups = names_in(budget, "free"), (budget.one_hot or {}).items()
         with console.progress_bar("Measuring"), suppress(OutOfTime):
             options: dict[str, Any] = {"scale": budget.scale, "ignore": unseen, "time_limit": left}
+            options["one_hot"] = {name: columns for name, columns in groups if name not in free}
             before = blunt.wasserstein(X, y, sample_weight=weight, tol=tol, **options, **means)
         certificate: dict[str, Any] = {}
         words: list[str] = []
@@ -128,7 +130,7 @@ def _how_near(
 def _certify(
     moved: "blunt.Attack", loaded: Loaded, loss: str, lipschitz: float, means: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    at_rest = blunt.Budget(0, scale=moved.units, ignore=names_in(moved.budget, "ignore", "free"))
+    at_rest = blunt.Budget(0, scale=moved.units, ignore=spelt_out(moved.budget, "ignore", "free"))
     terms: dict[str, Any] = {"loss": loss, "lipschitz": lipschitz, "sample_weight": moved.weight}
     exact = blunt.floor(moved.X, moved.y, at_rest, balanced=True, **terms, **means)
     figures = {"floor": console.figures_of(exact)}

@@ -1,6 +1,7 @@
 """The flags that make a budget."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,13 +10,15 @@ from typer import Option
 from blunt.cli.options import OptionGroup, text_option
 
 Columns = str | None
-_RADIUS_HELP = "How far each row may move. Under linf, also COLUMN=R,COLUMN=R."
+_RADIUS_HELP = "How far each row may move. Under linf, also COLUMN=R,COLUMN=DOWN:UP."
 Radius = Annotated[str | None, Option("--budget", "--radius", metavar="RADIUS", help=_RADIUS_HELP)]
 
 
 @dataclass(frozen=True)
 class BudgetOptions(OptionGroup):
-    norm: Annotated[str | None, text_option("l1|l2|linf", "Measures a move. [default: l2]")] = None
+    norm: Annotated[
+        str | None, text_option("l0|l1|l2|linf|cost", "Measures a move. [default: l2]")
+    ] = None
     scale: Annotated[
         str | None, text_option("none|range|std", "The unit of each column, or COLUMN=UNIT,...")
     ] = None
@@ -28,32 +31,64 @@ class BudgetOptions(OptionGroup):
     increase_only: Annotated[Columns, text_option("A,B", "Columns that can only rise.")] = None
     decrease_only: Annotated[Columns, text_option("A,B", "Columns that can only fall.")] = None
     integer: Annotated[Columns, text_option("A,B|all", "Columns that stay whole.")] = None
+    relative: Annotated[
+        Columns, text_option("A,B", "Columns that move by a share of their size.")
+    ] = None
+    price: Annotated[str | None, text_option("A=P,B=DOWN:UP", "Under cost: for a move of 1.")] = (
+        None
+    )
+    fee: Annotated[str | None, text_option("A=F,B=F", "Under cost: for any change.")] = None
+    choices: Annotated[
+        list[str] | None, text_option("A=X,Y", "Under cost: what a text may become. Repeat it.")
+    ] = None
+    one_hot: Annotated[
+        list[str] | None, text_option("NAME=A,B", "0/1 columns that are one text. Repeat it.")
+    ] = None
+    derived: Annotated[
+        list[str] | None, text_option("A=SQL", "A column that follows the others. Repeat it.")
+    ] = None
     budget_file: Annotated[
         Path | None, text_option("FILE.toml", "Holds any of these. Flags override it.")
     ] = None
 
     def merged(self, radius: str | None) -> dict[str, Any]:
         """Arguments for `Budget`, with columns as the user names them."""
-        from blunt.budgets.budget import read_budget_file
+        from blunt.budgets.budget import Budget
+        from blunt.budgets.file import read_budget_file
         from blunt.io.table import split_list
 
-        options = {} if self.budget_file is None else read_budget_file(self.budget_file)
-        for name, text in (self.given() | ({"radius": radius} if radius else {})).items():
+        keys = [field.name for field in fields(Budget)]
+        options = {} if self.budget_file is None else read_budget_file(self.budget_file, keys)
+        given: dict[str, Any] = self.given() | ({"radius": radius} if radius else {})
+        for name, text in given.items():
             if name == "norm" or (name == "scale" and text.isalpha()):
                 options[name] = text
-            elif name in ("radius", "scale", "bounds"):
+            elif name in ("radius", "scale", "bounds", "price", "fee"):
                 options[name] = _numbers(name, split_list(text))
+            elif name in ("choices", "one_hot", "derived"):
+                options[name] = _named(name, text, str.strip if name == "derived" else split_list)
             elif name != "budget_file":
                 options[name] = (name, text) == ("integer", "all") or split_list(text)
         return options
 
 
+def _named(name: str, entries: list[str], read: Callable[[str], Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, _, text in (entry.partition("=") for entry in entries):
+        if not text or key.strip() in found:
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"{flag} takes NAME=..., once for each name; got {key!r}")
+        found[key.strip()] = read(text)
+    return found
+
+
 def _numbers(name: str, items: list[str]) -> Any:
-    """A number, a list, or a mapping from COLUMN=VALUE. Either end of a bound may be empty."""
+    """A number, a list, or a mapping from COLUMN=VALUE. Either end of LOW:HIGH may be empty."""
+    has_ends = name == "bounds" or (name in ("radius", "price") and "=" in "".join(items))
 
     def value(text: str) -> Any:
-        if name == "bounds" and ":" in text:
-            return [value(end) for end in text.split(":")]
+        if has_ends and ":" in text:
+            return [float(end) if end else None for end in text.split(":")]
         return None if name == "bounds" and not text else float(text)
 
     columns = [item.rpartition("=")[0] for item in items if "=" in item]

@@ -70,7 +70,11 @@ def load(
     options = limits.merged(radius)
     if sized and "radius" not in options:
         raise ValueError("say how far a row may move, with --budget or in a --budget-file")
-    if unsized_measure is not None and options.keys() & {"increase_only", "decrease_only"}:
+    if unsized_measure is not None and options.keys() & {
+        "increase_only",
+        "decrease_only",
+        "relative",
+    }:
         options.setdefault("norm", "l2" if "radius" in options else "linf")
     budget = blunt.Budget(**{"radius": 0, **options})
     if reading.ignore is None and budget.ignore:
@@ -95,16 +99,24 @@ def load(
 def _with_the_tables_names(
     budget: "blunt.Budget", table: "Table", reading: FileOptions
 ) -> "blunt.Budget":
-    from blunt.budgets.budget import COLUMN_LISTS
+    from blunt.budgets.budget import COLUMN_LISTS, COLUMN_MAPS
     from blunt.io.table import split_list
 
+    groups = budget.one_hot or {}
+
+    def named(column: Any, option: str) -> Any:
+        return column if column in groups else table.column(column, "--" + option.replace("_", "-"))
+
     changes: dict[str, Any] = {"ignore": split_list(reading.ignore) if table.is_array else ()}
-    for name in {*COLUMN_LISTS, "radius", "scale", "bounds"} - {"ignore"}:
-        value, flag = getattr(budget, name), "--" + name.replace("_", "-")
-        if isinstance(value, dict):
-            changes[name] = {table.column(column, flag): each for column, each in value.items()}
-        elif name in COLUMN_LISTS and value is not True:
-            changes[name] = [table.column(column, flag) for column in value]
+    changes["one_hot"] = {
+        name: [table.column(column, "--one-hot") for column in columns]
+        for name, columns in groups.items()
+    }
+    for name in sorted({*COLUMN_LISTS, "relative", *COLUMN_MAPS} - {"ignore"}):
+        if isinstance(value := getattr(budget, name), dict):
+            changes[name] = {named(column, name): each for column, each in value.items()}
+        elif name not in COLUMN_MAPS and value is not True:
+            changes[name] = [named(column, name) for column in value]
     return replace(budget, **changes)
 
 

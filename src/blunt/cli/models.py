@@ -43,15 +43,17 @@ def for_model(model: Any, table: Table, budget: Budget) -> tuple[Table, Budget, 
         names_in(budget, "free"),
         names_in(budget, "frozen", "increase_only", "decrease_only"),
     )
-    if isinstance(budget.radius, float) and (still := [n for n in coded if n not in free + named]):
+    named += (*(budget.derived or ()), *(c for v in (budget.one_hot or {}).values() for c in v))
+    moves_all = isinstance(budget.radius, float) and budget.norm not in ("l0", "cost")
+    if moves_all and (still := [n for n in coded if n not in free + named]):
         notes.append(
             f"The model reads {listing(still)} as categories, which are frozen unless free."
         )
         budget = replace(budget, frozen=[*names_in(budget, "frozen"), *still])
     if budget.integer is not True:
-        budget = replace(
-            budget, integer=[*names_in(budget, "integer"), *(n for n in coded if n in free)]
-        )
+        is_priced = budget.norm in ("l0", "cost")
+        whole = [name for name in coded if name in free or (is_priced and name not in named)]
+        budget = replace(budget, integer=[*names_in(budget, "integer"), *whole])
     return table, budget, notes
 
 

@@ -21,13 +21,7 @@ class Container:
         self._keeps_type = data.precision > np.finfo(np.float64).eps
         for k, (low, high) in frames.integer_ranges(X, columns).items():
             self._keeps_type[k] = low <= whole_ends[0, k] and whole_ends[1, k] <= high
-        # For text that can change: its cells and then its other levels, and where each code is.
-        self._levels = {}
-        for k in set(data.levels) & set(columns.tolist()):
-            first = np.unique(data.points[:, k], return_index=True)[1]
-            cells, more = frames.cells(X, k, np.arange(len(X))), data.levels[k][len(first) :]
-            places = np.append(first, len(X) + np.arange(len(more)))
-            self._levels[k] = levels.extended(cells, more) if more else cells, places
+        self._text = {k: levels.TextCells(data, k) for k in columns.tolist() if data.text[k]}
         self._types = np.array(frames.numpy_types(X) if data.names else [])
         self._stored_zeros = None
         if scipy.sparse.issparse(X) and X.nnz > X.count_nonzero():
@@ -60,10 +54,7 @@ class Container:
         has_plain_names = all(isinstance(name, str) for name in data.names or ())
         plain = columns[(self._types[columns] != "") & has_plain_names]
         numbers = {int(k): points[:, k] for k in np.setdiff1d(columns, plain) if not data.text[k]}
-        cells = {}
-        for k, (values, places) in self._levels.items():
-            codes = points[:, k].astype(np.int64)
-            cells[k] = values[np.where(codes == data.points[rows, k], rows, places[codes])]
+        cells = {k: text(rows, points[:, k]) for k, text in self._text.items()}
         for k in (k for k in numbers if data.has_missing[k]):
             # A cell that became missing is marked as the column's other missing cells are.
             was = np.isnan(data.points[:, k])

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +14,9 @@ from blunt._messages import message, on_command_line
 from blunt._names import column_mask, listing
 from blunt._types import Flags, Floats, Indices
 from blunt.data import frames, memory
+
+if TYPE_CHECKING:
+    from blunt.data.structure import Structure
 
 # More may be a continuous label, as docs/tables.md states.
 _FEW_CLASSES = 30
@@ -33,6 +36,7 @@ class Dataset:
     names: list[Any] | None
     levels: dict[int, list[Any]]  # for each text column, the value of each code
     has_missing: Flags  # (columns,)
+    structure: "Structure | None" = None  # the columns that others determine, if there are any
 
     @cached_property
     def text(self) -> Flags:
@@ -54,11 +58,28 @@ class Dataset:
         """For training rows, where float32 halves a network's time."""
         return np.float32 if getattr(self.container, "dtype", None) == np.float32 else np.float64
 
+    @cached_property
+    def option_names(self) -> list[Any] | None:
+        """What a budget calls the columns. A one-hot group stands in its first column's place."""
+        groups = self.structure.groups if self.structure else {}
+        if not groups:
+            return self.names
+        own = self.names or range(len(self.precision))
+        return [groups[k].name if k in groups else name for k, name in enumerate(own)]
+
+    @property
+    def implied(self) -> Flags:
+        """The derived columns, and the rest of each one-hot group. They are held as zeros."""
+        return self.structure.implied if self.structure else np.zeros_like(self.text)
+
+    def name(self, column: Any) -> Any:
+        return self.option_names[column] if self.option_names else int(column)
+
     def names_of(self, columns: Flags) -> list[Any]:
-        return [self.names[k] if self.names else k for k in np.flatnonzero(columns).tolist()]
+        return [self.name(k) for k in np.flatnonzero(columns)]
 
     def title(self, column: Any) -> str:
-        return repr(self.names[column] if self.names else int(column))
+        return repr(self.name(column))
 
     def copies(self, source: Indices, points: Floats, weight: Floats) -> Self:
         """New rows with the labels of the rows at `source`."""

@@ -5,9 +5,27 @@ from typing import Any, cast
 import narwhals as nw
 import numpy as np
 
+from blunt._types import Floats, Indices
 from blunt.data import frames
+from blunt.data.dataset import Dataset
 
 UNSEEN = "(a new value)"
+
+
+class TextCells:
+    """Turns a text column's codes back into cells of its own type."""
+
+    def __init__(self, data: Dataset, column: int) -> None:
+        self._codes, rows = data.points[:, column], len(data.points)
+        first = np.unique(self._codes, return_index=True)[1]
+        cells = frames.cells(data.container, column, np.arange(rows))
+        more = data.levels[column][len(first) :]
+        self._cells = extended(cells, more) if more else cells
+        self._places = np.append(first, rows + np.arange(len(more)))
+
+    def __call__(self, rows: Indices, codes: Floats) -> "nw.Series[Any]":
+        changed = self._places[codes.astype(np.int64)]
+        return self._cells[np.where(codes == self._codes[rows], rows, changed)]
 
 
 def declared(frame: Any, column: int) -> list[Any] | None:

@@ -8,6 +8,7 @@ import scipy.sparse
 from blunt._types import Flags, Floats, Indices
 from blunt.data import frames
 from blunt.data.dataset import Dataset
+from blunt.data.levels import TextCells
 
 
 def rows_like(
@@ -21,15 +22,25 @@ def rows_like(
 
     For each entry of `copied`, those columns take the cells of those rows.
     """
+    if structure := data.structure:
+        data, points = structure.as_they_came(data), structure.spread_groups(points)
+        copied = [(structure.affected(mask, derived=False), rows) for mask, rows in copied]
+        for mask, rows in copied:
+            points[:, mask] = data.points[:, mask][rows]
+        points, whole = structure.derive(source, points), whole | structure.implied
+        whole[list(structure.groups)] = True
     X = data.container
     if frames.is_frame(X):
-        same = (points == data.points[source]) | np.isnan(points)
-        changed = {k: points[:, k] for k in np.flatnonzero(~same.all(axis=0)).tolist()}
+        same = (points == data.points[source]) | (np.isnan(points) & np.isnan(data.points[source]))
+        moved = ~same.all(axis=0) & ~np.any([mask for mask, _ in copied], axis=0)
+        changed = {k: points[:, k] for k in np.flatnonzero(moved & ~data.text).tolist()}
         taken = {
             k: frames.cells(X, k, rows)
             for mask, rows in copied
             for k in np.flatnonzero(mask).tolist()
         }
+        for k in np.flatnonzero(moved & data.text).tolist():
+            taken[k] = TextCells(data, k)(source, points[:, k])
         return frames.decode(X, source, changed, whole & (data.precision == 0), taken)
     sparse = scipy.sparse.issparse(X)
     for columns, rows in copied:

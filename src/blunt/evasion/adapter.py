@@ -133,7 +133,8 @@ def _first_that_works(
     integers = {
         k: (low, high)
         for k, (low, high) in frames.integer_ranges(budget.data.container, budget.columns).items()
-        if not (budget.integer[k] and low <= budget.bounds[0][k] and budget.bounds[1][k] <= high)
+        if not budget.text[k]
+        and not (budget.integer[k] and low <= budget.bounds[0][k] and budget.bounds[1][k] <= high)
     }
     as_input, errors = (budget.relaxed() if integers else budget).as_input, []
     for call in calls:
@@ -143,7 +144,7 @@ def _first_that_works(
         if integers and not (works and isinstance(call, ModuleFunction)):
             own = _attempt(call, take_rows(budget.data.container, rows), gives_labels)
             if not isinstance(own, Exception) and not (works and _agree(own, found)):
-                names = [budget.data.names[k] if budget.data.names else k for k in integers]
+                names = [budget.data.name(k) for k in integers]
                 note = f"The model needs integers, so column {listing(names)} stays whole."
                 warn(note)
                 return call, _with_integers(budget, integers), [note]
@@ -180,11 +181,13 @@ def _agree(first: Any, second: Any) -> bool:
 
 
 def _with_all_levels(model: Any, call: Any, budget: FittedBudget) -> FittedBudget:
-    """A free text cell may also take what its type or the model lists, or a new string."""
-    if not budget.free_levels:
+    """Text that can change may also take what its type or the model lists, or a new string."""
+    if not budget.changing_levels:
         return budget
     known, more = known_levels(model, budget), {}
-    for k, present in budget.free_levels.items():
+    for k, present in budget.changing_levels.items():
+        if budget.has_listed_levels(k):
+            continue
         listed = levels.declared(budget.data.container, k)
         if listed is None:
             listed = [levels.UNSEEN] * levels.are_strings(present)
@@ -200,7 +203,7 @@ def _with_all_levels(model: Any, call: Any, budget: FittedBudget) -> FittedBudge
 def _accepts(call: Any, budget: FittedBudget, column: int, values: list[Any]) -> bool:
     rows = np.zeros(len(values), dtype=np.int64)
     points = budget.points[rows]
-    points[:, column] = len(budget.free_levels[column]) + np.arange(len(values))
+    points[:, column] = len(budget.changing_levels[column]) + np.arange(len(values))
     try:
         with warnings.catch_warnings(action="ignore"):
             call(_with_levels(budget, {column: values}).as_input(rows, points))

@@ -27,7 +27,7 @@ def ceiling_of(metric: Metric, worst: WorstSoFar) -> float | RocCeiling | None:
     budget, loss, name = worst.target.budget, _LOSS_BEHIND.get(metric.name), metric.name
     is_curve = name in ("recall", "roc_auc")
     unsuited = (is_curve or loss == "square") and worst.target.classes > 2
-    if loss is None or unsuited or budget.rounds_moves or len(budget.data.classes) < 2:
+    if loss is None or unsuited or budget.obstacle_to_floor() or len(budget.data.classes) < 2:
         return None
     # A curve is the same for any weights of the classes, and a rare class converges best at equal.
     balanced = is_curve or name == "balanced_accuracy"

@@ -27,7 +27,7 @@ def column_gains(
 def gains_of(found: Evaluation) -> dict[Any, float]:
     budget, before, scores = found.target.budget, found.worst, {}
     for done, column in enumerate(budget.columns.tolist()):
-        name = budget.data.names[column] if budget.data.names else column
+        name = budget.data.name(column)
         # A smaller budget changes nothing for a row that held out, or that did not use the column.
         rows = _changed(budget.points[:, column], before.points[:, column])
         rows = rows[before.lost[rows]] if before.labels_only else rows

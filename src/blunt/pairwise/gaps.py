@@ -101,8 +101,7 @@ class Gaps:
             self._kept = {}
         self._box_gaps = None
         if self._boxes is not None:
-            mobile = np.array(self._most_mobile())
-            two_rows = self.rules._replace(left_mobile=mobile, right_mobile=mobile)
+            two_rows = self.rules.for_boxes(np.array(self._most_mobile()))
             self._box_gaps = kd_index.box_gaps(self._boxes[0], self._boxes[1], two_rows)
 
     def _most_mobile(self) -> tuple[float, float]:

@@ -8,12 +8,13 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._runtime.threads import in_parts
 from blunt._types import Flags, Floats, Indices
-from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.fitted import WHOLE, FittedBudget
 from blunt.budgets.norms.l1 import l1_threshold
 from blunt.budgets.norms.l2 import length_between
+from blunt.budgets.priced import PricedBudget
 
-L1, L2, LINF = range(3)
-_CODES = {"l1": L1, "l2": L2, "linf": LINF}
+L1, L2, LINF, L0, COST = range(5)
+_CODES = {"l1": L1, "l2": L2, "linf": LINF, "l0": L0, "cost": COST}
 
 
 class Rules(NamedTuple):
@@ -25,10 +26,21 @@ class Rules(NamedTuple):
     plain: bool = True
     one: float = 0.0  # the distance between two texts, or a value and a missing cell
     text: Flags = np.empty(0, dtype=bool)
-    up: Floats = np.empty(0)  # under linf, in the column's own units; otherwise 1 if it moves
+    # Under linf a step in the column's own units, under cost a price; otherwise 1 if it moves.
+    up: Floats = np.empty(0)
     down: Floats = np.empty(0)
     left_mobile: Floats = np.empty(0)  # (left rows,) 1 or 0
     right_mobile: Floats = np.empty(0)
+    fee: Floats = np.empty(0)  # (columns,) under cost
+    # What depends on a cell's own value. Without these, a gap is a bound for a box of rows.
+    shares: Floats = np.empty((0, 0))  # (3, columns) relative steps down and up, and 1 if whole
+    barred: Flags = np.empty((0, 0), dtype=bool)  # (columns, codes) the text that is no choice
+
+    def for_boxes(self, mobile: Floats) -> "Rules":
+        none = Rules(0, 0, mobile)
+        return self._replace(
+            left_mobile=mobile, right_mobile=mobile, shares=none.shares, barred=none.barred
+        )
 
 
 def gap_rules(budget: FittedBudget, unit: float = 1.0) -> Rules:
@@ -40,9 +52,28 @@ def gap_rules(budget: FittedBudget, unit: float = 1.0) -> Rules:
         return Rules(norm, reach, inverse_scale)
     down, up = budget.steps if norm == LINF else (budget.share, budget.share)
     mobile = budget.mobile.astype(np.float64)
-    return Rules(
+    rules = Rules(
         norm, reach, inverse_scale, False, 1 / unit, budget.data.text, up, down, mobile, mobile
     )
+    if isinstance(budget, PricedBudget):
+        return _priced(budget, rules)
+    if norm == LINF and budget.relative.any():
+        shares = np.vstack([budget.radius * budget.ways * budget.relative, budget.integer])
+        return rules._replace(shares=shares)
+    return rules
+
+
+def _priced(budget: PricedBudget, rules: Rules) -> Rules:
+    if rules.norm == L0:
+        changes = np.isfinite(budget.fees).astype(np.float64)
+        cells = min(budget.costs.total, len(changes))
+        return rules._replace(reach=2.0 * cells, up=changes, down=changes)
+    codes = max((len(budget.data.levels[k]) for k in budget.choices), default=0)
+    barred = np.zeros((len(budget.fees), codes), dtype=bool)
+    for k, allowed in budget.choices.items():
+        barred[k] = ~np.isin(np.arange(codes), allowed)
+    down, up = budget.prices
+    return rules._replace(reach=2 * budget.radius, up=up, down=down, fee=budget.fees, barred=barred)
 
 
 def shared_gaps(points: Floats, rules: Rules, i: Indices, j: Indices) -> Floats:
@@ -63,8 +94,14 @@ def distances(budget: FittedBudget, i: Indices, j: Indices) -> Floats:
 
 @jit
 def pair_gap(left: Floats, right: Floats, i: int, j: int, rules: Rules, work: Floats) -> float:
-    """The Euclidean distance left once left[i] and right[j] have moved towards each other."""
+    """The Euclidean distance left once left[i] and right[j] have moved towards each other.
+
+    Under a cost it is only 0 if they meet, and 1 if not.
+    """
     a, b, inverse_scale = left[i], right[j], rules.inverse_scale
+    if rules.norm == COST:
+        is_bought = _can_afford(a, b, rules.left_mobile[i], rules)
+        return 0.0 if is_bought or _can_afford(b, a, rules.right_mobile[j], rules) else 1.0
     if not rules.plain:
         return _table_gap(a, b, rules.left_mobile[i], rules.right_mobile[j], rules, work)
     for k in range(len(a)):
@@ -86,7 +123,33 @@ def _shortened(sizes: Floats, norm: int, reach: float) -> float:
         return length_between(sizes, reach, np.inf)
     if norm == L1:
         return length_between(sizes, 0.0, l1_threshold(sizes, reach))
+    if norm == L0:
+        for _ in range(min(int(reach), len(sizes))):
+            sizes[sizes.argmax()] = 0.0
+        return length_between(sizes, 0.0, np.inf)
     raise ValueError("this norm has no gap")
+
+
+@jit
+def _can_afford(a: Floats, b: Floats, mobile: float, rules: Rules) -> bool:
+    """Whether row a can become row b."""
+    left = rules.reach / 2
+    for k in range(len(a)):
+        if a[k] == b[k] or (np.isnan(a[k]) and np.isnan(b[k])):
+            continue
+        apart, codes = b[k] - a[k], rules.barred.shape[1]
+        if rules.text[k] and b[k] < codes and rules.barred[k, int(b[k])]:
+            return False
+        left -= rules.fee[k] + (rules.up[k] * apart if apart > 0 else -rules.down[k] * apart)
+        if not (mobile > 0 and left >= 0):
+            return False
+    return True
+
+
+@jit
+def _relative_step(value: float, share: float, whole: float) -> float:
+    step = share * abs(value)
+    return float(np.floor(step * WHOLE)) if whole else step
 
 
 @jit
@@ -94,14 +157,22 @@ def _table_gap(
     a: Floats, b: Floats, a_mobile: float, b_mobile: float, rules: Rules, work: Floats
 ) -> float:
     text, up, down, inverse_scale = rules.text, rules.up, rules.down, rules.inverse_scale
+    shares = rules.shares
     # What the norm can shorten fills `work` from the front, and what remains from the back.
     front, back = 0, len(a)
     for k in range(len(a)):
         apart = b[k] - a[k]
         if text[k] or np.isnan(apart):
             size = 0.0 if apart == 0 or (np.isnan(a[k]) and np.isnan(b[k])) else rules.one
+            if rules.norm == L0 and text[k] and up[k] > 0:
+                work[front] = size
+                front += 1
+                continue
         elif rules.norm == LINF:
             mine, theirs = (up[k], down[k]) if apart > 0 else (down[k], up[k])
+            if len(shares) and shares[0, k] + shares[1, k] > 0:
+                mine = _relative_step(a[k], shares[int(apart > 0), k], shares[2, k])
+                theirs = _relative_step(b[k], shares[int(apart <= 0), k], shares[2, k])
             size = _scaled(
                 max(abs(apart) - (a_mobile * mine + b_mobile * theirs), 0.0), inverse_scale[k]
             )

@@ -202,6 +202,79 @@ def box_tile(
 
 
 @jit
+def l0_tile(
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, most: Singles, dropped: int
+) -> Singles:
+    """Distances less their `dropped` largest terms. Column k counts for at most most[k].
+
+    Each difference sinks through the largest so far, and whatever falls out is added up.
+    """
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    kept, zero = np.float32(share_kept(a.shape[1])), np.float32(0)
+    for start in range(0, len(b), _lane_count(b)):
+        lanes = _lanes(b, start)
+        work = np.empty((dropped + 2, lanes.shape[1]), dtype=np.float32)
+        sizes, squares = work[dropped], work[dropped + 1]
+        for i in range(len(a)):
+            work[:] = 0
+            for k in range(a.shape[1]):
+                x, y, cap = a[i, k], lanes[k], most[k]
+                for j in range(len(sizes)):
+                    part = abs(y[j] - x)
+                    part = part if part > zero else zero
+                    sizes[j] = part if part < cap else cap
+                for place in range(dropped):
+                    _exchange(work[place], sizes)
+                for j in range(len(sizes)):
+                    squares[j] += sizes[j] * sizes[j]
+            squares *= kept
+            _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
+    return tile
+
+
+@jit_fastmath
+def _exchange(larger: Singles, smaller: Singles) -> None:
+    for j in range(len(larger)):
+        larger[j], smaller[j] = max(larger[j], smaller[j]), min(larger[j], smaller[j])
+
+
+@jit
+def spending_tile(
+    a: Singles, b: Singles, a_errors: Singles, b_errors: Singles, terms: Singles, total: float
+) -> Singles:
+    """1 where a pair surely costs more than `total`, and otherwise 0.
+
+    Column k has the fee terms[0, k], and the prices terms[1:, k] for a rise and a fall from a to b.
+    """
+    tile = np.empty((len(a), len(b)), dtype=np.float32)
+    for start in range(0, len(b), _lane_count(b)):
+        lanes = _lanes(b, start)
+        spent, errors = np.empty(lanes.shape[1], dtype=np.float32), b_errors[start:]
+        for i in range(len(a)):
+            spent[:] = 0
+            for k in range(a.shape[1]):
+                _spend(a[i, k], lanes[k], terms[0, k], terms[1, k], terms[2, k], spent)
+            out, limit = tile[i, start:], np.float32(total) + a_errors[i]
+            for j in range(len(spent)):
+                out[j] = spent[j] > limit + errors[j]
+    return tile
+
+
+@jit
+def _spend(
+    x: np.float32, y: Singles, fee: np.float32, rise: np.float32, fall: np.float32, spent: Singles
+) -> None:
+    zero = np.float32(0)
+    if rise == 0 and fall == 0:
+        for j in range(len(spent)):
+            spent[j] += fee if y[j] != x else zero
+        return
+    for j in range(len(spent)):
+        up, down = (y[j] - x) * rise, (x - y[j]) * fall
+        spent[j] += (up if up > down else down) + (fee if y[j] != x else zero)
+
+
+@jit
 def combine(tile: Singles, normed: Singles, excess: np.float32) -> None:
     """Add to a tile, in place, the part of each gap that a norm closes."""
     zero, underflow = np.float32(0), np.float32(1e-32)

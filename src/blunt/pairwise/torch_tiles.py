@@ -63,6 +63,39 @@ class TorchTiles:
 
         return self._gaps(squares, a, b, a_lengths, b_lengths)
 
+    def l0_tile(
+        self,
+        a: Singles,
+        b: Singles,
+        a_lengths: Singles,
+        b_lengths: Singles,
+        most: Singles,
+        dropped: int,
+    ) -> Any:
+        def squares(apart: Any) -> Any:
+            sizes = torch.minimum(apart.abs_().nan_to_num_(0), self._sent(most)[0])
+            rest = sizes.sort(2, descending=True).values[..., dropped:]
+            return rest.square().sum(2) * share_kept(a.shape[1])
+
+        return self._gaps(squares, a, b, a_lengths, b_lengths)
+
+    def spending_tile(
+        self,
+        a: Singles,
+        b: Singles,
+        a_errors: Singles,
+        b_errors: Singles,
+        terms: Singles,
+        total: float,
+    ) -> Any:
+        left, right, mine, theirs, (fee, rise, fall) = self._sent(a, b, a_errors, b_errors, terms)
+        parts = left.split(_DIFFERENCES_AT_ONCE // (right.numel() + 1) + 1)
+        spent = [
+            (torch.maximum(apart * rise, -apart * fall) + fee * (apart != 0)).sum(2)
+            for apart in (right - part[:, None] for part in parts)
+        ]
+        return (torch.cat(spent) > total + mine[:, None] + theirs).float()
+
     def combine(self, tile: Any, normed: Any, excess: float) -> None:
         part = (normed - float(excess)).clamp_(min=0)
         tile.square_().add_(part.square_()).sub_(UNDERFLOW).clamp_(min=0).sqrt_().mul_(float(BELOW))

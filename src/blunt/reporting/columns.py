@@ -21,7 +21,7 @@ class Freeze:
     name: str
     share: float  # of all movement
     floor: float  # zero-one, for every model
-    smooth_floor: float
+    smooth_floor: float | None
     fingerprint: bool  # so many values that, once frozen, they single rows out
 
 
@@ -30,14 +30,17 @@ def movement(study: Study, floor: Floor, before: Floats, after: Floats) -> Float
     if len(floor.pairs):
         heaviest = np.argsort(-floor.mass, kind="stable")[:_MAX_PAIRS]
         (i, j), points = floor.pairs[heaviest].T, study.data.points
-        sizes = floor.mass[heaviest] @ np.nan_to_num(np.abs(points[i] - points[j]))
+        before, after, mass = points[i], points[j], floor.mass[heaviest]
     else:
-        sizes = np.nan_to_num(np.abs(after - before)).sum(axis=0)
-    sizes = sizes * study.budget.inverse_scale * study.budget.moving
+        mass = np.ones(len(before))
+    budget, apart = study.budget, np.nan_to_num(np.abs(after - before))
+    # Where a change has a fee, what counts is how often a column is used.
+    sizes = mass @ (apart > 0) if budget.is_priced else mass @ apart * budget.inverse_scale
+    sizes = sizes * (budget.moving | budget.switches)
     return np.asarray(sizes / (sizes.sum() or 1))
 
 
-def freezes(study: Study, smooth: Smooth, shares: Floats) -> list[Freeze]:
+def freezes(study: Study, smooth: Smooth | None, shares: Floats) -> list[Freeze]:
     used = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
     groups: dict[str, Indices] = {study.column_name(k): np.array([k]) for k in used[:_TRIED]}
     if study.image_shape and len(used):
@@ -50,7 +53,11 @@ def freezes(study: Study, smooth: Smooth, shares: Floats) -> list[Freeze]:
         with progress.part(name, done, len(groups)):
             frozen = study.freezing(columns)
             floor = frozen.problem("zero-one").solve(frozen.budget.radius).lower
-            smooth_floor = smooth.floor_of(smooth.study.at(study.budget.radius).freezing(columns))
+            smooth_floor = (
+                None
+                if smooth is None
+                else smooth.floor_of(smooth.study.at(study.budget.radius).freezing(columns))
+            )
         values = len(np.unique(study.data.points[:, columns], axis=0))
         singles_out = values > max(50, len(study.rows) / 10)
         found.append(Freeze(name, float(shares[columns].sum()), floor, smooth_floor, singles_out))

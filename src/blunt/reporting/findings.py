@@ -33,7 +33,7 @@ class Findings:
     constant_loss: float
     floor: Floor  # the verdict's
     model: Measured
-    smooth: Smooth
+    smooth: Smooth | None  # None if the budget has a floor only for every model
     drawn: Study
     moved: Floats  # the drawn rows after the attack
     shares: Floats  # (columns,)
@@ -77,7 +77,9 @@ def find(study: Study, model: Any, X: Any, compare: bool, rng: np.random.Generat
     with step("the model"):
         measured = measure(study, model, X, radii, rng)
     with step("smooth models"):
-        smooth = smooth_curves(_most_at_odds(study, lost).sample(_SMOOTH_ROWS, rng), radii)
+        smooth = None
+        if not study.budget.obstacle_to_floor(lipschitz=1.0):
+            smooth = smooth_curves(_most_at_odds(study, lost).sample(_SMOOTH_ROWS, rng), radii)
     with step("the attack"):
         drawn = study.sample(_DRAWN_ROWS, rng)
         moved = move_within(drawn.budget, Monge(tol=1e-3)).points
@@ -87,7 +89,8 @@ def find(study: Study, model: Any, X: Any, compare: bool, rng: np.random.Generat
     comparison = None
     if compare:
         with step("training"):
-            comparison = training_table(study, [study.budget.radius * k for k in (0.5, 1, 2)], rng)
+            near = {study.budget.nearest_radius(study.budget.radius * k) for k in (0.5, 1, 2)}
+            comparison = training_table(study, sorted(near), rng)
     return Findings(
         study=study,
         radius_chosen=not given,

@@ -131,5 +131,12 @@ def _plain_rows(study: Study) -> Any:
 
 def _plain_budget(study: Study) -> Budget:
     """The budget for those rows, with columns by position and classes by code."""
-    budget = study.budget.with_frozen(np.flatnonzero(study.budget.free | study.budget.ignore))
-    return budget.to_budget(None, list(range(len(study.data.classes))))
+    budget = study.budget.with_frozen(
+        np.flatnonzero(study.budget.free | study.budget.ignore | study.data.implied)
+    )
+    data = budget.data
+    levels = {k: [f"code {code}" for code in range(len(v))] for k, v in data.levels.items()}
+    classes = list(range(len(data.classes)))
+    return budget.on(
+        replace(data, names=None, structure=None, levels=levels, classes=classes)
+    ).restated()

@@ -18,7 +18,7 @@ _SHOWN, _DIFFERENCES = 8, 3
 class ClosePair:
     rows: tuple[int, int]
     radius: float  # the least at which they meet
-    differences: list[tuple[str, float, float]]  # the widest: column, and each row's value
+    differences: list[tuple[str, ...]]  # the widest: column, and each row's value
     differing: int  # how many columns differ
 
 
@@ -29,11 +29,17 @@ def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair]:
         first, second = conflicts.first[ends].tolist()
         a, b = study.data.points[[first, second]]
         sizes = np.nan_to_num(np.abs(a - b)) * study.budget.inverse_scale
+        sizes = np.where(study.data.text, sizes > 0, sizes)
         differing = int(np.count_nonzero(sizes))
         widest = np.argsort(-sizes, kind="stable")[: min(differing, _DIFFERENCES)]
-        cells = [(study.column_name(k), float(a[k]), float(b[k])) for k in widest]
+        cells = [(study.column_name(k), *(_shown(study, k, x[k]) for x in (a, b))) for k in widest]
         found.append(ClosePair((first, second), radius, cells, differing))
     return found
+
+
+def _shown(study: Study, column: int, cell: float) -> str:
+    levels = study.data.levels.get(column)
+    return f"{cell:.10g}" if levels is None else str(levels[int(cell)])
 
 
 def rows_lost(study: Study, floor: Floor) -> Floats:

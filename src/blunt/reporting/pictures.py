@@ -11,6 +11,7 @@ from blunt.figures.curves import Line, draw_curves
 from blunt.figures.rows import Plane, draw_plane, draw_strips
 from blunt.figures.style import new_axes, short
 from blunt.reporting.findings import Findings
+from blunt.reporting.smooth import Smooth
 
 # As many as stay legible on a phone.
 _COLUMNS_SHOWN, _CLASSES_SHOWN, _IMAGES_SHOWN = 10, 12, 8
@@ -21,8 +22,9 @@ def all_figures(found: Findings) -> dict[str, Axes]:
     figures = {
         "accuracy": draw_accuracy(new_axes(4), found),
         "loss": _draw_loss(new_axes(4), found),
-        "smooth": _draw_smooth(new_axes(4), found),
     }
+    if found.smooth is not None:
+        figures["smooth"] = _draw_smooth(new_axes(4), found, found.smooth)
     inverse_scale = study.budget.inverse_scale * study.budget.moving
     plane = Plane.of(
         drawn.data.points, found.moved, inverse_scale, drawn.data.codes, drawn.data.classes
@@ -71,10 +73,10 @@ def _draw_loss(ax: Axes, found: Findings) -> Axes:
     )
 
 
-def _draw_smooth(ax: Axes, found: Findings) -> Axes:
+def _draw_smooth(ax: Axes, found: Findings, smooth: Smooth) -> Axes:
     lines = [
-        Line("Floor for smooth models", found.smooth.floor, "proof"),
-        Line("The paper's bound", found.smooth.paper, "paper"),
+        Line("Floor for smooth models", smooth.floor, "proof"),
+        Line("The paper's bound", smooth.paper, "paper"),
         Line("Best constant guess", math.log(2), "constant"),
     ]
     title, label = "Loss of smooth models", "Balanced log loss (nats)"

@@ -19,6 +19,8 @@ def chosen_radii(sample: Study) -> Floats:
     problem, closing = sample.problem("zero-one", tol=1e-3), sample.budget.closing_radius()
     if not closing > 0:
         return np.zeros(1)
+    if sample.budget.norm_name == "l0":
+        return np.arange(min(closing // 2 + 1, _STEPS) + 1)
     start, limit = problem.solve(0).lower, problem.solve(closing).lower
     low, high = closing / 2**20, closing / 2
     while limit > start + 2e-3 and high > 1.1 * low:

@@ -58,7 +58,7 @@ class Study:
         return replace(self, budget=self.budget.with_frozen(columns))
 
     def column_name(self, place: Any) -> str:
-        name = place if self.data.names is None else self.data.names[place]
+        name = self.data.name(place)
         return f"column {name}" if str(name).isdecimal() else str(name)
 
     @property

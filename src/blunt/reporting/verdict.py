@@ -52,7 +52,10 @@ def verdict(found: Findings, dropped: Sequence[str] = ()) -> list[str]:
 
 
 def _moving_column(study: Study) -> str:
-    column, moving = "pixel" if study.image_shape else "column", study.budget.moving
+    column, moving = (
+        "pixel" if study.image_shape else "column",
+        study.budget.moving | study.data.implied,
+    )
     if moving.all():
         return column
     return f"numeric {column}" if (moving | study.data.text).all() else f"{column} that may move"

@@ -83,8 +83,8 @@ def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budg
         @ np.nan_to_num(data.points)
         / np.where(members @ known > 0, members @ known, np.nan)
     )
-    apart = fmean(fitted.length(a - b) for a, b in combinations(means, 2))
-    radii = sorted({float(f"{share * apart:.2g}") for share in _SHARES})
+    apart = fmean(fitted.usual_length(a - b) for a, b in combinations(means, 2))
+    radii = sorted({fitted.nearest_radius(float(f"{share * apart:.2g}")) for share in _SHARES})
     return [resized(like, radius) for radius in radii]
 
 

@@ -15,7 +15,8 @@ _ROUGHLY = 0.05
 def transported(budget: FittedBudget) -> Floats:
     """Each row, moved towards the nearest of its partners in the Monge plans."""
     hidden = budget.hiding_free()
-    plans = transport_between_classes(hidden, tol=_ROUGHLY)
+    paired_by = hidden.at_rest() if budget.norm_name == "cost" else hidden
+    plans = transport_between_classes(paired_by, tol=_ROUGHLY)
     rows = np.concatenate([end for plan in plans for end in (plan.left, plan.right)])
     partners = np.concatenate([end for plan in plans for end in (plan.right, plan.left)])
     nearest_first = np.argsort(distances(hidden, rows, partners), kind="stable")
@@ -27,7 +28,7 @@ def transported(budget: FittedBudget) -> Floats:
 
 def best_margins(budget: FittedBudget) -> Floats:
     """Each row's margin under attack for the model with the least log loss on these rows."""
-    if budget.rounds_moves:
+    if budget.obstacle_to_floor():
         return np.full(len(budget.points), np.inf)
     problem = FloorProblem(budget.hiding_free(), "log", None, False, 1e-3)
     return problem.solve(budget.radius).margins

@@ -1,11 +1,17 @@
-"""One module for each norm. They are imported on first use, since they need Numba."""
+"""One module for each norm; l0 is the cost of a fee of 1 for each cell.
+
+They are imported on first use, since they need Numba.
+"""
 
 from importlib import import_module
-from typing import Literal, Protocol, cast, get_args
+from typing import TYPE_CHECKING, Literal, Protocol, cast, get_args
 
 from blunt._types import Flags, Floats, Indices
 
-NormName = Literal["l1", "l2", "linf"]
+if TYPE_CHECKING:
+    from blunt.budgets.knapsack import MoveCosts
+
+NormName = Literal["l0", "l1", "l2", "linf", "cost"]
 NORMS: tuple[NormName, ...] = get_args(NormName)
 # Rows that are exactly two radii apart must be able to meet, whichever way their values round.
 ROUNDING = 1 + 2.0**-40
@@ -25,9 +31,12 @@ class Limits(Protocol):
     @property
     def integer(self) -> Flags: ...
     @property
-    def steps(self) -> Floats: ...
-    @property
     def bounds(self) -> Floats: ...
+    @property
+    def costs(self) -> "MoveCosts": ...
+    @property
+    def text(self) -> Flags: ...
+    def steps_of(self, rows: Indices) -> Floats: ...
 
 
 class Norm(Protocol):
@@ -47,4 +56,4 @@ class Norm(Protocol):
 def norm_named(name: str) -> Norm:
     if not isinstance(name, str) or name not in NORMS:
         raise ValueError(f"norm must be one of {list(NORMS)}; got {name!r}")
-    return cast(Norm, import_module(f"{__name__}.{name}"))
+    return cast(Norm, import_module(f"{__name__}.{'cost' if name == 'l0' else name}"))

@@ -15,15 +15,15 @@ def lengths(sizes: Floats) -> Floats:
 
 
 def project(budget: Limits, rows: Indices, moved: Floats) -> None:
-    _clip(budget.points, rows, moved, budget.steps, budget.integer)
+    _clip(budget.points, rows, moved, budget.steps_of(rows), budget.integer)
 
 
 @jit
 def _clip(points: Floats, rows: Indices, moved: Floats, steps: Floats, integer: Flags) -> None:
     for p in range(len(rows)):
-        origin, row = points[rows[p]], moved[p]
+        origin, row, own = points[rows[p]], moved[p], min(p, steps.shape[1] - 1)
         for k in range(len(row)):
             value = np.rint(row[k]) if integer[k] else row[k]
-            step = steps[1, k] if value > origin[k] else steps[0, k]
+            step = steps[1, own, k] if value > origin[k] else steps[0, own, k]
             too_far = abs(value - origin[k]) > step * ROUNDING
             row[k] = step_towards(origin[k], value, step) if too_far else value

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from blunt._runtime import execution
-from blunt.evasion.attacks import exact, gradient, search
+from blunt.evasion.attacks import exact, gradient, intervals, search
 from blunt.evasion.attacks.base import Attack, Effort, Outcome
 from blunt.evasion.models import describe
 from blunt.evasion.models.base import Unrecognised
@@ -14,6 +14,8 @@ ATTACKS: tuple[Attack, ...] = (exact, gradient, search)  # the strongest first
 
 def strongest_attack(worst: WorstSoFar, effort: Effort, *, search_only: bool = False) -> Outcome:
     try:
+        if worst.target.budget.derives and not search_only:
+            return intervals.run(worst, effort, strongest_attack)
         model = None if search_only else describe(worst.target)
         attack = next(each for each in ATTACKS if each.supports(model, worst.target.budget))
         outcome = attack.run(model, worst, effort)

@@ -43,7 +43,7 @@ def run(model: Differentiable, worst: WorstSoFar, effort: Effort) -> Outcome:
         _runs(model, worst, *_closest_rivals(worst, effort.queries), rng)
         flaw = model.flaw or (f"are 0 around {flat.sum():,} rows" if flat.any() else None)
     method = "gradient" if flaw is None else "search"
-    if flaw is None and (budget.free_levels or budget.may_be_missing.any()):
+    if flaw is None and (budget.changing_levels or budget.may_be_missing.any()):
         flaw = "say nothing of text and of missing cells"
     with suppress(execution.OutOfTime):
         if flaw is None and _is_beaten(worst, clean_margins, effort):
@@ -125,7 +125,7 @@ def _ascend(
                 points[stalled] = best[live[stalled]]
                 gradient[stalled] = best_gradient[live[stalled]]
                 rises[:], gain_at_check = 0, best_gain.copy()
-            if budget.rounds_moves:  # rounding would undo moves that are spread thinly
+            if budget.jumps:  # rounding would undo moves that are spread thinly
                 worst.offer(rows[live], budget.maximise(rows[live], gradient))
             if worst.labels_only and (won := live[objective.is_wrong]).size:
                 worst.offer(
@@ -143,7 +143,7 @@ def _ascend(
             ahead += momentum * (2 * points - ahead - previous)
             previous, points = points, relaxed.project(rows[live], ahead)
     finally:
-        if budget.rounds_moves:
+        if budget.jumps:
             moves = np.nan_to_num(best - origin) * budget.inverse_scale**2
             worst.offer(rows, budget.maximise(rows, moves))
         # Where the model is linear, this is the optimum, which the steps only approach.

@@ -88,9 +88,13 @@ def _propose(
             least, greatest, now, draw = low[p, k], high[p, k], points[p, k], rng.random()
             if may_be_missing[k] and rng.random() < _EMPTIED:
                 tried[p, k] = np.nan
-            elif costs.rate[k] > 0:  # cells share the budget, so one may also give its part back
+            elif (
+                costs.rate[k] + costs.fall[k] > 0
+            ):  # cells share the budget, so one may also give its part back
                 step = (greatest - least) * size
                 step, stepped = (np.ceil(step), k) if whole[k] else (step, stepped)
+                if costs.fee[k] > 0:  # a short move is seldom worth its fee
+                    step = greatest - least if rng.random() > _INSIDE else step
                 rises = now == least or (now != greatest and draw < 0.625)
                 moved = min(max(now + step if rises else now - step, least), greatest)
                 tried[p, k] = origin[p, k] if draw < 0.25 else moved
@@ -102,6 +106,7 @@ def _propose(
                 tried[p, k] = greatest
             else:
                 tried[p, k] = least
+            stepped = k if costs.fee[k] > 0 else stepped
         if stepped >= 0:
             _make_room(tried[p], origin[p], stepped, columns, costs, rng)
     return tried
@@ -116,13 +121,13 @@ def _make_room(
     costs: MoveCosts,
     rng: np.random.Generator,
 ) -> None:
-    """Undo other moves until a whole step is affordable. Shrinking them all would undo it too."""
+    """Undo other moves until a whole step or a fee is affordable. Shrinking all would undo it."""
     spent = 0.0
     for k in columns:
-        spent += move_cost(costs, k, point[k] - origin[k]) if not np.isnan(origin[k]) else 0.0
+        spent += move_cost(costs, k, point[k] - origin[k])
     first = int(rng.random() * len(columns))
     for turn in range(len(columns)):
         k = columns[(first + turn) % len(columns)]
-        if spent > costs.total and k != kept and not np.isnan(origin[k]) and costs.rate[k] > 0:
-            spent -= move_cost(costs, k, point[k] - origin[k])
-            point[k] = origin[k]
+        paid = move_cost(costs, k, point[k] - origin[k])
+        if spent > costs.total and k != kept and paid > 0:
+            spent, point[k] = spent - paid, origin[k]

@@ -88,7 +88,7 @@ def _descend(worst: WorstSoFar, queries: int, rng: np.random.Generator) -> int:
         worst.offer(rows, best)
         move = np.nan_to_num(best - budget.points[rows]) * (1 - step / _DESCENTS)
         # Part of a whole step would be rounded away.
-        points = best if budget.rounds_moves else budget.project(rows, points + move)
+        points = best if budget.jumps else budget.project(rows, points + move)
         worst.offer(rows, points)
         left = worst.open[rows]
         rows, points, gradient = rows[left], points[left], gradient[left]

@@ -46,7 +46,7 @@ class AdditiveFeatures:
         self.slopes = scipy.sparse.csr_array(cells, shape=shape)  # (columns, features)
         self.jumps = {
             k: self._changes(np.full(len(levels), k), np.arange(len(levels), dtype=np.float64))
-            for k, levels in budget.free_levels.items()
+            for k, levels in budget.changing_levels.items()
         }
         for k in np.flatnonzero(budget.may_be_missing).tolist():
             self.jumps[k] = self._changes(np.array([k]), np.array([np.nan]))

@@ -178,7 +178,7 @@ def _disagreements(
     conflicts = 0
     for axis in range(axes):
         point[axis] = _shared_cell(
-            leaves, box[axis], box[axes + axis], row.cell[axis], head[axis], following
+            problem, axis, box[axis], box[axes + axis], head[axis], following
         )
         if head[axis] >= 0 and point[axis] < 0:
             conflicts += 1
@@ -229,20 +229,23 @@ def _disagreements(
 
 @jit
 def _shared_cell(
-    leaves: Leaves, low: int, high: int, origin: int, first: int, following: Indices
+    problem: Problem, axis: int, low: int, high: int, first: int, following: Indices
 ) -> int:
-    """The cell from `low` to `high` that is nearest to `origin` and meets a list of conditions."""
+    """The cell from `low` to `high` that is nearest to the row and meets a list of conditions."""
+    leaves, origin, start = problem.leaves, problem.row.cell[axis], problem.cells.start[axis]
     conditions, has_holes, c = leaves.conditions, False, first
     while c >= 0:
         low, high = max(low, conditions[c, LOW]), min(high, conditions[c, HIGH])
         has_holes |= conditions[c, HOLES] >= 0
         c = following[c]
     nearest = min(max(origin, low), high)
-    if low > high or not has_holes:
+    is_allowed = low > high or nearest == origin or problem.cells.allowed[start + nearest]
+    if low > high or (is_allowed and not has_holes):
         return -1 if low > high else nearest
     for step in range(2 * (high - low) + 1):
         cell = nearest + (step + 1) // 2 * (1 if step % 2 else -1)
         holds, c = low <= cell <= high, first
+        holds = holds and (cell == origin or problem.cells.allowed[start + cell])
         while holds and c >= 0:
             holds = conditions[c, HOLES] < 0 or leaves.allowed[conditions[c, HOLES] + cell]
             c = following[c]

@@ -229,16 +229,17 @@ class _Reader:
     def _levels(self, index: int, feature: Features, preprocessing: Preprocessing) -> list[int]:
         """It stores no category's name, so a string could become one that we cannot spell."""
         budget, column = preprocessing.budget, int(feature.column[0])
-        if feature.kind[0] != IDENTITY or column not in budget.free_levels:
+        if feature.kind[0] != IDENTITY or column not in budget.changing_levels:
             raise Unrecognised("a column that CatBoost reads as categories moves as a number")
-        hashes = self._hashed(budget.free_levels[column])
+        hashes = self._hashed(budget.changing_levels[column])
         using = [s for s in self._statistics if s.reads_whole(index)]
         alone = [s for s in using if len(s.parts) == 1]
         known = {_signed(value) for value in self._texts[index].get("values", ())} <= set(hashes)
         known &= alone[0].knows_only(hashes) if alone else not using
+        known |= budget.has_listed_levels(column)
         if not known and levels.declared(budget.data.container, column) is None:
             raise Unrecognised(
-                f"CatBoost may know values of the free column {budget.data.title(column)} that "
+                f"CatBoost may know values of column {budget.data.title(column)} that "
                 "these rows lack; give it a categorical type that lists them all"
             )
         return hashes

@@ -31,6 +31,7 @@ class Cells(NamedTuple):
     start: Indices  # (axes + 1,) each axis's part of `first` and `last`
     first: Floats  # the least value in each cell
     last: Floats  # the greatest
+    allowed: Flags  # whether a row may move into it
     axis: Indices  # (features,) -1 for a feature that no move changes
     is_monotone: Flags  # (features,) over the cells, with no value missing
     value_start: Indices  # (features,) its value in cell k is values[value_start + k]
@@ -59,7 +60,7 @@ def divide(
     parts = np.split(cut[order], np.searchsorted(column[order], columns))[1:]
     for k, cuts in zip(columns.tolist(), parts, strict=True):
         if budget.data.text[k]:
-            first = last = np.arange(len(budget.free_levels[k]), dtype=np.float64)
+            first = last = np.arange(len(budget.changing_levels[k]), dtype=np.float64)
         else:
             grid, edges = (
                 (budget.data.precision[k], budget.integer[k]),
@@ -85,12 +86,17 @@ def divide(
         probes[: len(first), k] = first
     seen = with_missing(encode(probes), read_as_missing)
     values = [seen[: sizes[axis[f]] if axis[f] >= 0 else 0, f] for f in range(len(axis))]
+    allowed = [
+        budget.allowed_levels(k) if budget.text[k] else np.ones(size, dtype=bool)
+        for k, size in zip(columns.tolist(), sizes, strict=True)
+    ]
     steps = (np.diff(each) for each in values)
     return Cells(
         columns,
         np.append(0, np.cumsum(sizes)),
         np.concatenate(firsts),
         np.concatenate(lasts),
+        np.concatenate([np.zeros(0, dtype=bool), *allowed]),
         axis,
         np.array([(step >= 0).all() or (step <= 0).all() for step in steps]),
         np.cumsum([0] + [len(each) for each in values[:-1]]),

@@ -41,12 +41,15 @@ def cost_to_reach(
     cells: Cells, costs: MoveCosts, row: Row, axis: int, low: int, high: int
 ) -> float:
     """What the row pays to get into the nearest of these cells."""
+    start = cells.start[axis]
     if row.cell[axis] < low:
-        value = cells.first[cells.start[axis] + low]
+        value = cells.first[start + low]
     elif row.cell[axis] > high:
-        value = cells.last[cells.start[axis] + high]
+        value = cells.last[start + high]
     else:
         return 0.0
+    if not cells.allowed[start + low] and not cells.allowed[start + low : start + high + 1].any():
+        return np.inf
     return move_cost(costs, cells.columns[axis], value - row.origin[axis])
 
 

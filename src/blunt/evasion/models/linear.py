@@ -103,11 +103,12 @@ class LinearModel:
         return np.concatenate([by_class(self._learner.decision_function(X)) for X in given])
 
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
-        """Every level of each free text column."""
+        """Every level of each text column that can change."""
         budget, rows, cells = self._budget, [np.zeros(0, dtype=np.int64)], []
-        for k, levels in budget.free_levels.items():
-            rows.append(rng.choice(np.flatnonzero(budget.mobile), len(levels)))
-            cells += [(k, code) for code in range(len(levels))]
+        for k in budget.changing_levels:
+            codes = np.flatnonzero(budget.allowed_levels(k))
+            rows.append(rng.choice(np.flatnonzero(budget.mobile), len(codes)))
+            cells += [(k, code) for code in codes]
         points = budget.points[np.concatenate(rows)]
         for p, (k, code) in enumerate(cells):
             points[p, k] = code
@@ -121,13 +122,16 @@ class LinearModel:
             np.empty(count, dtype=bool),
         )
         beyond, rounded, waiting = points.copy(), np.zeros(count, dtype=bool), np.arange(count)
-        for ranges in _RANGES if (budget.free & ~budget.data.text).any() else (1.0,):
+        for ranges in _RANGES if budget.unbounded.any() else (1.0,):
             some = duels[waiting]
             direction = self._weights.T[some.rival] - self._weights.T[some.own]
-            ideal, shortfall = budget.maximise_in_reals(some.rows, direction, ranges, max_nodes)
-            self._jump(some, ideal, direction)
+            by_level = {k: each.T[some.rival] - each.T[some.own] for k, each in self._jumps.items()}
+            ideal, shortfall = budget.maximise_in_reals(
+                some.rows, direction, ranges, max_nodes, by_level
+            )
+            self._jump(by_level, ideal, direction)
             moved = budget.project(some.rows, ideal.copy())
-            paid = direction * (budget.costs.rate > 0)
+            paid = direction * budget.costs.is_metered
             gained, lost = (
                 np.nansum(paid * (ideal - x), axis=1) for x in (budget.points[some.rows], moved)
             )
@@ -150,10 +154,11 @@ class LinearModel:
             points, np.arange(count), bound, solved, np.flatnonzero(rounded), beyond[rounded]
         )
 
-    def _jump(self, duels: Duels, moved: Floats, direction: Floats) -> None:
+    def _jump(self, by_level: dict[int, Floats], moved: Floats, direction: Floats) -> None:
         """Give each free text cell its worst level, and empty each free number if that is worse."""
-        for k, jumps in self._jumps.items():
-            gains = jumps.T[duels.rival] - jumps.T[duels.own]
+        for k, gains in by_level.items():
+            if not self._budget.free[k]:
+                continue
             if self._budget.data.text[k]:
                 moved[:, k] = gains.argmax(axis=1)
             else:

@@ -37,6 +37,7 @@ def maximise(problem: Problem, goal: Goal, seconds: float) -> tuple[Indices | No
         edges = [int(row.low[axis]), *(cell for _, cell in group), int(row.high[axis]) + 1]
         segments[axis] = edges
         paid = [cost_to_reach(cells, costs, row, axis, a, b - 1) for a, b in pairwise(edges)]
+        paid = np.minimum(paid, 2 * costs.total + 1).tolist()  # text that is no choice has no price
         fixed += paid[0]
         spending |= {
             (axis, cell): step for cell, step in zip(edges[1:], np.diff(paid), strict=False)
@@ -88,7 +89,9 @@ def maximise(problem: Problem, goal: Goal, seconds: float) -> tuple[Indices | No
     point, bound = row.cell.copy(), leaves.constant - found.mip_dual_bound + _TOLERANCE
     for axis, edges in segments.items():
         k = round(sum(found.x[place[axis, cell]] for cell in edges[1:-1]))
-        point[axis] = np.clip(row.cell[axis], edges[k], edges[k + 1] - 1)
+        span = np.arange(edges[k], edges[k + 1])
+        barred = ~cells.allowed[cells.start[axis] + span] & (span != row.cell[axis])
+        point[axis] = span[np.lexsort((np.abs(span - row.cell[axis]), barred))[0]]
     if sum(cost_to_reach(cells, costs, row, a, point[a], point[a]) for a in segments) > costs.total:
         return None, bound, False  # affordable only within the solver's tolerance
     # It cannot list ties, so where they count it settles only what they cannot change.

@@ -91,8 +91,11 @@ class Preprocessing:
         """The learner's features, and its input for two rows at the budget's extremes."""
         column = np.full(self.ends.shape[1], CONSTANT)
         column[self.budget.columns] = self.budget.columns
+        kind, structure = np.full(len(column), IDENTITY), self.budget.data.structure
+        for first, group in structure.groups.items() if structure else ():
+            column[group.members], kind[group.members] = column[first], STEPWISE
         X = self.budget.as_input(np.zeros(2, dtype=np.int64), self.ends)
-        return self._through(self.steps, Features(column, np.full(len(column), IDENTITY)), X)
+        return self._through(self.steps, Features(column, kind), X)
 
     def look_up(self, features: Features, categories: list[Any], name: str) -> Features:
         """For a step or a learner that finds each of these features in a list of categories."""
@@ -122,12 +125,14 @@ class Preprocessing:
     def require_listed_levels(self, features: Features) -> None:
         """The levels of the budget must be all that a free text column can do to these features."""
         budget = self.budget
-        for column in set(budget.free_levels) & set(features.column.tolist()):
+        for column in set(budget.changing_levels) & set(features.column.tolist()):
+            if budget.has_listed_levels(column):
+                continue
             encoded = (features.kind[features.column == column] == STEPWISE).all()
-            is_text = levels.are_strings(budget.free_levels[column])
+            is_text = levels.are_strings(budget.changing_levels[column])
             if not (encoded and is_text) and levels.declared(budget.data.container, column) is None:
                 raise Unrecognised(
-                    f"the values of the free column {budget.data.title(column)} cannot be listed; "
+                    f"the values of column {budget.data.title(column)} cannot be listed; "
                     "give it a categorical type"
                 )
 

@@ -146,7 +146,7 @@ class TreeModel:
         typical = np.nan_to_num(np.fmax.reduce(budget.points[:, cells.columns]))
         nearest = np.clip(np.where(np.isnan(origin), typical, origin), first, last)
         moved = np.where(where == locate(cells, points), origin, nearest)
-        spare = (budget.costs.rate == 0) & ~budget.integer & ~budget.data.text
+        spare = ~budget.costs.is_metered & ~budget.integer & ~budget.data.text
         clearance = _CLEARANCE * np.maximum(np.abs(moved), budget.reach[cells.columns])
         clearance = np.minimum(clearance, (last - first) / 2) * spare[cells.columns]
         points[:, cells.columns] = moved + np.nan_to_num(np.sign(moved - origin) * clearance)

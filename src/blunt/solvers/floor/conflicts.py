@@ -19,7 +19,7 @@ class Conflicts:
     Pair (i, j) of `gaps` joins node i to node `offset + j`, which is in a later class.
     """
 
-    def __init__(self, budget: FittedBudget, weight: Floats) -> None:
+    def __init__(self, budget: FittedBudget, weight: Floats, only_meeting: bool = False) -> None:
         points, codes = budget.points, budget.data.codes
         self.classes = int(codes.max()) + 1
         self._row_shares = weight
@@ -37,7 +37,13 @@ class Conflicts:
         self.weight: Floats = np.bincount(self.node_of + 1, weights=weight)[1:].astype(np.float64)
         self.lefts, self.offset = ends[-2], ends[1]
         first_partner = np.array(ends)[self.codes[: self.lefts] + 1] - self.offset
-        self.gaps = gaps_between(budget, first[: self.lefts], first[self.offset :], first_partner)
+        self.gaps = gaps_between(
+            budget,
+            first[: self.lefts],
+            first[self.offset :],
+            first_partner,
+            only_meeting=only_meeting,
+        )
 
     def nodes(self, arcs: Indices) -> tuple[Indices, Indices]:
         i, j = np.divmod(arcs, len(self.gaps.right))
