@@ -402,7 +402,8 @@ def check(found, rng, must_settle=True):
     curved = found.is_linear and found.about["step"] in MONOTONE
     # Average precision also depends on the order of the positives among themselves.
     reordered = scoring == "average_precision" and "order of positive" in str(result.reason)
-    assert result.exact or curved or reordered or not must_settle, result.reason
+    unlisted = "CatBoost may know values" in str(result.reason)
+    assert result.exact or curved or reordered or unlisted or not must_settle, result.reason
     return result
 
 

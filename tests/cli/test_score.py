@@ -13,7 +13,9 @@ from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
@@ -169,3 +171,82 @@ def test_floor_and_verify_give_the_ceiling_on_recall(run):
     assert found["recall_ceiling"] == pytest.approx(expected, abs=1e-3)
     checked = run(f"verify p.npz in.csv {flags}").json
     assert checked["recall_ceiling"] == pytest.approx(found["recall_ceiling"])
+
+
+def encoding(kind):
+    small = {"n_estimators": 8, "max_depth": 3}
+    if kind == "catboost":
+        options = {"verbose": 0, "allow_writing_files": False, "one_hot_max_size": 1}
+        return CatBoostClassifier(**small, cat_features=["c"], **options)
+    if kind == "lightgbm":
+        return FixedThresholdClassifier(LGBMClassifier(**small, verbose=-1), threshold=0.4)
+    if kind == "boosting":
+        return HistGradientBoostingClassifier(max_iter=8, categorical_features=["c"])
+    words = OneHotEncoder(handle_unknown="ignore"), ["c"]
+    return make_pipeline(
+        make_column_transformer(words, remainder="passthrough"), LogisticRegression()
+    )
+
+
+@pytest.mark.parametrize("kind", ["one-hot", "boosting", "catboost", "lightgbm"])
+@pytest.mark.parametrize(
+    "values", [[False, True], ["01", "02"], [" a", " b"], ["1.1", "1.10"], [10, 20]], ids=str
+)
+def test_categories_reach_the_model_as_it_spelt_them(run, kind, values):
+    rng = np.random.default_rng(0)
+    code, x = rng.integers(0, 2, 200), rng.normal(size=200).round(2)
+    rows, y = pd.DataFrame({"x": x, "c": [values[k] for k in code]}), 1 * (code + x > 0.5)
+    typed = (lambda c: pd.Categorical(c, values)) if kind == "lightgbm" else list
+    model = encoding(kind).fit(rows.assign(c=typed(rows["c"])), y)
+    joblib.dump(model, "model.pkl")
+    rows.assign(y=y).to_csv("rows.csv", index=False)
+    command = "score model.pkl rows.csv --trust --label y --norm linf --json --budget"
+    right = {v: model.predict(rows.assign(c=typed([v] * 200))) == y for v in values}
+    found = run(f"{command} x=0 --free c").json
+    assert found["clean_score"] == np.choose(code, list(right.values())).mean()
+    assert found["score"] <= np.all(list(right.values()), axis=0).mean() < found["clean_score"]
+    assert "c" in run(f"{command} 0.1").err.split("Frozen")[1]
+
+
+def test_a_booster_is_not_given_another_columns_categories():
+    rng = np.random.default_rng(0)
+    grade, code = rng.integers(1, 5, (2, 200))
+    rows = pd.DataFrame({"code": code, "grade": pd.Categorical(grade, ordered=True), "x": 0.0})
+    model = LGBMClassifier(n_estimators=5, verbose=-1).fit(
+        rows, grade > 2, categorical_feature=["code"]
+    )
+    budget = blunt.Budget(0.1, frozen=["code"])
+    assert blunt.robust_score(model.booster_, rows, grade > 2, budget).score == 1
+    with pytest.raises(ValueError, match="not clear which"):
+        blunt.robust_score(model.booster_, rows.astype(float), grade > 2, budget)
+
+
+def test_categories_that_xgboost_garbles_need_their_whole_type():
+    rows = pd.DataFrame({"c": pd.Categorical(["Basel", "Bern", "Zürich"] * 20), "x": 0.0})
+    y = 1 * (rows["c"] == "Bern")
+    booster = XGBClassifier(n_estimators=3, enable_categorical=True).fit(rows, y).get_booster()
+    assert blunt.robust_score(booster, rows, y, blunt.Budget(1)).score == 1
+    fewer = rows.assign(c=rows["c"].cat.remove_categories("Basel"))
+    with pytest.raises(ValueError, match="the categorical type that it had"):
+        blunt.robust_score(booster, fewer, y, blunt.Budget(1))
+
+
+def test_labels_keep_their_meaning_for_a_booster(run):
+    x = np.linspace(-1, 1, 150)[:, None]
+    booster = LGBMClassifier(n_estimators=5, verbose=-1).fit(x, x[:, 0] > 0).booster_
+    labels = (x[:, 0] > 0) - 1
+    assert blunt.robust_score(booster, x, labels, blunt.Budget(0), pos_label=0).score > 0.95
+    labels = np.repeat([5, 10, 20], 50)
+    LGBMClassifier(n_estimators=5, verbose=-1).fit(x, labels).booster_.save_model("three.txt")
+    pd.DataFrame({"x": x[:, 0], "y": labels}).to_csv("rows.csv", index=False)
+    assert run("score three.txt rows.csv --label y --budget 0 --json").json["score"] > 0.95
+
+
+@pytest.mark.parametrize("name", ["m.txt", "m.skops"])
+def test_a_file_with_a_run_of_zeros_is_refused(saved, name):
+    whole = bytearray(saved[name][0].read_bytes())
+    start = len(whole) - 100 if name == "m.skops" else int(0.9 * len(whole))
+    whole[start : start + 60] = bytes(60)
+    Path("damaged").write_bytes(whole)
+    with pytest.raises(ValueError, match="save or copy it again"):
+        blunt.load_model("damaged")

@@ -4,11 +4,10 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from blunt._names import class_name, listing
 from blunt.budgets.budget import Budget, names_in
+from blunt.cli.categories import categories_by_column, spelt_for
+from blunt.cli.learners import learner_input
 from blunt.evasion.matching import match_columns
 from blunt.evasion.native import Stored, native_function, stored_columns
 from blunt.evasion.wrapped import Wrapped
@@ -29,7 +28,8 @@ def for_model(model: Any, table: Table, budget: Budget) -> tuple[Table, Budget, 
         raise ValueError(
             f"the model reads column {needed[0]!r}, so it cannot be ignored; freeze it"
         )
-    table = _with_spelt_levels(model, stored, table)
+    known = categories_by_column(model, stored, table.X.columns)
+    table = replace(spelt_for(model, known, table), y=learner_input(table)[1])
     with warnings.catch_warnings(action="ignore"):
         columns = match_columns(stored, table.X)
     assert columns is not None
@@ -38,7 +38,7 @@ def for_model(model: Any, table: Table, budget: Budget) -> tuple[Table, Budget, 
         notes.append(f"The model does not read {listing(unused)}.")
     # A radius means nothing to a code, unless the user gave one for that column.
     coded = [used[k] for k in sorted({*stored.categorical, *columns.categories})]
-    coded = [name for name in coded if table.X[name].dtype.is_numeric()]
+    coded = [name for name in dict.fromkeys([*coded, *known]) if table.X[name].dtype.is_numeric()]
     free, named = (
         names_in(budget, "free"),
         names_in(budget, "frozen", "increase_only", "decrease_only"),
@@ -70,7 +70,7 @@ def _stored(model: Any) -> Stored:
     if hasattr(model, "classes_") or native_function(model) is not None:
         return (
             stored
-            if stored.names
+            if stored.names or (stored.categorical and not stored.as_matrix)
             else replace(stored, as_matrix=not class_name(model).startswith("catboost."))
         )
     if not callable(model) and not hasattr(model, "graph_module"):
@@ -79,35 +79,3 @@ def _stored(model: Any) -> Stored:
             "model itself"
         )
     return replace(stored, as_matrix=True)
-
-
-def _with_spelt_levels(model: Any, stored: Stored, table: Table) -> Table:
-    """A word such as "?" is read as missing, but the model may know it as a category."""
-    known = {value for values in stored.categories for value in values} | _encoded_values(model)
-    takes_no_missing, columns = class_name(model).startswith("catboost."), []
-    for column in table.X:
-        if column.dtype == pl.String and column.has_nulls():
-            spelt = table.sheet.cells[column.name][table.source].cast(pl.String).str.strip_chars()
-            kept = spelt.is_in([value for value in known if isinstance(value, str)])
-            columns.append(
-                column.fill_null(
-                    spelt.fill_null("") if takes_no_missing else spelt.set(~kept, None)
-                )
-            )
-    return replace(table, X=table.X.with_columns(columns))
-
-
-def _encoded_values(step: Any) -> set[Any]:
-    """The categories of every encoder in a scikit-learn model."""
-    found = {
-        value
-        for values in getattr(step, "categories_", ())
-        for value in np.asarray(values).tolist()
-    }
-    parts = [entry[1] for name in ("steps", "transformers_") for entry in getattr(step, name, ())]
-    parts += [
-        getattr(step, name, None)
-        for name in ("estimator_", "best_estimator_", "estimator", "_preprocessor")
-    ]
-    parts += getattr(step, "calibrated_classifiers_", [])
-    return found.union(*(_encoded_values(part) for part in parts if part is not None))

@@ -91,18 +91,21 @@ def _categories(stored: Stored, picked: Any, text: dict[int, list[Any]]) -> dict
         }
     # LightGBM lists the categories of ordered columns too, and does not say which those are.
     words = [k for k, values in text.items() if not all(isinstance(v, bool | None) for v in values)]
-    for places in (stored.categorical, typed, sorted({*stored.categorical, *words}), words):
-        if len(places) == len(stored.categories):
-            pairs = zip(places, stored.categories, strict=True)
-            return {k: values or _declared(picked, k) for k, values in pairs}
+    guesses = [typed, stored.categorical, sorted({*stored.categorical, *words}), words]
+    for places in guesses if stored.highest else [stored.categorical]:
+        pairs = dict(zip(places, stored.categories, strict=False))
+        # It saw each of them as codes.
+        fits = all(stored.highest.get(k, 0) < len(values) for k, values in pairs.items())
+        if fits and len(places) == len(stored.categories):
+            return {k: _declared(picked, k, len(v)) if None in v else v for k, v in pairs.items()}
     raise ValueError(
         f"the model has categories for {len(stored.categories)} columns, and it is not clear "
         "which; give those columns a categorical type"
     )
 
 
-def _declared(picked: Any, place: int) -> list[Any]:
-    if (values := levels.declared(picked, place)) is None:
+def _declared(picked: Any, place: int, count: int) -> list[Any]:
+    if (values := levels.declared(picked, place)) is None or len(values) != count:
         raise ValueError(
             "the model has not stored the categories of column "
             f"{frames.column_names(picked)[place]!r} "

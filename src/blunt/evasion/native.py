@@ -1,7 +1,7 @@
 """Boosters and ONNX sessions, which are not classifiers, as functions from rows to scores."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, cast
@@ -30,6 +30,7 @@ class Stored:
     categorical: list[int]  # the places that it reads as categories
     categories: list[list[Any]]  # the values of those, if it has them
     as_matrix: bool  # whether it takes a matrix of numbers and codes, or else a frame
+    highest: dict[int, float] = field(default_factory=dict)  # the most seen at some places
 
 
 class LightGBMFunction:
@@ -52,7 +53,9 @@ class LightGBMFunction:
         places |= {k for k in listed or () if isinstance(k, int)}
         is_unnamed = names == [f"Column_{k}" for k in range(len(names))]
         categories = self.booster.pandas_categorical or []
-        return Stored(None if is_unnamed else names, len(names), sorted(places), categories, True)
+        highest = {k: infos[name]["max_value"] for k, name in enumerate(names) if name in infos}
+        kept = sorted(places), categories, True, highest
+        return Stored(None if is_unnamed else names, len(names), *kept)
 
 
 class XGBoostFunction:
@@ -88,7 +91,7 @@ def _xgboost_categories(kept: dict[str, Any]) -> list[Any]:
     if "offsets" not in kept:
         return list(kept["values"])
     if not all(0 <= byte < 128 for byte in kept["values"]):  # XGBoost garbles other characters
-        return []
+        return [None] * (len(kept["offsets"]) - 1)
     return [bytes(kept["values"][start:end]).decode() for start, end in pairwise(kept["offsets"])]
 
 
@@ -148,6 +151,12 @@ _FUNCTIONS = {
     "xgboost.Booster": XGBoostFunction,
     "onnxruntime.InferenceSession": OnnxFunction,
 }
+_PASS_ROWS_ON = {
+    *("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV"),
+    *("sklearn.CalibratedClassifierCV", "sklearn.FrozenEstimator"),
+    *("sklearn.GridSearchCV", "sklearn.RandomizedSearchCV"),
+    *("blunt.RobustClassifier", "blunt.TwoStageClassifier"),
+}
 
 
 def native_function(model: Any) -> Any:
@@ -170,5 +179,9 @@ def stored_columns(model: Any) -> Stored:
             model.booster_ if hasattr(model, "booster_") else model.get_booster()
         )
         return replace(stored, as_matrix=stored.names is None)
+    if class_name(model) in _PASS_ROWS_ON:
+        inner = getattr(model, "calibrated_classifiers_", [model])[0]
+        learners = (getattr(inner, n, None) for n in ("best_estimator_", "estimator_", "estimator"))
+        return stored_columns(next(each for each in learners if each is not None))
     names = list(getattr(model, "feature_names_in_", ()))
     return Stored(names or None, getattr(model, "n_features_in_", None), [], [], False)

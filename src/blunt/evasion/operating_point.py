@@ -22,7 +22,7 @@ def class_order(
             positions_among([pos_label], labels),
         )
         if (named is not None or known == [0, 1]) and (given is not None or len(labels) == 1):
-            positive = 1 if named is None else named
+            positive = 1 if named is None or unnamed else named
             return [positive if k == given else 1 - positive for k in range(len(labels))]
     if unnamed and len(labels) == len(known) > 2:
         warn(

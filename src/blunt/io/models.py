@@ -91,10 +91,11 @@ def _recognised(path: Path) -> tuple[str, Callable[[Path, bool], Any]]:
     if head.startswith(b"CBM1"):
         return "a CatBoost model", _catboost
     if head.startswith(b"PK"):
-        if not zipfile.is_zipfile(path):
-            raise ValueError(f"{path} is not a whole archive; save or copy it again")
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
+        try:
+            with zipfile.ZipFile(path) as archive:
+                names = archive.namelist()
+        except zipfile.BadZipFile:
+            raise ValueError(f"{path} is not a whole archive; save or copy it again") from None
         if "schema.json" in names:
             return "a skops file", _skops
         if any(name.endswith((".pkl", "archive_format")) for name in names):
@@ -116,6 +117,8 @@ def _lightgbm(path: Path, trust: bool) -> Any:
         r"\npandas_categorical:.*\s*$|\nend of (parameters|trees)\s*$", text
     ):
         raise ValueError("it is cut short")
+    if "\0" in text:  # LightGBM would stop there, and crash on what is missing
+        raise ValueError("part of it is zeros")
     # With the sizes it reads on several threads, where a damaged tree ends the whole process.
     return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
 

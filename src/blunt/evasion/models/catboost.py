@@ -31,7 +31,7 @@ def read(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     if class_name(learner) != "catboost.CatBoostClassifier":
         return None
     saved = _exported(learner)
-    if learner.get_all_params()["loss_function"] not in OBJECTIVES:
+    if learner.get_all_params().get("loss_function") not in OBJECTIVES:
         raise Unrecognised(f"CatBoost's loss is not one of {list(OBJECTIVES)}")
     if learner.get_text_feature_indices() or learner.get_embedding_feature_indices():
         raise Unrecognised("CatBoost's text and embedding features have no exact attack")
