@@ -25,6 +25,7 @@ benchmark: .venv/with-benchmark .venv/with-torchattacks .venv/with-groot
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
+	$(BIN)/python benchmarks/attackers.py "$(DATA)"
 	$(BIN)/python benchmarks/score.py "$(DATA)"
 	$(BIN)/python benchmarks/score_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/report.py "$(DATA)"

@@ -1,7 +1,10 @@
 import enumeration
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
+import blunt
 from blunt.evasion.attacks import search
 from blunt.evasion.attacks.base import Outcome
 from blunt.evasion.models import trees
@@ -28,3 +31,18 @@ def test_the_mixed_integer_programme_alone_keeps_the_bracket(name, monkeypatch):
 
 def nothing_found(batch):
     return np.zeros((0, len(batch.cells.columns) + 1), dtype=np.int64)
+
+
+def test_a_model_that_works_in_place_cannot_reach_the_callers_frame():
+    X = pd.DataFrame({"a": np.arange(8, dtype=np.float32), "b": np.arange(8.0) % 3})
+    y, before = X["a"] > 3, X.copy()
+    model = LogisticRegression().fit(X, y)
+
+    def writing(rows):
+        cells = rows["a"].to_numpy()
+        cells.flags.writeable = True
+        answer, cells[:] = model.predict_proba(rows.copy()), 0
+        return answer
+
+    blunt.robust_score(writing, X, y, blunt.Budget(1, frozen=["a"]), queries=20)
+    pd.testing.assert_frame_equal(X, before)

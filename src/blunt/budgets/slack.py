@@ -22,7 +22,7 @@ def slack_of(budget: FittedBudget, radius: float, limit: float) -> Slack:
     stored = 2 * budget.data.precision * np.maximum(-low, high) * ((high > low) & ~budget.integer)
     summed = 2 * (len(stored) + 8) * float(np.finfo(np.float64).eps) * radius
     if budget.is_priced:  # a count of cells has no rounding
-        rounded = np.maximum(budget.costs.rate, budget.costs.fall) @ stored + summed
+        rounded = float(np.maximum(budget.costs.rate, budget.costs.fall) @ stored) + summed
         return Slack(min(rounded, limit * radius) * (budget.norm_name == "cost"), None)
     stored = np.where(budget.relative, 4 * budget.data.precision * (1 + radius), stored)
     narrowest = np.where(budget.sides > 0, budget.sides, 1).min(axis=0)

@@ -31,7 +31,15 @@ def column_names(frame: Any) -> list[Any]:
 
 
 def take(values: Any, source: Indices) -> Any:
-    return nw.from_native(values, allow_series=True)[source].to_native()
+    return _own_rows(nw.from_native(values, allow_series=True), source).to_native()
+
+
+def _own_rows(table: Any, source: Indices) -> Any:
+    """Asked for every row in order, pandas shares its memory, and a model may write to that."""
+    rows = table[source]
+    if rows.implementation.is_pandas_like() and len(source) == len(table):
+        return nw.from_native(rows.to_native().copy(), allow_series=True)
+    return rows
 
 
 def encode(frame: Any, skipped: Flags) -> tuple[Floats, Floats, dict[int, list[Any]]]:
@@ -114,7 +122,7 @@ def decode(
     Those become float64, unless the column `keeps_type` and its type can hold them.
     """
     table = nw.from_native(frame)
-    result, backend = table[source], nw.get_native_namespace(table)
+    result, backend = _own_rows(table, source), nw.get_native_namespace(table)
     result = result.with_columns(*replaced.values()) if replaced else result
     new = []
     for k, values in numbers.items():

@@ -15,14 +15,14 @@ _CLOSED = 1e30  # in place of an infinite cost, which float32 sums could not car
 class Meetings(Gaps):
     """Fees and closed ways are read from each column's ranks, which rounding cannot reorder."""
 
-    loose = True  # choices and missing cells are left to the exact gap
-
     def _width(self, spans: Floats) -> float:
         return 1.0
 
     def _prepare(self, centre: Floats) -> None:
         rules, rows = gap_rules(self.budget), (self.left, self.right)
         self._mobile = [bool(self.budget.mobile[each].any()) for each in rows]
+        uneven = self._mobile != [bool(self.budget.mobile[each].all()) for each in rows]
+        self.loose = uneven or bool(rules.barred.any())  # those are left to the exact gap
         if rules.norm == L0:
             fee, prices = np.where(rules.up > 0, 1.0, np.inf), np.zeros((2, len(centre)))
         else:
@@ -31,19 +31,21 @@ class Meetings(Gaps):
             prices = np.tile(prices.min(axis=0), (2, 1)) if all(self._mobile) else ways
         closed, prices = np.isinf(prices), np.where(np.isinf(prices), 0.0, prices)
         low, high = self.budget.data.extent
-        varies = (high > low) | self.budget.data.has_missing
+        varies = high > low
         ranked = np.flatnonzero(varies & ((fee > 0) | closed.any(axis=0)))
         priced = np.flatnonzero(varies & prices.any(axis=0))
         dearest = prices[:, priced].max(axis=0)
         ranks = [np.unique(self.points[:, k], return_inverse=True)[1] for k in ranked]
         values = np.nan_to_num((self.points[:, priced] - centre[priced]) * dearest)
         values = np.clip(values, -_CLOSED, _CLOSED)
-        cells = np.column_stack([*ranks, values]).astype(np.float32)
+        missing = np.isnan(self.points[:, self.budget.data.has_missing])
+        cells = np.column_stack([*ranks, values, missing]).astype(np.float32)
         errors = (8 * ROUNDOFF * np.abs(values).sum(axis=1)).astype(np.float32)
         self._sides = [(cells[each], errors[each]) for each in rows]
         by_rank = np.vstack([np.minimum(fee, _CLOSED), closed * _CLOSED])[:, ranked]
         by_value = np.vstack([np.zeros(len(priced)), prices[:, priced] / dearest])
-        self._terms = np.hstack([by_rank, by_value]).astype(np.float32)
+        by_missing = np.tile([[_CLOSED], [0], [0]], missing.shape[1])
+        self._terms = np.hstack([by_rank, by_value, by_missing]).astype(np.float32)
 
     def _most_mobile(self) -> tuple[float, float]:
         return float(self._mobile[0]), float(self._mobile[1])
