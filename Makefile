@@ -30,6 +30,8 @@ benchmark: .venv/with-benchmark .venv/with-torchattacks .venv/with-groot
 	$(BIN)/python benchmarks/score_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/report.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_networks.py "$(DATA)"
+	$(BIN)/python benchmarks/robust_jobs.py "$(DATA)"
+	$(BIN)/python benchmarks/certified.py "$(DATA)" .venv/groot/bin/python
 	$(BIN)/python benchmarks/robust_trees.py "$(DATA)" .venv/groot/bin/python
 
 # It pins packages that its attacks do not use.

@@ -33,6 +33,7 @@ _HOMES = {
     "evasion.result": ["RobustScore"],
     "evasion.score": ["robust_score"],
     "io.models": ["load_model"],
+    "training.boosting.classifier": ["CertifiedBoostingClassifier"],
     "training.batches": ["robust_batches"],
     "losses": ["Link", "ProperLoss", "proper_loss"],
     "reporting.report": ["Report", "report"],
@@ -46,6 +47,7 @@ __all__ = [
     "Boosting",
     "Bound",
     "Budget",
+    "CertifiedBoostingClassifier",
     "Claim",
     "Comparison",
     "ConvergenceError",
@@ -102,6 +104,7 @@ if TYPE_CHECKING:
     from blunt.losses import Link, ProperLoss, proper_loss
     from blunt.reporting.report import Report, report
     from blunt.training.batches import robust_batches
+    from blunt.training.boosting.classifier import CertifiedBoostingClassifier
     from blunt.training.compare import Comparison, compare
     from blunt.training.estimators import AdversarialSampler, RobustClassifier, TwoStageClassifier
 else:

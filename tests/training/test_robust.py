@@ -5,9 +5,11 @@ import skops.io
 import torch
 from lightgbm import LGBMClassifier
 from problems import blobs
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import load_digits
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -100,7 +102,13 @@ def test_the_learner_gets_only_rows_within_the_budget():
     rows, labels, weights = model.estimator_.seen_
     source = rows["row"].to_numpy()
     moves = rows.to_numpy() - frame.to_numpy()[source]
-    np.testing.assert_array_equal([labels, weights], [y[source], weight[source]])
+    np.testing.assert_array_equal(labels, y[source])
+    assert len(set(source[labels == 0])) == (labels == 0).sum()
+    each = weights / weight[source]
+    assert np.ptp(each[labels == 0]) + np.ptp(each[labels == 1]) < 1e-12
+    assert np.average(labels, weights=weights) == pytest.approx(
+        np.average(y, weights=weight), abs=0.05
+    )
     assert weights.min() > 0
     assert not np.nan_to_num(moves[labels == 0]).any()
     np.testing.assert_allclose(np.nanmin(moves, axis=0), [0, -1, 0, -0.5, 0])
@@ -178,3 +186,47 @@ def test_the_command_saves_a_robust_model(run, learner):
     assert run(command).refused("--budget")
     assert run(f"{command} --budget 1 --keep-clean").refused("--keep-clean")
     assert run(f"{command.removesuffix('--robust')} --rounds 2").refused("--robust")
+
+
+@pytest.mark.parametrize("learner", [LogisticRegression(), LinearDiscriminantAnalysis()], ids=str)
+def test_a_rare_class_keeps_its_rate(learner):
+    X, y = blobs(0, [970, 30], apart=1.5)
+    model = blunt.RobustClassifier(learner, blunt.Budget(0.3, movers=[1]), rounds=3).fit(X, y)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.03, rel=0.2)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_fit_parameters_reach_the_learner(routing):
+    (X, y), held_out = blobs(0, [200, 200]), blobs(1, [200, 200])
+    learner = LGBMClassifier(n_estimators=500, early_stopping_rounds=3, verbose=-1, n_jobs=1)
+    params = {"eval_set": [held_out], "init_score": np.zeros(len(y))}
+    with config_context(enable_metadata_routing=routing):
+        if routing:
+            learner.set_fit_request(eval_set=True, init_score=True)
+        else:
+            params = {f"lgbmclassifier__{name}": value for name, value in params.items()}
+        budget = blunt.Budget(0.1, movers=[1])
+        robust = blunt.RobustClassifier(make_pipeline(StandardScaler(), learner), budget, rounds=1)
+        model = make_pipeline(robust) if routing else robust
+        model.fit(X, y, **params)
+    assert 0 < robust.estimator_[-1].best_iteration_ < 100
+
+
+def test_early_stopping_is_not_judged_on_copies():
+    X, y = blobs(0, [300, 300], apart=0.5)
+    learner = HistGradientBoostingClassifier(max_iter=150, early_stopping=True, random_state=0)
+    robust = blunt.RobustClassifier(
+        make_pipeline(StandardScaler(), learner), blunt.Budget(0.01), rounds=1
+    )
+    assert robust.fit(X, y).estimator_[-1].n_iter_ < 40
+    with pytest.warns(UserWarning, match="copies of its own training rows"):
+        robust.set_params(estimator=SGDClassifier(early_stopping=True)).fit(X, y)
+
+
+def test_an_array_may_have_nan_if_the_learner_takes_it():
+    X, y = tempting(0)
+    X[::7, 0] = np.nan
+    model = blunt.RobustClassifier(DecisionTreeClassifier(max_depth=3), BUDGET, rounds=2).fit(X, y)
+    found = blunt.robust_score(model, X, y, BUDGET)
+    assert (found.exact, found.score > 0.75) == (True, True)
+    np.testing.assert_array_equal(np.isnan(found.X), np.isnan(X))

@@ -57,14 +57,20 @@ def fit_budget(
 
 
 def dataset_for(
-    budget: Budget, X: Any, y: Any, weight: Any, for_model: bool = False, min_classes: int = 2
+    budget: Budget,
+    X: Any,
+    y: Any,
+    weight: Any,
+    for_model: bool = False,
+    min_classes: int = 2,
+    allow_nan: bool = False,
 ) -> Dataset:
     """A free column is read only if it has to be, so that it may hold anything."""
     skipped = {"ignore": names_in(require_budget(budget), "ignore")}
     is_structured = bool(budget.one_hot or budget.derived)
     if not (for_model or budget.bounds or budget.integer or is_structured):
         skipped["free"] = names_in(budget, "free")
-    data = to_dataset(X, y, weight, skipped, min_classes)
+    data = to_dataset(X, y, weight, skipped, min_classes, allow_nan or for_model)
     ignored = column_mask(skipped["ignore"], "ignore", data.names, len(data.text))
     return structured(data, dict(budget.one_hot or {}), dict(budget.derived or {}), ignored)
 

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class LearnerOptions(OptionGroup):
     learner: Annotated[
-        str, Option(metavar="NAME", help="logistic, forest, boosting, lightgbm or mlp.")
+        str,
+        Option(
+            metavar="NAME", help="logistic, forest, boosting, lightgbm, mlp; to train, certified."
+        ),
     ] = "logistic"
     keep_clean: Annotated[bool, Option("--keep-clean", help="Train on the clean rows as well.")] = (
         False

@@ -10,6 +10,7 @@ from blunt.budgets.description import Description
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.budgets import BudgetOptions, Radius
+from blunt.cli.certified import train_certified
 from blunt.cli.learners import LearnerOptions, learner_input
 from blunt.cli.loading import load
 from blunt.cli.options import DataFile, FileOptions, Json
@@ -18,7 +19,7 @@ from blunt.cli.options import DataFile, FileOptions, Json
 def train(
     file: DataFile,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT", help="Save the model to a .skops file.")
+        Path, Option("--output", "-o", metavar="OUT", help="A .skops file; if certified, a .txt.")
     ],
     limits: BudgetOptions,
     learning: LearnerOptions,
@@ -36,14 +37,19 @@ def train(
     """Attack the rows once, fit a learner on the result, and save it.
 
     Without a radius, one is chosen by cross-validation. With --robust, the model is attacked again
-    and again as it learns, and the radius must be given.
+    and again as it learns. --learner certified trains boosted trees with a guarantee. Both need
+    the radius.
     """
     from blunt._runtime.atomic import check_target
     from blunt.io.models import save_model
     from blunt.training import learners as training
 
-    check_target(output, (".skops",), file)
+    is_certified = learning.learner == "certified"
+    check_target(output, (".txt",) if is_certified else (".skops",), file)
     _check_flags(robust, rounds, learning, attacker)
+    if is_certified:
+        loaded = load(file, reading, limits, radius)
+        return train_certified(loaded, output, attacker.random_state, learning.n_jobs, as_json)
     loaded = load(file, reading, limits, radius, sized=robust)
     table, (X, y) = loaded.table, learner_input(loaded.table)
     learner, options = learning.build(attacker, X)
@@ -88,6 +94,9 @@ def _check_flags(
     if rounds is not None and not robust:
         raise ValueError("--rounds is for --robust; add that, or leave it out")
     unused = (learning.given() | attacker.given()).keys() - {"learner", "random_state"}
-    if robust and unused:
+    way = "--robust" * robust
+    if learning.learner == "certified":
+        way, unused = "--learner certified", unused - {"n_jobs"} | ({"robust"} if robust else set())
+    if way and unused:
         flag = "--" + min(unused).replace("_", "-")
-        raise ValueError(f"--robust makes its own attacks, so {flag} has no effect; leave it out")
+        raise ValueError(f"{way} makes its own attacks, so {flag} has no effect; leave it out")

@@ -119,8 +119,12 @@ def to_dataset(
     sample_weight: Any = None,
     skipped: dict[str, Any] | None = None,
     min_classes: int = 2,
+    allow_nan: bool = False,
 ) -> Dataset:
-    """`skipped` has the columns to leave out, under the name of the option that lists them."""
+    """`skipped` has the columns to leave out, under the name of the option that lists them.
+
+    NaN in an array is more often a fault than a missing cell, unless a learner takes it as one.
+    """
     if not frames.is_frame(X) and not scipy.sparse.issparse(X):
         X = as_array("X", X)
     (rows, *row_shape), names = shape_and_names(X)
@@ -130,7 +134,9 @@ def to_dataset(
         raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
     require_size(rows, width)
     masks = [column_mask(listed, name, names, width) for name, listed in (skipped or {}).items()]
-    points, precision, levels = _encode(X, np.any([np.zeros(width), *masks], axis=0), names)
+    points, precision, levels = _encode(
+        X, np.any([np.zeros(width), *masks], axis=0), names, allow_nan
+    )
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
     if min_classes > 1:  # otherwise a fitted model has settled what the classes are
         _require_few_classes(classes, rows)
@@ -141,13 +147,15 @@ def to_dataset(
         raise ValueError(
             f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
         )
-    has_missing = np.isnan(points).any(axis=0) if names else np.zeros(width, dtype=bool)
+    has_missing = (
+        np.isnan(points).any(axis=0) if names or allow_nan else np.zeros(width, dtype=bool)
+    )
     columns = precision, names, levels, np.asarray(has_missing)
     return Dataset(X, points, codes, weight, classes, tuple(row_shape), *columns)
 
 
 def _encode(
-    X: Any, skipped: Flags, names: list[Any] | None
+    X: Any, skipped: Flags, names: list[Any] | None, allow_nan: bool
 ) -> tuple[Floats, Floats, dict[int, list[Any]]]:
     """The coordinates, each column's precision, and the levels of the text columns."""
     if names is not None:
@@ -159,7 +167,7 @@ def _encode(
             )
         return points, precision, levels
     array = (X.toarray() if scipy.sparse.issparse(X) else X).reshape(X.shape[0], -1)
-    points, kind = _finite("X", array), array.dtype.kind
+    points, kind = _finite("X", array, allow_nan), array.dtype.kind
     if kind in "iu" and array.itemsize == 8:
         for k in np.flatnonzero((np.abs(points).max(axis=0) >= 2**53) & ~skipped):
             frames.require_exact(array[:, k].tolist(), int(k))
@@ -183,7 +191,7 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def _finite(name: str, array: NDArray[Any]) -> Floats:
+def _finite(name: str, array: NDArray[Any], allow_nan: bool = False) -> Floats:
     def place(index: tuple[int, ...]) -> str:
         if len(index) == 1:
             return f"row {index[0]}"
@@ -201,8 +209,8 @@ def _finite(name: str, array: NDArray[Any]) -> Floats:
         ) from None
     with np.errstate(over="ignore", invalid="ignore"):
         suspect = not np.isfinite(numbers.sum())  # one pass, and no array of flags
-    if suspect and not np.isfinite(numbers).all():
-        index = tuple(np.argwhere(~np.isfinite(numbers))[0])
+    if suspect and (bad := np.isinf(numbers) if allow_nan else ~np.isfinite(numbers)).any():
+        index = tuple(np.argwhere(bad)[0])
         what = "NaN" if np.isnan(numbers[index]) else "infinity"
         advice = ", or pass a data frame, which may have missing cells" if name == "X" else ""
         raise ValueError(f"{name} has {what} at {place(index)}; fill it or drop the row{advice}")

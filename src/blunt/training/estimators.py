@@ -1,14 +1,14 @@
 """scikit-learn estimators that train from adversarial data."""
 
-from dataclasses import fields, is_dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import get_tags
+from sklearn import config_context, get_config
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from blunt._checks import count
 from blunt._public import public
@@ -19,58 +19,43 @@ from blunt.budgets.budget import Budget, require_budget
 from blunt.budgets.fitting import fit_budget
 from blunt.data import frames
 from blunt.data.restore import copy_of
+from blunt.training.base import Adversarial
 from blunt.training.batches import fit_by_batch, learns_by_batch
+from blunt.training.copies import CopyFitter
 from blunt.training.rounds import fit_in_rounds
 from blunt.training.two_stage import Rows, adversarial_rows, fit
-
-_FROZEN = ("budget", "adversary")
-
-
-class _Adversarial(BaseEstimator):  # type: ignore[misc]
-    """Lets a search reach into the budget and the adversary, as in `budget__radius`."""
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        params: dict[str, Any] = super().get_params(deep)
-        for name in _FROZEN if deep else ():
-            if is_dataclass(value := params.get(name)):
-                params |= {f"{name}__{f.name}": getattr(value, f.name) for f in fields(value)}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        nested = {key for key in params if "__" in key and key.split("__")[0] in _FROZEN}
-        super().set_params(**{key: params[key] for key in params.keys() - nested})
-        for key in sorted(nested):
-            if key not in self.get_params():
-                raise ValueError(f"{type(self).__name__} has no parameter {key!r}; see get_params")
-            name, option = key.split("__")
-            setattr(self, name, replace(getattr(self, name), **{option: params[key]}))
-        return self
-
-    def _checked(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """A frame stays one, so that a learner can pick its columns by name."""
-        labels = validate_data(self, y=y)
-        rows = self._rows(X, reset=True)
-        check_classification_targets(labels)
-        return rows, labels
-
-    def _rows(self, X: Any, *, reset: bool) -> Any:
-        options = {"skip_check_array": frames.is_frame(X), "accept_sparse": "csr", "allow_nd": True}
-        return validate_data(self, X, reset=reset, **options)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        learner = getattr(self, "estimator", None)
-        tags.input_tags.sparse = learner is None or get_tags(learner).input_tags.sparse
-        return tags
 
 
 def _learner_has(method: str) -> Any:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
 
 
-class _Trained(ClassifierMixin, MetaEstimatorMixin, _Adversarial):  # type: ignore[misc]
+def _by_step(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+    if not (params and isinstance(estimator, Pipeline)):
+        return dict(params)
+    routed, found = process_routing(estimator, "fit", **params), dict[str, Any]()
+    for name, step in (entry for entry in estimator.steps if entry[0] in routed):
+        own = routed[name].get("fit") or routed[name].get("fit_transform", {})
+        found |= {f"{name}__{key}": value for key, value in _by_step(step, own).items()}
+    return found
+
+
+class _Trained(ClassifierMixin, MetaEstimatorMixin, Adversarial):  # type: ignore[misc]
     """Predicts with the learner that `fit` leaves in `estimator_`."""
+
+    # Weights shape the attack as well as the fit, so they are always wanted.
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def _routed(self, params: dict[str, Any]) -> dict[str, Any]:
+        """As the learner takes them with routing off, which is how our own weights reach it."""
+        if not (params and get_config()["enable_metadata_routing"]):
+            return params
+        return _by_step(self.estimator, process_routing(self, "fit", **params).estimator.fit)
 
     def predict(self, X: Any) -> Any:
         return self._ask("predict", X)
@@ -133,7 +118,9 @@ class TwoStageClassifier(_Trained):
             keep_clean=self.keep_clean,
             advising=True,
         )
-        self.estimator_ = fit(clone(self.estimator), rows, **fit_params)
+        params = self._routed(fit_params)
+        with config_context(enable_metadata_routing=False):
+            self.estimator_ = fit(clone(self.estimator), rows, **params)
         self.budget_, self.classes_ = budget, np.unique(y)
         return self
 
@@ -174,24 +161,31 @@ class RobustClassifier(_Trained):
         self.transport = transport
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """`fit_params`, such as `eval_set`, go to each `fit` of the learner, in rounds."""
         X, y = self._checked(X, y)
-        rounds = None if self.rounds is None else count("rounds", self.rounds)
+        rounds, params = (
+            None if self.rounds is None else count("rounds", self.rounds),
+            self._routed(fit_params),
+        )
         fitted = fit_budget(self.budget, X, y, sample_weight, for_model=True)
         advise(fitted)
         weight = None if sample_weight is None else fitted.data.weight
         rng = np.random.default_rng(self.random_state)
-        if not len(fitted.columns):
-            model = fit(clone(self.estimator), Rows(copy_of(X), y, weight))
-        else:
-            train = fit_by_batch if learns_by_batch(self.estimator) else fit_in_rounds
-            model = train(self.estimator, fitted, weight, rounds, self.transport, rng)
+        with config_context(enable_metadata_routing=False):
+            if not len(fitted.columns):
+                model = fit(clone(self.estimator), Rows(copy_of(X), y, weight), **params)
+            elif learns_by_batch(self.estimator) and not params:
+                model = fit_by_batch(self.estimator, fitted, weight, rounds, self.transport, rng)
+            else:
+                fitter = CopyFitter(self.estimator, fitted, weight, params, rng)
+                model = fit_in_rounds(fitter, fitted, rounds, self.transport, rng)
         self.estimator_, self.budget_, self.classes_ = model, fitted.to_budget(), np.unique(y)
         return self
 
 
 @public
-class AdversarialSampler(_Adversarial):
+class AdversarialSampler(Adversarial):
     """A step for imbalanced-learn's pipeline: it moves the rows while fitting, and only then.
 
     Its arguments are those of `TwoStageClassifier`. The adversary must not split rows.

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold, check_cv
 
 from blunt._checks import count
-from blunt._types import Indices
+from blunt._types import Flags, Indices
 from blunt.data.dataset import Dataset
 
 
@@ -32,3 +32,12 @@ def folds(
     if len(splits) < 2:
         raise ValueError("cv gives one split, which has no standard error; give at least two")
     return splits
+
+
+def some_of_each(codes: Indices, share: float, rng: np.random.Generator) -> Flags:
+    """A share of each class, to hold out. At least one row of each is left."""
+    chosen = np.zeros(len(codes), dtype=bool)
+    for code in range(codes.max() + 1):
+        rows = rng.permutation(np.flatnonzero(codes == code))
+        chosen[rows[: min(int(np.ceil(len(rows) * share)), len(rows) - 1)]] = True
+    return chosen

@@ -6,18 +6,21 @@ This is adversarial retraining, which Kantchelian et al. (2016) call adversarial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from blunt._limits import require_size
 from blunt._runtime import progress
-from blunt._types import Flags, Floats
+from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.attacks.finite_differences import is_smooth
 from blunt.evasion.attacks.local_search import anneal
 from blunt.evasion.attacks.subspace import SubspaceGradientAttack
+from blunt.evasion.models import linear
+from blunt.evasion.models.base import Duels, Unrecognised
+from blunt.evasion.models.steps import Preprocessing
+from blunt.evasion.models.wrappers import unwrap
 from blunt.evasion.target import Target
 from blunt.evasion.worst import WorstSoFar
-from blunt.training.two_stage import Rows, fit
+from blunt.training.copies import CopyFitter
 from blunt.training.warm_start import best_margins, transported
 
 # Tuned by benchmarks/robust_trees.py.
@@ -25,19 +28,19 @@ _ROUNDS = 10
 _RANDOM_COPIES = 2
 _STEPS = 20
 _DROP_BELOW_MARGIN = -0.5  # a margin under attack
-_ROWS_PER_STEP = 1000
+_ROWS_PER_STEP, _DUELS_AT_ONCE = 1000, 20_000
 
 
 def fit_in_rounds(
-    estimator: Any,
+    fitter: CopyFitter,
     budget: FittedBudget,
-    weight: Floats | None,
     rounds: int | None,
     transport: bool,
     rng: np.random.Generator,
 ) -> Any:
     everyone, rounds = np.arange(len(budget.points)), rounds or _ROUNDS
-    require_size(len(everyone) * (rounds + _RANDOM_COPIES + 2), budget.points.shape[1])
+    rows = len(everyone) + int(budget.mobile.sum()) * (rounds + _RANDOM_COPIES + 1)
+    require_size(rows, budget.points.shape[1])
     copies = [budget.sample(everyone, rng) for _ in range(_RANDOM_COPIES)]
     possible = np.full(len(everyone), np.inf)
     if transport:
@@ -51,7 +54,7 @@ def fit_in_rounds(
     for done in range(rounds + 1):
         with progress.part(f"round {done + 1} of {rounds + 1}", done, rounds + 1):
             contested = _contested(budget, np.where(possible < -0.1, -np.inf, margins))
-            model = fit(clone(estimator), _rows(budget, copies, contested, weight))
+            model = fitter([budget.points, *copies], contested)
             target = Target(model, budget)
             worst = _attack(target, copies[-1], attack, rng)
         copies.append(worst.points)
@@ -76,22 +79,14 @@ def _contested(budget: FittedBudget, margins: Floats) -> Flags:
     return contested & (budget.data.weight > 0)
 
 
-def _rows(
-    budget: FittedBudget, copies: list[Floats], contested: Flags, weight: Floats | None
-) -> Rows:
-    held = np.flatnonzero(contested)
-    source = np.tile(held, len(copies) + 1)
-    points = np.concatenate([copy[held] for copy in (budget.points, *copies)])
-    rows = budget.as_input(source, points.astype(budget.data.float_type, copy=False))
-    return Rows(rows, budget.data.labels[source], None if weight is None else weight[source])
-
-
 def _attack(
     target: Target, last: Floats, attack: SubspaceGradientAttack, rng: np.random.Generator
 ) -> WorstSoFar:
     worst = WorstSoFar(target, labels_only=False)
     rows = worst.open_rows()
     if not len(rows):
+        return worst
+    if _offer_exact(worst, rows):
         return worst
     worst.offer(rows, last[rows])
     if is_smooth(target, rows, rng):
@@ -102,3 +97,23 @@ def _attack(
         worst.offer(rows, target.budget.sample(rows, rng))
         anneal(worst, rows, worst.points[rows], _STEPS, rng)
     return worst
+
+
+def _offer_exact(worst: WorstSoFar, rows: Indices) -> bool:
+    """A linear model's worst case costs less than a probe. That of trees can cost minutes."""
+    target = worst.target
+    try:
+        steps, learner = unwrap(target.model)
+        model = linear.read(learner, Preprocessing(steps, target.budget))
+    except Unrecognised:
+        return False
+    if model is None or target.budget.derives:
+        return False
+    for some in np.array_split(rows, len(rows) * target.classes // _DUELS_AT_ONCE + 1):
+        place, rival = np.nonzero(target.truth[some, None] != np.arange(target.classes))
+        limits = np.full(len(rival), -np.inf), np.zeros(len(rival))
+        duels = Duels(some[place], target.truth[some[place]], rival, *limits, False)
+        found = model.solve(duels, 1, False)
+        best = found.bound.reshape(len(some), -1).argmax(axis=1)
+        worst.offer(some, found.points[best + np.arange(len(some)) * (target.classes - 1)])
+    return True

@@ -37,7 +37,7 @@ def adversarial_rows(
     advising: bool = False,
 ) -> tuple[Rows, Budget]:
     """The moved rows, after the clean ones if those are kept, and the budget in fixed units."""
-    data = dataset_for(budget, X, y, sample_weight)
+    data = dataset_for(budget, X, y, sample_weight, allow_nan=True)
     counted, everyone = np.flatnonzero(data.weight > 0), np.arange(len(data.points))
     weighed = data.copies(counted, data.points[counted], data.weight[counted])
     fitted = fit_to(budget, weighed).hiding_free()
@@ -78,6 +78,10 @@ def fit(estimator: Any, rows: Rows, **fit_params: Any) -> Any:
         fit_params[weight_parameter(estimator)] = rows.weight
     estimator.fit(rows.X, rows.y, **fit_params)
     return estimator
+
+
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def weight_parameter(estimator: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.models import (
     catboost,
+    certified,
     lightgbm,
     linear,
     mlp,
@@ -26,6 +27,7 @@ READERS = (
     lightgbm.read,
     xgboost.read,
     catboost.read,
+    certified.read,
     mlp.read,
     torch_module.read,
 )

@@ -1,0 +1,53 @@
+"""What our scikit-learn estimators share."""
+
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from blunt.data import frames
+
+_FROZEN = ("budget", "adversary")
+
+
+class Adversarial(BaseEstimator):  # type: ignore[misc]
+    """Lets a search reach into the budget and the adversary, as in `budget__radius`."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params: dict[str, Any] = super().get_params(deep)
+        for name in _FROZEN if deep else ():
+            if is_dataclass(value := params.get(name)):
+                params |= {f"{name}__{f.name}": getattr(value, f.name) for f in fields(value)}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        nested = {key for key in params if "__" in key and key.split("__")[0] in _FROZEN}
+        super().set_params(**{key: params[key] for key in params.keys() - nested})
+        for key in sorted(nested):
+            if key not in self.get_params():
+                raise ValueError(f"{type(self).__name__} has no parameter {key!r}; see get_params")
+            name, option = key.split("__")
+            setattr(self, name, replace(getattr(self, name), **{option: params[key]}))
+        return self
+
+    def _checked(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """A frame stays one, so that a learner can pick its columns by name."""
+        labels = validate_data(self, y=y)
+        rows = self._rows(X, reset=True)
+        check_classification_targets(labels)
+        return rows, labels
+
+    def _rows(self, X: Any, *, reset: bool) -> Any:
+        options = {"skip_check_array": frames.is_frame(X), "accept_sparse": "csr", "allow_nd": True}
+        return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", **options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        learner = getattr(self, "estimator", None)
+        tags.input_tags.sparse = learner is None or get_tags(learner).input_tags.sparse
+        tags.input_tags.allow_nan = learner is None or get_tags(learner).input_tags.allow_nan
+        return tags

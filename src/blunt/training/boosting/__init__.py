@@ -1,0 +1,1 @@
+"""Boosted trees that are certified as they train (Andriushchenko and Hein 2019)."""

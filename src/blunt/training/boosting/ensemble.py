@@ -1,0 +1,85 @@
+"""The finished trees, in the columns' own values: their scores, and bounds on those over boxes."""
+
+from typing import Any
+
+import numpy as np
+
+from blunt._runtime.jit import jit
+from blunt._runtime.threads import in_parts
+from blunt._types import Flags, Floats, Indices
+from blunt.evasion.models.forest import Forest, Tree, goes_left, joined
+from blunt.training.boosting.boxes import MISSING, Boxes
+from blunt.training.boosting.tree import BinTree
+
+_HIGHEST_CUT = 1e300  # for a split of the missing cells from all others, as in LightGBM
+
+
+def forest_of(
+    rounds: list[list[BinTree]], scores: int, columns: Indices, edges: list[Floats], text: Flags
+) -> Forest:
+    """Tree t adds to score t % `scores`. The first of each is one leaf, for a constant."""
+    trees = [Tree([-1], [-1], [0], [0.0], [False], np.zeros((1, 1)))] * scores
+    table = np.full((len(edges) + 1, MISSING), np.inf)
+    for f, values in enumerate(edges):
+        table[f, : len(values)] = values
+    for feature, left, sides, value in (tree for each in rounds for tree in each):
+        cut = table[feature, sides[:, :MISSING].sum(axis=1) - 1]
+        categories: dict[int, Any] = {
+            node: table[feature[node]][sides[node, :MISSING]]
+            for node in np.flatnonzero(text[feature] & (feature >= 0)).tolist()
+        }
+        nodes = np.where(feature < 0, -1, left), left + 1, columns[feature]
+        cut = np.nextafter(np.minimum(cut, _HIGHEST_CUT), np.inf)
+        trees.append(Tree(*nodes, cut, sides[:, MISSING], value[:, None], categories))
+    return joined(trees)
+
+
+def scores_of(forest: Forest, scores: int, numbers: Floats) -> Floats:
+    return worst_scores(
+        forest, Boxes(numbers, numbers), np.ones((len(numbers), scores), dtype=bool)
+    )
+
+
+def worst_scores(forest: Forest, boxes: Boxes, wants_high: Flags) -> Floats:
+    """The sum of each tree's least leaf in reach where a row `wants_high`, and else its greatest.
+
+    It adds the trees in the order that a prediction does, so rounding cannot break the bound.
+    """
+    sums = np.zeros(wants_high.shape)
+
+    def fill(part: slice) -> None:
+        _add_worst(forest, boxes.low[part], boxes.high[part], wants_high[part], sums[part])
+
+    in_parts(fill, len(sums), 8 * len(forest.roots))
+    return sums
+
+
+@jit
+def _add_worst(forest: Forest, low: Floats, high: Floats, wants_high: Flags, sums: Floats) -> None:
+    left, right, feature, cuts = forest.left, forest.right, forest.feature, forest.cut
+    stack = np.empty(64, dtype=np.int64)  # deeper than any tree may be
+    for t, root in enumerate(forest.roots):
+        score = t % sums.shape[1]
+        for row in range(len(sums)):
+            node, waiting, worst, sign = root, 0, np.inf, 1.0 if wants_high[row, score] else -1.0
+            while True:
+                while left[node] >= 0:
+                    x, cut = low[row, feature[node]], cuts[node]
+                    is_left = x < cut or (not x >= cut and goes_left(forest, node, x))
+                    stack[waiting] = right[node]
+                    waiting += is_left and high[row, feature[node]] >= cut
+                    node = left[node] if is_left else right[node]
+                worst = min(worst, sign * forest.value[node, 0])
+                if waiting == 0:
+                    break
+                waiting -= 1
+                node = stack[waiting]
+            sums[row, score] += sign * worst
+
+
+def margins_of(scores: Floats, codes: Indices) -> Floats:
+    """Each row's own score less its highest rival's. A single score speaks for the second class."""
+    if scores.shape[1] == 1:
+        return np.asarray(scores[:, 0] * (2 * codes - 1))
+    is_own = codes[:, None] == np.arange(scores.shape[1])
+    return np.asarray(scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1))
