@@ -119,8 +119,8 @@ def test_it_keeps_what_an_ordinary_booster_loses_whatever_the_threads():
 
 
 def test_probabilities_match_a_rare_class_and_weights_move_them():
-    X, y = blobs(0, [9700, 300], apart=2)
-    budget, test = blunt.Budget(0.1, norm="linf", movers=[1]), blobs(1, [9700, 300], apart=2)[0]
+    X, y = blobs(0, [19400, 600], apart=2)
+    X, y, test, budget = X[::2], y[::2], X[1::2], blunt.Budget(0.1, norm="linf", movers=[1])
     plain, balanced = (
         CertifiedBoostingClassifier(budget, n_estimators=100, class_weight=weight).fit(X, y)
         for weight in (None, "balanced")

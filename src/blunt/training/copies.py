@@ -12,11 +12,15 @@ from blunt._names import class_name
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.restore import take_rows
+from blunt.evasion.target import Target
 from blunt.training.folds import some_of_each
 from blunt.training.two_stage import Rows, fit, last_step
 
 # Classes are reweighted once leaving rows out has changed their odds by this much.
 _UNEVEN = 1.2
+# And once the mean probability of a class with enough rows is this far from its rate.
+_OFF_RATE, _ROWS_FOR_RATE = 0.1, 20
+_GAIN, _MAX_CORRECTION = 1.5, 20.0  # a probability moves less than its weight does
 _ROWS_TO_STOP_EARLY = 10_000  # where scikit-learn's early_stopping="auto" begins
 
 
@@ -43,6 +47,9 @@ class CopyFitter:
             or options.get("is_unbalance")
             or options.get("auto_class_weights")
         )
+        self._keeps_rates = not self._balances and options.get("class_weight") is None
+        self._keeps_rates &= options.get("scale_pos_weight") in (None, 1)
+        self._correction = np.ones(len(budget.data.classes))
         self._held_out = np.zeros(rows, dtype=bool)
         stops, has_own = (
             options.get("early_stopping"),
@@ -84,6 +91,24 @@ class CopyFitter:
         given = {"X_val": checked, "y_val": held.y, "sample_weight_val": held.weight}
         return fit(model, rows, **params, **{prefix + name: v for name, v in given.items()})
 
+    def corrects_rates(self, model: Any) -> bool:
+        """Whether the model's mean probabilities are off, and so the next fit has other weights."""
+        budget, data = self._budget, self._budget.data
+        if not (self._keeps_rates and hasattr(model, "predict_proba")):
+            return False
+        everyone, shares = np.arange(len(data.codes)), data.shares()
+        given = Target(model, budget).inputs(everyone, budget.points)
+        said = shares @ np.concatenate([model.predict_proba(X) for X in given])
+        if len(said) < len(data.classes):
+            return False
+        ratios = np.clip(said / np.bincount(data.codes, shares), 0.5, 2)
+        ratios[np.bincount(data.codes) < _ROWS_FOR_RATE] = 1
+        if is_off := bool(np.abs(ratios - 1).max() > _OFF_RATE):
+            self._correction = np.clip(
+                self._correction / ratios**_GAIN, 1 / _MAX_CORRECTION, _MAX_CORRECTION
+            )
+        return is_off
+
     def _rows(self, copies: list[Floats], kept: Flags) -> tuple[Indices, Rows]:
         budget, data = self._budget, self._budget.data
         moving, still = np.flatnonzero(kept & budget.mobile), np.flatnonzero(kept & ~budget.mobile)
@@ -95,7 +120,8 @@ class CopyFitter:
         factor = (
             restored / restored.min() if restored.max() > _UNEVEN * restored.min() else restored**0
         )
-        factor = (factor * np.where(budget.movers, 1, len(copies)))[data.codes[source]]
+        factor = factor * self._correction * np.where(budget.movers, 1, len(copies))
+        factor = (factor / factor.min())[data.codes[source]]
         weight = None if self._weight is None else self._weight[source]
         if (factor > 1).any() and not self._balances:
             if self._takes_weights:

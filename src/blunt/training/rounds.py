@@ -50,7 +50,7 @@ def fit_in_rounds(
         np.full(len(everyone), np.inf),
         SubspaceGradientAttack(budget, copies[-1], rng),
     )
-    best, best_score = None, -np.inf
+    best, best_score = None, (False, -np.inf)
     for done in range(rounds + 1):
         with progress.part(f"round {done + 1} of {rounds + 1}", done, rounds + 1):
             contested = _contested(budget, np.where(possible < -0.1, -np.inf, margins))
@@ -61,7 +61,7 @@ def fit_in_rounds(
         if done > 0:  # the first model has not yet tried to hold the rows that it loses
             margins = worst.margins
         # A fresh attack exposes a model that reads the label from the way a row was moved.
-        score = float(budget.data.weight @ (worst.margins > 0))
+        score = not fitter.corrects_rates(model), float(budget.data.weight @ (worst.margins > 0))
         if score >= best_score:
             best, best_score = model, score
     return best
