@@ -28,6 +28,7 @@ nav:
   - tutorial.md
   - Guides:
       - budgets.md
+      - attackers.md
       - report.md
       - attacks.md
       - tables.md

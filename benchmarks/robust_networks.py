@@ -1,6 +1,6 @@
 """Robust training of an MLP, against PGD training: python benchmarks/robust_networks.py FOLDER
 
-Every model is judged by `robust_score`'s gradient attack: five runs of 40 falling steps. PGD
+Every model is judged by `robust_score`'s gradient attack, which is Auto-PGD. PGD
 training sees one run of 10 even steps, and ours no gradient. The recipe was chosen on the splits
 of seeds 100 and 101.
 """
