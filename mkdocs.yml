@@ -1,17 +1,28 @@
 site_name: blunt
 site_description: How far can an adversary blur the classes in your data?
 strict: true
+use_directory_urls: false  # so that links work when the manual is opened from disk
 theme:
-  name: readthedocs
-  highlightjs: false  # it would be fetched from another site
+  name: material
+  font: false  # it would be fetched from another site
+  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
+extra:
+  generator: false
+extra_css: [manual.css]
+hooks: [docs/hooks/formulas.py]
+exclude_docs: hooks/
 validation:
   omitted_files: warn
   anchors: warn
 markdown_extensions:
   - toc:
       permalink: true
+  - pymdownx.superfences
+  - pymdownx.arithmatex:
+      generic: true
 plugins:
-  - search
+  - search:
+      separator: '[\s\-,:=()\[\]`"/]+|\.(?!\d)'
   - mkdocstrings:
       handlers:
         python:

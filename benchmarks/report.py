@@ -18,14 +18,23 @@ def command(*words):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    data = (parser.parse_args().folder / "spambase.data", "--label", "57")
-    floor = ("floor", *data, "--scale", "range", "--norm", "linf", "--budget", "0.03")
-    with tempfile.TemporaryDirectory() as folder:
-        report = ("report", *data, "-o", Path(folder, "report.html"))
-        # The first run of each may compile.
-        one, page = (min(timed(command, *words)[1] for _ in range(2)) for words in (floor, report))
-    print(f"Spambase: floor {one:.1f} s, report {page:.1f} s")
-    print(f"  {page / one:.1f} times as long (target 30: {verdict(page <= 30 * one)})")
+    folder = parser.parse_args().folder
+    for file, label, ignored in (
+        ("spambase.data", "57", ()),
+        ("phishing.csv.gz", "status", ("--ignore", "url")),
+    ):
+        data = folder / file, "--label", label
+        floor = ("floor", *data, *ignored, "--scale", "range", "--norm", "linf", "--budget", "0.03")
+        with tempfile.TemporaryDirectory() as pages:
+            report = ("report", *data, "-o", Path(pages, "report.html"))
+            # The first run of each may compile.
+            one, page = (
+                min(timed(command, *words)[1] for _ in range(2)) for words in (floor, report)
+            )
+        print(
+            f"{file}: floor {one:.1f} s, report {page:.1f} s, {page / one:.1f} times: "
+            f"{verdict(page <= 8 * one)}"
+        )
 
 
 if __name__ == "__main__":

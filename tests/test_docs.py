@@ -1,11 +1,16 @@
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import typer
+from bs4 import BeautifulSoup
 from sklearn.datasets import load_iris
 
 import blunt
@@ -14,7 +19,7 @@ from blunt.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 WITH_CODE = [path for path, text in PAGES.items() if re.search(r"```python|^blunt ", text, re.M)]
-NOT_SHIPPED = {"adult.data", "nsl-kdd.csv.gz"}
+NOT_SHIPPED = {"adult.data", "nsl-kdd.csv.gz", "phishing.csv.gz", "adult.test"}
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda path: path.name)
@@ -55,8 +60,57 @@ def test_the_references_are_whole():
         assert flags <= documented, verb
 
 
-def test_the_manual_builds_without_warnings(tmp_path):
-    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+@pytest.fixture(scope="module")
+def manual(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
     built = subprocess.run(build, cwd=ROOT, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
-    assert "How far each row may move" in (tmp_path / "python/index.html").read_text("utf-8")
+    return folder
+
+
+def test_the_manual_has_docstrings_formulas_and_links_that_work_from_disk(manual):
+    assert "How far each row may move" in (manual / "python.html").read_text("utf-8")
+    mathematics = BeautifulSoup((manual / "mathematics.html").read_bytes(), "html.parser").article
+    assert len(mathematics("msub")) > 20
+    for code in mathematics("code"):
+        code.clear()
+    assert not set("_$\\") & set(mathematics.text)
+    for page in manual.glob("[!4]*.html"):
+        for target in re.findall(r'<a [^>]*href="(?!https?:|#)([^"#]+)', page.read_text("utf-8")):
+            assert (manual / target).is_file(), (page.name, target)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
+def test_the_manual_in_a_browser(manual):
+    from playwright.sync_api import sync_playwright
+
+    handler = partial(SimpleHTTPRequestHandler, directory=manual)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as driver:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        page, requests = browser.new_page(viewport={"width": 1280, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        home = f"http://127.0.0.1:{server.server_port}/"
+        is_cut = "table => table.scrollWidth > table.clientWidth + 1"
+        for name in (path.name for path in manual.glob("[!4]*.html")):
+            page.goto(home + name)
+            assert not any(
+                each.evaluate(is_cut) for each in page.locator(".md-typeset__scrollwrap").all()
+            ), name
+        for query, found in (("--label", "command-line"), ("l2", "budgets")):
+            page.goto(home + "index.html")
+            page.get_by_placeholder("Search").press_sequentially(query)
+            page.locator(f".md-search-result a[href*='{found}']").first.wait_for(state="attached")
+        browser.close()
+        server.shutdown()
+    assert all(url.startswith((home, "data:")) for url in requests)
+
+
+def test_the_readme_shows_what_its_first_command_prints(run):
+    shown = re.search(r"```text\n(.*?)```", PAGES[ROOT / "README.md"], re.DOTALL)[1]
+    # The last digits of a trained model's score differ between versions of scikit-learn.
+    texts = shown, run("demo --report").out
+    assert len({" ".join(re.sub(r"[\d.]+%", "", text).split()) for text in texts}) == 1
+    figures = ([float(x) for x in re.findall(r"([\d.]+)%", text)] for text in texts)
+    assert next(figures) == pytest.approx(next(figures), abs=5)

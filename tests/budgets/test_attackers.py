@@ -163,6 +163,8 @@ def test_a_forged_proof_is_rejected(tmp_path, budget, field, forged, reason):
         ({"derived": {"ratio": "amount / incom"}}, "did you mean 'income'"),
         ({"derived": {"ratio": "amount / 1000"}}, "column 'ratio': row 2 holds 0.45"),
         ({"derived": {"ratio": "amount / sum(income)"}}, "reads other rows"),
+        ({"derived": {"ratio": "amount / income + 4000 - max(income)"}}, "reads other rows"),
+        ({"norm": "cost", "fee": 1, "choices": {"device": [["a"]]}}, "plain values"),
         ({"derived": {"ratio": "ratio"}}, "derived from itself"),
         ({"derived": {"ratio": "amount / income"}, "ignore": "income"}, "text or ignored"),
         ({"derived": {"ratio": "amount / income"}, "free": "ratio"}, "is derived"),
@@ -174,7 +176,7 @@ def test_bad_input_names_its_place(options, words):
             verb(X.assign(again=X["c_US"]), Y, blunt.Budget(**{"radius": 1, **options}))
 
 
-@pytest.mark.parametrize("budget", [COST, CELLS])
+@pytest.mark.parametrize("budget", [COST, CELLS, blunt.Budget(1, one_hot=COST.one_hot)])
 def test_smooth_floors_are_refused_where_they_would_be_false(budget):
     with pytest.raises(ValueError, match="leave out lipschitz"):
         blunt.floor(X, Y, budget, lipschitz=1)
@@ -322,3 +324,21 @@ def test_the_draft_is_a_budget_with_the_guesses_filled_in(run):
     moved = pd.read_csv("out.csv")
     np.testing.assert_allclose(moved["ratio"], moved["amount"] / moved["income"])
     assert run("budget rows.csv --label y -o b.toml").refused("exists")
+
+
+def test_large_inputs_do_not_excuse_a_wrong_formula():
+    rows = pd.DataFrame({"a": 2e5, "b": 2e6, "ratio": [0.1, 0.9]}, dtype="float32")
+    with pytest.raises(ValueError, match="does not reproduce"):
+        blunt.floor(rows, [0, 1], blunt.Budget(1, derived={"ratio": "a / b"}))
+
+
+def test_a_choice_may_be_any_value_of_the_columns_type():
+    rows = pd.DataFrame({"c": pd.Categorical([1, 2], [1, 2, 3]), "flag": ["False", "True"]})
+    choices = {"c": [2, 3], "flag": ["true"]}
+    budget = blunt.Budget(2, norm="cost", fee=1, choices=choices, movers=[0])
+    assert blunt.floor(rows, [0, 1], budget, loss="zero-one").lower == pytest.approx(0.5)
+
+
+def test_repeated_flags_add_up(run):
+    flags = "--norm cost --budget 1 --movers fraud --price amount=1 --price income=2"
+    assert run(f"floor {FILE} {flags} --json").json["budget"]["price"] == {"amount": 1, "income": 2}

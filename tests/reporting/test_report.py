@@ -65,37 +65,86 @@ def test_the_figures_of_a_table_are_true():
     assert 0 <= float(most) - 100 * ceiling(meeting <= radius) < 0.11
 
     soup = soup_of(page.html)
-    closest = [], []
+    closest, meeting_at_first = ([], []), meeting.copy()
     for _ in range(8):
         i, j = np.unravel_index(meeting.argmin(), meeting.shape)
         closest[0].append(i), closest[1].append(j)
         meeting[i] = meeting[:, j] = np.inf
     expected = [[f"{np.flatnonzero(y == k)[i]} ({k})" for i in closest[k]] for k in (0, 1)]
     assert [row[0] for row in cells(soup, "pairs")] == list(map(" ".join, np.transpose(expected)))
-    assert [row[1] for row in cells(soup, "columns")[1:]] == ["* 0.0%"] * 3
-    assert "recognise rows by" in soup.text
-    assert [s["id"] for s in soup("section")] == [
-        "verdict",
-        "curves",
-        "rows",
-        "columns",
-        "pairs",
-        "reproduce",
-    ]
+    assert cells(soup, "attacker")[1][1] == f"shift it by ±{radius * np.ptp(X[:, 1]):.3g}"
+    assert page.score_ceiling == pytest.approx(ceiling(meeting_at_first <= radius), abs=1e-4)
+    assert page.model_score < page.hardened_score
 
 
-def test_the_advice_names_the_column_that_matters():
+def test_the_advice_ranks_columns_by_what_freezing_gains_the_model():
+    X, y = blobs(8, [90, 90], apart=3)
+    frame, budget = pd.DataFrame(X, columns=list("abc")), blunt.Budget(0.4, norm="linf")
+    model = LogisticRegression().fit(frame, y)
+    base, *rows = cells(soup_of(blunt.report(frame, y, budget, model=model).html), "columns")
+
+    def kept(frozen):
+        moves = 0.4 * np.abs(model.coef_[0])[frame.columns != frozen].sum()
+        return np.mean((2 * y - 1) * model.decision_function(frame) > moves)
+
+    assert base[1] == f"{kept(None):.1%}"
+    assert [row[1] for row in rows] == [f"{kept(row[0]):.1%}" for row in rows]
+    assert kept(rows[0][0]) == max(map(kept, "abc")) > kept(None)
+
+
+def test_a_rare_class_is_judged_by_recall_on_all_its_rows():
+    X, y = blobs(9, [1500, 60], apart=4)
+    model = LogisticRegression().fit(X, y)
+    page = blunt.report(X, y, blunt.Budget(0.3, norm="linf", movers=[1]), model=model)
+    scores = model.decision_function(X)
+    worst = scores[y == 1] - 0.3 * np.abs(model.coef_).sum()
+    assert page.scoring == "recall"
+    assert page.model_score == pytest.approx(np.mean(worst > np.sort(scores[y == 0])[-16]))
+    assert page.model_score <= page.score_ceiling
+    assert "recall of 1 at 1% false positives" in page.verdict
+    assert "sample" not in page.verdict
+    assert soup_of(page.html).select("#figure-roc")
+
+
+def test_flags_are_counted_and_an_id_is_set_aside():
     rng = np.random.default_rng(0)
-    y = rng.integers(2, size=300)
-    frame = pd.DataFrame(
-        {"noise": rng.integers(3, size=300), "tell": y * 2 + rng.integers(3, size=300)}
-    )
-    budget = blunt.Budget(1, norm="linf")
-    _, first, second = cells(soup_of(blunt.report(frame, y, budget).html), "columns")
-    frozen = blunt.floor(frame, y, blunt.Budget(1, norm="linf", frozen="tell"), loss="zero-one")
-    assert first[0] == "tell"
-    assert float(first[1][:-1]) == pytest.approx(100 * frozen.lower, abs=0.11)
-    assert float(first[2]) < float(second[2])
+    y = rng.integers(2, size=200)
+    flags = pd.DataFrame((rng.random((200, 8)) < 0.2 + 0.6 * y[:, None]) * 1).add_prefix("has")
+    page = blunt.report(flags.assign(key=[f"k{k}" for k in range(200)]), y)
+    assert (page.floor.budget.norm, list(page.floor.budget.ignore)) == ("l0", ["key"])
+    assert "'key' looks like an id" in soup_of(page.html).text
+    assert "RobustClassifier" in page.verdict
+
+
+@pytest.mark.parametrize("flags", ["", "--max-fpr 0.05", "--norm l2 --budget 0.8"])
+def test_the_commands_of_a_page_run_and_mean_what_it_meant(run, flags):
+    X, y = blobs(10, [150, 150], apart=3)
+    table = pd.DataFrame(X * [1, 2, 0.5], columns=list("pqr"))
+    table.assign(key=[f"k{k}" for k in range(300)], kind=y).to_csv("in.csv", index=False)
+    ran = run(f"report in.csv --label kind {flags} -o page.html --json")
+    soup, budget = soup_of(Path("page.html").read_text("utf-8")), ran.json["floor"]["budget"]
+    assert "Frozen text" not in ran.err
+
+    def follow(name):
+        return [run(f"{line[6:]} --json").json for line in soup.find(id=name).text.splitlines()]
+
+    assert ran.json["next_step"] == soup.find(id="next").text
+    followed = follow("next")[-1]
+    same = followed.get("floor", followed)["budget"]
+    assert (same["radius"], same["norm"]) == (budget["radius"], budget["norm"])
+    (frozen,) = follow("freeze")
+    assert f"{frozen['model_score']:.1%}" == cells(soup, "columns")[1][1]
+
+
+def test_a_saved_model_gets_the_score_of_blunt_score(run):
+    X, y = blobs(11, [80, 80], apart=3)
+    pd.DataFrame(X, columns=list("pqr")).assign(kind=y).to_csv("in.csv", index=False)
+    data = "in.csv --label kind --norm linf --budget 0.3 --json"
+    assert run(f"train {data} --learner certified -o m.txt").status == 0
+    page = run(f"report {data} --model m.txt").json
+    assert page["model_score"] == pytest.approx(run(f"score m.txt {data}").json["score"])
+    assert page["verdict"].startswith("Your model")
+    assert run(f"report {data} --trust").refused("--model")
 
 
 def test_the_papers_bound_is_that_of_the_best_attack():
@@ -147,7 +196,7 @@ def test_tables_on_which_no_radius_matters(columns, words):
 
 
 def test_the_classes_share_out_the_whole_floor(hostile):
-    assert hostile._findings.lost.sum() / 2 == pytest.approx(120 * hostile.floor.lower)
+    assert hostile._findings.ceilings.lost.sum() / 2 == pytest.approx(120 * hostile.floor.lower)
 
 
 def test_users_text_stays_text(hostile):
@@ -155,7 +204,7 @@ def test_users_text_stays_text(hostile):
     assert not soup.select("script, img, i, b")
     drawn = [text.get_text() for text in soup.select("svg text")]
     assert {HOSTILE[1], HOSTILE[2], LABELS[1], LABELS[2]} <= set(drawn)
-    assert set(HOSTILE) <= {row[0] for row in cells(soup, "columns")}
+    assert set(HOSTILE) <= {row[0] for row in cells(soup, "attacker")}
     assert soup.h1.text == "How fragile is <i>mine</i>?"
     assert len(cells(soup, "training")) == 3
     assert soup_of(hostile._repr_html_()).iframe["srcdoc"] == hostile.html
@@ -268,14 +317,14 @@ def test_a_free_column_is_in_the_verdict_and_not_in_the_clean_score():
     budget = blunt.Budget(1, norm="linf", free="tell", movers=[1])
     page = blunt.report(X, y, budget, model=LogisticRegression().fit(X, y))
     assert "and column 'tell' can become anything, no model" in page.verdict
-    assert "gets 100.0% right with no attack, and 50.0% under this one" in page.verdict
+    assert "gets 100.0% of 40 rows right with no attack, and 50.0% under this one" in page.verdict
 
 
 def test_a_sample_is_called_one_and_the_clean_score_has_all_rows():
     X, y = blobs(7, [600, 500], apart=4)
     model = LogisticRegression().fit(X, y)
     page = blunt.report(X, y, blunt.Budget(0.2, movers=[1]), model=model)
-    assert f"gets {model.score(X, y):.1%} right with no attack" in page.verdict
+    assert f"gets {model.score(X, y):.1%} of 1,100 rows right with no attack" in page.verdict
     assert "of a sample of 499 rows" in page.verdict
     assert "Classes that move: 1." in soup_of(page.html).text
 

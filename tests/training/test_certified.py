@@ -143,7 +143,7 @@ def test_the_command_trains_a_model_that_score_reads(run):
     trained = run(f"train {given} --learner certified -o m.txt --json").json
     assert trained["held_out"] == 120
     assert 0.6 < trained["certified"] < trained["clean_score"]
-    scored = run(f"score m.txt {given} --pos-label b --json").json
+    scored = run(f"score m.txt {given} --pos-label a --json").json
     assert scored["exact"]
     assert scored["score"] > trained["certified"] - 0.05
     assert run(f"train {given} --learner certified -o m.txt --robust").refused("--robust")

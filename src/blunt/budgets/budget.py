@@ -1,7 +1,7 @@
 """What the user allows the adversary."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
@@ -230,7 +230,8 @@ def _radius(radius: Any) -> Any:
 
 
 def _down_and_up(what: str, value: Any, forbidden: float | None) -> Any:
-    if not isinstance(value, list | tuple | np.ndarray):
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, list | tuple):
         return non_negative(what, value)
     if len(value) != 2:
         raise ValueError(f"{what} must be a number or (down, up); got {value!r}")
@@ -258,6 +259,8 @@ def _lists(name: str, lists: Any) -> Any:
     for key, listed in tidy.items():
         if not listed:
             raise ValueError(f"{name} lists nothing for {key!r}; fill it or leave it out")
+        if not all(isinstance(value, Hashable) for value in listed):
+            raise ValueError(f"{name} must list plain values for {key!r}; got {listed!r}")
     return tidy or None
 
 

@@ -25,7 +25,7 @@ WHOLE = 1 + 2.0**-41
 # Below the norms' own allowance, so that a move that is affordable is never cut back.
 AFFORDABLE = 1 + 2.0**-42
 # What "any number" means for a free cell: beyond any real split, and within float32.
-_FAR, _FAR_WHOLE = 2.0**100, 2.0**52
+FAR, _FAR_WHOLE = 2.0**100, 2.0**52
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -157,10 +157,10 @@ class FittedBudget:
                 ": under l1 and l2, moves that are not whole would overstate it; use linf, or "
                 "freeze those columns",
             )
-        if lipschitz is not None and self.data.structure and self.data.structure.derived:
+        if lipschitz is not None and self.data.structure:
             return message(
-                "rows that are near in the other columns may be far apart in a derived one, so "
-                "the floor is for every model; leave out ",
+                "rows are further apart in one-hot and derived columns than a gap counts, so the "
+                "floor is for every model; leave out ",
                 option("lipschitz"),
             )
         return None
@@ -403,7 +403,7 @@ class FittedBudget:
             over = np.abs(end - origin) > step * AFFORDABLE
             end[over] = np.nextafter(end[over], origin[over])
             np.clip(end, *self._whole_bounds, out=end)
-            is_open = self.free | self.switches | (self.unbounded & (step >= _FAR_WHOLE))
+            is_open = self.free | self.switches | (self.unbounded & (step > FAR))
             np.copyto(end, free_end, where=is_open & mobile & (self.free | ~np.isnan(origin)))
             ends.append(self._in_type(rows, end))
         return ends[0], ends[1]
@@ -518,7 +518,7 @@ class FittedBudget:
         return np.where(self.integer, [np.ceil(low), np.floor(high)], self.bounds)
 
     def _free_ends(self, ranges: float) -> Floats:
-        (low, high), far = np.nan_to_num(self.data.extent), np.where(self.integer, _FAR_WHOLE, _FAR)
+        (low, high), far = np.nan_to_num(self.data.extent), np.where(self.integer, _FAR_WHOLE, FAR)
         beyond = np.minimum(ranges * np.where(high > low, high - low, 1), far)
         low, high = np.clip([low - beyond, high + beyond], *self.bounds)
         grid = self.data.precision, self.integer

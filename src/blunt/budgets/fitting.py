@@ -24,7 +24,7 @@ from blunt.budgets.budget import (
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.priced import PricedBudget
 from blunt.data.dataset import Dataset, shape_and_names, to_dataset
-from blunt.data.levels import are_strings
+from blunt.data.levels import are_strings, declared
 from blunt.data.memory import reserving
 from blunt.data.structure import structured
 
@@ -180,25 +180,31 @@ def _prices(
             raise ValueError(
                 f"column {data.title(k)} has choices but is no text with a fee; {remedy}"
             )
-        new = [
-            v
-            for v, at in zip(values, positions_among(values, levels[k]), strict=True)
-            if at is None
-        ]
-        if new and (
-            (data.structure and k in data.structure.groups) or not are_strings(new + levels[k])
-        ):
-            raise ValueError(
-                f"column {data.title(k)} cannot take the choice {new[0]!r}; its values are "
-                f"{listing(levels[k])}"
-            )
-        levels[k] = levels[k] + list(dict.fromkeys(new))
+        levels[k], values = _with_choices(data, k, values)
         choices[k] = np.unique(np.array(positions_among(values, levels[k])))
     return replace(data, levels=levels), {
         "price": np.where(np.isnan(price), 0.0, price),
         "fee": np.where(is_paid, np.nan_to_num(fee), np.inf),
         "choices": choices,
     }
+
+
+def _with_choices(data: Dataset, column: int, values: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The column's levels with any new choices, and the choices as those spell them."""
+    known = data.levels[column]
+    flags = {str(v).lower(): v for v in known if str(v).lower() in ("true", "false")}
+    values = [v if v in known else flags.get(str(v).lower(), v) for v in values]
+    new = [v for v, at in zip(values, positions_among(values, known), strict=True) if at is None]
+    is_group = bool(data.structure and column in data.structure.groups)
+    listed = [] if is_group or not new else declared(data.container, column)
+    if listed is None and are_strings(new + known):
+        return known + list(dict.fromkeys(new)), values
+    if None in (places := positions_among(new, listed or [])):
+        raise ValueError(
+            f"column {data.title(column)} cannot take the choice {new[places.index(None)]!r}; its "
+            f"values are {listing(listed or known)}"
+        )
+    return known + [v for k, v in enumerate(listed or []) if k in places], values
 
 
 def _movers(budget: Budget, data: Dataset, free: Flags) -> Flags:

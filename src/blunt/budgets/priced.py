@@ -8,7 +8,7 @@ import numpy as np
 
 from blunt._messages import message, option
 from blunt._types import Flags, Floats, Indices
-from blunt.budgets.fitted import AFFORDABLE, WHOLE, FittedBudget
+from blunt.budgets.fitted import AFFORDABLE, FAR, WHOLE, FittedBudget
 from blunt.budgets.knapsack import MoveCosts
 from blunt.budgets.norms.cost import spending
 from blunt.budgets.purchases import best_purchases
@@ -56,7 +56,7 @@ class PricedBudget(FittedBudget):
 
     @property
     def unbounded(self) -> Flags:
-        return np.asarray(super().unbounded | ((self.prices == 0) & (self.steps > 0)).any(axis=0))
+        return np.asarray(super().unbounded | (self.steps > FAR).any(axis=0))
 
     @cached_property
     def costs(self) -> MoveCosts:

@@ -105,8 +105,8 @@ def read_claim(proof: Mapping[str, Array], rows: int, columns: int) -> dict[str,
     ends = table["low"] + table["high"]
     need(all(end is None or is_number(end) for end in ends), "its bounds are malformed")
     read_later_fields(table, columns)
-    meeting_only = claim["norm"] == "cost" or table.get("derived")
-    need(K is None or not meeting_only, "costs and derived columns allow no Lipschitz constant")
+    meeting_only = claim["norm"] == "cost" or table.get("derived") or table.get("one_hot")
+    need(K is None or not meeting_only, "costs, groups and formulas allow no Lipschitz constant")
     return claim
 
 

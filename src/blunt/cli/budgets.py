@@ -32,12 +32,12 @@ class BudgetOptions(OptionGroup):
     decrease_only: Annotated[Columns, text_option("A,B", "Columns that can only fall.")] = None
     integer: Annotated[Columns, text_option("A,B|all", "Columns that stay whole.")] = None
     relative: Annotated[
-        Columns, text_option("A,B", "Columns that move by a share of their size.")
+        list[str] | None, text_option("A,B", "Columns that move by a share of their size.")
     ] = None
-    price: Annotated[str | None, text_option("A=P,B=DOWN:UP", "Under cost: for a move of 1.")] = (
-        None
-    )
-    fee: Annotated[str | None, text_option("A=F,B=F", "Under cost: for any change.")] = None
+    price: Annotated[
+        list[str] | None, text_option("A=P,B=DOWN:UP", "Under cost: for a move of 1.")
+    ] = None
+    fee: Annotated[list[str] | None, text_option("A=F,B=F", "Under cost: for any change.")] = None
     choices: Annotated[
         list[str] | None, text_option("A=X,Y", "Under cost: what a text may become. Repeat it.")
     ] = None
@@ -61,6 +61,8 @@ class BudgetOptions(OptionGroup):
         options = {} if self.budget_file is None else read_budget_file(self.budget_file, keys)
         given: dict[str, Any] = self.given() | ({"radius": radius} if radius else {})
         for name, text in given.items():
+            if name in ("relative", "price", "fee"):  # which may be repeated
+                text = ",".join(text)
             if name == "norm" or (name == "scale" and text.isalpha()):
                 options[name] = text
             elif name in ("radius", "scale", "bounds", "price", "fee"):

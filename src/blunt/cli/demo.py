@@ -19,8 +19,13 @@ def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", help="Where to save the picture.")
     ] = Path("blunt-demo.png"),
+    report: Annotated[
+        bool, typer.Option("--report", help="Instead, write the report of a small medical table.")
+    ] = False,
 ) -> None:
     """Turn handwritten 1s and 3s into each other, at four budgets."""
+    if report:
+        return _report(output.with_suffix(".html") if output == Path("blunt-demo.png") else output)
     import numpy as np
     from sklearn.datasets import load_digits
 
@@ -67,3 +72,22 @@ def demo(
     with replacing(output) as file:
         ax.figure.canvas.print_figure(file, format="png", dpi=200)
     typer.echo("\n".join([*lines, "", f"Saved a picture of the moved digits to {output}."]))
+
+
+def _report(output: Path) -> None:
+    import textwrap
+
+    import polars as pl
+    from sklearn.datasets import load_breast_cancer
+
+    from blunt._runtime.atomic import check_target
+    from blunt.reporting.verdict import verdict
+
+    check_target(output, (".html", ".htm"))
+    cells = load_breast_cancer()
+    X = pl.DataFrame(cells.data, cells.feature_names.tolist(), orient="row")
+    with console.progress_bar("Reporting (the first run compiles)"):
+        page = blunt.report(X, cells.target_names[cells.target], title="the breast cancer table")
+        page.save(output)
+    lines = [textwrap.fill(sentence, 96) for sentence in verdict(page._findings)[:2]]
+    typer.echo("\n".join([*lines, f"Wrote {output}."]))

@@ -14,6 +14,7 @@ from blunt.cli.budgets import BudgetOptions
 from blunt.cli.options import FileOptions
 
 if TYPE_CHECKING:
+    from blunt.budgets.fitted import FittedBudget
     from blunt.data.dataset import Dataset
     from blunt.io.table import Table
 
@@ -56,11 +57,13 @@ def load(
     unsized_measure: Callable[["Dataset"], dict[str, Any]] | None = None,
     adjust: Callable[["Table", "blunt.Budget"], tuple["Table", "blunt.Budget", list[str]]]
     | None = None,
+    in_effect: Callable[["FittedBudget"], "blunt.Budget"] | None = None,
 ) -> Loaded:
     """`sized` is false for a verb that can choose its own radii.
 
     If no radius is given, `unsized_measure` gives the norm and scale that the flags leave open.
-    `adjust` fits the table and the budget to a model, and gives notes.
+    `adjust` fits the table and the budget to a model, and gives notes. `in_effect` gives the
+    budget that the notes should describe, for a verb that adds choices of its own.
     """
     from blunt._messages import with_flags
     from blunt.budgets.advice import cautions, column_roles, sentences
@@ -85,8 +88,12 @@ def load(
     table, budget, changes = (table, budget, []) if adjust is None else adjust(table, budget)
     if unsized_measure is not None and "radius" not in options:
         usual = unsized_measure(fit_budget(budget, table.X, table.y, table.weight).data)
+        if usual["norm"] == "l0" and options.get("norm", "l0") != "l0":
+            usual["scale"] = "range"
         budget = replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
     fitted = fit_budget(budget, table.X, table.y, table.weight, min_classes=1 if adjust else 2)
+    if in_effect is not None:
+        fitted = fit_budget(in_effect(fitted), table.X, table.y, table.weight)
     notes = [what_was_read(file, table), *changes, *sentences(column_roles(fitted, table.ignored))]
     notes += [f"Warning: {with_flags(caution)}" for caution in cautions(fitted)]
     loaded = Loaded(table, budget, reading, notes, fitted.rounds_moves)

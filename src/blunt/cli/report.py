@@ -3,6 +3,7 @@
 import shlex
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ import blunt
 from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
-from blunt.cli.options import Balanced, DataFile, FileOptions, Json
+from blunt.cli.options import Balanced, DataFile, FileOptions, Json, MaxFpr, PosLabel
 
 
 def report(
@@ -23,6 +24,12 @@ def report(
         Path, Option("--output", "-o", metavar="OUT", help="Write the page to this .html file.")
     ] = Path("report.html"),
     radius: Radius = None,
+    model_file: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="A saved model, as for `blunt score`.")
+    ] = None,
+    trust: Annotated[bool, Option("--trust", help="Open a model file that can run code.")] = False,
+    max_fpr: MaxFpr = None,
+    pos_label: PosLabel = None,
     balanced: Balanced = False,
     compare: Annotated[
         bool, Option("--compare", help="Add the table of clean and adversarial training.")
@@ -30,36 +37,64 @@ def report(
     random_state: Annotated[int, Option(min=0, help="Seeds the samples.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Write one offline page on how fragile the data is.
+    """Write one offline page on what a model keeps under attack, and what to do about it.
 
-    Without a radius it chooses its own, and unless told otherwise measures a table by linf in
-    shares of each column's range, and images and embeddings by l2.
+    Without a radius it chooses its own. Unless told otherwise, it then measures a table by linf in
+    shares of each column's range, 0/1 columns by l0, and images and embeddings by l2.
     """
     from blunt._runtime.atomic import check_target
-    from blunt.reporting.page import Origin
+    from blunt.cli.models import for_model, matched
+    from blunt.cli.steps import CommandSteps
+    from blunt.reporting.choices import choose
+    from blunt.reporting.page import Origin, next_step
     from blunt.reporting.study import usual_measure
     from blunt.reporting.verdict import verdict
 
     check_target(output, (".html", ".htm"), file)
-    loaded = load(file, reading, limits, radius, sized=False, unsized_measure=usual_measure)
-    table, notes = (
-        loaded.table,
-        [note for note in loaded.notes if note.startswith(("Read", "Ignored"))],
+    if trust and model_file is None:
+        raise ValueError("--trust is for --model; add that, or leave it out")
+    model = None if model_file is None else blunt.load_model(model_file, trust=trust)
+    adjust = None if model is None else partial(for_model, model)
+    loaded = load(
+        file,
+        reading,
+        limits,
+        radius,
+        sized=False,
+        unsized_measure=usual_measure,
+        adjust=adjust,
+        in_effect=lambda fitted: choose(fitted, max_fpr, pos_label).budget,
     )
+    table = loaded.table
+    notes = [note for note in loaded.notes if note.startswith(("Read", "Ignored", "The model"))]
     with console.progress_bar("Reporting"):
         found = blunt.report(
             table.X,
             table.y,
             loaded.budget,
+            model=None if model is None else matched(model, table),
+            max_fpr=max_fpr,
+            pos_label=pos_label,
             sample_weight=table.weight,
             balanced=balanced,
             compare=compare,
             random_state=random_state,
         )
+        terms = {
+            "model": model_file,
+            "trust": trust or None,
+            "max_fpr": max_fpr,
+            "pos_label": pos_label,
+            "balanced": balanced or None,
+        }
+        ids, chosen = found._choices.ids, found._choices.notes
         origin = Origin(
             title=file.name,
             again=shlex.join(["blunt", *sys.argv[1:]]),
-            check=shlex.join(["blunt", "verify", "proof.npz", str(file)]),
+            steps=CommandSteps(
+                file, loaded.reading.given(), limits.given() | {"budget": radius}, terms, ids
+            ),
+            choices=chosen,
             row_numbers=table.source,
             notes=notes,
             reading=loaded.reading.given(),
@@ -68,5 +103,8 @@ def report(
         words = " ".join(verdict(found._findings, table.ignored))
         found = replace(found, verdict=words, _origin=origin)
         found.save(output)
+    loaded.notes += chosen
     loaded.tell()
-    console.show(as_json, console.figures_of(found), [found.verdict, f"Wrote {output}."])
+    words, command = next_step(found._findings, origin)
+    summary = [*verdict(found._findings, table.ignored), words, command, f"Wrote {output}."]
+    console.show(as_json, console.figures_of(found) | {"next_step": command}, summary)

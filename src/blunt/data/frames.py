@@ -50,7 +50,7 @@ def encode(frame: Any, skipped: Flags) -> tuple[Floats, Floats, dict[int, list[A
         if skipped[k]:
             continue
         if column.dtype.is_numeric():
-            numbers = np.asarray(column.cast(nw.Float64).fill_null(np.nan).to_numpy(), np.float64)
+            numbers = _floats(column)
             points[:, k] = np.where(np.isnan(numbers), np.nan, numbers)  # one NaN, bit for bit
             if not column.dtype.is_integer():
                 precision[k] = _SPACINGS.get(str(column.dtype), _SPACINGS["Float64"])
@@ -64,6 +64,15 @@ def encode(frame: Any, skipped: Flags) -> tuple[Floats, Floats, dict[int, list[A
             points[:, k], levels[k] = _codes(column)
             _warn_if_numbers(column, levels[k])
     return points, precision, levels
+
+
+def _floats(column: "nw.Series[Any]") -> Floats:
+    if column.dtype != nw.Float64:
+        column = column.cast(nw.Float64)
+    # Filling costs more than all the rest, and attacks come here thousands of times.
+    return np.asarray(
+        (column.fill_null(np.nan) if column.null_count() else column).to_numpy(), float
+    )
 
 
 def require_exact(integers: list[int], column: Any) -> None:
@@ -216,7 +225,7 @@ def as_numbers(frame: Any, categories: dict[int, list[Any]]) -> Floats:
     numbers = np.empty(table.shape)
     for k, column in enumerate(table.iter_columns()):
         if column.dtype.is_numeric() and k not in categories:
-            numbers[:, k] = column.cast(nw.Float64).fill_null(np.nan).to_numpy()
+            numbers[:, k] = _floats(column)
             continue
         codes, values = _codes(column)
         if k in categories:

@@ -191,13 +191,19 @@ def _require_agreement(structure: Structure) -> None:
     numbers = structure.as_numbers(data.points) if structure.derived else data.points
     for k, formula in structure.derived.items():
         stored, found, read = numbers[:, k], formula(numbers), list(formula.inputs.values())
-        if not np.array_equal(formula(numbers[::-2]), found[::-2], equal_nan=True):
+        extremes = np.nan_to_num(numbers[:, read])
+        parts: list[Any] = [
+            slice(None, None, -2),
+            *([row] for row in (*extremes.argmin(0), *extremes.argmax(0))),
+        ]
+        if not all(np.allclose(formula(numbers[p]), found[p], 1e-12, 0, True) for p in parts):
             raise ValueError(
                 f"the formula of column {data.title(k)} reads other rows; write its totals as "
                 "numbers"
             )
         # A difference of two rounded numbers can be off by the rounding of the larger.
         rounding = 4 * np.nan_to_num(np.abs(numbers[:, read])) @ data.precision[read]
+        rounding = np.minimum(rounding, AGREEMENT * np.nan_to_num(np.abs(stored)).max())
         close = np.isclose(found, stored, max(AGREEMENT, data.precision[k]), 0, equal_nan=True)
         for row in np.flatnonzero(~(close | (np.abs(found - stored) <= rounding)))[:1]:
             raise ValueError(

@@ -96,7 +96,10 @@ class Evaluation:
         self._effort = Effort(options.queries, np.random.default_rng(options.random_state))
         budget, known = model.budget, np.asarray(model.classifier.classes_).tolist()
         self._order = class_order(
-            known, budget.data.classes, options.pos_label, unnamed=model.output is not None
+            known,
+            budget.data.classes,
+            options.pos_label,
+            unnamed=model.output is not None and known == [*range(len(known))],
         )
         positive = positive_class(known, budget.data.classes, self._order, options.pos_label)
         weight = None if options.sample_weight is None else budget.data.weight

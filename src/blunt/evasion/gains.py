@@ -24,9 +24,10 @@ def column_gains(
         return gains_of(found)
 
 
-def gains_of(found: Evaluation) -> dict[Any, float]:
+def gains_of(found: Evaluation, columns: Indices | None = None) -> dict[Any, float]:
     budget, before, scores = found.target.budget, found.worst, {}
-    for done, column in enumerate(budget.columns.tolist()):
+    columns = budget.columns if columns is None else columns
+    for done, column in enumerate(columns.tolist()):
         name = budget.data.name(column)
         # A smaller budget changes nothing for a row that held out, or that did not use the column.
         rows = _changed(budget.points[:, column], before.points[:, column])
@@ -37,7 +38,7 @@ def gains_of(found: Evaluation) -> dict[Any, float]:
             target.budget = budget.with_frozen(np.array([column]))
             worst = WorstSoFar(target, labels_only=before.labels_only, only=rows)
             worst.offer(rows, target.budget.project(rows, points[rows]), ask=True)
-            with progress.part(f"freezing {name}", done, len(budget.columns)):
+            with progress.part(f"freezing {name}", done, len(columns)):
                 found.attack(worst)
             points[rows] = worst.points[rows]
         scores[name] = found.score_at(points)

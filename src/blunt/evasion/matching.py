@@ -13,7 +13,7 @@ from blunt.data import frames, levels
 from blunt.evasion.native import Stored
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, since a pipeline sets attributes on its steps
 class ModelColumns:
     """A step from the user's frame to the model's input."""
 
@@ -21,6 +21,10 @@ class ModelColumns:
     names: list[Any]
     categories: dict[int, list[Any]]  # by the model's own places
     as_matrix: bool
+
+    def fit(self, X: Any, y: Any = None) -> "ModelColumns":
+        """So that it can start a pipeline."""
+        return self
 
     def transform(self, X: Any) -> Any:
         X = frames.pick(X, self.places)

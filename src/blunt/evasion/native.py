@@ -39,6 +39,7 @@ class LightGBMFunction:
         self._dump = booster.dump_model(num_iteration=1)
         self.objective = self._dump.get("objective", "custom").split()[0]
         self.output = _OUTPUT_OF.get(self.objective)
+        self.classes = getattr(booster, "blunt_classes", None)
 
     def __call__(self, X: Any, *, raw: bool = False) -> Any:
         return self.booster.predict(X, raw_score=raw, num_threads=self._threads)

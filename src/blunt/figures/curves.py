@@ -8,11 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from blunt._types import Floats
-from blunt.figures.style import BLUE, GREEN, GREY, ORANGE, RED, as_percent, drawing, legend_below
+from blunt.figures.style import BLUE, GREEN, GREY, RED, as_percent, drawing, legend_below
 
-_LOOKS: dict[str, dict[str, Any]] = {
+LOOKS: dict[str, dict[str, Any]] = {
     "proof": {"color": BLUE, "marker": "o", "markersize": 4, "linewidth": 2},
     "model": {"color": RED, "marker": "s", "markersize": 4},
+    "hardened": {"color": GREEN, "linewidth": 2},
     "paper": {"color": GREEN, "marker": "^", "markersize": 4, "linestyle": "-."},
     "constant": {"color": GREY, "linestyle": "--", "linewidth": 1},
 }
@@ -35,22 +36,18 @@ def draw_curves(
     labels: tuple[str, str],
     percent: tuple[bool, bool] = (False, False),
     marked: float | None = None,
-    between: str | None = None,
     top: float | None = None,
 ) -> Axes:
-    """`between` names the area between the first two lines. `marked` is the verdict's radius."""
+    """`marked` is the verdict's radius."""
     with drawing(ax) as ax:
         order = np.argsort(radii)
         x, ys = radii[order], [np.broadcast_to(line.values, radii.shape)[order] for line in lines]
         handles: list[Any] = []
         names = [line.label for line in lines]
         for line, y in zip(lines, ys, strict=True):
-            handles += ax.plot(x, y, **_LOOKS[line.look])
+            handles += ax.plot(x, y, **LOOKS[line.look])
             if line.error is not None:
-                ax.errorbar(x, y, line.error[order], fmt="none", ecolor=_LOOKS[line.look]["color"])
-        if between is not None:
-            handles.append(ax.fill_between(x, ys[0], ys[1], color=ORANGE, alpha=0.18, linewidth=0))
-            names.append(between)
+                ax.errorbar(x, y, line.error[order], fmt="none", ecolor=LOOKS[line.look]["color"])
         if marked is not None:
             handles.append(ax.axvline(marked, color="black", linewidth=0.8, linestyle=":"))
             names.append("The verdict's radius")
@@ -68,8 +65,8 @@ def draw_curves(
 def draw_roc(ax: Axes | None, curves: Sequence[tuple[str, Floats, Floats, str]]) -> Axes:
     """Each curve is its name, false-positive rates, recalls and look."""
     with drawing(ax) as ax:
-        handles = [ax.plot(x, y, markevery=[], **_LOOKS[look])[0] for _, x, y, look in curves]
-        handles += ax.plot([0, 1], [0, 1], **_LOOKS["constant"])
+        handles = [ax.plot(x, y, markevery=[], **LOOKS[look])[0] for _, x, y, look in curves]
+        handles += ax.plot([0, 1], [0, 1], **LOOKS["constant"])
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(as_percent)
         ax.set(title="ROC under attack", xlabel="False positives", ylabel="Recall")

@@ -1,4 +1,4 @@
-"""How a whole is shared among columns, pixels or pairs of classes."""
+"""How a whole is shared among pixels or pairs of classes."""
 
 from typing import Any
 
@@ -7,20 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from blunt._types import Floats
-from blunt.figures.style import BLUE, as_percent, drawing, short
+from blunt.figures.style import as_percent, distinctly_short, drawing
 
 _MOVEMENT = "Share of all movement"
-
-
-def draw_columns(ax: Axes | None, names: list[str], shares: Floats) -> Axes:
-    with drawing(ax) as ax:
-        ax.barh(range(len(names)), shares, color=BLUE)
-        ax.set_yticks(range(len(names)), [short(name) for name in names])
-        ax.invert_yaxis()
-        ax.xaxis.set_major_formatter(as_percent)
-        ax.locator_params(axis="x", nbins=4)
-        ax.set(title="What the adversary moves", xlabel=_MOVEMENT, ylabel="Column")
-        return ax
 
 
 def draw_pixels(ax: Axes | None, shares: Floats, shape: tuple[int, ...]) -> Axes:
@@ -43,7 +32,7 @@ def draw_class_pairs(ax: Axes | None, classes: list[Any], rows: Floats) -> Axes:
         for i, j in np.argwhere(rows >= 0.5):
             ink = "white" if rows[i, j] > 0.55 * top else "black"
             ax.text(j, i, f"{rows[i, j]:.0f}", ha="center", va="center", color=ink, fontsize=8)
-        names = [short(label, 12) for label in classes]
+        names = distinctly_short(classes, 12)
         slanted: Any = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 3 else {}
         ax.set_xticks(range(len(names)), names, **slanted)
         ax.set_yticks(range(len(names)), names)

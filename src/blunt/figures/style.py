@@ -66,10 +66,12 @@ def as_svg(ax: Axes) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def legend_below(ax: Axes, handles: list[Any], labels: list[str], columns: int = 2) -> None:
+def legend_below(
+    ax: Axes, handles: list[Any], labels: list[str], columns: int = 2, inches: float = 0.45
+) -> None:
     from matplotlib.transforms import ScaledTranslation
 
-    below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    below = ax.transAxes + ScaledTranslation(0, -inches, ax.figure.dpi_scale_trans)
     place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
     ax.legend(handles, labels, ncols=columns, columnspacing=1.2, **place)
 
@@ -82,3 +84,9 @@ def short(name: object, most: int = 22) -> str:
     """A name on one line, cut in the middle, since names often differ only at the end."""
     text = "".join(char if char.isprintable() else " " for char in str(name))
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
+
+
+def distinctly_short(names: list[Any], most: int) -> list[str]:
+    """Names that `short` would make alike get their positions."""
+    cut = [short(name, most) for name in names]
+    return [f"{text} #{k}" if cut.count(text) > 1 else text for k, text in enumerate(cut)]

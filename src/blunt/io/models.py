@@ -1,5 +1,6 @@
 """Model files: opens those of other libraries by their content, and saves ours."""
 
+import json
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 from blunt._messages import message, option
 from blunt._names import listing
 from blunt._runtime.atomic import replacing
+from blunt.training.boosting.lightgbm_text import CLASSES_KEY
 
 VERSION = 1
 _FORMATS = (
@@ -120,7 +122,10 @@ def _lightgbm(path: Path, trust: bool) -> Any:
     if "\0" in text:  # LightGBM would stop there, and crash on what is missing
         raise ValueError("part of it is zeros")
     # With the sizes it reads on several threads, where a damaged tree ends the whole process.
-    return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
+    booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
+    if found := re.search(rf"\n{CLASSES_KEY}(.*)", text):
+        booster.blunt_classes = json.loads(found[1])
+    return booster
 
 
 def _xgboost(path: Path, trust: bool) -> Any:

@@ -1,6 +1,6 @@
 """Works out everything that a report shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,37 +9,48 @@ from blunt._runtime import progress
 from blunt._types import Floats
 from blunt.adversaries.attack import move_within
 from blunt.adversaries.monge import Monge
-from blunt.budgets.budget import resized
-from blunt.certificates.floor import Floor, floors
-from blunt.reporting.columns import Freeze, freezes, movement
-from blunt.reporting.models import Measured, measure, training_table
-from blunt.reporting.pairs import ClosePair, close_pairs, rows_lost
-from blunt.reporting.radii import chosen_radii, headline
+from blunt.budgets.fitted import FittedBudget
+from blunt.reporting.ceilings import Ceilings, ceilings
+from blunt.reporting.columns import Weaknesses, weaknesses
+from blunt.reporting.models import Hardened, Workshop
+from blunt.reporting.radii import failing_radius, radii_around
 from blunt.reporting.smooth import Smooth, smooth_curves
 from blunt.reporting.study import Study
+from blunt.reporting.trial import Figure, Trial
 from blunt.training.compare import Comparison
 
 # Sample sizes that keep the page within the time of benchmarks/report.py.
-_RADII_ROWS, _SMOOTH_ROWS, _DRAWN_ROWS = 2000, 1500, 400
+_SCORED_ROWS, _RADIUS_ROWS, _SMOOTH_ROWS, _DRAWN_ROWS = 500, 150, 1000, 400
+_LEAST_DROP = 0.1  # that counts as failing, for a model with little lead over guessing
+
+
+@dataclass(frozen=True)
+class Measured:
+    is_given: bool
+    clean: float
+    clean_rows: int
+    at_rest: float  # the clean score of the rows that are attacked
+    figure: Figure  # at the verdict's radius
+    curve: Floats  # the report's score at each radius
+    accuracy: Floats
+    roc: tuple[Floats, Floats] | None
+    weaknesses: Weaknesses
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     study: Study  # at the verdict's radius
+    seen: FittedBudget  # the same, as a model sees it
     radius_chosen: bool
     radii: Floats
-    errors: Floats  # the zero-one floor at each radius
-    losses: Floats  # the log loss's
-    constant_loss: float
-    floor: Floor  # the verdict's
+    guess: float  # the score of a model that ignores the row
+    learner: str
     model: Measured
+    hardened: Hardened
+    ceilings: Ceilings
     smooth: Smooth | None  # None if the budget has a floor only for every model
     drawn: Study
     moved: Floats  # the drawn rows after the attack
-    shares: Floats  # (columns,)
-    freezes: list[Freeze]
-    pairs: list[ClosePair]
-    lost: Floats  # (classes, classes)
     comparison: Comparison | None
 
     @property
@@ -48,70 +59,95 @@ class Findings:
         return int(np.searchsorted(self.radii, self.study.budget.radius))
 
 
-def find(study: Study, model: Any, X: Any, compare: bool, rng: np.random.Generator) -> Findings:
-    """The radius of the study's ball is the verdict's. If it is 0, one is chosen."""
-    titles = iter(range(8 + compare))
+def find(
+    study: Study, seen: FittedBudget, model: Any, X: Any, compare: bool, rng: np.random.Generator
+) -> Findings:
+    """The radius of the study's budget is the verdict's. If it is 0, one is chosen."""
+    titles = iter(range(6 + compare))
 
     def step(title: str) -> Any:
-        return progress.part(title, next(titles), 8 + compare)
+        return progress.part(title, next(titles), 6 + compare)
 
-    given = study.budget.radius
-    if not given:  # so that radii by column keep their proportions from here on
-        study = study.at(1.0)
-    with step("choosing radii"):
-        radii = chosen_radii(study.sample(_RADII_ROWS, rng))
-        radii = np.union1d(radii, [given])
-        budgets = [resized(study.budget.given, radius) for radius in radii]
-    with step("the ceiling"):
-        problem = study.problem("zero-one")
-        by_error = floors(problem, budgets)
-        errors = np.array([each.lower for each in by_error])
-        study = study.at(given or headline(radii, errors))
-        floor = by_error[int(np.searchsorted(radii, study.budget.radius))]
-        lost = rows_lost(study, floor)
-    with step("the closest pairs"):
-        pairs = close_pairs(study, problem.conflicts)
-        del problem  # with its tiles
-    with step("the loss floor"):
-        by_loss = floors(study.problem("log", tol=1e-3), budgets)
+    if not (radius := study.budget.radius):  # so that radii by column keep their proportions
+        study, seen = study.at(1.0), seen.with_radius(1.0)
+    weight, is_given = study.data.shares(balanced=study.balanced), model is not None
+    guess = (
+        study.max_fpr
+        if study.positive is not None
+        else float(np.bincount(study.data.codes, weight).max())
+    )
     with step("the model"):
-        measured = measure(study, model, X, radii, rng)
+        workshop, rows = Workshop(study, seen, rng), np.flatnonzero(weight > 0)
+        trial = workshop.held_out
+        if is_given:
+            trial = Trial(
+                study, X, study.data.labels, seen.to_budget(), rows, weight[rows] * len(rows), False
+            )
+        model = model if is_given else workshop.ordinary()
+        options, clean = trial.operating_point(model)
+        is_chosen, few = not radius, trial.sample(_RADIUS_ROWS, rng)
+        drop = max((clean - guess) / 2, _LEAST_DROP)
+        radius = radius or failing_radius(
+            study.budget, lambda r: few.loss(model, r, **options) >= drop
+        )
+        study, radii = study.at(radius), radii_around(study.budget, radius)
+    with step("attacking it"):
+        sample = trial.sample(_SCORED_ROWS, rng)
+        clean_rows = trial.figure(clean, "exact", None).rows
+        measured = Measured(
+            is_given, clean, clean_rows, *_attack(sample, model, options, radii, radius)
+        )
+    with step("training for the attacker"):
+        hardened = workshop.hardened(
+            radius, workshop.held_out.sample(_SCORED_ROWS, rng) if is_given else sample
+        )
+    with step("the ceiling"):
+        fpr = max(study.max_fpr, measured.figure.fpr or 0, hardened.figure.fpr or 0)
+        best = ceilings(study, radii, fpr, rng)
     with step("smooth models"):
         smooth = None
         if not study.budget.obstacle_to_floor(lipschitz=1.0):
-            smooth = smooth_curves(_most_at_odds(study, lost).sample(_SMOOTH_ROWS, rng), radii)
-    with step("the attack"):
+            pair = study.among(np.flatnonzero(np.isin(study.data.codes, best.most_at_odds)))
+            smooth = smooth_curves(pair.sample(_SMOOTH_ROWS, rng), radii)
+    with step("the Monge attack"):
         drawn = study.sample(_DRAWN_ROWS, rng)
         moved = move_within(drawn.budget, Monge(tol=1e-3)).points
-    with step("freezing"):
-        shares = movement(study, floor, drawn.data.points, moved)
-        frozen = freezes(study, smooth, shares)
     comparison = None
     if compare:
-        with step("training"):
-            near = {study.budget.nearest_radius(study.budget.radius * k) for k in (0.5, 1, 2)}
-            comparison = training_table(study, sorted(near), rng)
+        with step("training on moved rows"):
+            comparison = workshop.comparison(
+                sorted({study.budget.nearest_radius(radius * k) for k in (0.5, 1, 2)})
+            )
     return Findings(
         study=study,
-        radius_chosen=not given,
+        seen=replace(seen, radius=radius),
+        radius_chosen=is_chosen,
         radii=radii,
-        errors=errors,
-        losses=np.array([each.lower for each in by_loss]),
-        constant_loss=by_loss[0].baseline,
-        floor=floor,
+        guess=guess,
+        learner=workshop.learner,
         model=measured,
+        hardened=hardened,
+        ceilings=best,
         smooth=smooth,
         drawn=drawn,
         moved=moved,
-        shares=shares,
-        freezes=frozen,
-        pairs=pairs,
-        lost=lost,
         comparison=comparison,
     )
 
 
-def _most_at_odds(study: Study, lost: Floats) -> Study:
-    """The rows of the two classes that conflict most."""
-    pair = np.unravel_index(np.argmax(lost - np.eye(len(lost))), lost.shape)
-    return study.among(np.flatnonzero(np.isin(study.data.codes, pair)))
+def _attack(
+    sample: Trial, model: Any, options: dict[str, Any], radii: Floats, radius: float
+) -> tuple[float, Figure, Floats, Floats, tuple[Floats, Floats] | None, Weaknesses]:
+    with sample.attacked(model, radius, **options) as found:
+        figure, weak = sample.figure_of(found), weaknesses(sample.study, found, sample.rows)
+        at_rest = found.result.clean_score
+    scores = [figure if r == radius else sample.score(model, r, **options) for r in radii]
+    # An attack that worked at one radius works at every larger one.
+    curve = accuracy = np.minimum.accumulate([each.value for each in scores])
+    roc = None
+    if sample.study.positive is not None:
+        accuracy = np.minimum.accumulate(
+            [sample.score(model, r, **sample.labelling()).value for r in radii]
+        )
+        roc = sample.attacked_roc(model, radius)
+    return at_rest, figure, curve, accuracy, roc, weak

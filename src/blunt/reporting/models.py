@@ -1,142 +1,136 @@
-"""The measured curve of the user's model or of a quick reference model, and the training table."""
+"""The models that a report trains: an ordinary one, and one for the attacker at hand."""
 
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
 
-from blunt._runtime import progress
 from blunt._types import Floats
 from blunt.adversaries.monge import Monge
-from blunt.budgets.budget import Budget, resized
-from blunt.data.restore import take_rows
-from blunt.errors import InputWarning
-from blunt.evasion.result import RobustScore
-from blunt.evasion.score import robust_score
-from blunt.reporting.study import Study
+from blunt.budgets.budget import resized
+from blunt.budgets.fitted import FittedBudget
+from blunt.data import frames
+from blunt.evasion.matching import ModelColumns
+from blunt.evasion.models.steps import as_numbers
+from blunt.evasion.operating_point import threshold_for
+from blunt.reporting.study import Study, is_wide_array
+from blunt.reporting.trial import Figure, Trial
+from blunt.training.boosting.classifier import CertifiedBoostingClassifier, categories_of
+from blunt.training.boosting.ensemble import margins_of
 from blunt.training.compare import Comparison, compare
-from blunt.training.learners import for_table, named_learner
+from blunt.training.estimators import RobustClassifier
+from blunt.training.folds import some_of_each
+from blunt.training.learners import named_learner
 from blunt.training.two_stage import Rows, fit
 
-# Sample sizes that keep the page within the time of benchmarks/report.py.
-_SCORED_ROWS, _TRAINING_ROWS, _COMPARED_ROWS, _QUERIES = 500, 8000, 2000, 300
+# They keep the page within the time of benchmarks/report.py.
+_TRAINING_ROWS, _HARDENED_ROWS, _COMPARED_ROWS = 8000, 2500, 2000
+_TREES, _CERTIFIED_TREES, _FEWEST_ROUNDS, _ATTACK_ROUNDS = 60, 400, 15, 4
+_HELD_OUT = 0.3
 
 
 @dataclass(frozen=True)
-class Measured:
-    is_reference: bool
-    rows: int  # how many were attacked
-    accuracy: Floats
-    loss: Floats | None  # None for a model without probabilities
-    exact: bool  # of the accuracy
-    clean: float  # the accuracy with no attack
-    clean_rows: int
+class Hardened:
+    is_certified: bool
+    clean: float
+    figure: Figure
+    roc: tuple[Floats, Floats] | None
 
 
-def measure(study: Study, model: Any, X: Any, radii: Floats, rng: np.random.Generator) -> Measured:
-    """A given model is attacked on a sample. A reference model, on rows that it never saw."""
-    labels = np.array(study.data.classes)
-    if model is not None:
-        scored = study if len(study.rows) <= _SCORED_ROWS else study.sample(_SCORED_ROWS, rng)
-        some, y = take_rows(X, scored.rows), labels[study.data.codes[scored.rows]]
-        found = _curve(model, some, y, scored, scored.budget.to_budget(), radii, is_reference=False)
-        at_rest = Budget(0, ignore=study.budget.given.ignore)
-        clean = _score(model, X, labels[study.data.codes], at_rest, study).score
-        return replace(found, clean=clean, clean_rows=len(study.rows))
-    scored = study.sample(min(2 * _SCORED_ROWS, len(study.rows) // 2), rng)
-    unseen = ~np.isin(study.rows, scored.rows) & (study.data.weight > 0)
-    for code in range(len(study.data.classes)):  # a tiny class has to serve both purposes
-        if not unseen[members := (study.data.codes == code) & (study.data.weight > 0)].any():
-            unseen |= members
-    training = study.among(np.flatnonzero(unseen)).sample(_TRAINING_ROWS, rng)
-    rows = _plain_rows(training)
-    learner, weight = (
-        for_table(named_learner("logistic", 0), rows, may_have_missing=True),
-        _weight(training),
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "Skipping features without any observed values")
-        model = fit(learner, Rows(rows, training.data.codes, weight))
-        given = (_plain_rows(scored), scored.data.codes, scored, _plain_budget(scored))
-        return _curve(model, *given, radii, is_reference=True)
+class Workshop:
+    """Its models get the classes as codes, and an array's rows flat."""
 
-
-def training_table(study: Study, radii: list[float], rng: np.random.Generator) -> Comparison:
-    sample = study.sample(_COMPARED_ROWS, rng)
-    rows, budget = _plain_rows(sample), _plain_budget(sample)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.simplefilter("ignore", InputWarning)
-        return compare(
-            for_table(named_learner("logistic", 0), rows, may_have_missing=True),
-            rows,
-            sample.data.codes,
-            [resized(budget, radius) for radius in radii],
-            adversary=Monge(tol=1e-3),
-            scoring="accuracy",
-            cv=3,
-            sample_weight=_weight(sample),
+    def __init__(self, study: Study, seen: FittedBudget, rng: np.random.Generator) -> None:
+        data, self._seen, self._rng = seen.data, seen, rng
+        X = data.container if data.names else as_numbers(data.container) * ~seen.ignore
+        budget = seen.on(replace(data, classes=[*range(len(data.classes))])).restated()
+        weight = data.shares(balanced=study.balanced) * len(data.codes)
+        rows = np.flatnonzero(weight > 0)
+        codes = data.codes[rows]
+        is_held = some_of_each(codes, _HELD_OUT, rng)
+        training, self.held_out = (
+            Trial(study, X, data.codes, budget, rows[part], weight[rows[part]], True)
+            for part in (~is_held, is_held | (np.bincount(codes)[codes] == 1))
+        )
+        self._training = training
+        # An exact attack on trees is out of reach when hundreds of columns share a budget.
+        self.learner = (
+            "logistic" if is_wide_array(data) and seen.norm_name != "linf" else "boosting"
         )
 
+    def _rows(self, size: int) -> Rows:
+        """A sample in proportion, so that the weights stay as the user gave them."""
+        all_rows = self._training
+        kept = ~some_of_each(all_rows.codes, max(1 - size / len(all_rows.rows), 0), self._rng)
+        some = replace(all_rows, rows=all_rows.rows[kept])
+        return Rows(*some.given, all_rows.weight[kept] if np.ptp(all_rows.weight) else None)
 
-def _weight(study: Study) -> Floats:
-    return study.data.shares(balanced=study.balanced) * len(study.rows)
+    def _rounds(self, trees: int) -> int:
+        classes = len(self._seen.data.classes)
+        return trees if classes == 2 else max(2 * trees // classes, _FEWEST_ROUNDS)
 
+    def _untrained(self, learner: str) -> Any:
+        data, rows = self._seen.data, len(self._training.rows)
+        options = {
+            "max_iter": self._rounds(_TREES),
+            "max_leaf_nodes": int(np.clip(rows // 100, 4, 31)),
+            "min_samples_leaf": int(np.clip(rows // 20, 1, 20)),
+        }
+        model = HistGradientBoostingClassifier(**options, l2_regularization=1, early_stopping=False)
+        model = model if learner == "boosting" else named_learner(learner, 0)
+        if not frames.is_frame(self._training.X):
+            return model
+        kept, known = np.flatnonzero(~self._seen.ignore).tolist(), categories_of(data)
+        categories = {place: known[k] for place, k in enumerate(kept) if k in known}
+        return make_pipeline(ModelColumns(kept, [], categories, True), model)
 
-def _curve(
-    model: Any, X: Any, y: Any, scored: Study, budget: Budget, radii: Floats, *, is_reference: bool
-) -> Measured:
-    has_probabilities = hasattr(model, "predict_proba") or not hasattr(model, "classes_")
-    by_label, loss = [], []
-    for done, radius in enumerate(radii):
-        with progress.part(f"radius {radius:g}", done, len(radii)):
-            by_label.append(_score(model, X, y, resized(budget, radius), scored))
-            if has_probabilities:
-                loss.append(
-                    -_score(model, X, y, resized(budget, radius), scored, "neg_log_loss").score
+    def ordinary(self) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return fit(self._untrained(self.learner), self._rows(_TRAINING_ROWS))
+
+    def hardened(self, radius: float, sample: Trial) -> Hardened:
+        """A certificate costs so little that it is given for all the held-out rows."""
+        budget, trial = resized(self.held_out.budget, radius), self.held_out
+        has_roc = trial.study.positive is not None
+        with warnings.catch_warnings(action="ignore"):
+            if budget.norm == "linf":
+                model = CertifiedBoostingClassifier(
+                    budget, n_estimators=self._rounds(_CERTIFIED_TREES)
                 )
-    # An attack that worked at one radius works at every larger one.
-    accuracy = np.minimum.accumulate([found.score for found in by_label])
-    losses = np.maximum.accumulate(loss) if loss else None
-    exact, clean = all(found.exact for found in by_label), by_label[0].clean_score
-    return Measured(is_reference, len(y), accuracy, losses, exact, clean, len(y))
+                return _certified(fit(model, self._rows(_TRAINING_ROWS)), trial)
+            robust = RobustClassifier(self._untrained(self.learner), budget, rounds=_ATTACK_ROUNDS)
+            rows = self._rows(_HARDENED_ROWS)
+            robust.fit(rows.X, rows.y, rows.weight)
+        options, clean = trial.operating_point(robust)
+        roc = sample.attacked_roc(robust, radius) if has_roc else None
+        return Hardened(False, clean, sample.score(robust, radius, **options), roc)
+
+    def comparison(self, radii: list[float]) -> Comparison:
+        rows, budgets = (
+            self._rows(_COMPARED_ROWS),
+            [resized(self.held_out.budget, r) for r in radii],
+        )
+        options: dict[str, Any] = {"scoring": "accuracy", "cv": 3, "sample_weight": rows.weight}
+        with warnings.catch_warnings(action="ignore"):
+            learner = self._untrained(self.learner)
+            return compare(learner, rows.X, rows.y, budgets, adversary=Monge(tol=1e-3), **options)
 
 
-def _score(
-    model: Any, X: Any, y: Any, budget: Budget, study: Study, scoring: str = "accuracy"
-) -> RobustScore:
-    options: dict[str, Any] = {
-        "sample_weight": _weight(study),
-        "ceiling": False,
-        "queries": _QUERIES,
-    }
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the page has them
-        return robust_score(model, X, y, budget, scoring=scoring, **options)
-
-
-def _plain_rows(study: Study) -> Any:
-    """The rows as a learner can take them whatever came in. Free and ignored columns are zeros."""
-    data = study.data
-    if not (data.text.any() or data.has_missing.any()):
-        return data.points
-    return pl.DataFrame(
-        pl.Series(f"c{k}", [f"code {code:g}" for code in cells] if data.text[k] else cells)
-        for k, cells in enumerate(data.points.T)
+def _certified(model: CertifiedBoostingClassifier, trial: Trial) -> Hardened:
+    (X, y), weight, positive = trial.given, trial.weight, trial.study.positive
+    worst = model.certify(X, y)
+    if positive is None:
+        clean, kept = (
+            float(np.average(right, weights=weight)) for right in (model.predict(X) == y, worst > 0)
+        )
+        return Hardened(True, clean, trial.figure(kept, "certified", None), None)
+    margins, is_positive = margins_of(model.decision_function(X)[:, None], y), y == positive
+    threshold = threshold_for(trial.study.max_fpr, -margins[~is_positive], weight[~is_positive])
+    clean, kept, fpr = (
+        float(np.average(scores[among] >= threshold, weights=weight[among]))
+        for scores, among in ((margins, is_positive), (worst, is_positive), (-worst, ~is_positive))
     )
-
-
-def _plain_budget(study: Study) -> Budget:
-    """The budget for those rows, with columns by position and classes by code."""
-    budget = study.budget.with_frozen(
-        np.flatnonzero(study.budget.free | study.budget.ignore | study.data.implied)
-    )
-    data = budget.data
-    levels = {k: [f"code {code}" for code in range(len(v))] for k, v in data.levels.items()}
-    classes = list(range(len(data.classes)))
-    return budget.on(
-        replace(data, names=None, structure=None, levels=levels, classes=classes)
-    ).restated()
+    return Hardened(True, clean, trial.figure(kept, "certified", fpr), trial.roc(worst))

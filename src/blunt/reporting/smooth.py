@@ -26,9 +26,6 @@ class Smooth:
     def classes(self) -> list[Any]:
         return self.study.data.classes
 
-    def floor_of(self, study: Study) -> float:
-        return study.problem("log", self.lipschitz).solve(study.budget.radius).lower
-
 
 def smooth_curves(pair: Study, radii: Floats) -> Smooth:
     """K is about the largest at which the paper's bound says anything of the clean rows."""

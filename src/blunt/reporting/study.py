@@ -9,11 +9,14 @@ from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.certificates.problem import FloorProblem
 from blunt.data.dataset import Dataset
+from blunt.data.guesses import likely_ids
 from blunt.figures.rows import image_shape
 
 # Rules of thumb, which docs/report.md states.
 _MIN_PER_CLASS = 20
 _WIDE_ARRAY, _ALIKE = 64, 10
+_MOSTLY_FLAGS = 0.9
+USUAL_FPR = 0.01
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Study:
     budget: FittedBudget
     balanced: bool
     rows: Indices  # positions among the input's rows
+    positive: int | None = None  # the class whose recall is judged, or None for accuracy
+    max_fpr: float = USUAL_FPR
 
     @property
     def data(self) -> Dataset:
@@ -54,9 +59,6 @@ class Study:
             part, budget=part.budget.on(replace(part.data, weight=weight / weight.mean()))
         )
 
-    def freezing(self, columns: Indices) -> Self:
-        return replace(self, budget=self.budget.with_frozen(columns))
-
     def column_name(self, place: Any) -> str:
         name = self.data.name(place)
         return f"column {name}" if str(name).isdecimal() else str(name)
@@ -66,11 +68,21 @@ class Study:
         return None if self.data.names else image_shape(self.data.points, self.data.row_shape)
 
 
+def is_wide_array(data: Dataset) -> bool:
+    """Whether the rows are images or embeddings."""
+    if data.names is not None:
+        return False
+    spreads: Floats = data.points[:: len(data.points) // 2000 + 1].std(axis=0)
+    embedding = len(spreads) >= _WIDE_ARRAY and spreads.max() <= _ALIKE * spreads.min()
+    return bool(embedding or image_shape(data.points, data.row_shape))
+
+
 def usual_measure(data: Dataset) -> dict[str, Any]:
-    """Pixels and embeddings share one unit. A table's columns each shift by part of their range."""
-    if data.names is None:
-        spreads: Floats = data.points[:: len(data.points) // 2000 + 1].std(axis=0)
-        embedding = len(spreads) >= _WIDE_ARRAY and spreads.max() <= _ALIKE * spreads.min()
-        if embedding or image_shape(data.points, data.row_shape):
-            return {"norm": "l2", "scale": None}
-    return {"norm": "linf", "scale": "range"}
+    """Flags are counted, and pixels share a unit. Other columns shift by part of their range."""
+    cells = data.points[:, ~data.text & ~likely_ids(data) & (data.extent[1] > data.extent[0])]
+    is_flag = ((cells == 0) | (cells == 1) | np.isnan(cells)).all(axis=0)
+    if len(is_flag) and is_flag.mean() >= _MOSTLY_FLAGS:
+        return {"norm": "l0", "scale": None}
+    return (
+        {"norm": "l2", "scale": None} if is_wide_array(data) else {"norm": "linf", "scale": "range"}
+    )

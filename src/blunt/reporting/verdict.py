@@ -1,19 +1,24 @@
 """A report's verdict and its assumptions, in plain sentences."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from blunt._messages import with_flags
-from blunt.budgets.advice import MOVING, cautions, column_roles, sentences
+from blunt.budgets.advice import cautions, column_roles, sentences
 from blunt.budgets.budget import names_in
 from blunt.budgets.description import Description
-from blunt.certificates.wording import blind_to, up
+from blunt.certificates.wording import blind_to, down, up
 from blunt.reporting.findings import Findings
 from blunt.reporting.study import Study
+from blunt.reporting.trial import Figure
 
-# The share of one class at which accuracy gets a warning; a rule of thumb.
-_LOPSIDED = 0.9
+# Rules of thumb: the share of one class at which accuracy gets a warning, a change in a score that
+# is worth acting on, and a ceiling that says little.
+_LOPSIDED, _MATERIAL, _HIGH = 0.9, 0.03, 0.95
+
+Remedy = Literal["train", "freeze", "budget"]
 
 
 def percent_up(share: float) -> str:
@@ -21,34 +26,120 @@ def percent_up(share: float) -> str:
     return up(100 * share, 1 if share < 0.99 else 2).rstrip("0").rstrip(".") + "%"
 
 
-def verdict(found: Findings, dropped: Sequence[str] = ()) -> list[str]:
-    study, floor, model = found.study, found.floor, found.model
-    rows = f"these {len(study.rows):,} rows"
+def model_name(found: Findings) -> str:
+    ordinary = (
+        "An ordinary boosted model" if found.learner == "boosting" else "A logistic regression"
+    )
+    return "Your model" if found.model.is_given else ordinary
+
+
+def score_name(found: Findings) -> str:
+    study = found.study
+    if study.positive is None:
+        return "balanced accuracy" if study.balanced else "accuracy"
+    label = study.data.classes[study.positive]
+    return f"recall of {label!r} at {100 * study.max_fpr:g}% false positives"
+
+
+def remedy(found: Findings) -> Remedy:
+    model, hardened = found.model, found.hardened.figure
+    if _holds(found):
+        return "budget"
+    trained = hardened.value - max(model.figure.value, found.guess)
+    if trained >= _MATERIAL or (
+        hardened.value - model.figure.value >= _MATERIAL and not model.weaknesses.freezes
+    ):
+        return "train"
+    return "freeze" if model.weaknesses.freezes else "budget"
+
+
+def _holds(found: Findings) -> bool:
+    model = found.model
+    return model.at_rest - model.figure.value < _MATERIAL
+
+
+def judgement(found: Findings) -> str:
+    model, who, kept = found.model, model_name(found), _amount(found.hardened.figure)
+    fall = f"its {score_name(found)} goes from {model.clean:.1%} to {_amount(model.figure)}"
+    if _holds(found):
+        holds = "holds" if model.figure.kind == "exact" else "holds, as far as a search can tell"
+        return f"{who} {holds}: under this attack {fall}. Check that the budget is realistic."
+    said = f"{who} is fragile: under this attack {fall}."
+    if remedy(found) == "train":
+        return f"{said} Train for the attacker: such a model keeps {kept}."
+    return (
+        f"{said} Training for the attacker gives {kept}, and guessing {found.guess:.1%}. So take "
+        "columns away from the attacker."
+    )
+
+
+def _amount(figure: Figure) -> str:
+    shown = (
+        down(100 * figure.value, 1) + "%" if figure.kind == "certified" else f"{figure.value:.1%}"
+    )
+    return {"certified": "at least ", "estimate": "at most "}.get(figure.kind, "") + shown
+
+
+def ceiling_sentence(found: Findings, dropped: Sequence[str] = ()) -> str:
+    study, best = found.study, found.ceilings
+    floor, rows = best.floor, f"these {len(study.rows):,} rows"
     if floor.balanced or np.ptp(study.data.weight) > 0:
         rows += ", with the classes weighted equally" if floor.balanced else ", by weight"
-    ignored = [*dropped, *names_in(floor.budget, "ignore")]
-    if floor.lower > 0:
-        most = percent_up(1 - floor.lower)
-        first = f"no model{blind_to(ignored)} can be right on more than {most} of {rows}"
+    nobody = f"no model{blind_to([*dropped, *names_in(floor.budget, 'ignore')])}"
+    if floor.lower > 0 and study.positive is not None:
+        rate = f"{100 * best.fpr:.3g}% false positives"
+        claim = f"{nobody} has a recall above {percent_up(best.value)} at {rate} on {rows}"
+    elif floor.lower > 0:
+        claim = f"{nobody} can be right on more than {percent_up(best.value)} of {rows}"
     elif floor.upper > 1e-12:
-        first = f"the classes hardly meet, so some model could be right on nearly all of {rows}"
+        claim = f"the classes hardly meet, so some model could be right on nearly all of {rows}"
     else:
-        first = f"no two classes meet, so some model could still be right on all of {rows}"
-    who = "A reference model (logistic regression)" if model.is_reference else "Your model"
-    kept = f"{'' if model.exact else 'at most '}{model.accuracy[found.place]:.1%}"
-    clean = f"{model.clean:.1%}"
-    if model.is_reference:
-        clean += f" of {model.rows:,} held-out rows"
-    elif model.rows < model.clean_rows:
-        kept += f" of a sample of {model.rows:,} rows"
+        claim = f"no two classes meet, so some model could still be right on all of {rows}"
     condition = Description.of(floor.budget).condition(
         _moving_column(study), bool(study.data.levels)
     )
+    return f"If {condition}, {claim}."
+
+
+def verdict(found: Findings, dropped: Sequence[str] = ()) -> list[str]:
+    return [judgement(found), ceiling_sentence(found, dropped), *methods(found)]
+
+
+def methods(found: Findings) -> list[str]:
+    """Which rows each measured figure is from."""
+    model, hardened = found.model, found.hardened
+    rows = "rows" if found.study.positive is None else "positive rows"
+    own = rows if model.is_given else f"held-out {rows}"
+
+    def attacked(figure: Figure, clean_rows: int | None) -> str:
+        words = _amount(figure) + " under this one"
+        if clean_rows is None:
+            words += f", on {figure.rows:,} held-out {rows}"
+        elif figure.rows < clean_rows:
+            words += f", on a sample of {figure.rows:,} {rows}"
+        if figure.interval is not None:
+            words += f" (95% interval {figure.interval[0]:.0%} to {figure.interval[1]:.0%})"
+        return words + (
+            f", with {figure.fpr:.1%} false positives" if figure.fpr is not None else ""
+        )
+
+    how = (
+        "A certified boosted model"
+        if hardened.is_certified
+        else "A model hardened by RobustClassifier"
+    )
     return [
-        f"If {condition}, {first}.",
-        f"{who} gets {clean} right with no attack, and {kept} under this one.",
-        f"Always guessing the same class gets {1 - floor.baseline:.1%}.",
+        f"{model_name(found)} gets {model.clean:.1%} of {model.clean_rows:,} {own} right with no "
+        f"attack, and {attacked(model.figure, model.clean_rows)}.",
+        f"{how}, trained for this page, gets {hardened.clean:.1%} with no attack, and "
+        f"{attacked(hardened.figure, None)}.",
     ]
+
+
+def is_far_apart(found: Findings) -> bool:
+    """Whether the ceiling is high only because a model may learn the rows by heart."""
+    reached = max(found.hardened.figure.value, found.model.figure.value)
+    return found.ceilings.value >= _HIGH and found.ceilings.value - reached > _MATERIAL
 
 
 def _moving_column(study: Study) -> str:
@@ -62,25 +153,23 @@ def _moving_column(study: Study) -> str:
 
 
 def assumptions(found: Findings) -> list[str]:
-    study, budget = found.study, Description.of(found.floor.budget)
+    study, budget = found.study, Description.of(found.ceilings.floor.budget)
     said = ["The adversary knows the model and each row's class, and changes each row separately."]
     if found.radius_chosen:
         said.append(
-            "The radius was chosen from the data, to show where the classes start to meet. Only "
-            "you know what a real attacker can change: say so with a budget."
+            "The radius was chosen from the data: it is the least round one at which the model "
+            "loses half of its lead over guessing, and at least 10 points. Only you know what a "
+            "real attacker can change."
         )
-    groups = column_roles(study.budget, [])
-    if len(groups[MOVING]) == len(study.budget.moving):
-        del groups[MOVING]
-    said += sentences(groups)
-    if slack := budget.slack(found.floor.slack):
+    said += sentences({"Classes that move": column_roles(study.budget, [])["Classes that move"]})
+    if slack := budget.slack(found.ceilings.floor.slack):
         said.append(f"A row moves by the radius{slack}.")
     said += budget.limits()
     said.append(
         "The ceiling holds even for a model that has learnt these rows by heart, so a real model "
         "will do worse on new rows."
     )
-    if not found.floor.tight:
+    if not found.ceilings.floor.tight:
         said.append("With more than two classes, even the best model may stay below the ceiling.")
     return said
 
@@ -88,9 +177,9 @@ def assumptions(found: Findings) -> list[str]:
 def warnings_about(found: Findings, flags: bool) -> list[str]:
     study = found.study
     said = [with_flags(each) if flags else each for each in cautions(study.budget)]
-    if 1 - found.floor.baseline > _LOPSIDED:
+    if study.positive is None and 1 - found.ceilings.floor.baseline > _LOPSIDED:
         said.append(
-            f"One class has {1 - found.floor.baseline:.0%} of the weight, so accuracy says little "
-            "of the others. Weigh the classes equally with the option 'balanced'."
+            f"One class has {1 - found.ceilings.floor.baseline:.0%} of the weight, so accuracy "
+            "says little of the others. Weigh the classes equally with the option 'balanced'."
         )
     return said

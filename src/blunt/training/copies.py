@@ -49,6 +49,7 @@ class CopyFitter:
         )
         self._keeps_rates = not self._balances and options.get("class_weight") is None
         self._keeps_rates &= options.get("scale_pos_weight") in (None, 1)
+        self._keeps_rates &= len(budget.data.classes) == 2  # of many, some are best given up
         self._correction = np.ones(len(budget.data.classes))
         self._held_out = np.zeros(rows, dtype=bool)
         stops, has_own = (
@@ -118,7 +119,9 @@ class CopyFitter:
         totals, left = (np.bincount(data.codes, data.weight * each) for each in (1, kept))
         restored = totals / np.where(left > 0, left, totals)
         factor = (
-            restored / restored.min() if restored.max() > _UNEVEN * restored.min() else restored**0
+            restored / restored.min()
+            if self._keeps_rates and restored.max() > _UNEVEN * restored.min()
+            else restored**0
         )
         factor = factor * self._correction * np.where(budget.movers, 1, len(copies))
         factor = (factor / factor.min())[data.codes[source]]

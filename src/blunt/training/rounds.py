@@ -28,6 +28,7 @@ _ROUNDS = 10
 _RANDOM_COPIES = 2
 _STEPS = 20
 _DROP_BELOW_MARGIN = -0.5  # a margin under attack
+_WORTH_OF_RATES = 0.03  # the accuracy that a model may give up to predict the classes' rates
 _ROWS_PER_STEP, _DUELS_AT_ONCE = 1000, 20_000
 
 
@@ -50,7 +51,7 @@ def fit_in_rounds(
         np.full(len(everyone), np.inf),
         SubspaceGradientAttack(budget, copies[-1], rng),
     )
-    best, best_score = None, (False, -np.inf)
+    best, best_score = None, -np.inf
     for done in range(rounds + 1):
         with progress.part(f"round {done + 1} of {rounds + 1}", done, rounds + 1):
             contested = _contested(budget, np.where(possible < -0.1, -np.inf, margins))
@@ -61,7 +62,8 @@ def fit_in_rounds(
         if done > 0:  # the first model has not yet tried to hold the rows that it loses
             margins = worst.margins
         # A fresh attack exposes a model that reads the label from the way a row was moved.
-        score = not fitter.corrects_rates(model), float(budget.data.weight @ (worst.margins > 0))
+        score = float(budget.data.shares() @ (worst.margins > 0))
+        score -= _WORTH_OF_RATES * fitter.corrects_rates(model)
         if score >= best_score:
             best, best_score = model, score
     return best

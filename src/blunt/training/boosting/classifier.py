@@ -101,7 +101,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             encoding: dict[str, Any] = {
                 "columns": np.flatnonzero(~ignored),
                 "names": data.names,
-                "categories": _categories(data),
+                "categories": categories_of(data),
             }
             numbers = _encoded(X, encoding)
             boxes = boxes_of(fitted, numbers, fitted.mobile)
@@ -237,13 +237,13 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         """
         forest, model = self._forest, self._model
         text = lightgbm_text(
-            forest, self._scores, model["columns"], model["names"], model["categories"]
+            forest, self.classes_.tolist(), model["columns"], model["names"], model["categories"]
         )
         with replacing(Path(path)) as file:
             file.write(text.encode())
 
 
-def _categories(data: Dataset) -> dict[int, list[Any]]:
+def categories_of(data: Dataset) -> dict[int, list[Any]]:
     """For each text column. Booleans are numbers, as they are to LightGBM."""
     spread = data.structure.spread if data.structure else data
     found = {

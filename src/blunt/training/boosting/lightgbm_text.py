@@ -10,18 +10,21 @@ import numpy as np
 from blunt._types import Indices
 from blunt.evasion.models.forest import Forest
 
+# LightGBM passes over this line. Without it, a label could be taken for the other class.
+CLASSES_KEY = "blunt_classes_v1:"
 # Bits of a node's decision type.
 _BY_CATEGORY, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8
 
 
 def lightgbm_text(
     forest: Forest,
-    scores: int,
+    classes: list[Any],
     columns: Indices,
     names: list[Any] | None,
     categories: dict[int, list[Any]],
 ) -> str:
     """The file has just these `columns` of the rows."""
+    scores = 1 if len(classes) == 2 else len(classes)
     kept = {place: categories[k] for place, k in enumerate(columns.tolist()) if k in categories}
     objective = "binary sigmoid:1" if scores == 1 else f"multiclass num_class:{scores}"
     ranges = (
@@ -43,7 +46,13 @@ def lightgbm_text(
     trees = [_lines({"Tree": t, **_tree(forest, np.arange(*span))}) for t, span in enumerate(ends)]
     listed = json.dumps(list(kept.values()) if names else None, default=str)
     return "\n".join(
-        ["tree\n" + _lines(head), *trees, f"end of trees\n\npandas_categorical:{listed}\n"]
+        [
+            "tree\n" + _lines(head),
+            *trees,
+            "end of trees\n",
+            f"{CLASSES_KEY}{json.dumps(classes, default=str)}\n",
+            f"pandas_categorical:{listed}\n",
+        ]
     )
 
 

@@ -1,0 +1,34 @@
+"""A few scores as bars, each with its words above it, which suits a narrow screen."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+
+from blunt.figures.curves import LOOKS
+from blunt.figures.style import as_percent, drawing, legend_below
+
+
+class Bar(NamedTuple):
+    words: str
+    value: float
+    look: str
+    interval: tuple[float, float] | None
+    clean: float | None
+
+
+def draw_scores(ax: Axes | None, bars: Sequence[Bar], title: str, guess: float) -> Axes:
+    with drawing(ax) as ax:
+        marks = {}
+        for place, (words, value, look, interval, clean) in enumerate(bars):
+            ax.barh(place, value, 0.4, color=LOOKS[look]["color"])
+            ax.text(0.01, place - 0.3, words, bbox={"color": "white", "pad": 0.5})
+            if clean is not None:
+                marks["No attack"] = ax.plot(clean, place, "D", color="black", mfc="white")[0]
+            if interval is not None:
+                marks["95% interval"] = ax.plot(interval, [place] * 2, color="black")[0]
+        marks["Guessing"] = ax.axvline(guess, **LOOKS["constant"])
+        ax.set(title=title, xlim=(0, 1.02), ylim=(len(bars) - 0.65, -0.7), yticks=[])
+        ax.xaxis.set_major_formatter(as_percent)
+        legend_below(ax, list(marks.values()), list(marks), columns=3, inches=0.2)
+        return ax
