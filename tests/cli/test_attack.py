@@ -68,7 +68,7 @@ def test_other_ways_to_save_a_table_give_the_same_result(run, text, encoding, fl
         (CLEAN.replace("4.25", "inf"), "kind", ["line 5", "'inf'"]),
         (CLEAN.replace("4.25", "tall"), "kind", ["line 5", "'tall'", "--ignore"]),
         (CLEAN.replace("4.25,", ""), "kind", ["line 5 has 2 cells"]),
-        (CLEAN.replace("3,b", "3,"), "kind", ["line 6 has no label"]),
+        ("x,kind\n1,\n2,NA\n", "kind", ["no row has a label"]),
         (CLEAN.replace(",b", ",a"), "kind", ["every row has the label 'a'"]),
         ("x;kind\n1,250;a\n2,500;b\n", "kind", ["line 2", "--decimal"]),
         ("x,1,a\n" + CLEAN.split("\n", 1)[1], "2", ["line 1", "--no-header"]),

@@ -11,7 +11,7 @@ import pytest
 import skops.io
 
 import blunt
-from blunt.io import formats
+from blunt.io import source
 
 STORED = Path(__file__).parents[1] / "stored"
 RNG = np.random.default_rng(0)
@@ -85,13 +85,13 @@ def test_libsvm(run):
     Path("heart").write_text("+1 1:0.5 3:1\n-1 2:1 3:1\n-1 1:4\n")
     found = run("curve heart --format libsvm --budgets 1 --norm linf --frozen 3 --json").json
     assert found["touch_radius"] == 0.5
-    assert run("floor heart --budget 1").refused("--format")
+    assert run("curve heart --budgets 1 --norm linf --frozen 3 --json").json == found
     Path("wide.svm").write_text("1 2000000000:1\n0 1:1\n")
     assert run("floor wide.svm --budget 1").refused("past the limit")
 
 
 def test_a_file_that_unpacks_past_the_limit(run, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_TEXT_BYTES", 10_000)
+    monkeypatch.setattr(source, "MAX_TEXT_BYTES", 10_000)
     Path("big.csv.gz").write_bytes(gzip.compress(CSV.encode() * 50))
     assert run(f"floor big.csv.gz {FLAGS}").refused("unpacks to more")
 

@@ -34,6 +34,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
             draft.replace(target)
         except OSError as error:
-            raise OSError(error.errno, error.strerror, str(path)) from error
+            raise OSError(error.errno, error.strerror or str(error), str(path)) from error
         finally:
             draft.unlink(missing_ok=True)

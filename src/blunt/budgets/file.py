@@ -16,5 +16,5 @@ def read_budget_file(path: Path, keys: list[str]) -> dict[str, Any]:
     if type(version) is not int or not 1 <= version <= VERSION:
         raise ValueError(f"{path} has version {version!r}; upgrade blunt")
     if unknown := [key for key in options if key not in keys]:
-        raise ValueError(f"{path} has the key {unknown[0]!r}; the keys are {', '.join(keys)}")
+        raise ValueError(f"{path} has the key {unknown[0]!r}; the keys are {str(keys)[1:-1]}")
     return options

@@ -132,7 +132,7 @@ def stored_reading(proof: Path) -> dict[str, Any]:
 
 
 def _load(proof: str | PathLike[str]) -> dict[str, Any]:
-    with opened(Path(proof)) as archive:
+    with opened(Path(proof).open("rb")) as archive:
         return {name: member(archive, name) for name in _MEMBERS if name in archive.files}
 
 

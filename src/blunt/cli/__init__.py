@@ -49,7 +49,9 @@ _VERSION = typer.Option("--version", callback=_print_version, help="Show the ver
 
 @app.callback()
 def _options(version: Annotated[bool, _VERSION] = False) -> None:
-    pass
+    # On import Polars takes over Ctrl-C, and would swallow it. Leaving this block takes it back.
+    with interrupts.raising():
+        import polars  # noqa: F401
 
 
 def main() -> None:

@@ -95,7 +95,7 @@ def attack(
     ]
     if output is not None:
         weights = moved.weight if split or weight is not None else None
-        write_moved(output, table, moved.X, moved.source, weights, split=split)
+        write_moved(output, table, moved.X, moved.source, weights, split=split, whole=True)
         summary.append(f"Wrote {len(moved.source):,} rows to {output}.")
     loaded.tell()
     console.show(as_json, figures, summary)

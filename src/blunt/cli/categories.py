@@ -55,9 +55,13 @@ def _encoded(step: Any, columns: list[Any] | None) -> dict[Any, list[Any]]:
 
 
 def spelt_for(model: Any, known: dict[str, list[Any]], table: Table) -> Table:
-    columns, hashed = [], []
+    columns, hashed, written = (
+        [],
+        [],
+        table.sheet.written([name for name in known if name in table.X]),
+    )
     for column in table.X:
-        cells = table.sheet.cells[column.name][table.source]
+        cells = written[column.name][table.source] if column.name in known else column
         text = cells.cast(pl.String).str.strip_chars() if cells.dtype == pl.String else None
         if (values := known.get(column.name)) == []:
             hashed += [column.name] * (text is not None)

@@ -13,7 +13,9 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from blunt.io.table import Reading
 
-DataFile = Annotated[Path, Argument(metavar="FILE", help="A table or an .npz archive.")]
+DataFile = Annotated[
+    Path, Argument(metavar="FILE", help="A table or arrays; - for standard input.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
 Balanced = Annotated[bool, Option("--balanced", help="Give every class the same total weight.")]
 
@@ -62,10 +64,15 @@ class FileOptions(OptionGroup):
     text: Annotated[
         str | None, text_option("A,B", "Columns that are text, whatever they hold.")
     ] = None
+    numbers: Annotated[
+        str | None, text_option("A,B", "Columns that are numbers, though they look like codes.")
+    ] = None
     missing: Annotated[str | None, text_option("A,B", "More words for a missing cell.")] = None
     features: Annotated[str | None, text_option("ARRAY", "In .npz: the array of rows.")] = None
+    labels: Annotated[str | None, text_option("FILE", "For .npy: the file of labels.")] = None
     format: Annotated[
-        str | None, text_option("NAME", "csv, parquet, xlsx, arff, libsvm or npz.")
+        str | None,
+        text_option("NAME", "csv, xlsx, parquet, feather, jsonl, arff, libsvm, npz or npy."),
     ] = None
     sheet: Annotated[str | None, text_option("NAME", "In .xlsx: the sheet, if not the first.")] = (
         None
@@ -75,7 +82,7 @@ class FileOptions(OptionGroup):
         None
     )
     separator: Annotated[
-        str | None, text_option("CHAR", "What stands between cells, or 'tab'.")
+        str | None, text_option("CHAR", "What stands between cells, or 'tab' or 'space'.")
     ] = None
     decimal: Annotated[str | None, text_option(".|,", "The decimal mark.")] = None
     encoding: Annotated[str | None, text_option("NAME", "If not UTF-8, UTF-16 or cp1252.")] = None

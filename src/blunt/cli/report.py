@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 import blunt
-from blunt.cli import console
+from blunt.cli import console, loading
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
 from blunt.cli.options import Balanced, DataFile, FileOptions, Json, MaxFpr, PosLabel
@@ -54,6 +54,8 @@ def report(
     if trust and model_file is None:
         raise ValueError("--trust is for --model; add that, or leave it out")
     model = None if model_file is None else blunt.load_model(model_file, trust=trust)
+    if max_fpr is not None:
+        pos_label = loading.pos_label(pos_label, reading)
     adjust = None if model is None else partial(for_model, model)
     loaded = load(
         file,

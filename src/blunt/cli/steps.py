@@ -47,7 +47,7 @@ class CommandSteps:
         how = (
             {"learner": "certified"} if is_certified else {"robust": True, "learner": found.learner}
         )
-        return self._command(["train"], found, **how, output=saved)
+        return self._command(["train"], found, **how, balanced=self.terms["balanced"], output=saved)
 
     def freeze(self, found: Findings, column: Any) -> str:
         frozen = _listed([*names_in(found.ceilings.floor.budget, "frozen"), column])

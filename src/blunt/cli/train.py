@@ -1,5 +1,6 @@
 """`blunt train`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.certified import train_certified
 from blunt.cli.learners import LearnerOptions, learner_input
 from blunt.cli.loading import load
-from blunt.cli.options import DataFile, FileOptions, Json
+from blunt.cli.options import Balanced, DataFile, FileOptions, Json
 
 
 def train(
@@ -32,6 +33,7 @@ def train(
     rounds: Annotated[
         int | None, Option(metavar="N", help="With --robust: how often each row is attacked.")
     ] = None,
+    balanced: Balanced = False,
     as_json: Json = False,
 ) -> None:
     """Attack the rows once, fit a learner on the result, and save it.
@@ -41,16 +43,21 @@ def train(
     the radius.
     """
     from blunt._runtime.atomic import check_target
+    from blunt.data.dataset import to_dataset
     from blunt.io.models import save_model
     from blunt.training import learners as training
 
     is_certified = learning.learner == "certified"
     check_target(output, (".txt",) if is_certified else (".skops",), file)
     _check_flags(robust, rounds, learning, attacker)
+    loaded = load(file, reading, limits, radius, sized=robust or is_certified)
+    if balanced:
+        weight = to_dataset(loaded.table.X, loaded.table.y, loaded.table.weight).shares(
+            balanced=True
+        )
+        loaded.table = replace(loaded.table, weight=weight * len(weight))
     if is_certified:
-        loaded = load(file, reading, limits, radius)
         return train_certified(loaded, output, attacker.random_state, learning.n_jobs, as_json)
-    loaded = load(file, reading, limits, radius, sized=robust)
     table, (X, y) = loaded.table, learner_input(loaded.table)
     learner, options = learning.build(attacker, X)
     budgets = [loaded.budget]

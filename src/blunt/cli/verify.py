@@ -1,7 +1,9 @@
 """`blunt verify`"""
 
+import warnings
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, echo
 
@@ -10,6 +12,9 @@ from blunt.certificates.wording import floor_in_words
 from blunt.cli import ceilings, console, loading
 from blunt.cli.loading import what_was_read
 from blunt.cli.options import DataFile, FileOptions, Json, MaxFpr, PosLabel
+
+if TYPE_CHECKING:
+    from blunt.io.table import Table
 
 
 def verify(
@@ -25,13 +30,11 @@ def verify(
     The file is read with the flags that the proof was made with, unless others are given.
     """
     from blunt.certificates.verify import stored_reading
-    from blunt.io.files import read_table
 
     ceilings.check_flags(max_fpr, pos_label)
     flags = {name: value for name, value in stored_reading(proof).items() if name in vars(reading)}
     flags |= reading.given()
-    table = read_table(file, FileOptions(**flags).build())
-    claim = blunt.verify(proof, table.X, table.y)
+    table, claim = _verified(proof, file, FileOptions(**flags))
     summary = ["The proof holds.", *floor_in_words(claim, claim.weighting, table.ignored)]
     positive = loading.pos_label(pos_label, FileOptions(**flags))
     more, lines = ceilings.recall_ceiling(claim, list(table.class_sizes()), max_fpr, positive)
@@ -43,3 +46,24 @@ def verify(
         summary.append("The weights are the proof's own; look at its array 'weight'.")
     echo(what_was_read(file, table), err=True)
     console.show(as_json, console.figures_of(claim) | {"reading": flags} | more, summary)
+
+
+def _verified(proof: Path, file: Path, flags: FileOptions) -> tuple["Table", "blunt.Claim"]:
+    from blunt._messages import warn
+    from blunt.io.files import first_readings, opened, read_table
+
+    source, reading = opened(file), flags.build()
+    try:
+        table = read_table(file, reading, source)
+        return table, blunt.verify(proof, table.X, table.y)
+    except (ValueError, blunt.ProofError):
+        for table in first_readings(source, reading):
+            with suppress(ValueError, blunt.ProofError):
+                with warnings.catch_warnings(action="ignore"):
+                    claim = blunt.verify(proof, table.X, table.y)
+                warn(
+                    "The proof is about the file as an earlier version of blunt read it, which may "
+                    "have been a misreading. Check the classes and columns, or make it again."
+                )
+                return table, claim
+        raise

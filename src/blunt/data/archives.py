@@ -4,8 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
@@ -17,8 +16,9 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runti
 
 
 @contextmanager
-def opened(path: Path) -> Iterator["NpzFile[Any]"]:
-    with path.open("rb") as file:
+def opened(file: BinaryIO) -> Iterator["NpzFile[Any]"]:
+    """The file is closed afterwards."""
+    with file:
         try:
             with NpzFile(file, allow_pickle=False) as archive:
                 unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())

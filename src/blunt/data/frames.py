@@ -11,7 +11,10 @@ from blunt._names import positions_among
 from blunt._types import Flags, Floats, Indices
 
 # A number as people write one: with separators, a currency or a short unit.
-NUMBER_LIKE = r"^[\s$€£¥(+\-−<>~]*[.,]?\d[\d\s.,'\u2019]*([eE][-+]?\d+)?\s*[A-Za-z%°$€£¥)\-]{0,3}$"
+NUMBER_LIKE = (
+    r"^[\s$€£¥(+\-−<>~]*(\d+([\s.,'\u2019]\d\d)*([\s.,'\u2019]\d{3})+([.,]\d*)?|\d+[.,]?\d*|[.,]\d+)"
+    r"([eE][-+]?\d+)?\s*[A-Za-z%°$€£¥)\-]{0,3}$"
+)
 _SPACINGS = {"Float16": 2.0**-10, "Float32": 2.0**-23, "Float64": 2.0**-52}
 
 

@@ -1,73 +1,200 @@
-"""Turns columns of text into numbers, and never lets a column of numbers pass as text."""
+"""Decides each column's type, or else names the flag that settles it."""
+
+from dataclasses import dataclass, field
+from typing import NoReturn
 
 import polars as pl
 
+from blunt._messages import warn
+from blunt._names import listing
 from blunt.data.frames import NUMBER_LIKE
-from blunt.io.table import Reading, Sheet, split_list
+from blunt.io.numbers import LEADING_ZERO, MISSING_NUMBER, Amounts, as_numbers
+from blunt.io.table import MISSING_TEXT, Reading, Sheet, Style, split_list
 
-# In a column of text, words such as "none" are values in their own right.
-_MISSING_TEXT = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"]
-_MISSING_NUMBER = [*_MISSING_TEXT, "none", "nil", "missing", "n.a.", "-nan", ".", "-", "--"]
-_COMMA_NUMBER = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
-_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
-_POINT_NUMBER = r"^[-+]?\d*\.\d+"
+_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
+_WORD_AND_NUMBER = r"^(\p{L}+ -?\d[\d.,]*|-?\d[\d.,]* [\p{L}/²³]+)$"
+_INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
+_FEW_LEVELS = 5  # such as "level 1" to "level 5"
+_POINT_ASSUMED = "1.250 as one and a quarter in"
 
 
-def converted(sheet: Sheet, names: list[str], reading: Reading) -> tuple[pl.DataFrame, list[str]]:
+@dataclass(frozen=True)
+class Column:
+    values: pl.Series
+    style: Style = field(default_factory=Style)
+    notes: tuple[str, ...] = ()  # each is followed by the columns of which it is true
+
+
+def converted(
+    sheet: Sheet, names: list[str], reading: Reading
+) -> tuple[dict[str, Column], list[str]]:
     """These columns with their types, and notes on what was assumed."""
     if reading.decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ','; got {reading.decimal!r}")
-    words = {sheet.find(name, "--text") for name in split_list(reading.text)}
-    if sheet.lines is None:
-        return sheet.cells.select(_as_typed(sheet.cells[name], name in words) for name in names), []
+    words, numbers = (sheet.find_all(vars(reading)[f], f"--{f}") for f in ("text", "numbers"))
+    if both := sorted(words & numbers):
+        raise ValueError(f"column {both[0]!r} is in --text and in --numbers; keep one")
+    spelt = sheet.written([name for name in names if name in words])
+    columns, notes = {}, dict[str, list[str]]()
+    for name in names:
+        sheet.require_flat(name, "spread it over columns, or pass --ignore with it")
+        if name in words:
+            text = without(spelt[name].cast(pl.String), sheet.missing_words(reading))
+            columns[name] = Column(text.cast(pl.Categorical))
+        else:
+            columns[name] = typed(sheet.cells[name], sheet, reading, name in numbers)
+        for note in columns[name].notes:
+            notes.setdefault(note, []).append(name)
+    if any("decimal commas" in note for note in notes):
+        for name in notes.get(_POINT_ASSUMED, []):
+            _refuse_doubt(sheet, sheet.cells[name], sheet.cells[name].str.contains(r"\."))
+    return columns, [f"{note} {listing(of)}" for note, of in notes.items()]
+
+
+def without(cells: pl.Series, missing: list[str]) -> pl.Series:
+    if not missing:
+        return cells
+    cells = cells.str.strip_chars()
+    return cells.set(cells.str.to_lowercase().is_in(missing).fill_null(False), None)
+
+
+def typed(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: bool) -> Column:
     own = [token.lower() for token in split_list(reading.missing)]
-    stripped = {name: sheet.cells[name].str.strip_chars() for name in names}
-    numeric = [column for name, column in stripped.items() if name not in words]
-    commas = reading.decimal == "," or (reading.decimal is None and _has_decimal_commas(numeric))
-    columns = []
-    for name, cells in stripped.items():
-        numbers = None if name in words else _numbers(cells, own, commas, sheet)
-        columns.append(_without(cells, _MISSING_TEXT + own) if numbers is None else numbers)
-    return pl.DataFrame(columns), ["decimal commas"] * commas
+    if cells.dtype.is_numeric():
+        return Column(
+            _finite(without_numbers(cells, own), cells, sheet), Style(reading.decimal or ".")
+        )
+    if sheet.is_text or is_numeric:
+        text = cells.cast(pl.String)
+        if found := _from_text(without(text, MISSING_NUMBER + own), sheet, reading, is_numeric):
+            return found
+        return Column(without(text, MISSING_TEXT + own))
+    if own and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        cells = without(cells.cast(pl.String), own).cast(cells.dtype)
+    if cells.dtype in (pl.Categorical, pl.Enum):
+        levels = cells.unique().drop_nulls().cast(pl.String)
+        if len(levels) > 1 and not as_numbers(levels).has_nulls():
+            return Column(cells, notes=("categories, unless given to --numbers, in",))
+    return Column(cells)
 
 
-def _as_typed(column: pl.Series, is_text: bool) -> pl.Series:
-    return column.cast(pl.String).cast(pl.Categorical) if is_text else column
+def without_numbers(numbers: pl.Series, missing: list[str]) -> pl.Series:
+    values = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+    if not len(values):
+        return numbers
+    return numbers.set(numbers.cast(pl.Float64).is_in(values.to_list()).fill_null(False), None)
 
 
-def _without(cells: pl.Series, tokens: list[str]) -> pl.Series:
-    return cells.set(cells.str.to_lowercase().is_in(tokens), None)
+def _finite(numbers: pl.Series, cells: pl.Series, sheet: Sheet) -> pl.Series:
+    if numbers.dtype.is_float() and (is_infinite := numbers.is_infinite()).any():
+        _refuse_infinity(sheet, cells.cast(pl.String), is_infinite)
+    return numbers
 
 
-def _has_decimal_commas(columns: list[pl.Series]) -> bool:
-    """Whether some comma cannot be separating thousands, and no number has a point."""
-    for column in columns:
-        with_comma = column.filter(column.str.contains(",", literal=True))
-        sure = with_comma.str.contains(_COMMA_NUMBER) & ~with_comma.str.contains(_THOUSANDS)
-        if sure.any():
-            return not any(other.str.contains(_POINT_NUMBER).any() for other in columns)
-    return False
-
-
-def _numbers(cells: pl.Series, missing: list[str], commas: bool, sheet: Sheet) -> pl.Series | None:
-    """The column as numbers, or None if it is text."""
-    present = _without(cells, _MISSING_NUMBER + missing)
-    # With a decimal comma, a point separates thousands or is a mistake: either way, refuse it.
-    spelt = present.str.replace_many([".", ","], ["?", "."]) if commas else present
-    numbers = spelt.cast(pl.Float64, strict=False)
-    bad = present.is_not_null() & ~numbers.is_finite().fill_null(False)
-    if not bad.any():
-        whole = spelt.cast(pl.Int64, strict=False)
-        return whole if whole.null_count() == numbers.null_count() else numbers
-    looks_like = present.drop_nulls().str.contains(NUMBER_LIKE)
-    placeholders = present.filter(bad).n_unique() <= 2 < numbers.drop_nulls().n_unique()
-    if 2 * looks_like.sum() < len(looks_like) and not placeholders:
+def _from_text(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: bool) -> Column | None:
+    """None for plain text. The missing cells are null."""
+    if not (is_numeric or _may_be_numbers(cells)):
         return None
-    row = bad.arg_true()[0]
-    advice = "mend it, or pass --missing with that word, --text or --ignore with the column"
-    if present[row : row + 1].str.contains(_COMMA_NUMBER).all():
-        advice = "if that is a decimal comma pass --decimal , and otherwise remove the commas"
-    raise ValueError(
-        f"{sheet.place(row)}, column {cells.name!r}: {present[row][:40]!r} is not a finite number, "
-        f"in a column of numbers; {advice}"
+    present = cells.is_not_null()
+    if (
+        not is_numeric
+        and cells.str.contains(LEADING_ZERO).any()
+        and not cells.str.contains(r"\d[.,]\d").any()
+    ):
+        return Column(
+            cells.cast(pl.Categorical),
+            notes=("leading zeros, so text unless given to --numbers, in",),
+        )
+    amounts = Amounts.of(cells)
+    fits = {mark: amounts.fit(mark) | ~present for mark in reading.decimal or ".,"}
+    mark = max(fits, key=lambda each: fits[each].sum())
+    if not fits[mark].all():
+        _refuse_cell(sheet, cells, amounts, fits[mark], reading)
+    units = amounts.unit.drop_nulls().unique(maintain_order=True).to_list()
+    if len(units) > 1:
+        advice = "convert it to one unit for it to move"
+        if is_numeric:
+            raise ValueError(f"column {cells.name!r} mixes the units {listing(units)}; {advice}")
+        warn(f"Column {cells.name!r} mixes the units {listing(units)}, so it is text; {advice}.")
+        return Column(cells.cast(pl.Categorical))
+    notes = [f"the unit {unit} in" for unit in units]
+    if (
+        len(fits) == 2
+        and all(each.all() for each in fits.values())
+        and (doubt := amounts.either_way()).any()
+    ):
+        # A program that writes three decimals writes them for every number.
+        is_bare = present & ~doubt & (amounts.digits != "0")
+        has_comma = amounts.digits.str.contains(",", literal=True).any()
+        if has_comma or is_bare.any() or units or sheet.separator == ";":
+            _refuse_doubt(sheet, cells, doubt)
+        notes.append(_POINT_ASSUMED)
+    elif amounts.digits.str.contains(rf"[^\d{mark}eE+-]").any():
+        notes.append("separators of thousands in")
+    if mark == "," and amounts.digits.str.contains(",", literal=True).any():
+        notes.append("decimal commas in")
+    numbers = amounts.numbers(mark)
+    if units in (["%"], ["‰"]) and (is_bare := amounts.unit.is_null() & (numbers != 0)).any():
+        _refuse(
+            sheet,
+            cells,
+            is_bare,
+            f"lacks the {units[0]} that other cells have; give all or none the sign",
+        )
+    numbers = without_numbers(numbers, split_list(reading.missing))
+    return Column(_finite(numbers, cells, sheet), amounts.style(mark), tuple(notes))
+
+
+def _may_be_numbers(cells: pl.Series) -> bool:
+    present = cells.drop_nulls()
+    if 2 * present.str.contains(_ADDRESS).sum() > len(present):
+        return False
+    is_number = present.str.contains(NUMBER_LIKE) | present.str.contains(_INFINITE)
+    if 2 * is_number.sum() >= len(present) or 2 * Amounts.of(present[:1000]).unit.count() > min(
+        len(present), 1000
+    ):
+        return True
+    if 2 * present.str.contains(_WORD_AND_NUMBER).sum() > len(present):
+        words = present.str.replace(r"-?\d[\d.,]*", "").str.strip_chars().unique()
+        if len(words) == 1 and present.n_unique() > _FEW_LEVELS:
+            said = f"Column {cells.name!r} is text, such as {present[0]!r}"
+            warn(f"{said}; if those are amounts, remove {words[0]!r}.")
+    # One or two words among many different numbers stand for missing ones.
+    is_plain = as_numbers(present).is_finite().fill_null(False)
+    return present.filter(~is_plain).n_unique() <= 2 < present.filter(is_plain).n_unique()
+
+
+def _refuse(sheet: Sheet, cells: pl.Series, rows: pl.Series, why: str) -> NoReturn:
+    row = rows.arg_true()[0]
+    raise ValueError(f"{sheet.place(row)}, column {cells.name!r}: {cells[row][:40]!r} {why}")
+
+
+def _refuse_doubt(sheet: Sheet, cells: pl.Series, rows: pl.Series) -> NoReturn:
+    why = "could have decimals or thousands; name the decimal mark with --decimal . or --decimal ,"
+    _refuse(sheet, cells, rows, why)
+
+
+def _refuse_infinity(sheet: Sheet, cells: pl.Series, rows: pl.Series) -> NoReturn:
+    words = ",".join(cells.filter(rows).unique().sort()[:4])
+    why = f"is not a finite number; pass --missing={words} to take such cells as missing"
+    _refuse(sheet, cells, rows, why)
+
+
+def _refuse_cell(
+    sheet: Sheet, cells: pl.Series, amounts: Amounts, fits: pl.Series, reading: Reading
+) -> NoReturn:
+    if (is_infinite := cells.str.contains(_INFINITE))[fits.arg_min() or 0]:
+        _refuse_infinity(sheet, cells, is_infinite)
+    if (amounts.fit(".") | amounts.fit(","))[fits.arg_min() or 0]:
+        others = f"--decimal {reading.decimal}" if reading.decimal else "the column's other cells"
+        _refuse(
+            sheet,
+            cells,
+            ~fits,
+            f"has another decimal mark than {others}; mend it, or pass --text with the column",
+        )
+    why = (
+        "is not a finite number, in a column of numbers; mend it, or pass --missing with that "
+        "word, --text or --ignore with the column"
     )
+    _refuse(sheet, cells, ~fits, why)

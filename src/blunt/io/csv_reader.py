@@ -1,92 +1,166 @@
-"""Splits delimited text into columns of text."""
+"""Delimited text. Polars parses it; a file that is not plain CSV is first rewritten as such."""
 
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from blunt._limits import require_size
-from blunt.data.frames import NUMBER_LIKE
-from blunt.io.dialect import Dialect, sniff
+from blunt._limits import MAX_TEXT_BYTES, require_size
+from blunt._types import Indices
+from blunt.io.layout import SAMPLED_ROWS, Layout, Record, is_number, layout_of
+from blunt.io.numbers import plain_numbers
+from blunt.io.source import Source
 from blunt.io.table import Reading, Sheet, distinct_names
 
-# Chosen by hand: enough lines to show the layout, and a batch of bounded memory.
-_SNIFFED_LINES = 200
-_CELLS_PER_BATCH = 2**20
-_NO_ROWS = "it has no rows of data; give a table with rows of two classes"
-Record = tuple[int, list[str]]  # a line number and the cells on it
+_SEPARATORS = "\t;|, "  # the first wins a tie, since the later ones often stand within cells
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def read_delimited(text: str, reading: Reading) -> Sheet:
+class _NotPlain(Exception):
+    """Polars would not split it as spreadsheets do, or could not name the line at fault."""
+
+
+def read_delimited(source: Source, reading: Reading) -> Sheet:
+    source.require_text_size()
+    csv.field_size_limit(MAX_TEXT_BYTES)
+    if reading.encoding is None:
+        with suppress(_NotPlain, UnicodeDecodeError, pl.exceptions.PolarsError):
+            return _as_it_lies(source, reading)
+    text = source.text(reading.encoding)
     if "\0" in text:
         raise ValueError("it is not text; name its --format, or an --encoding such as utf-16-le")
-    lines = io.StringIO(text, newline=None)
-    start = list(islice(lines, _SNIFFED_LINES + (reading.skip_rows or 0)))
-    if not any(line.strip() for line in start[reading.skip_rows :]):
-        raise ValueError(_NO_ROWS)
-    dialect = sniff(start, reading)
-    if reading.skip_rows is None:
-        _refuse_to_skip_data(start[: dialect.skip_rows], dialect)
-    records = _records(islice(chain(start, lines), dialect.skip_rows, None), dialect)
-    top = list(islice(records, 2))
-    if len(top) <= dialect.header:
-        raise ValueError(_NO_ROWS)
-    if dialect.header and reading.header is None and (reading.label or "").lstrip("-").isdecimal():
-        _refuse_data_as_header(*top)
-    width = len(top[0][1])
-    require_size(text.count("\n"), width)
-    names = top[0][1] if dialect.header else None
-    schema = dict.fromkeys(distinct_names(names or [""] * width), pl.String)
-
-    rows, batches, numbers = chain(top[dialect.header :], records), [], list[int]()
-    while batch := list(islice(rows, _CELLS_PER_BATCH // width + 1)):
-        numbers += (line for line, _ in batch)
-        batches.append(pl.DataFrame([cells for _, cells in batch], schema, orient="row"))
-    notes = ["no header"] * (names is None)
-    notes += [f"table from line {dialect.skip_rows + 1}"] * (dialect.skip_rows > 0)
-    return Sheet(pl.concat(batches), names, np.array(numbers), notes)
+    separator, layout = _sniff(io.StringIO(text, newline=None), reading)
+    require_size(text.count("\n"), layout.width)
+    plain, lines = _rewritten(io.StringIO(text, newline=None), separator, layout)
+    return replace(
+        _parsed(_scan(plain, ",", 0, layout), layout, reading, lines), separator=separator
+    )
 
 
-def _records(lines: Iterable[str], dialect: Dialect) -> Iterator[Record]:
-    reader = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True, strict=True)
-    first_line = width = 0
+def _as_it_lies(source: Source, reading: Reading) -> Sheet:
+    with io.TextIOWrapper(source.open(), "utf-8-sig", newline="") as file:
+        start = list(islice(file, SAMPLED_ROWS + (reading.skip_rows or 0)))
+    if any("\0" in line or line.endswith("\r") for line in start):
+        raise _NotPlain
+    separator, layout = _sniff(start, reading)
+    is_padded = any(line.startswith(" ") or separator + " " in line for line in start)
+    if is_padded or separator == " " or not separator.isascii():
+        raise _NotPlain
+    with source.open() as data:
+        line_ends = sum(chunk.count(b"\n") for chunk in iter(lambda: data.read(2**20), b""))
+    require_size(line_ends, layout.width)
+    rows = _scan(source.content, separator, layout.first_line - 1, layout)
+    return replace(_parsed(rows, layout, reading, None), separator=separator)
+
+
+def _scan(content: Path | bytes, separator: str, skipped: int, layout: Layout) -> pl.LazyFrame:
+    schema = dict.fromkeys(distinct_names(layout.names or [""] * layout.width), pl.String)
+    return pl.scan_csv(
+        content,
+        separator=separator,
+        has_header=False,
+        skip_lines=skipped,
+        schema=schema,
+        glob=False,
+    )
+
+
+def _parsed(rows: pl.LazyFrame, layout: Layout, reading: Reading, lines: Indices | None) -> Sheet:
+    """Plain numbers are converted as they stream by, so that their text is never held."""
+    sample = rows.head(SAMPLED_ROWS).collect()
+    names, guesses = sample.columns, {c.name: plain_numbers(c, reading) for c in sample}
+    numbers = {name: guess for name, guess in guesses.items() if guess is not None}
+    # No name starts with a space.
+    checks = {f" is {name}": fits for name, (_, fits) in numbers.items()}
+    checks[" short"] = pl.nth(-1).is_null()
+    found = rows.with_columns(*(number for number, _ in numbers.values()), **checks).collect(
+        engine="streaming"
+    )
+
+    def spell(wanted: list[str]) -> pl.DataFrame:
+        return rows.select(pl.nth([names.index(name) for name in wanted])).collect()
+
+    cells = found[:, : len(names)]
+    if others := [name for name in numbers if not found[f" is {name}"].all()]:
+        cells = cells.with_columns(*spell(others))
+    if lines is not None:
+        return Sheet(cells, layout.names, lines, layout.notes, spell=spell)
+    # Polars pads a short row, and may split otherwise around a quote or a line end in a cell.
+    if found[" short"].any() or any(
+        column.str.contains_any(['"', "\n", "\r", "\0"]).any()
+        for column in cells
+        if column.dtype == pl.String
+    ):
+        raise _NotPlain
+    return Sheet(
+        cells, layout.names, np.arange(len(cells)) + layout.first_line, layout.notes, spell=spell
+    )
+
+
+def _rewritten(text: Iterable[str], separator: str, layout: Layout) -> tuple[bytes, Indices]:
+    """The rows of data as plain CSV, and the line of each."""
+    plain, lines = io.StringIO(), []
+    writer = csv.writer(plain, lineterminator="\n")
+    for line, cells in _records(text, separator, layout.first_line - 1, strict=True):
+        if len(cells) != layout.width:
+            first = "the header" if layout.names else f"line {layout.first_line}"
+            raise ValueError(
+                f"line {line} has {len(cells)} cells but {first} has {layout.width}; "
+                "mend the row, or pass over a title with --skip-rows"
+            )
+        writer.writerow(cells)
+        lines.append(line)
+    return plain.getvalue().encode(), np.array(lines)
+
+
+def _records(text: Iterable[str], separator: str, skipped: int, strict: bool) -> Iterator[Record]:
+    lines = islice(text, skipped, None)
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)  # type: ignore[assignment]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = skipped + 1
     try:
         for cells in reader:
-            if not any(cell.strip() for cell in cells):
-                continue
-            line = dialect.skip_rows + reader.line_num
-            first_line, width = first_line or line, width or len(cells)
-            if len(cells) != width:
-                raise ValueError(
-                    f"line {line} has {len(cells)} cells but line {first_line} has {width}; "
-                    "mend the row, or pass over a title with --skip-rows"
-                )
-            yield line, cells
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = skipped + reader.line_num + 1
     except csv.Error as error:
-        line = dialect.skip_rows + reader.line_num
         raise ValueError(f"line {line} is not valid CSV ({error}); check its quotes") from None
 
 
-def _is_number(cell: str) -> bool:
-    return re.match(NUMBER_LIKE, cell) is not None
+def _sniff(text: Iterable[str], reading: Reading) -> tuple[str, Layout]:
+    skipped = reading.skip_rows or 0
+    start = list(islice(text, SAMPLED_ROWS + skipped))
+    given = _NAMED.get(reading.separator or "", reading.separator)
+    if given is not None and (len(given) != 1 or given in '"\r\n'):
+        raise ValueError(f"--separator must be one character, 'tab' or 'space'; got {given!r}")
+    split = {each: [*_records(start, each, skipped, strict=False)] for each in given or _SEPARATORS}
+    separator = max(split, key=lambda each: _fit(split[each], each))
+    records = split[separator]
+    if separator == " " and reading.skip_rows is None and len(records) > 2:
+        # Here a title has many entries too, so it is known by their number.
+        width = len(records[-1][1])
+        first = next(k for k, (_, cells) in enumerate(records) if len(cells) >= width - 1)
+        if not any(is_number(cell) for _, cells in records[:first] for cell in cells):
+            records = records[first:]
+    return separator, layout_of(records, reading)
 
 
-def _refuse_to_skip_data(lines: list[str], dialect: Dialect) -> None:
-    for number, line in enumerate(lines, start=1):
-        if any(map(_is_number, line.split(dialect.separator))):
-            raise ValueError(
-                f"line {number} could be a title or an incomplete row; "
-                f"mend it, or pass --skip-rows {dialect.skip_rows}"
-            )
-
-
-def _refuse_data_as_header(header: Record, row: Record) -> None:
-    above_numbers = [name for name, cell in zip(header[1], row[1], strict=True) if _is_number(cell)]
-    if above_numbers and 2 * sum(map(_is_number, above_numbers)) >= len(above_numbers):
-        raise ValueError(
-            f"line {header[0]} could be a header or a row; pass --header or --no-header"
-        )
+def _fit(records: list[Record], separator: str) -> float:
+    """The right separator gives rows of one width, and leaves numbers whole."""
+    widths = Counter(len(cells) for _, cells in records).most_common(1)
+    if not widths or widths[0][0] < 2:
+        return 0.0
+    cells = [cell.strip() for _, row in records[:20] for cell in row[:200]]
+    is_joined = re.compile(r"[\t;|]|\d,[^\d\s]|[^\d],\d|,$|\d\.\d+,|  ").search
+    whole = sum(is_number(cell) - bool(is_joined(cell)) for cell in cells) / len(cells)
+    # Spaces stand within so many cells that they must do clearly better.
+    return 2 + 2 * widths[0][1] / len(records) + whole - 0.5 * (separator == " ")

@@ -1,80 +1,126 @@
 """Reads a file, gives each column its role and picks the classes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from blunt._names import find_classes
+from blunt._messages import warn
+from blunt._names import find_classes, listing
 from blunt.io.cells import converted
-from blunt.io.formats import READERS, format_of
-from blunt.io.npz import read_arrays
+from blunt.io.first_reading import first_columns, first_labels
+from blunt.io.formats import READERS, format_of, idle_flags
+from blunt.io.labels import labels_of, refuse_stray_rows
+from blunt.io.npz import read_array, read_arrays
+from blunt.io.source import Source, source_of
 from blunt.io.table import Reading, Sheet, Table, split_list
 
 REST = "rest"
 
 
-def read_table(path: Path, reading: Reading) -> Table:
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        kind = format_of(path, reading)
-        if kind == "libsvm" and reading.label is None:
-            reading = replace(reading, label="label")
-        table = (
-            _arrays(path, reading)
-            if kind == "npz"
-            else _roles(READERS[kind](path, reading), reading)
-        )
-        return _with_classes(table, reading)
+        yield
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
 
 
-def _arrays(path: Path, reading: Reading) -> Table:
-    X, y, weight, note = read_arrays(path, reading.label, reading.features, reading.sample_weight)
-    return Table(X, y, weight, np.arange(len(y)), [note], Sheet(pl.DataFrame({"y": y}), ["y"]), "y")
+def opened(path: Path) -> Source:
+    with _naming(path):
+        return source_of(path)
 
 
-def _roles(sheet: Sheet, reading: Reading) -> Table:
+def read_table(path: Path, reading: Reading, source: Source | None = None) -> Table:
+    source = source or opened(path)
+    with _naming(path):
+        kind = format_of(source, reading)
+        if idle := idle_flags(kind, reading):
+            warn(f"{path} is read as {kind}, to which {' and '.join(idle)} cannot apply.")
+        if kind in READERS:
+            table = _from_sheet(READERS[kind](source, reading), _with_label(reading, kind))
+        else:
+            X, y, weight, note = (read_arrays if kind == "npz" else read_array)(source, reading)
+            table = Table(
+                X, y, weight, np.arange(len(y)), [note], Sheet(pl.DataFrame({"y": y}), ["y"]), "y"
+            )
+        return _with_classes(table, reading)
+
+
+def first_readings(source: Source, reading: Reading) -> Iterator[Table]:
+    """What the file may have been read as when an old proof was made from it."""
+    for header in [None, True, False] if reading.header is None else [reading.header]:
+        with suppress(ValueError):
+            if (kind := format_of(source, reading)) not in READERS:
+                return
+            sheet = replace(READERS[kind](source, replace(reading, header=header)), index=[])
+            label, weight, features, ignored = _roles(sheet, _with_label(reading, kind))
+            X = first_columns(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
+            y, X = first_labels(sheet, label).to_numpy(), X[:, : len(features)]
+            notes = [f"labels in column {label!r}"]
+            table = Table(X, y, None, np.arange(len(y)), notes, sheet, label, ignored=ignored)
+            yield _with_classes(table, reading)
+
+
+def _with_label(reading: Reading, kind: str) -> Reading:
+    return replace(reading, label="label") if kind == "libsvm" and not reading.label else reading
+
+
+def _roles(sheet: Sheet, reading: Reading) -> tuple[str, str | None, list[str], list[str]]:
+    """The label, the weight, the features and the ignored columns."""
     if reading.label is None:
         raise ValueError(f"name the column of labels with --label; {sheet.choices()}")
-    label, cells = sheet.find(reading.label, "--label"), sheet.cells
-    weight = None
+    label, names, weight = sheet.find(reading.label, "--label"), sheet.cells.columns, sheet.weight
+    skipped = sheet.find_all(reading.ignore, "--ignore")
     if reading.sample_weight is not None:
         weight = sheet.find(reading.sample_weight, "--sample-weight")
     if weight == label:
         raise ValueError("--label and --sample-weight name the same column; name two")
-    skipped = {sheet.find(name, "--ignore") for name in split_list(reading.ignore)}
     # A column without a name is a saved index, or what a trailing separator leaves.
-    skipped |= {cells.columns[k] for k, name in enumerate(sheet.names or []) if not name.strip()}
-    others = [name for name in cells.columns if name not in (label, weight)]
-    features = [name for name in others if name not in skipped]
-    if not features:
+    skipped |= {names[k] for k, name in enumerate(sheet.names or []) if not name.strip()}
+    wanted = sheet.find_all(reading.text, "--text") | sheet.find_all(reading.numbers, "--numbers")
+    skipped |= {*sheet.index, sheet.weight or label} - wanted
+    others = [name for name in names if name not in (label, weight)]
+    if not (features := [name for name in others if name not in skipped]):
         raise ValueError("no column is left besides the labels; check --separator and --ignore")
+    return label, weight, features, [name for name in others if name in skipped]
 
-    labels = cells[label]
-    if sheet.lines is not None:
-        labels = labels.str.strip_chars().replace(["", "?"], None)
-    if labels.has_nulls():
-        place = sheet.place(labels.is_null().arg_true()[0])
-        raise ValueError(f"{place} has no label; fill it or remove the row")
-    typed, notes = converted(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
-    numbers = [column for column in typed if column.dtype.is_numeric() and column.count()]
-    stray = labels.is_unique()[0] and 2 * labels.n_unique() <= len(labels)
-    if numbers and stray and all(column[0] is None for column in numbers):
-        raise ValueError(
-            f"{sheet.place(0)} has no number and a label of its own, like a row of units; remove it"
+
+def _from_sheet(sheet: Sheet, reading: Reading) -> Table:
+    label, weight, features, ignored = _roles(sheet, reading)
+    labels, label_notes = labels_of(sheet, label, reading)
+    if not labels.count():
+        raise ValueError(f"no row has a label in column {label!r}; name another with --label")
+    columns, notes = converted(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
+    typed, unlabelled = pl.DataFrame([column.values for column in columns.values()]), None
+    if sheet.is_text and label not in sheet.find_all(reading.text, "--text"):
+        refuse_stray_rows(sheet, labels, typed.get_columns())
+    if index := [name for name in sheet.index if name in ignored and name in (sheet.names or ())]:
+        notes.append(
+            f"pandas' index {listing(index)} as no feature, unless given to --numbers or --text"
         )
+    if weight is not None and weight == sheet.weight:
+        notes.append("weighted by the file's own weights")
+    source = np.flatnonzero(has_label := labels.is_not_null())
+    if len(missing := np.flatnonzero(~has_label)):
+        rows = f"{len(missing):,} row" + "s" * (len(missing) > 1)
+        notes.append(f"left out {rows} with no label, from {sheet.place(int(missing[0]))}")
+        unlabelled, typed, labels = (missing, typed[missing]), typed[source], labels[source]
     return Table(
-        X=typed.select(typed[name] for name in features),
+        X=typed[:, : len(features)],
         y=labels.to_numpy(),
         weight=None if weight is None else typed[weight].to_numpy(),
-        source=np.arange(len(labels)),
-        notes=[f"labels in column {label!r}", *sheet.notes, *notes],
+        source=source,
+        notes=[f"labels in column {label!r}", *label_notes, *sheet.notes, *notes],
         sheet=sheet,
         label=label,
         weight_column=weight,
-        ignored=[name for name in others if name in skipped],
+        ignored=ignored,
+        styles={name: column.style for name, column in columns.items()},
+        unlabelled=unlabelled,
     )
 
 
@@ -89,7 +135,8 @@ def _with_classes(table: Table, reading: Reading) -> Table:
     if reading.classes is not None:
         rows = np.flatnonzero(rows_of(reading.classes, "--classes"))
         weight = None if table.weight is None else table.weight[rows]
-        table = replace(table, X=table.X[rows], y=table.y[rows], weight=weight, source=rows)
+        X, y, source = table.X[rows], table.y[rows], table.source[rows]
+        table = replace(table, X=X, y=y, weight=weight, source=source, unlabelled=None)
     if reading.positive is not None:
         name = "+".join(split_list(reading.positive))
         rest = REST if name != REST else "not rest"

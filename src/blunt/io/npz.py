@@ -1,8 +1,10 @@
-"""Finds the rows, labels and weights in a NumPy archive."""
+"""Finds the rows, labels and weights in NumPy's files. Nothing is unpickled."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
@@ -10,14 +12,50 @@ from blunt._names import listing
 from blunt._types import Floats
 from blunt.data.archives import member, opened
 from blunt.data.dataset import to_dataset
+from blunt.io.csv_reader import read_delimited
+from blunt.io.labels import labels_of
+from blunt.io.source import Source, parsing, source_of
+from blunt.io.table import Reading
+
+Arrays = tuple[NDArray[Any], NDArray[Any], Floats | None, str]  # X, y, weights and a note
 
 
-def read_arrays(
-    path: Path, label: str | None, features: str | None, weights: str | None
-) -> tuple[NDArray[Any], NDArray[Any], Floats | None, str]:
-    """X, y, the weights, and which arrays those are."""
-    with opened(path) as archive:
-        label = _find(archive, "--label", label, ["y", "y_train"])
+def read_array(source: Source, reading: Reading) -> Arrays:
+    if reading.labels is None or reading.label is not None:
+        raise ValueError("an .npy holds no labels; name a file of them with --labels, not --label")
+    X, weights = _array(source), reading.sample_weight
+    y = _one_column(Path(reading.labels), len(X))
+    weight = None if weights is None else _one_column(Path(weights), len(X))
+    return _checked(X, y, weight, f"labels in {reading.labels}")
+
+
+def _array(source: Source) -> NDArray[Any]:
+    with parsing(".npy", ValueError, EOFError, SyntaxError, MemoryError), source.open() as file:
+        return np.atleast_1d(np.lib.format.read_array(file, allow_pickle=False))
+
+
+def _one_column(path: Path, rows: int) -> NDArray[Any]:
+    """From an .npy, or from text with a value on each line."""
+    try:
+        if (source := source_of(path)).start(6) == b"\x93NUMPY":
+            return _array(source)
+        sheet = read_delimited(source, reading := Reading(header=False, skip_rows=0, separator=","))
+        if len(sheet.cells) == rows + 1:
+            sheet = read_delimited(source, replace(reading, skip_rows=1))
+        if sheet.cells.width > 1:
+            raise ValueError("it has several columns; keep one")
+        values = labels_of(sheet, "0", reading)[0]
+        if values.has_nulls():
+            raise ValueError(f"{sheet.place(values.is_null().arg_true()[0])} has no value; fill it")
+        return values.to_numpy()
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def read_arrays(source: Source, reading: Reading) -> Arrays:
+    features, weights = reading.features, reading.sample_weight
+    with opened(source.open()) as archive:
+        label = _find(archive, "--label", reading.label, ["y", "y_train"])
         ending = label[1:] if label[0] in "yY" else ""
         features = _find(archive, "--features", features, [f"X{ending}"])
         note = f"arrays {features!r} and {label!r}"
@@ -25,6 +63,10 @@ def read_arrays(
         if weights is not None or "weight" in archive.files:
             weights = _find(archive, "--sample-weight", weights, ["weight"])
             weight, note = member(archive, weights), f"{note}, weighted by {weights!r}"
+    return _checked(X, y, weight, note)
+
+
+def _checked(X: NDArray[Any], y: NDArray[Any], weight: Any, note: str) -> Arrays:
     # Checked before any class is picked out, so that a message names the file's own row.
     checked = to_dataset(X, y, weight)
     y = y.ravel().astype(str) if y.dtype.kind == "S" else y.ravel()

@@ -1,7 +1,9 @@
 """A file's rows in memory, and the options that say how to read them."""
 
 import csv
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,9 @@ from numpy.typing import NDArray
 
 from blunt._names import column_choices, find_column
 from blunt._types import Floats, Indices
+
+# In a column of text, words such as "none" are values in their own right.
+MISSING_TEXT = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +27,10 @@ class Reading:
     sample_weight: str | None = None
     ignore: str | None = None
     text: str | None = None
+    numbers: str | None = None
     missing: str | None = None
     features: str | None = None
+    labels: str | None = None
     format: str | None = None
     sheet: str | None = None
     header: bool | None = None
@@ -39,8 +46,42 @@ class Sheet:
 
     cells: pl.DataFrame  # with distinct names, which are the columns' numbers if it has no header
     names: list[str] | None  # as the file spells them
-    lines: Indices | None = None  # each row's line, if the cells are still text to be converted
+    lines: Indices | None = None  # of each row
     notes: list[str] = field(default_factory=list)
+    # If the format has no types: gives columns as text, though `cells` has some as numbers.
+    spell: Callable[[list[str]], pl.DataFrame] | None = None
+    separator: str | None = None
+    index: list[str] = field(default_factory=list)  # the columns that pandas kept as its index
+    nested: list[str] = field(default_factory=list)  # those that hold lists or objects, as text
+    weight: str | None = None  # the column of weights, if the format has them
+
+    @property
+    def is_text(self) -> bool:
+        return self.spell is not None
+
+    def written(self, names: list[str]) -> pl.DataFrame:
+        """These columns as the file has them."""
+        numbers = [name for name in names if self.cells[name].dtype != pl.String]
+        spelt = self.spell(numbers).to_dict() if self.spell is not None and numbers else {}
+        if any(len(column) != len(self.cells) for column in spelt.values()):
+            raise ValueError("the file changed while it was read; try again")
+        return pl.DataFrame([spelt.get(name, self.cells[name]) for name in names])
+
+    @cached_property
+    def all_written(self) -> pl.DataFrame:
+        return self.written(self.cells.columns)
+
+    def missing_words(self, reading: Reading) -> list[str]:
+        own = [word.lower() for word in split_list(reading.missing)]
+        return MISSING_TEXT + own if self.is_text else own
+
+    def require_flat(self, name: str, remedy: str) -> None:
+        if name in self.nested or self.cells[name].dtype.is_nested():
+            held = "nested JSON" if name in self.nested else "lists or the like"
+            raise ValueError(f"column {name!r} holds {held}, which is not read; {remedy}")
+
+    def find_all(self, names: str | None, flag: str) -> set[str]:
+        return {self.find(name, flag) for name in split_list(names)}
 
     def find(self, wanted: object, flag: str) -> str:
         try:
@@ -55,9 +96,24 @@ class Sheet:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
     def _doubt(self) -> str:
-        if self.lines is None:
+        if not self.is_text:
             return ""
         return " (to settle the layout: --header, --no-header, --skip-rows, --separator, --format)"
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a column spells its numbers."""
+
+    mark: str = "."  # before the decimals
+    before: str = ""
+    after: str = ""
+
+    def spell(self, numbers: pl.Series) -> pl.Series:
+        text = numbers.cast(pl.String)
+        if self.mark == ",":
+            text = text.str.replace(".", ",", literal=True)
+        return (self.before + text + self.after).alias(numbers.name)
 
 
 @dataclass(frozen=True)
@@ -71,6 +127,9 @@ class Table:
     label: str
     weight_column: str | None = None
     ignored: list[str] = field(default_factory=list)
+    styles: dict[str, Style] = field(default_factory=dict)
+    # The rows without a label: their positions, and their features and weights.
+    unlabelled: tuple[Indices, pl.DataFrame] | None = None
 
     @property
     def is_array(self) -> bool:

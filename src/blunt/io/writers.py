@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
+from xlsxwriter.exceptions import XlsxWriterException
 
 from blunt._runtime.atomic import replacing
 from blunt._types import Floats, Indices
@@ -18,6 +19,7 @@ _SHEET_DIGITS = 10**15  # a spreadsheet rounds whole numbers past this
 
 def require_fit(path: Path, table: Table) -> None:
     """Refuse, before any work is done, a format that cannot hold this table."""
+    table.sheet.all_written  # noqa: B018, so that a later change to the file does no harm
     if path.suffix.lower() == ".npz" and not table.is_array:
         for column in table.X:
             if not column.dtype.is_numeric() or column.has_nulls():
@@ -28,11 +30,32 @@ def require_fit(path: Path, table: Table) -> None:
 
 
 def write_moved(
-    path: Path, table: Table, X: Any, rows: Indices, weight: Floats | None, *, split: bool
+    path: Path,
+    table: Table,
+    X: Any,
+    rows: Indices,
+    weight: Floats | None,
+    *,
+    split: bool,
+    whole: bool = False,
 ) -> None:
-    """Write the file's rows `table.source[rows]`, with X for their features."""
-    source, ending = table.source[rows], path.suffix.lower()
-    cells = table.sheet.cells[source]
+    """Write the file's rows `table.source[rows]`, with X for their features.
+
+    A `whole` table also has the rows without a label, in their places.
+    """
+    source, ending, before = table.source[rows], path.suffix.lower(), table.X[rows]
+    if whole and table.unlabelled is not None and ending != ".npz":
+        places, others = table.unlabelled
+        order = np.argsort(source := np.concatenate([source, places]), kind="stable")
+        X, before = (
+            pl.concat([each, others[:, : X.width]], how="vertical_relaxed")[order]
+            for each in (X, before)
+        )
+        if weight is not None:
+            own = np.ones(len(places)) if table.weight_column is None else others[:, -1].to_numpy()
+            weight = np.concatenate([weight, own])[order]
+        source = source[order]
+    cells = table.sheet.all_written[source]
     if ending == ".npz":
         y = cells[table.label].to_numpy()
         arrays: dict[str, Any] = {"X": np.asarray(X), "source": source}
@@ -49,11 +72,11 @@ def write_moved(
             *cells,
         ]
     else:
-        is_text = table.sheet.lines is not None and ending != ".csv"
-        columns = [_written(column, table, X, rows, is_text) for column in cells]
+        columns = [_written(column, table, X, before, ending == ".csv") for column in cells]
     added = {}
-    if weight is not None and table.weight_column is not None:
-        columns[cells.columns.index(table.weight_column)] = pl.Series(table.weight_column, weight)
+    if weight is not None and (name := table.weight_column) is not None:
+        if split or ending != ".csv":
+            columns[cells.columns.index(name)] = pl.Series(name, weight, nan_to_null=True)
     elif weight is not None:
         added["weight"] = pl.Series(weight)
     if split:
@@ -66,14 +89,25 @@ def write_moved(
     write_frame(path, frame, None if spelt is None else names)
 
 
-def _written(cells: pl.Series, table: Table, X: Any, rows: Indices, retype: bool) -> pl.Series:
+def _written(cells: pl.Series, table: Table, X: Any, before: Any, as_text: bool) -> pl.Series:
+    is_text = table.sheet.is_text
     if cells.name not in X.columns:
-        if retype and (whole := cells.cast(pl.Int64, strict=False)).cast(pl.String).equals(cells):
-            return whole
+        if is_text and not as_text:
+            whole = cells.cast(pl.Int64, strict=False)
+            return whole if whole.cast(pl.String).equals(cells) else cells
         return cells
     new: pl.Series = X[cells.name]
-    # Text that did not move keeps the file's own spelling of "missing".
-    return cells if not new.dtype.is_numeric() and new.equals(table.X[cells.name][rows]) else new
+    if not new.dtype.is_numeric():
+        moved = new.cast(pl.String).ne_missing(before[cells.name].cast(pl.String))
+        if is_text:  # what did not move keeps the file's own spelling, of "missing" too
+            return new.cast(pl.String).zip_with(moved, cells)
+        return new if moved.any() else cells
+    moved = new.ne_missing(before[cells.name])
+    if is_text and as_text:
+        return table.styles[cells.name].spell(new).zip_with(moved, cells)
+    if is_text or not cells.dtype.is_numeric():
+        return new
+    return new.zip_with(moved, cells.cast(new.dtype)) if moved.any() else cells
 
 
 def write_frame(path: Path, frame: pl.DataFrame, header: list[str] | None) -> None:
@@ -90,9 +124,10 @@ def write_frame(path: Path, frame: pl.DataFrame, header: list[str] | None) -> No
                         file, include_header=False
                     )
                 frame.write_csv(file, include_header=False)
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, XlsxWriterException) as error:
             reason = " ".join(str(error).split())
-            raise ValueError(f"cannot write {path} ({reason}); try a .parquet") from None
+            advice = "; try a .parquet" * any(dtype.is_nested() for dtype in frame.dtypes)
+            raise ValueError(f"cannot write {path} ({reason}){advice}") from None
 
 
 def _write_sheet(file: BinaryIO, frame: pl.DataFrame, header: list[str] | None) -> None:
@@ -125,7 +160,7 @@ def write_margins(path: Path, table: Table, margins: Floats, pairs: Indices, mas
         partners[j].append(str(table.source[i]))
     columns = {
         "source": table.source,
-        "label": table.sheet.cells[table.label][table.source],
+        "label": table.sheet.written([table.label])[table.label][table.source],
         "margin": margins,
         "partners": [" ".join(rows) or None for rows in partners],
     }

@@ -1,0 +1,77 @@
+"""Reads the column of labels, and stops at a row that is no row of data."""
+
+import numpy as np
+import polars as pl
+
+from blunt.io.cells import without, without_numbers
+from blunt.io.numbers import LEADING_ZERO
+from blunt.io.table import Reading, Sheet, split_list
+
+_TOTAL = (
+    r"(?i)\b((sub|grand ?)?totals?|sum|summe|gesamt\w*|ergebnis|totaal|totale|totaux|somme|suma|"
+    r"razem|average|mean)\b|合计|总计|合計|итого"
+)
+
+
+def labels_of(sheet: Sheet, name: str, reading: Reading) -> tuple[pl.Series, list[str]]:
+    """Null where a row has none, with notes."""
+    sheet.require_flat(name, "give each row one label")
+    labels, own = (
+        sheet.written([name])[name],
+        [word.lower() for word in split_list(reading.missing)],
+    )
+    if labels.dtype.is_numeric():
+        return without_numbers(
+            labels.fill_nan(None) if labels.dtype.is_float() else labels, own
+        ), []
+    if labels.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return labels, []
+    if name in sheet.find_all(reading.text, "--text"):
+        return without(labels.cast(pl.String), ["", *own]), []
+    labels = without(labels.cast(pl.String), sheet.missing_words(reading))
+    spellings = labels.drop_nulls().unique().sort()
+    # "1,200" is left alone, since it could be either of two numbers.
+    values = spellings.str.replace(r"^(-?\d+),(\d\d?)$", "$1.$2").cast(pl.Float64, strict=False)
+    is_exact = values.abs() < 2**53
+    keys = values.to_list() if is_exact.all(ignore_nulls=False) else spellings.to_list()
+    if spellings.str.to_lowercase().is_in(["true", "false"]).all():
+        keys = spellings.str.to_lowercase().to_list()
+    if len(set(keys)) == len(keys) or spellings.str.contains(LEADING_ZERO).any():
+        return labels, []
+    by_length = sorted(zip(spellings, keys, strict=True), key=lambda each: -len(each[0]))
+    shortest = {key: spelling for spelling, key in by_length}
+    merged = {spelling: shortest[key] for spelling, key in by_length if spelling != shortest[key]}
+    first = next(iter(merged.items()))
+    return labels.replace(merged), [f"labels such as {first[0]!r} and {first[1]!r} as one class"]
+
+
+def refuse_stray_rows(sheet: Sheet, labels: pl.Series, columns: list[pl.Series]) -> None:
+    """A row of units or of totals would be a class of its own."""
+    if 2 * labels.n_unique() > len(labels):
+        return
+    numbers = [column for column in columns if column.dtype.is_numeric() and column.count()]
+    is_alone, label = labels.is_unique() & labels.is_not_null(), labels.name
+    if numbers and is_alone[0] and all(column[0] is None for column in numbers):
+        raise ValueError(
+            f"{sheet.place(0)} has no number and a label of its own, like a row of units; remove it"
+        )
+    words = [c for c in sheet.cells if c.dtype == pl.String and c.name != label]
+    is_total = labels.cast(pl.String).str.contains(_TOTAL).fill_null(False)
+    if is_total.any():  # a class may be called so, but then its rows are filled like the others
+        is_blank = pl.DataFrame([c.is_null() for c in words if 2 * c.count() > len(c)])
+        is_total &= is_alone | (is_blank.min_horizontal() if is_blank.width else False)
+    for row in is_alone.arg_true()[-20:]:
+        says_so = any(c[row : row + 1].str.contains(_TOTAL).any() for c in words)
+        if says_so or (row == len(labels) - 1 and _sums_the_rest(numbers)):
+            is_total[row] = True
+    if is_total.any():
+        row = is_total.arg_true()[0]
+        raise ValueError(
+            f"{sheet.place(row)}, with the label {labels[row]!r}, looks like a row of totals; "
+            f"remove it, or pass --text {label!r} if that is a class"
+        )
+
+
+def _sums_the_rest(numbers: list[pl.Series]) -> bool:
+    filled = [column.cast(pl.Float64) for column in numbers if column[-1]]
+    return bool(filled) and all(np.isclose(c[-1], float(c[:-1].sum()), rtol=1e-3) for c in filled)

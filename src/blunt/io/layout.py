@@ -1,0 +1,82 @@
+"""Finds the titles, the header and the first row of data, among a table's first rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from blunt.data.frames import NUMBER_LIKE
+from blunt.io.numbers import MISSING_NUMBER
+from blunt.io.table import Reading
+
+SAMPLED_ROWS = 200  # chosen by hand
+NO_ROWS = "it has no rows of data; give a table with rows of two classes"
+Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str] | None
+    width: int
+    first_line: int  # of data
+    notes: list[str]
+
+
+def is_number(cell: str) -> bool:
+    return re.match(NUMBER_LIKE, cell.strip()) is not None
+
+
+def layout_of(records: Sequence[Record], reading: Reading) -> Layout:
+    """The `records` are those after any `--skip-rows`, without the empty ones."""
+    if reading.skip_rows is None:
+        records = _without_titles(records)
+    rows = [cells for _, cells in records]
+    has_header = reading.header
+    if has_header is None and reading.label and not reading.label.lstrip("-").isdecimal():
+        has_header = True  # only a header can give a column a name
+    if has_header is None:
+        has_header = len(rows) > 1 and _is_header(records[0][0], rows[0], rows[1:])
+    if len(rows) <= has_header:
+        raise ValueError(NO_ROWS)
+    notes = [f"table from line {records[0][0]}"] * (records[0][0] > 1)
+    if not has_header:
+        return Layout(None, len(rows[0]), records[0][0], ["no header", *notes])
+    names = rows[0]
+    if len(rows) > 2 and all(len(row) == len(names) + 1 for row in rows[1:]):
+        if not any(row[-1].strip() for row in rows[1:]):
+            names = [*names, ""]  # a separator ends each row
+        elif len({row[0] for row in rows[1:]}) == len(rows) - 1:
+            names, notes = ["", *names], [*notes, "row names in the first column"]  # as R has them
+    return Layout(names, len(names), records[1][0], notes)
+
+
+def _without_titles(records: Sequence[Record]) -> Sequence[Record]:
+    # A table has labels and at least one feature, so a line with one entry is a title.
+    titles = list(takewhile(lambda each: sum(bool(c.strip()) for c in each[1]) < 2, records))
+    if len(titles) == len(records):
+        return records
+    for line, cells in titles:
+        if any(map(is_number, cells)):
+            raise ValueError(
+                f"line {line} could be a title or an incomplete row; "
+                f"mend it, or pass --skip-rows {records[len(titles)][0] - 1}"
+            )
+    return records[len(titles) :]
+
+
+def _is_header(line: int, first: list[str], rows: list[list[str]]) -> bool:
+    if all(len(row) == len(first) + 1 for row in rows):
+        rows = [row[1:] if row[-1].strip() else row for row in rows]
+    above_numbers, recurs = [], []
+    for k, top in enumerate(cell.strip() for cell in first):
+        below = [row[k].strip() for row in rows if k < len(row)]
+        present = [cell for cell in below if cell.lower() not in MISSING_NUMBER]
+        recurs.append(top in below)
+        if 2 * sum(map(is_number, present)) > len(present) and top.lower() not in MISSING_NUMBER:
+            above_numbers.append(is_number(top))
+    numbered = [cell.strip() for cell in first if is_number(cell)]
+    # pandas names an array's columns so.
+    is_count = len(numbered) > 2 and numbered == [str(k) for k in range(len(numbered))]
+    if is_count or len(above_numbers) > sum(above_numbers) >= len(above_numbers) / 2:
+        raise ValueError(f"line {line} could be a header or a row; pass --header or --no-header")
+    return not all(above_numbers) if above_numbers else 2 * sum(recurs) < len(recurs)
