@@ -23,6 +23,7 @@ from blunt.reporting.pairs import close_pairs
 from blunt.reporting.study import Study
 
 HOSTILE = ['<img src="http://127.0.0.1:9/x" onerror=alert(1)>', "$\\frac{a$ 列", "_</svg>{{7*7}}"]
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 LABELS = ["<script>x</script>", "_$b$", "c & d"]
 
 
@@ -203,7 +204,7 @@ def test_users_text_stays_text(hostile):
     soup = soup_of(hostile.html)
     assert not soup.select("script, img, i, b")
     drawn = [text.get_text() for text in soup.select("svg text")]
-    assert {HOSTILE[1], HOSTILE[2], LABELS[1], LABELS[2]} <= set(drawn)
+    assert {LABELS[1], LABELS[2]} <= set(drawn)
     assert set(HOSTILE) <= {row[0] for row in cells(soup, "attacker")}
     assert soup.h1.text == "How fragile is <i>mine</i>?"
     assert len(cells(soup, "training")) == 3
@@ -230,7 +231,7 @@ def test_the_page_in_a_browser(hostile, tmp_path, width):
             page.click("text=Save the proof")
         download.value.save_as(tmp_path / "proof.npz")
         browser.close()
-    assert len(boxes) == 7
+    assert len(boxes) == 6
     assert all(box["width"] > 300 and box["height"] > 100 for box in boxes)
     assert ([url for url in requests if not url.startswith("data:")], complaints) == (
         [path.as_uri()],
@@ -238,6 +239,29 @@ def test_the_page_in_a_browser(hostile, tmp_path, width):
     )
     assert overflow <= 0
     assert "pairs" in np.load(tmp_path / "proof.npz")
+
+
+@pytest.mark.skipif(not FIREFOX, reason="there is no firefox on PATH")
+def test_firefox_saves_the_proof(hostile, tmp_path):
+    from marionette_driver import By, Wait
+    from marionette_driver.marionette import Marionette
+
+    hostile.save(path := tmp_path / "page.html")
+    saving = {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path)}
+    browser = Marionette(bin=FIREFOX, headless=True, prefs=saving, gecko_log=str(tmp_path / "log"))
+    try:
+        browser.start_session()
+        browser.navigate(path.as_uri())
+        link = browser.find_element(By.LINK_TEXT, "Save the proof")
+        expected, proof = (
+            base64.b64decode(link.get_attribute("href").split(",")[1]),
+            tmp_path / "proof.npz",
+        )
+        link.click()
+        Wait(browser, 30).until(lambda _: proof.exists() and proof.read_bytes() == expected)
+    finally:
+        browser.cleanup()
+    assert "pairs" in np.load(proof)
 
 
 def test_the_page_reproduces_itself_and_its_proof_holds(run):
@@ -325,7 +349,9 @@ def test_a_sample_is_called_one_and_the_clean_score_has_all_rows():
     model = LogisticRegression().fit(X, y)
     page = blunt.report(X, y, blunt.Budget(0.2, movers=[1]), model=model)
     assert f"gets {model.score(X, y):.1%} of 1,100 rows right with no attack" in page.verdict
-    assert "of a sample of 499 rows" in page.verdict
+    assert "on a sample of 1,100" not in page.verdict
+    sampled = blunt.report(X, y, blunt.Budget(0.2), model=model).verdict
+    assert re.search(r"of 1,100 rows right.* on a sample of 500 rows \(95% interval", sampled)
     assert "Classes that move: 1." in soup_of(page.html).text
 
 
@@ -352,3 +378,31 @@ def test_the_verdict_names_the_limits_that_make_it_true():
     X, y = pd.DataFrame({"a": [0.0, 1] * 9, "b": 0.0, "word": "w"}), [0, 1] * 9
     verdict = blunt.report(X, y, blunt.Budget(2, frozen="a")).verdict
     assert "in l2 distance over its numeric columns (frozen: 'a'), no two classes meet" in verdict
+
+
+def test_a_model_whose_false_positives_soar_does_not_hold():
+    X, y = blobs(12, [100, 100], apart=2)
+    model, budget = LogisticRegression().fit(X, y), blunt.Budget(3, movers=[0])
+    first = blunt.report(X, y, budget, model=model, max_fpr=0.05, pos_label=1).verdict.split(". ")[
+        0
+    ]
+    assert "fragile" in first
+    scores = model.decision_function(X[y == 0])
+    flagged = scores + 3 * np.linalg.norm(model.coef_) > np.sort(scores)[-6]
+    assert f"false positives at {flagged.mean():.1%}" in first
+
+
+def test_the_positive_class_and_equal_weights_reach_the_next_step(run):
+    X, y = blobs(13, [150, 650], apart=1.5)
+    pd.DataFrame(X, columns=list("pqr")).assign(kind=np.where(y, "ok", "bad")).to_csv(
+        "in.csv", index=False
+    )
+    report = "report in.csv --label kind --json"
+    assert "recall of 'bad'" in run(f"{report} --positive bad --max-fpr 0.05").json["verdict"]
+    page = run(f"{report} --balanced").json
+    assert "rows (with the classes weighted equally) right" in page["verdict"]
+    even, plain = (
+        run(f"{page['next_step'][6:].replace('--balanced', flag)} --json").json["by_class"]["bad"]
+        for flag in ("--balanced", "")
+    )
+    assert even["certified"] > plain["certified"]

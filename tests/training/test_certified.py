@@ -157,3 +157,32 @@ def test_the_first_pickle_holds():
     model, cells, y, probabilities, bounds = pickle.loads(path.read_bytes())
     np.testing.assert_allclose(model.predict_proba(pd.DataFrame(cells)), probabilities)
     np.testing.assert_allclose(model.certify(pd.DataFrame(cells), y), bounds)
+
+
+@pytest.mark.parametrize("formula", ["a / nullif(b, 0)", "a + 1 / (abs(nullif(b, 0)) + 1)"])
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (1, 0)])
+@pytest.mark.parametrize("flipped", [0, 1])
+def test_a_derived_cell_may_come_and_go(formula, before, after, flipped):
+    def table(a, b):
+        b = np.where(b == 0, np.nan, b) + 0 * a
+        d = a / b if formula.startswith("a /") else a + 1 / (b + 1)
+        return pd.DataFrame({"a": a, "b": np.nan_to_num(b), "d": d})
+
+    rng, a = np.random.default_rng(0), np.arange(1.0, 30)
+    X = table(rng.choice(a, 200), rng.integers(2, 12, 200))
+    budget = blunt.Budget({"b": 1}, norm="linf", integer=["b"], derived={"d": formula})
+    model = CertifiedBoostingClassifier(budget, n_estimators=20)
+    model.fit(X, (X.d > X.d.median()) ^ flipped)
+    y = model.predict(table(a, before))
+    assert (model.certify(table(a, before), y) <= margins(model, table(a, after), y)).all()
+
+
+@pytest.mark.parametrize(
+    "column", [pd.cut(range(40), 2), ["a"] * 20 + [1] * 20, np.arange(40) * 1e-40]
+)
+def test_what_lightgbm_would_misread_is_not_saved(column, tmp_path):
+    model = CertifiedBoostingClassifier(blunt.Budget(0, norm="linf"), n_estimators=5)
+    model.fit(pd.DataFrame({"x": column}), np.arange(40) // 20)
+    with pytest.raises(ValueError, match="column 'x'"):
+        model.save(tmp_path / "model.txt")
+    assert not list(tmp_path.iterdir())

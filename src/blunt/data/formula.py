@@ -13,6 +13,7 @@ from blunt._types import Floats
 
 Interval = tuple[Any, Any]
 
+# It spreads through every operation, since a part that is not known may also be missing.
 _UNKNOWN: list[Any] = [np.float64(np.nan)]
 _MONOTONE: dict[str, Callable[[Any], Any]] = {
     **{"ln": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp},
@@ -61,6 +62,7 @@ class Formula:
                 tree = ast.parse(self.text.strip(), mode="eval").body
         with np.errstate(all="ignore"):
             least, greatest = _interval(tree, columns)
+        least, greatest = np.fmax(least, -np.inf), np.fmin(greatest, np.inf)
         return np.broadcast_to(least, len(low)), np.broadcast_to(greatest, len(low))
 
 
@@ -83,8 +85,7 @@ def _interval(node: Any, columns: dict[str, Interval]) -> Interval:
         case ast.Call(ast.Name(name), [_, *_] as inputs, []):
             ends = _function(name.lower(), [_interval(each, columns) for each in inputs])
     corners = np.array(np.broadcast_arrays(*ends))
-    unknown = np.isnan(corners).any(axis=0)
-    return np.where(unknown, -np.inf, corners.min(0)), np.where(unknown, np.inf, corners.max(0))
+    return corners.min(0), corners.max(0)
 
 
 def _function(name: str, inputs: list[Interval]) -> list[Any]:
@@ -94,8 +95,8 @@ def _function(name: str, inputs: list[Interval]) -> list[Any]:
             return [_MONOTONE[name](low), _MONOTONE[name](high)]
         case "abs", []:
             return [np.abs(low), np.abs(high), np.abs(nearest_zero)]
-        case "nullif", [_]:
-            return [low, high]
+        case "nullif", [(least, greatest)]:
+            return [np.where((high < least) | (low > greatest), low, np.nan), high]
         case ("pow" | "power", [(power, same)]) if np.all(power == same) and np.all(power > 0):
             return [low**power, high**power, nearest_zero**power]
         case "round", ([] | [_]) as decimals:

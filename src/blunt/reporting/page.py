@@ -2,11 +2,13 @@
 
 import base64
 import io
+import re
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from blunt._types import Indices
 from blunt.budgets.description import Description
@@ -56,6 +58,11 @@ def _freeze(found: Findings, origin: Origin) -> str | None:
     return None
 
 
+def _with_whole_flags(command: str) -> Markup:
+    """A browser would break a line after a flag's hyphens."""
+    return Markup(re.sub(r"(?<= )--[a-z-]{1,20}", r"<span>\g<0></span>", str(escape(command))))
+
+
 def render(found: Findings, origin: Origin) -> str:
     proof = io.BytesIO()
     found.ceilings.proof._write(proof, origin.reading)
@@ -70,6 +77,7 @@ def render(found: Findings, origin: Origin) -> str:
         "ceiling": lambda share: wording.up(100 * share, 1) + "%",
         "down": lambda loss: wording.down(loss, 3),
         "radius": lambda radius: Description.of(found.ceilings.floor.budget).size(radius),
+        "command": _with_whole_flags,
         "percent": "{:.1%}".format,
         "count": "{:,}".format,
         "cell": "{:.10g}".format,

@@ -154,7 +154,7 @@ def report(
         _origin=Origin(
             str(title),
             again,
-            PythonSteps(given, ", sample_weight" * (sample_weight is not None)),
+            PythonSteps(given, sample_weight is not None),
             chosen.notes,
         ),
         _choices=chosen,

@@ -25,13 +25,22 @@ def with_frozen(budget: Budget, column: Any) -> Budget | None:
 @dataclass(frozen=True)
 class PythonSteps:
     options: str  # of `report`, each after a comma
-    weights: str
+    is_weighted: bool
 
     def train(self, found: Findings) -> str:
         budget = f"blunt.{found.ceilings.floor.budget!r}"
-        if found.hardened.is_certified:
-            return f"model = blunt.CertifiedBoostingClassifier({budget}).fit(X, y{self.weights})"
-        return f"model = blunt.RobustClassifier(your_learner, {budget}).fit(X, y{self.weights})"
+        first, weights = "", ", sample_weight" * self.is_weighted
+        if found.study.balanced:
+            own = "sample_weight" if self.is_weighted else "np.ones(len(y))"
+            first = f"import numpy as np\nw = np.asarray({own})\n"
+            first += "c = np.unique(y, return_inverse=True)[1]\n"
+            weights = ", w * w.sum() / np.bincount(c, w)[c] / (c.max() + 1)"
+        learner = (
+            "CertifiedBoostingClassifier("
+            if found.hardened.is_certified
+            else "RobustClassifier(your_learner, "
+        )
+        return f"{first}model = blunt.{learner}{budget}).fit(X, y{weights})"
 
     def freeze(self, found: Findings, column: Any) -> str:
         budget = with_frozen(found.ceilings.floor.budget, column)

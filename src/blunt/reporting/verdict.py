@@ -42,20 +42,23 @@ def score_name(found: Findings) -> str:
 
 
 def remedy(found: Findings) -> Remedy:
-    model, hardened = found.model, found.hardened.figure
+    freezes = found.model.weaknesses.freezes
+    own, hardened = (_net(found, each.figure) for each in (found.model, found.hardened))
     if _holds(found):
         return "budget"
-    trained = hardened.value - max(model.figure.value, found.guess)
-    if trained >= _MATERIAL or (
-        hardened.value - model.figure.value >= _MATERIAL and not model.weaknesses.freezes
-    ):
+    if hardened - (max(own, found.guess) if freezes else own) >= _MATERIAL:
         return "train"
-    return "freeze" if model.weaknesses.freezes else "budget"
+    return "freeze" if freezes else "budget"
+
+
+def _net(found: Findings, figure: Figure) -> float:
+    """Recall less the false positives that the attack adds, so that two models compare fairly."""
+    return figure.value - max((figure.fpr or 0) - found.study.max_fpr, 0)
 
 
 def _holds(found: Findings) -> bool:
     model = found.model
-    return model.at_rest - model.figure.value < _MATERIAL
+    return model.at_rest - _net(found, model.figure) < _MATERIAL
 
 
 def judgement(found: Findings) -> str:
@@ -77,7 +80,8 @@ def _amount(figure: Figure) -> str:
     shown = (
         down(100 * figure.value, 1) + "%" if figure.kind == "certified" else f"{figure.value:.1%}"
     )
-    return {"certified": "at least ", "estimate": "at most "}.get(figure.kind, "") + shown
+    rate = "" if figure.fpr is None else f", with false positives at {figure.fpr:.1%}"
+    return {"certified": "at least ", "estimate": "at most "}.get(figure.kind, "") + shown + rate
 
 
 def ceiling_sentence(found: Findings, dropped: Sequence[str] = ()) -> str:
@@ -119,18 +123,20 @@ def methods(found: Findings) -> list[str]:
             words += f", on a sample of {figure.rows:,} {rows}"
         if figure.interval is not None:
             words += f" (95% interval {figure.interval[0]:.0%} to {figure.interval[1]:.0%})"
-        return words + (
-            f", with {figure.fpr:.1%} false positives" if figure.fpr is not None else ""
-        )
+        return words
 
     how = (
         "A certified boosted model"
         if hardened.is_certified
         else "A model hardened by RobustClassifier"
     )
+    study = found.study
+    weighted = " (by weight)" * bool(np.ptp(study.data.weight) > 0)
+    if study.balanced and study.positive is None:
+        weighted = " (with the classes weighted equally)"
     return [
-        f"{model_name(found)} gets {model.clean:.1%} of {model.clean_rows:,} {own} right with no "
-        f"attack, and {attacked(model.figure, model.clean_rows)}.",
+        f"{model_name(found)} gets {model.clean:.1%} of {model.clean_rows:,} {own}{weighted} "
+        f"right with no attack, and {attacked(model.figure, model.clean_rows)}.",
         f"{how}, trained for this page, gets {hardened.clean:.1%} with no attack, and "
         f"{attacked(hardened.figure, None)}.",
     ]
@@ -157,9 +163,8 @@ def assumptions(found: Findings) -> list[str]:
     said = ["The adversary knows the model and each row's class, and changes each row separately."]
     if found.radius_chosen:
         said.append(
-            "The radius was chosen from the data: it is the least round one at which the model "
-            "loses half of its lead over guessing, and at least 10 points. Only you know what a "
-            "real attacker can change."
+            "The radius was chosen from the data, by searching for the least at which the model "
+            "fails. Only you know what a real attacker can change."
         )
     said += sentences({"Classes that move": column_roles(study.budget, [])["Classes that move"]})
     if slack := budget.slack(found.ceilings.floor.slack):

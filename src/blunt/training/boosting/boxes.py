@@ -37,6 +37,9 @@ def boxes_of(budget: FittedBudget, numbers: Floats, mobile: Flags) -> Boxes:
         for ends, end in zip((low, high), loose.bounding_box(rows, np.inf), strict=True):
             # A budget lets a move be longer than its radius by a rounding.
             ends[cells] = end[:, moving] + (end[:, moving] - numbers[cells]) * (ROUNDING - 1)
+        for k in loose.row_ends or ():  # a derived cell that is missing may become any number
+            missing = rows[np.isnan(numbers[rows, k])]
+            low[missing, k], high[missing, k] = -np.inf, np.inf
     return Boxes(low, high)
 
 

@@ -14,6 +14,7 @@ from blunt.evasion.models.forest import Forest
 CLASSES_KEY = "blunt_classes_v1:"
 # Bits of a node's decision type.
 _BY_CATEGORY, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8
+_ZERO = 1.1e-35  # LightGBM takes anything smaller as 0
 
 
 def lightgbm_text(
@@ -26,6 +27,7 @@ def lightgbm_text(
     """The file has just these `columns` of the rows."""
     scores = 1 if len(classes) == 2 else len(classes)
     kept = {place: categories[k] for place, k in enumerate(columns.tolist()) if k in categories}
+    _require_legible(forest, names, categories)
     objective = "binary sigmoid:1" if scores == 1 else f"multiclass num_class:{scores}"
     ranges = (
         ":".join(map(str, range(-1, len(kept[place])))) if place in kept else "[-1e300:1e300]"
@@ -44,7 +46,7 @@ def lightgbm_text(
     forest = forest._replace(feature=np.searchsorted(columns, forest.feature))
     ends = zip(forest.roots, [*forest.roots[1:], len(forest.left)], strict=True)
     trees = [_lines({"Tree": t, **_tree(forest, np.arange(*span))}) for t, span in enumerate(ends)]
-    listed = json.dumps(list(kept.values()) if names else None, default=str)
+    listed = json.dumps(list(kept.values()) if names else None)
     return "\n".join(
         [
             "tree\n" + _lines(head),
@@ -54,6 +56,19 @@ def lightgbm_text(
             f"pandas_categorical:{listed}\n",
         ]
     )
+
+
+def _require_legible(
+    forest: Forest, names: list[Any] | None, categories: dict[int, list[Any]]
+) -> None:
+    for k, values in categories.items():
+        if not any(all(isinstance(v, kind) for v in values) for kind in (str, int | float)):
+            what = f"the categories of column {names[k] if names else k!r}"
+            raise ValueError(f"a LightGBM file cannot hold {what}; convert them to strings")
+    sizes = np.abs(forest.cut)  # a cut at 0 is stored as the next number up
+    for k in forest.feature[(forest.left >= 0) & (sizes < _ZERO) & (sizes > 1e-320)].tolist():
+        what = f"the tiny values of column {names[k] if names else k!r}"
+        raise ValueError(f"LightGBM reads {what} as 0; rescale it")
 
 
 def _names(names: list[Any] | None, columns: Indices) -> list[str]:
