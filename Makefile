@@ -22,7 +22,9 @@ benchmark: .venv/with-benchmark .venv/with-torchattacks .venv/with-groot
 	$(if $(DATA),,$(error name the folder of data sets: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/attack.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
+	$(BIN)/python benchmarks/shapes.py "$(DATA)"
 	$(BIN)/python benchmarks/cluster.py
+	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
 	$(BIN)/python benchmarks/attackers.py "$(DATA)"

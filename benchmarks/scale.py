@@ -1,8 +1,6 @@
 """The attack against the hardware's limit, and as rows grow: python benchmarks/scale.py FOLDER"""
 
 import argparse
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 from datasets import load, normal_classes
 from measure import measure, timed, verdict
 
-NORMS = [("l2", 1.5, 5), ("linf", 8 / 255, 20), ("l1", 20, 40)]  # with radius and target
+NORMS = [("l2", 1.5, 5), ("linf", 8 / 255, 20), ("l1", 20, 20)]  # with radius and target
 
 
 def attack(radius, norm, tol, X, y):
@@ -73,21 +71,12 @@ def as_rows_grow():
     print(f"  a million rows in under 4 GB: {verdict(million.total_megabytes < 4000)}", flush=True)
 
 
-def whole_commands(folder):
-    skin = [folder / "skin.tsv.gz", "--label", "-1", "--scale", "range", "--budget", "0.02"]
-    run = partial(subprocess.run, check=True, capture_output=True)
-    for verb in ("floor", "attack"):
-        _, seconds = timed(run, [Path(sys.executable).with_name("blunt"), verb, *skin])
-        print(f"blunt {verb} on all of Skin: {seconds:.1f} s", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     against_products(folder)
     as_rows_grow()
-    whole_commands(folder)
 
 
 if __name__ == "__main__":

@@ -399,10 +399,9 @@ def test_the_positive_class_and_equal_weights_reach_the_next_step(run):
     )
     report = "report in.csv --label kind --json"
     assert "recall of 'bad'" in run(f"{report} --positive bad --max-fpr 0.05").json["verdict"]
-    page = run(f"{report} --balanced").json
+    page = run(f"{report} --balanced --norm linf --budget 0.2").json
     assert "rows (with the classes weighted equally) right" in page["verdict"]
-    even, plain = (
-        run(f"{page['next_step'][6:].replace('--balanced', flag)} --json").json["by_class"]["bad"]
-        for flag in ("--balanced", "")
-    )
+    assert "--balanced" in page["next_step"]
+    train = "train in.csv --label kind --norm linf --budget 0.2 --learner certified -o m.txt --json"
+    even, plain = (run(f"{train} {flag}").json["by_class"]["bad"] for flag in ("--balanced", ""))
     assert even["certified"] > plain["certified"]

@@ -10,7 +10,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from problems import NORMS, blobs
 
 import blunt
@@ -222,6 +222,39 @@ def test_workers_killed_in_a_scan_lose_nothing(client, monkeypatch, small_tiles,
     assert not doomed
     assert len(sent) >= victims
     assert there.cost == blunt.attack(X, Y, BUDGET, adversary=SPLIT).cost
+
+
+def test_both_workers_share_a_scan(client, small_tiles):
+    client.wait_for_workers(2)
+    with get_task_stream(client) as stream:
+        blunt.attack(X, Y, BUDGET, adversary=SPLIT, client=client)
+    assert len({task["worker"] for task in stream.data if "price" in str(task["key"])}) == 2
+
+
+def test_a_cluster_with_no_worker_yet(small_tiles):
+    options = {"processes": False, "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=0, **options) as empty,
+        Client(empty, set_as_default=False) as client,
+    ):
+        assert not blunt.floor(X, Y, BUDGET, client=client, time_limit=0.5).converged
+        empty.adapt(minimum=0, maximum=1, interval="100ms", wait_count=50)
+        assert blunt.floor(X, Y, BUDGET, client=client).lower == blunt.floor(X, Y, BUDGET).lower
+
+
+@pytest.mark.parametrize(
+    ("method", "answer", "words"),
+    [
+        ("run_on_scheduler", "0.0.1", "scheduler has blunt 0.0.1"),
+        ("run", {"tcp://far": ModuleNotFoundError()}, "worker tcp://far has no blunt"),
+    ],
+)
+def test_another_version_on_the_cluster_is_named(
+    client, monkeypatch, small_tiles, method, answer, words
+):
+    monkeypatch.setattr(client, method, lambda *_, **__: answer)
+    with pytest.raises(ValueError, match=words):
+        blunt.floor(X, Y, BUDGET, client=client)
 
 
 def test_the_flags(run, client, monkeypatch):

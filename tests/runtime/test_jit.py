@@ -48,3 +48,16 @@ def test_a_change_in_one_file_reaches_the_compiled_code_of_another(tmp_path):
         ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert ran.stdout.strip() == value, ran.stderr
     assert len(list(package.glob("__pycache__/outer*.nbi"))) == 1
+
+
+def test_compiling_is_announced_once():
+    import numba
+
+    from blunt._runtime import jit
+    from blunt.data import extent  # noqa: F401
+
+    said = []
+    with jit.announcing(lambda: said.append(1)):
+        assert said == []
+        assert [numba.njit(lambda: 2)(), numba.njit(lambda: 3)()] == [2, 3]
+    assert said == [1]

@@ -3,14 +3,15 @@
 import hashlib
 import re
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
+_waiting: list[Callable[[], None]] = []
 
 
 def jit(function: _Function) -> _Function:
@@ -26,6 +27,7 @@ def jit_fastmath(function: _Function) -> _Function:
 def _compile(function: _Function, fastmath: set[str]) -> _Function:
     import numba
 
+    _watch_compiler()
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     # Numba watches only a function's own file, though the functions and constants that it takes
     # from other files are compiled into it. It names its cache files after the qualified name.
@@ -43,6 +45,31 @@ def _compile(function: _Function, fastmath: set[str]) -> _Function:
     if hasattr(compiled, "stats"):  # not under NUMBA_DISABLE_JIT
         _delete_other_versions(compiled.stats.cache_path)
     return cast(_Function, compiled)
+
+
+@contextmanager
+def announcing(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell` when the first kernel has to be compiled, on whichever thread that is."""
+    _waiting.append(tell)
+    try:
+        yield
+    finally:
+        _waiting.clear()
+
+
+@cache
+def _watch_compiler() -> None:
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            while _waiting:
+                _waiting.pop()()
+
+        def on_end(self, _: Any) -> None:
+            """Nothing is said then."""
+
+    event.register("numba:compile", Listener())
 
 
 @cache

@@ -21,7 +21,7 @@ from blunt.budgets.budget import Budget
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fitted_within
 from blunt.data.restore import take_rows
-from blunt.solvers.transport.solve import plans_cost, transport_between_classes
+from blunt.solvers.transport.solve import joined, plan_cost, transport_between_classes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,6 +65,7 @@ class Attack(Readable):
     boosting: Boosting | None
     notes: tuple[str, ...] = field(default=(), repr=False)
     _drawn: Any = field(default=None, repr=False)  # some clean rows, where they went, and units
+    _plans: Any = field(default=None, repr=False)  # between the rows, unless they were split
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a sample of the moved rows in two dimensions, each with the way it came."""
@@ -129,6 +130,7 @@ def attack(
             fitted.inverse_scale * fitted.moving,
             budget.scale is not None,
         ),
+        _plans=moves.plans if len(source) == len(data.codes) else None,
         X=restored(fitted, points, source, donors(fitted, moves)),
         y=take_rows(y, source),
         weight=moves.weight,
@@ -159,7 +161,7 @@ def _cost(moves: Moves, moved: FittedBudget) -> tuple[float, bool]:
     """W2² between the classes of the moved rows, and whether it is within the tolerance."""
     cost = math.inf
     if moves.plans is not None and (moves.cost_bound is not None or not moves.converged):
-        cost = plans_cost(moved, moves.plans)
+        cost = plan_cost(moved, joined(moves.plans))
         # Plans that meet the bound need no further proof that they are the best for these rows.
         if cost - (moves.cost_bound or 0) <= moves.tol * cost or not moves.converged:
             return cost, moves.converged

@@ -12,7 +12,7 @@ from blunt._types import Floats, Indices
 from blunt.budgets.budget import Budget
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.dataset import Dataset
-from blunt.solvers.transport.solve import Plan
+from blunt.solvers.transport.plan import Plan
 
 
 @public

@@ -17,12 +17,13 @@ class Copies:
 
 
 def one_copy_for_each_pair(left: Indices, right: Indices, mass: Floats, weight: Floats) -> Copies:
-    alone = np.setdiff1d(np.arange(len(weight)), np.concatenate([left, right]))
+    alone = np.flatnonzero(np.bincount(np.append(left, right), minlength=len(weight)) == 0)
     source, partner = np.concatenate([left, right, alone]), np.concatenate([right, left, alone])
     carried = np.concatenate([mass, mass, np.ones(len(alone))])
     weights = weight[source] * (carried / np.bincount(source, weights=carried)[source])
-    order = np.lexsort((partner, source))
-    place, pairs = np.argsort(order), len(mass)
+    order = np.argsort(source * len(weight) + partner)
+    place, pairs = np.empty_like(order), len(mass)
+    place[order] = np.arange(len(order))
     return Copies(
         source[order], partner[order], weights[order], place[:pairs], place[pairs : 2 * pairs]
     )

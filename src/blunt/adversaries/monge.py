@@ -11,16 +11,19 @@ from scipy.sparse import csr_array
 
 from blunt._checks import fraction
 from blunt._public import public
+from blunt._runtime import execution
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, Moves
 from blunt.adversaries.copies import one_copy_for_each_pair
 from blunt.budgets.fitted import FittedBudget
-from blunt.solvers.transport.solve import Plan, plans_cost, transport_between_classes
+from blunt.solvers.transport.plan import Plan
+from blunt.solvers.transport.solve import joined, plan_cost, transport_between_classes
 
 # When to stop. Tuned by benchmarks/attack.py; `cost` is measured afterwards.
 _PLANS = 12
 _SWEEPS_PER_PLAN = 8
 _MIN_RELATIVE_GAIN = 1e-3  # the share of the cost that a step must save for another to follow
+_MIN_SHARE_OF_GAP = 0.02  # and the share of its distance from the bound
 
 
 @public
@@ -66,7 +69,11 @@ class Monge(Adversary):
             copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
             if self.split or len(copies.source) == len(data.points):
                 points = budget.close_gap(copies.source, copies.partner)
-                potential = best.potential[copies.source]
+                potential = np.zeros(len(data.codes))
+                potential[_by_class(data.codes, data.weight)] = best.potential
+                potential = potential[copies.source][
+                    _by_class(data.codes[copies.source], copies.weight)
+                ]
                 plan = replace(best, left=copies.left, right=copies.right, potential=potential)
                 return Moves(
                     points,
@@ -89,6 +96,11 @@ class Monge(Adversary):
         )
 
 
+def _by_class(codes: Indices, weight: Floats) -> Indices:
+    """The rows in the order of a plan's potentials."""
+    return np.concatenate([np.flatnonzero((codes == code) & (weight > 0)) for code in (0, 1)])
+
+
 def _alternate(
     budget: FittedBudget, plans: list[Plan], bound: float, tol: float
 ) -> tuple[Floats, list[Plan], bool]:
@@ -96,7 +108,7 @@ def _alternate(
     data = budget.data
     points = data.points.copy()
     # Starting half way keeps the class that moves first from doing all of the moving.
-    for rows, partners in _partner_means(plans, data.codes):
+    for rows, partners in _partner_means(joined(plans), data.codes):
         if budget.is_priced:  # where half a move costs the whole fee
             points[rows] = budget.close_gap(rows, _heaviest(partners))
         else:
@@ -104,12 +116,15 @@ def _alternate(
     cost, loose = np.inf, max(tol, _MIN_RELATIVE_GAIN)
     for _ in range(_PLANS):
         earlier = points.copy()
-        before, cost = cost, _settle(budget, points, plans)
+        before, cost = cost, _settle(budget, points, joined(plans))
         if cost > before:  # rounding to whole numbers and missing cells make a step inexact
             return earlier, plans, True
-        if cost - bound <= tol * cost or cost > before * (1 - loose):
+        worthwhile = max(loose * cost, _MIN_SHARE_OF_GAP * (cost - bound))
+        if cost - bound <= tol * cost or before - cost < worthwhile:
             break
-        paired = transport_between_classes(_at(budget, points), tol=loose, starts=plans)
+        if not execution.current().seconds_left():
+            return points, plans, False
+        paired = transport_between_classes(_at(budget, points), tol=worthwhile / cost, starts=plans)
         if not all(plan.converged for plan in paired):
             return points, plans, False
         plans = paired
@@ -121,27 +136,26 @@ def _at(budget: FittedBudget, points: Floats) -> FittedBudget:
     return budget.on(replace(budget.data, points=points)).at_rest()
 
 
-def _settle(budget: FittedBudget, points: Floats, plans: list[Plan]) -> float:
-    """Move `points` to suit fixed plans, and return their cost."""
-    classes, cost = _partner_means(plans, budget.data.codes), np.inf
+def _settle(budget: FittedBudget, points: Floats, plan: Plan) -> float:
+    """Move `points` to suit a fixed plan, and return its cost."""
+    classes, cost = _partner_means(plan, budget.data.codes), np.inf
     for _ in range(_SWEEPS_PER_PLAN):
         # One class at a time: two at once can swap places for ever.
         for rows, partners in classes:
             points[rows] = _towards(budget, rows, partners, points, 1.0)
-        before, cost = cost, plans_cost(_at(budget, points), plans)
-        if cost >= before * (1 - _MIN_RELATIVE_GAIN / 4):
+        before, cost = cost, plan_cost(_at(budget, points), plan)
+        if cost >= before * (1 - _MIN_RELATIVE_GAIN / 4) or not execution.current().seconds_left():
             break
     return cost
 
 
-def _partner_means(plans: list[Plan], codes: Indices) -> list[tuple[Indices, csr_array]]:
+def _partner_means(plan: Plan, codes: Indices) -> list[tuple[Indices, csr_array]]:
     """For each class, its paired rows and the matrix that averages their partners."""
-    ends = np.concatenate([end for plan in plans for end in (plan.left, plan.right)])
-    others = np.concatenate([end for plan in plans for end in (plan.right, plan.left)])
-    mass = np.concatenate([plan.mass for plan in plans for _ in range(2)])
+    ends, others = np.append(plan.left, plan.right), np.append(plan.right, plan.left)
+    mass = np.tile(plan.mass, 2)
     shares = mass / np.bincount(ends, weights=mass)[ends]
     means = csr_array((shares, (ends, others)), shape=(len(codes), len(codes)))
-    paired = np.unique(ends)
+    paired = np.flatnonzero(np.bincount(ends))
     classes = (paired[codes[paired] == code] for code in range(codes.max() + 1))
     return [(rows, means[rows]) for rows in classes]
 

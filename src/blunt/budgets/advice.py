@@ -13,6 +13,7 @@ from blunt.budgets.fitting import down_and_up
 from blunt.data.dataset import Dataset
 from blunt.data.duplicates import equal_rows
 from blunt.data.guesses import likely_formulas, likely_groups, likely_ids
+from blunt.data.sparse import SparseDataset
 from blunt.errors import InputWarning
 
 MOVING = "Columns that move"
@@ -49,6 +50,8 @@ def sentences(groups: dict[str, list[Any]]) -> list[str]:
 
 def cautions(budget: FittedBudget) -> list[str]:
     data, found = budget.data, _stuck(budget)
+    if isinstance(data, SparseDataset):  # the other checks read dense rows
+        return found + _spellings(data)
     # Arrays are pixels or embeddings, whose columns share a unit and hold no ids.
     if data.names is not None:
         found += _uneven_spread(budget) + _ids(data, budget.free)

@@ -8,6 +8,7 @@ from itertools import combinations, product
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from blunt._messages import message, on_command_line
 from blunt._names import column_mask, find_classes, find_column, listing, positions_among
@@ -26,21 +27,45 @@ from blunt.budgets.priced import PricedBudget
 from blunt.data.dataset import Dataset, shape_and_names, to_dataset
 from blunt.data.levels import are_strings, declared
 from blunt.data.memory import reserving
+from blunt.data.sparse import can_stay_sparse, sparse_dataset
 from blunt.data.structure import structured
 
 # Squared distances have to fit in a float64.
 _WIDEST, _NARROWEST = 1e150, 1e-150
+_SPARSE_COPIES = 12  # an estimate, in float64 for each cell that is stored
 
 
 @contextmanager
 def fitted_within(
-    execution: Execution, budget: Budget, X: Any, y: Any, weight: Any, copies: float = 0
+    execution: Execution,
+    budget: Budget,
+    X: Any,
+    y: Any,
+    weight: Any,
+    copies: float = 0,
+    sparsely: bool = False,
 ) -> Iterator[FittedBudget]:
     """For a call that has limits, and that makes so many float64 `copies` of plain rows."""
     shape, names = shape_and_names(X)
+    is_here = execution.client is None and execution.device is None
+    if sparsely and is_here and issparse(X) and _moves_alike(budget) and can_stay_sparse(X):
+        with reserving(execution, X, (shape[0], X.nnz // shape[0] + 1), _SPARSE_COPIES).applied():
+            yield replace(fit_to(budget, sparse_dataset(X, y, weight)), for_model=False)
+        return
     copies = 3 * copies + 2 if has_limits(require_budget(budget)) or names else copies
     with reserving(execution, X, shape, copies).applied():
         yield fit_budget(budget, X, y, weight)
+
+
+def _moves_alike(budget: Budget) -> bool:
+    """Whether it is an l2 or l0 budget that says nothing of single columns."""
+    if require_budget(budget).norm not in ("l2", "l0") or (
+        isinstance(budget.scale, str) and budget.scale == "std"
+    ):
+        return False
+    return not has_limits(replace(budget, norm="l2", movers=None)) and (
+        budget.norm == "l2" or largest_radius(budget) >= 1
+    )
 
 
 def fit_budget(

@@ -26,6 +26,7 @@ from blunt.certificates.checker import fingerprint
 from blunt.certificates.problem import FloorProblem
 from blunt.certificates.proof import write_proof
 from blunt.certificates.roc import BoundsThresholds
+from blunt.data.sparse import DenseSlices, SparseDataset
 from blunt.losses import ProperLoss
 
 if TYPE_CHECKING:
@@ -187,7 +188,7 @@ def floor(
         ConvergenceError: The solver could not close the bracket to `tol`.
     """
     execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
-    with fitted_within(execution, budget, X, y, sample_weight) as fitted:
+    with fitted_within(execution, budget, X, y, sample_weight, sparsely=True) as fitted:
         problem = FloorProblem(fitted, loss, lipschitz, balanced, tol)
         return floors(problem, [budget], advise(fitted))[0]
 
@@ -198,8 +199,9 @@ def floors(
     """The floor at each budget. They share the problem's norm and scale."""
     data, loss = problem.data, problem.loss
     positive_row = int(np.argmax(data.codes == 1))
+    points: Any = DenseSlices(data.points) if isinstance(data, SparseDataset) else data.points
     identity = DataIdentity(
-        fingerprint(data.points, data.codes),
+        fingerprint(points, data.codes),
         positive_row,
         problem.budget.units,
         _terms_on_rows(problem.budget),

@@ -8,7 +8,7 @@ import typer
 
 import blunt
 from blunt._messages import with_flags
-from blunt._runtime import interrupts
+from blunt._runtime import interrupts, jit
 from blunt.cli import (
     attack,
     bound,
@@ -56,7 +56,7 @@ def _options(version: Annotated[bool, _VERSION] = False) -> None:
 
 def main() -> None:
     try:
-        with warnings.catch_warnings(), interrupts.ending_at_once():
+        with warnings.catch_warnings(), interrupts.ending_at_once(), jit.announcing(_compiling):
             warnings.showwarning = _note
             warnings.simplefilter("ignore", InputWarning)  # `load` prints them with its notes
             app(prog_name="blunt")
@@ -68,6 +68,11 @@ def main() -> None:
         _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
     except ConvergenceError as error:
         _stop(with_flags(error), NOT_CONVERGED)
+
+
+def _compiling() -> None:
+    if sys.stderr.isatty():
+        print("Compiling what this needs, once. That can take a minute.", file=sys.stderr)
 
 
 def _note(message: Warning | str, *_: object, **__: object) -> None:

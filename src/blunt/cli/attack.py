@@ -20,6 +20,9 @@ from blunt.cli.loading import Loaded, load
 from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossName
 from blunt.cli.resources import ResourceOptions, TimeLimit
 
+# As docs/command-line.md states.
+_FINE, _ROUGH, _MANY_ROWS = 1e-6, 3e-3, 20_000
+
 
 def attack(
     file: DataFile,
@@ -32,7 +35,12 @@ def attack(
         Path | None,
         Option("--output", "-o", metavar="OUT", help="Write the moved rows to this file."),
     ] = None,
-    tol: Annotated[float, Option(help="The relative duality gap to reach.")] = 1e-6,
+    tol: Annotated[
+        float | None,
+        Option(
+            help="The relative duality gap to reach. [default: 1e-6; for large, uneven data 3e-3]"
+        ),
+    ] = None,
     lipschitz: LipschitzBound = None,
     loss: LossName = "log",
     time_limit: TimeLimit = None,
@@ -43,7 +51,7 @@ def attack(
     from blunt.certificates.problem import check_options
     from blunt.io.writers import WRITABLE, require_fit, write_moved
 
-    adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
+    adversary = attacker.build(tol=_FINE if tol is None else tol, loss=loss, lipschitz=lipschitz)
     split = adversary._splits
     check_options(loss, lipschitz, 1e-4)
     if time_limit is not None and lipschitz is not None:
@@ -55,7 +63,13 @@ def attack(
     if output is not None:
         require_fit(output, table)
     X, y, weight = table.X, table.y, table.weight
-    classes = len(table.class_sizes())
+    classes = len(sizes := table.class_sizes())
+    if tol is None:
+        # Rows that compromise between partners miss the optimum by far more than this anyway.
+        is_uneven = classes > 2 or len({*sizes.values()}) > 1 or weight is not None
+        is_rough = is_uneven and len(y) > _MANY_ROWS and isinstance(adversary, blunt.Monge)
+        tol = _ROUGH if is_rough and not split else _FINE
+        adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
     with resources.connected() as means:
         started = time.monotonic()
         with console.progress_bar("Attacking"):
@@ -74,7 +88,9 @@ def attack(
         with console.progress_bar("Measuring"), suppress(OutOfTime):
             options: dict[str, Any] = {"scale": budget.scale, "ignore": unseen, "time_limit": left}
             options["one_hot"] = {name: columns for name, columns in groups if name not in free}
-            before = blunt.wasserstein(X, y, sample_weight=weight, tol=tol, **options, **means)
+            before = blunt.wasserstein(
+                X, y, sample_weight=weight, tol=tol, start=moved, **options, **means
+            )
         certificate: dict[str, Any] = {}
         words: list[str] = []
         if lipschitz is not None:
@@ -84,11 +100,11 @@ def attack(
     after = math.sqrt(moved.cost)
     figures = (
         console.figures_of(moved)
-        | {"distance_before": before, "distance_after": after}
+        | {"distance_before": before, "distance_after": after, "tol": tol}
         | certificate
     )
     summary = [
-        f"Distance between the classes (W2): {_change(before, after)}.",
+        f"Distance between the classes (W2): {_change(before, after, tol)}.",
         *_how_near(moved, tol, split, classes, loaded.rounds_moves),
         f"Largest move: {moved.largest_move:.6g}, within {Description.of(budget)}.",
         *words,
@@ -101,10 +117,11 @@ def attack(
     console.show(as_json, figures, summary)
 
 
-def _change(before: float | None, after: float) -> str:
+def _change(before: float | None, after: float, tol: float) -> str:
+    shown = f".{min(max(round(-math.log10(tol)), 2), 6)}g"
     if before is None:
-        return f"{after:.6g} after, with no time left to measure it before"
-    words = f"{before:.6g} before, {after:.6g} after"
+        return f"{after:{shown}} after, with no time left to measure it before"
+    words = f"{before:{shown}} before, {after:{shown}} after"
     if before > 0 and abs(after / before - 1) >= 5e-4:
         words += f" ({abs(after / before - 1):.1%} {'closer' if after < before else 'further'})"
     return words

@@ -101,10 +101,10 @@ class Gaps:
             self._kept = {}
         self._box_gaps = None
         if self._boxes is not None:
-            two_rows = self.rules.for_boxes(np.array(self._most_mobile()))
+            two_rows = self.rules.for_boxes(np.array(self.most_mobile()))
             self._box_gaps = kd_index.box_gaps(self._boxes[0], self._boxes[1], two_rows)
 
-    def _most_mobile(self) -> tuple[float, float]:
+    def most_mobile(self) -> tuple[float, float]:
         return 1.0, 1.0
 
     def keeping_no_tiles(self) -> Self:

@@ -1,5 +1,7 @@
 """A spatial index for few columns: rows in k-d order (Bentley 1975), so tiles have small boxes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from blunt._runtime.jit import jit
@@ -8,7 +10,37 @@ from blunt.pairwise.pair import Rules, pair_gap
 
 # Tuned for speed by benchmarks/cluster.py. No bound depends on them.
 MAX_COLUMNS = 32
-_LEAF = 96
+_LEAF, _TREE_LEAF = 96, 8
+FEW_COLUMNS = 3  # as many as the kernels of the tree are written for
+
+
+class Tree(NamedTuple):
+    """Node k has the children 2k and 2k + 1, and the root is 1."""
+
+    order: Indices  # positions on its side
+    cells: Floats  # (rows, 3) in that order, padded with zeros
+    spans: Indices  # (nodes, 2) of the order
+    boxes: Floats  # (nodes, 2, 3)
+
+
+def kd_tree(cells: Floats, scale: Floats) -> Tree:
+    """A level at a time, each node is halved across its widest column."""
+    depth, order = max(len(cells) // _TREE_LEAF, 1).bit_length() - 1, np.arange(len(cells))
+    spans, boxes = (
+        np.zeros((2 << depth, 2), dtype=np.int64),
+        np.zeros((2 << depth, 2, cells.shape[1])),
+    )
+    ranks = np.argsort(np.argsort(cells, axis=0), axis=0)
+    for nodes in (1 << level for level in range(depth + 1)):
+        ends, here = np.arange(nodes + 1) * len(cells) // nodes, slice(nodes, 2 * nodes)
+        spans[here] = np.column_stack([ends[:-1], ends[1:]])
+        boxes[here, 0], boxes[here, 1] = (
+            f.reduceat(cells[order], ends[:-1]) for f in (np.minimum, np.maximum)
+        )
+        node = np.repeat(np.arange(nodes), np.diff(ends))
+        widest = ((boxes[here, 1] - boxes[here, 0]) * scale).argmax(axis=1)
+        order = order[np.argsort(node * len(cells) + ranks[order, widest[node]])]
+    return Tree(order, cells[order], spans, boxes)
 
 
 def spatial_order(points: Floats, rows: Indices, inverse_scale: Floats) -> Indices:
@@ -18,6 +50,8 @@ def spatial_order(points: Floats, rows: Indices, inverse_scale: Floats) -> Indic
     scaled = np.nan_to_num(
         (points[rows] - np.fmin.reduce(points[rows[:_LEAF]])) * inverse_scale, copy=False
     )
+    if points.shape[1] <= FEW_COLUMNS:
+        return kd_tree(scaled, np.ones(points.shape[1])).order
     order, parts = np.arange(len(rows)), [(0, len(rows))]
     for start, stop in parts:  # the list grows as parts are halved
         part, half = order[start:stop], (stop - start) // 2

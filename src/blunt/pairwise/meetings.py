@@ -47,7 +47,7 @@ class Meetings(Gaps):
         by_missing = np.tile([[_CLOSED], [0], [0]], missing.shape[1])
         self._terms = np.hstack([by_rank, by_value, by_missing]).astype(np.float32)
 
-    def _most_mobile(self) -> tuple[float, float]:
+    def most_mobile(self) -> tuple[float, float]:
         return float(self._mobile[0]), float(self._mobile[1])
 
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:

@@ -105,18 +105,18 @@ def pair_gap(left: Floats, right: Floats, i: int, j: int, rules: Rules, work: Fl
     if not rules.plain:
         return _table_gap(a, b, rules.left_mobile[i], rules.right_mobile[j], rules, work)
     for k in range(len(a)):
-        work[k] = _scaled(abs(b[k] - a[k]), inverse_scale[k])
-    return _shortened(work, rules.norm, rules.reach)
+        work[k] = scaled(abs(b[k] - a[k]), inverse_scale[k])
+    return shortened(work, rules.norm, rules.reach)
 
 
 @jit
-def _scaled(size: float, inverse_scale: float) -> float:
+def scaled(size: float, inverse_scale: float) -> float:
     """Never 0 by underflow, which would let different rows meet."""
     return max(size * inverse_scale, min(size, 1e-300))
 
 
 @jit
-def _shortened(sizes: Floats, norm: int, reach: float) -> float:
+def shortened(sizes: Floats, norm: int, reach: float) -> float:
     if norm == L2:
         return max(0.0, length_between(sizes, 0.0, np.inf) - reach)
     if norm == LINF:
@@ -173,18 +173,18 @@ def _table_gap(
             if len(shares) and shares[0, k] + shares[1, k] > 0:
                 mine = _relative_step(a[k], shares[int(apart > 0), k], shares[2, k])
                 theirs = _relative_step(b[k], shares[int(apart <= 0), k], shares[2, k])
-            size = _scaled(
+            size = scaled(
                 max(abs(apart) - (a_mobile * mine + b_mobile * theirs), 0.0), inverse_scale[k]
             )
         elif up[k] > 0:
-            work[front] = _scaled(abs(apart), inverse_scale[k])
+            work[front] = scaled(abs(apart), inverse_scale[k])
             front += 1
             continue
         else:
-            size = _scaled(abs(apart), inverse_scale[k])
+            size = scaled(abs(apart), inverse_scale[k])
         back -= 1
         work[back] = size
-    normed = _shortened(work[:front], rules.norm, rules.reach / 2 * (a_mobile + b_mobile))
+    normed = shortened(work[:front], rules.norm, rules.reach / 2 * (a_mobile + b_mobile))
     return math.hypot(normed, length_between(work[back:], 0.0, np.inf))
 
 

@@ -55,14 +55,14 @@ class TableGaps(Gaps):
         )
         self._mobile = [budget.mobile[rows] for rows in (self.left, self.right)]
 
-    def _most_mobile(self) -> tuple[float, float]:
+    def most_mobile(self) -> tuple[float, float]:
         """A tile gives every row on a side the reach of that side's most mobile class."""
         return float(self._mobile[0].any()), float(self._mobile[1].any())
 
     def set_radius(self, radius: float) -> None:
         super().set_radius(radius)
         rules, self.tile_excess, self._kept = self.rules, 0.0, {}
-        left, right = self._most_mobile()
+        left, right = self.most_mobile()
         self._reach = rules.reach / 2 * (left + right)
         numbers = self._summed.sum()
         limits = np.zeros((3, numbers + self._marks[0].shape[1]))

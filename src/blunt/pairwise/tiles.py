@@ -17,6 +17,7 @@ BELOW = np.float32(1 - 2.0**-21)
 # Tuned by benchmarks/scale.py.
 _LANES = 256  # columns of a tile that are worked on together, with their sums in the L1 cache
 NEWTON_STEPS = 12
+_SETTLED, _LOOSE_SHARE = 0.3, 16  # it stops once few thresholds change by more than this share
 
 
 def l2_tile(
@@ -113,8 +114,8 @@ def l1_tile(
 ) -> Singles:
     """Gaps under an l1 budget.
 
-    For every t >= 0, gap² >= sum(min(|D|, t)²) + 2t·(sum(max(0, |D| - t)) - reach), with equality
-    at the true threshold. So Newton's method on t may stop anywhere, and stops when it is close.
+    For every t >= 0, gap² >= sum(huber_t(D)) - 2t·reach, with equality at the true threshold.
+    So Newton's method on t may stop anywhere, and stops when it is close.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     wide_reach = np.float32(reach * (1 + 8 * ROUNDOFF))
@@ -122,7 +123,7 @@ def l1_tile(
     for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
         row = np.zeros(lanes.shape[0], dtype=np.float32)
-        sums = np.empty((4, lanes.shape[1]), dtype=np.float32)
+        sums = np.empty((3, lanes.shape[1]), dtype=np.float32)
         squares = np.empty(lanes.shape[1], dtype=np.float32)
         # Each row starts from the thresholds of the row before.
         thresholds = np.zeros(lanes.shape[1], dtype=np.float32)
@@ -131,16 +132,60 @@ def l1_tile(
                 row[k] = a[i, k]
             for _ in range(NEWTON_STEPS):
                 _sums_at(row, lanes, thresholds, sums)
-                if 64 * _newton_step(sums, wide_reach, kept, thresholds, squares) < len(squares):
+                if _LOOSE_SHARE * _newton_step(sums, wide_reach, thresholds) < len(squares):
                     break
+            _huber_bounds(row, lanes, thresholds, wide_reach, kept, squares)
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
     return tile
 
 
 @jit_fastmath
 def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -> None:
+    """The differences that pass the threshold: their sum and their number, and the largest."""
     sums[:] = 0
-    below, excess, count, peak = sums[0], sums[1], sums[2], sums[3]
+    zero, one = np.float32(0), np.float32(1)
+    above, count, peak = sums[0], sums[1], sums[2]
+    for k in range(0, len(row), 4):
+        x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
+        y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
+        for j in range(len(thresholds)):
+            t = thresholds[j]
+            d0, d1, d2, d3 = abs(y0[j] - x0), abs(y1[j] - x1), abs(y2[j] - x2), abs(y3[j] - x3)
+            above[j] += ((d0 if d0 > t else zero) + (d1 if d1 > t else zero)) + (
+                (d2 if d2 > t else zero) + (d3 if d3 > t else zero)
+            )
+            count[j] += ((one if d0 > t else zero) + (one if d1 > t else zero)) + (
+                (one if d2 > t else zero) + (one if d3 > t else zero)
+            )
+            peak[j] = max(peak[j], max(max(d0, d1), max(d2, d3)))
+
+
+@jit_fastmath
+def _newton_step(sums: Singles, reach: np.float32, thresholds: Singles) -> int:
+    """Improve the thresholds, and count those that moved far."""
+    zero, one = np.float32(0), np.float32(1)
+    above, count, peak = sums[0], sums[1], sums[2]
+    loose = 0
+    for j in range(len(thresholds)):
+        t = thresholds[j]
+        # The largest entry alone rules out anything lower, which matters for a short reach.
+        thresholds[j] = max((above[j] - reach) / max(count[j], one), peak[j] - reach, zero)
+        loose += (abs(thresholds[j] - t) > np.float32(_SETTLED) * thresholds[j]) | (
+            (count[j] == zero) & (t > zero)
+        )
+    return loose
+
+
+@jit_fastmath
+def _huber_bounds(
+    row: Singles,
+    lanes: Singles,
+    thresholds: Singles,
+    reach: np.float32,
+    kept: np.float32,
+    squares: Singles,
+) -> None:
+    squares[:] = 0
     for k in range(0, len(row), 4):
         x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
         y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
@@ -148,30 +193,14 @@ def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -
             t = thresholds[j]
             d0, d1, d2, d3 = abs(y0[j] - x0), abs(y1[j] - x1), abs(y2[j] - x2), abs(y3[j] - x3)
             m0, m1, m2, m3 = min(d0, t), min(d1, t), min(d2, t), min(d3, t)
-            below[j] += m0 * m0 + m1 * m1 + m2 * m2 + m3 * m3
-            excess[j] += (d0 - m0) + (d1 - m1) + (d2 - m2) + (d3 - m3)
-            peak[j] = max(peak[j], max(max(d0, d1), max(d2, d3)))
-            count[j] += (
-                np.float32(d0 > t) + np.float32(d1 > t) + np.float32(d2 > t) + np.float32(d3 > t)
+            squares[j] += (
+                m0 * (d0 + d0 - m0)
+                + m1 * (d1 + d1 - m1)
+                + m2 * (d2 + d2 - m2)
+                + m3 * (d3 + d3 - m3)
             )
-
-
-@jit_fastmath
-def _newton_step(
-    sums: Singles, reach: np.float32, kept: np.float32, thresholds: Singles, squares: Singles
-) -> int:
-    """Store the bound at the present thresholds, improve them, and count the loose bounds."""
-    zero, one, two = np.float32(0), np.float32(1), np.float32(2)
-    below, excess, count, peak = sums[0], sums[1], sums[2], sums[3]
-    loose = 0
     for j in range(len(thresholds)):
-        t = thresholds[j]
-        squares[j] = (below[j] + two * t * excess[j]) * kept - two * t * reach
-        step = (excess[j] - reach) / max(count[j], one)
-        # The largest entry alone rules out anything lower, which matters for a short reach.
-        thresholds[j] = max(t + step if count[j] > zero else zero, peak[j] - reach, zero)
-        loose += (thresholds[j] - t) * (excess[j] - reach) > np.float32(3e-3) * below[j]
-    return loose
+        squares[j] = squares[j] * kept - np.float32(2) * thresholds[j] * reach
 
 
 @jit

@@ -7,8 +7,10 @@ import numpy as np
 
 from blunt._types import Floats, Indices
 from blunt.data.duplicates import equal_rows
+from blunt.pairwise.kd_index import spatial_order
 
-_FINEST = 2**51  # both sides' totals together still fit a float64 exactly
+FINEST = 2**51  # both sides' totals together still fit a float64 exactly
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def whole_masses(left: Floats, right: Floats) -> tuple[Indices, Indices]:
@@ -16,15 +18,21 @@ def whole_masses(left: Floats, right: Floats) -> tuple[Indices, Indices]:
     left_counts, right_counts = _counts(left), _counts(right)
     if left_counts is not None and right_counts is not None:
         left_total, right_total = int(left_counts.sum()), int(right_counts.sum())
-        if left_total * right_total <= _FINEST:
+        if left_total * right_total <= FINEST:
             return left_counts * right_total, right_counts * left_total
     return _rounded(left), _rounded(right)
+
+
+def class_masses(weights: Floats) -> Indices:
+    """The two forms that `whole_masses` chooses from: counts, or else zeros, and rounded masses."""
+    rounded, counts = _rounded(weights), _counts(weights)
+    return np.array([0 * rounded if counts is None else counts, rounded])
 
 
 def _counts(weights: Floats) -> Indices | None:
     """The weights as counts of 1 or of the lightest, if they are that."""
     for unit in (float(weights.min()), 1.0):
-        if float(weights.max()) * len(weights) <= unit * _FINEST:
+        if float(weights.max()) * len(weights) <= unit * FINEST:
             counts = np.rint(weights / unit)
             if np.allclose(counts * unit, weights, rtol=1e-15, atol=0):
                 return counts.astype(np.int64)
@@ -33,15 +41,16 @@ def _counts(weights: Floats) -> Indices | None:
 
 def _rounded(weights: Floats) -> Indices:
     shares = weights / weights.max()
-    masses: Indices = np.maximum(np.rint(shares / shares.sum() * _FINEST), 1).astype(np.int64)
-    masses[np.argmax(masses)] += _FINEST - masses.sum()
+    masses: Indices = np.maximum(np.rint(shares / shares.sum() * FINEST), 1).astype(np.int64)
+    masses[np.argmax(masses)] += FINEST - masses.sum()
     return masses
 
 
 def northwest_corner(left: Indices, right: Indices) -> tuple[Indices, Indices, Indices]:
     """The north-west corner rule: a feasible plan, as (i, j, mass)."""
     left_ends, right_ends = np.cumsum(left), np.cumsum(right)
-    ends = np.union1d(left_ends, right_ends)
+    ends = np.sort(np.concatenate([left_ends, right_ends]), kind="stable")
+    ends = ends[np.flatnonzero(np.diff(ends, prepend=-1))]
     i, j = np.searchsorted(left_ends, ends), np.searchsorted(right_ends, ends)
     return i, j, np.diff(ends, prepend=0)
 
@@ -57,11 +66,21 @@ class Side:
 
     @classmethod
     def merge(
-        cls, points: Floats, rows: Indices, row_masses: Indices, rng: np.random.Generator
+        cls,
+        points: Floats,
+        rows: Indices,
+        row_masses: Indices,
+        inverse_scale: Floats,
+        rng: np.random.Generator,
     ) -> Self:
         first, group = equal_rows(points, rows)
         masses = np.bincount(group, weights=row_masses).astype(np.int64)
-        priority = masses / (1 - rng.random(len(masses)))
+        # Evenly spread along the k-d order, so that a sample has each region's true share.
+        draws = np.empty(len(masses))
+        draws[spatial_order(points, first, inverse_scale)] = (
+            rng.random() + np.arange(len(masses)) * _GOLDEN
+        )
+        priority = masses / (1 - draws % 1)
         order = np.argsort(-priority)
         place = np.argsort(order)
         return cls(first[order], masses[order], priority[order], place[group])

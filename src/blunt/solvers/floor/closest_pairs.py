@@ -51,7 +51,7 @@ def _meeting(
 
 
 def _radii(conflicts: Conflicts, arcs: Indices) -> Floats:
-    parts = np.array_split(arcs, len(arcs) * conflicts.gaps.points.shape[1] // 2**22 + 1)
+    parts = np.array_split(arcs, len(arcs) * conflicts.gaps.budget.points.shape[1] // 2**22 + 1)
     ends = (conflicts.first[np.array(conflicts.nodes(part))] for part in parts)
     return np.concatenate([conflicts.gaps.budget.meeting_radii(i, j) for i, j in ends])
 

@@ -5,7 +5,9 @@ import numpy as np
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.duplicates import equal_rows
+from blunt.data.sparse import SparseDataset
 from blunt.pairwise.kd_index import spatial_order
+from blunt.pairwise.sparse_gaps import SparseGaps
 from blunt.pairwise.table_gaps import gaps_between
 from blunt.solvers.masses import share_out
 
@@ -23,12 +25,14 @@ class Conflicts:
         points, codes = budget.points, budget.data.codes
         self.classes = int(codes.max()) + 1
         self._row_shares = weight
-        self.node_of = np.full(len(points), -1)  # stays -1 for rows of weight 0
-        firsts, ends = [], [0]
+        self.node_of = np.full(len(codes), -1)  # stays -1 for rows of weight 0
+        firsts, ends, is_sparse = [], [0], isinstance(budget.data, SparseDataset)
         for code in range(self.classes):
             rows = np.flatnonzero((codes == code) & (weight > 0))
-            first, group = equal_rows(points, rows)
-            order = spatial_order(points, first, budget.inverse_scale)
+            first, group, order = rows, np.arange(len(rows)), np.arange(len(rows))
+            if not is_sparse:
+                first, group = equal_rows(points, rows)
+                order = spatial_order(points, first, budget.inverse_scale)
             self.node_of[rows] = ends[-1] + np.argsort(order)[group]
             firsts.append(first[order])
             ends.append(ends[-1] + len(first))
@@ -37,12 +41,9 @@ class Conflicts:
         self.weight: Floats = np.bincount(self.node_of + 1, weights=weight)[1:].astype(np.float64)
         self.lefts, self.offset = ends[-2], ends[1]
         first_partner = np.array(ends)[self.codes[: self.lefts] + 1] - self.offset
-        self.gaps = gaps_between(
-            budget,
-            first[: self.lefts],
-            first[self.offset :],
-            first_partner,
-            only_meeting=only_meeting,
+        pairs = budget, first[: self.lefts], first[self.offset :], first_partner
+        self.gaps = (
+            SparseGaps(*pairs) if is_sparse else gaps_between(*pairs, only_meeting=only_meeting)
         )
 
     def nodes(self, arcs: Indices) -> tuple[Indices, Indices]:

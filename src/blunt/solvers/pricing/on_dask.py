@@ -5,6 +5,7 @@ import math
 import weakref
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from importlib import metadata
 from itertools import product
 from typing import Any
 
@@ -31,6 +32,8 @@ def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
     tiles = [math.ceil(count / side) for count, side in zip(rows, gaps.tile_shape, strict=True)]
     if math.prod(tiles) < _MIN_TILES:
         return price_here(gaps, job)
+    if gaps not in _sent:
+        _await_worker(client)
     # Square blocks send back the fewest lists for their work.
     wanted = _BLOCKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
     edge = max(round(math.sqrt(math.prod(tiles) / wanted)), 1)
@@ -41,14 +44,46 @@ def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
     }
     for _ in range(_ATTEMPTS):
         if gaps not in _sent:
-            _sent[gaps] = client.scatter([gaps.keeping_no_tiles()], broadcast=True, hash=False)[0]
+            # Workers fetch the rows as they need them. Dask deletes a broadcast's copies.
+            _sent[gaps] = client.scatter([gaps.keeping_no_tiles()], hash=False)[0]
         failure = _run(client, _sent[gaps], gaps.radius, job, waiting)
         if not waiting:
             return None
         del _sent[gaps]  # Dask reruns a lost task, but cannot bring back rows that were sent to it
+        _await_worker(client)
     raise ConvergenceError(
         f"the cluster lost part of a scan {_ATTEMPTS} times ({failure!r}); see its workers' logs"
     )
+
+
+def _await_worker(client: Any) -> None:
+    """An adaptive cluster starts a worker only once it has a task."""
+    _require_version("scheduler", _answer(client.run_on_scheduler, metadata.version, "blunt"))
+    first = client.submit(int, pure=False)
+    try:
+        while not first.done():
+            execution.check_time()
+            progress.detail("waiting for a worker")
+            with contextlib.suppress(TimeoutError, CancelledError):
+                first.exception(timeout=0.25)
+    finally:
+        first.cancel()
+    for address, found in client.run(metadata.version, "blunt", on_error="return").items():
+        if not isinstance(found, OSError):  # that worker has just left
+            _require_version(f"worker {address}", found)
+
+
+def _answer(ask: Any, *question: Any) -> Any:
+    try:
+        return ask(*question)
+    except metadata.PackageNotFoundError as error:
+        return error
+
+
+def _require_version(who: str, found: Any, wanted: str | None = None) -> None:
+    if found != (wanted := wanted or metadata.version("blunt")):
+        has = f"blunt {found}" if isinstance(found, str) else "no blunt"
+        raise ValueError(f"the cluster's {who} has {has}; install blunt {wanted} there")
 
 
 def _run(
@@ -57,13 +92,13 @@ def _run(
     """Merge the blocks that finish, and take them out of `waiting`."""
     from distributed import KilledWorker, wait
 
-    corner_of, failure = {}, None
+    corner_of, failure, version = {}, None, metadata.version("blunt")
     for corner, parts in waiting.items():
         sides = [
             (s.potential[p], s.min_reduced_cost[p], s.seeds[p], s.values.shape[1])
             for s, p in zip((job.left, job.right), parts, strict=True)
         ]
-        task = _Block(radius, job.cost, job.jitter, sides, corner)
+        task = _Block(radius, job.cost, job.jitter, sides, corner, version)
         corner_of[client.submit(_price_block, rows, task, pure=False)] = corner
     total = len(corner_of)
     try:
@@ -94,10 +129,12 @@ class _Block:
     jitter: float
     sides: list[Any]  # for each, the arguments of `Shortlist.empty`
     corner: tuple[int, int]
+    version: str
 
 
 def _price_block(gaps: Gaps, block: _Block) -> list[tuple[Floats, Floats, Any]]:
-    """On a worker."""
+    """On a worker, which may have joined after the others were asked for their version."""
+    _require_version("newest worker", metadata.version("blunt"), block.version)
     if gaps.radius != block.radius:
         gaps = gaps.keeping_no_tiles()
         gaps.set_radius(block.radius)

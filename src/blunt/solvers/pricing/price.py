@@ -7,8 +7,12 @@ import numpy as np
 from blunt._runtime import execution
 from blunt._types import Floats, Indices
 from blunt.pairwise.gaps import Gaps
+from blunt.pairwise.sparse_gaps import SparseGaps
 from blunt.solvers.costs import Cost
 from blunt.solvers.pricing import on_threads
+from blunt.solvers.pricing.by_tree import price_by_tree
+from blunt.solvers.pricing.from_list import price_listed
+from blunt.solvers.pricing.on_sparse import price_sparse
 from blunt.solvers.pricing.shortlists import Shortlist
 
 
@@ -27,7 +31,7 @@ class Prices:
 
 
 def price(
-    gaps: Gaps,
+    gaps: Gaps | SparseGaps,
     cost: Cost,
     u: Floats,
     v: Floats,
@@ -56,7 +60,9 @@ def price(
         for potential, length in zip((u, v), np.broadcast_to(count, 2), strict=True)
     )
     allowed, job = execution.current(), on_threads.Job(cost, float(jitter), left, right)
-    if allowed.client is not None:
+    if isinstance(gaps, SparseGaps):
+        price_sparse(gaps, job)
+    elif allowed.client is not None:
         from blunt.solvers.pricing.on_dask import price_on_cluster
 
         price_on_cluster(allowed.client, gaps, job)
@@ -64,7 +70,7 @@ def price(
         from blunt.solvers.pricing.on_torch import price_on_device
 
         price_on_device(allowed.device, gaps, job)
-    else:
+    elif not (price_listed if cost.slope == np.inf else price_by_tree)(gaps, job):
         on_threads.price_here(gaps, job)
     return Prices(left, right)
 

@@ -155,7 +155,7 @@ def price_tile(
                         value = (
                             power_cost(max(bounds[t] - excess, 0.0), cost) - potential - v_here[t]
                         )
-                        noise = _jitter_of(seed, seeds_here[t], jitter)
+                        noise = jitter_of(seed, seeds_here[t], jitter)
                         flags[t] = (value < max(least, min_here[t])) | (
                             value + noise < max(threshold, threshold_here[t])
                         )
@@ -181,17 +181,17 @@ def price_tile(
                     if exact < right_min[j]:
                         right_min[j], right_partners[j, -1], min_up[t] = exact, i, _above(exact)
                     value = exact if loose or exact == np.inf else value
-                value += _jitter_of(seed, right_seeds[j], jitter)
+                value += jitter_of(seed, right_seeds[j], jitter)
                 if value < left_threshold[i]:
-                    left_threshold[i] = _insert(left_values, left_partners, i, value, j)
+                    left_threshold[i] = insert(left_values, left_partners, i, value, j)
                 if value < right_threshold[j]:
-                    right_threshold[j] = _insert(right_values, right_partners, j, value, i)
+                    right_threshold[j] = insert(right_values, right_partners, j, value, i)
                     threshold_up[t] = _above(right_threshold[j])
             k = max(k, stop)
 
 
 @jit
-def _jitter_of(seed: np.uint32, other: np.uint32, jitter: float) -> float:
+def jitter_of(seed: np.uint32, other: np.uint32, jitter: float) -> float:
     return float(np.int32(seed * other) * (jitter / 2**32) + jitter / 2)
 
 
@@ -244,7 +244,7 @@ def insert_pairs(i: Indices, j: Indices, exact: Floats, ranked: Floats, lists: S
         if exact[p] < least[i[p]]:
             least[i[p]], partners[i[p], -1] = exact[p], j[p]
         if ranked[p] < threshold[i[p]]:
-            threshold[i[p]] = _insert(values, partners, i[p], ranked[p], j[p])
+            threshold[i[p]] = insert(values, partners, i[p], ranked[p], j[p])
 
 
 @jit
@@ -256,7 +256,7 @@ def _any_at_most(bounds: Singles, limit: float) -> bool:
 
 
 @jit
-def _insert(values: Floats, partners: Indices, row: int, value: float, partner: int) -> float:
+def insert(values: Floats, partners: Indices, row: int, value: float, partner: int) -> float:
     """Put a partner into a row's sorted list, and return the value that is now last."""
     place = values.shape[1] - 1
     while place > 0 and values[row, place - 1] > value:

@@ -24,8 +24,8 @@ from blunt.solvers.transport.simplex import Basis, solve_on_arcs
 # Tuned by benchmarks/attack.py and scale.py. They change the speed, and never the bracket's truth.
 _ALL_ARCS_UP_TO = 12_000
 _SMALLEST_SIDE, _COARSENING, _COARSE_TOL = 100, 3, 1e-2
-_ROUGH_TOL = 3e-3  # down to here an auction will do, with no simplex
-_BEFORE_SIMPLEX = 1e-3
+_ROUGH_TOL = 1e-3  # down to here an auction will do, with no simplex
+_BEFORE_SIMPLEX, _LISTED_GAP = 1e-3, 3e-3
 _NEARLY, _GAINING, _STALLS = 1e-2, 0.9, 3  # when the auction hands over
 _FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS, _KEPT_WHILE_BIDDING = 10, 8, 8, 10  # for each row
 _JITTER, _AUCTION_JITTER, _SIMPLEX_JITTER = 0.005, 0.02, 0.001  # of the plan's cost
@@ -88,6 +88,9 @@ class ColumnGeneration:
         try:
             for found in self._solutions(masses, tol, guess):
                 best = _best_of(best, found)
+                # An auction's best plan and best bound may come from different rounds.
+                if tol >= _ROUGH_TOL and best.cost - best.bound <= tol * best.cost and found.bound:
+                    return replace(best, closed=True)
         except OutOfTime:
             return replace(best, closed=False)
         if not found.closed:
@@ -130,7 +133,7 @@ class ColumnGeneration:
             basis = rough_plan(
                 masses, arcs, v, cost, level.gap, tol if tol >= _ROUGH_TOL else _BEFORE_SIMPLEX
             )
-            if tol < _ROUGH_TOL and _listed_gap(masses, arcs, basis) <= _ROUGH_TOL * cost:
+            if tol < _ROUGH_TOL and _listed_gap(masses, arcs, basis) <= _LISTED_GAP * cost:
                 return basis
             found, new_arcs = yield from self._bounded(level, basis, _AUCTION_JITTER)
             if found.closed:
@@ -185,8 +188,11 @@ class ColumnGeneration:
 
     def _guess_from_coarser(self, n: int, m: int, tol: float) -> Guess:
         masses = whole_masses(self._left.sample(coarser(n)), self._right.sample(coarser(m)))
-        for coarse in self._solutions(masses, max(tol, _COARSE_TOL), None):
-            basis, cost = coarse.basis, coarse.cost
+        tol, cost = max(tol, _COARSE_TOL), np.inf
+        for coarse in self._solutions(masses, tol, None):
+            basis, cost = coarse.basis, min(cost, coarse.cost)
+            if cost - coarse.bound <= tol * cost:
+                break
         # Each row's potential is the most that the other side's coarse rows allow.
         u = self._price(np.zeros(n), basis.v, (1, 0), 0.0, proving=False).left.values[:, 0]
         v = self._price(basis.u, np.zeros(m), (0, 1), 0.0, proving=False).right.values[:, 0]

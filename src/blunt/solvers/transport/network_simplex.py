@@ -55,12 +55,12 @@ class Simplex:
             np.zeros(nodes + 1, dtype=np.int64),
             np.concatenate([u, -v, [0]]),
         )
-        _plant(self._tree, *adjacency(nodes, i[used], j[used]), used, flow, cost)
+        plant(self._tree, *adjacency(nodes, i[used], j[used]), used, flow, cost)
         self._arcs, self._place = (i.astype(np.int32), j.astype(np.int32), cost), 0
 
     def advance(self, slack: float) -> bool:
         """Pivot for a moment. Returns whether no reduced cost is below -slack any more."""
-        self._place = _pivots(self._tree, *self._arcs, slack, self._place, _WORK_PER_CALL)
+        self._place = pivots(self._tree, *self._arcs, slack, self._place, _WORK_PER_CALL)
         return self._place < 0
 
     def result(self) -> tuple[Indices, Indices, Floats, Floats]:
@@ -92,7 +92,7 @@ def _unhang(links: Links, node: int) -> None:
 
 
 @jit
-def _plant(
+def plant(
     tree: Tree,
     start: Indices,
     other: Indices,
@@ -124,7 +124,7 @@ def _plant(
 
 
 @jit
-def _pivots(
+def pivots(
     tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: int, work: int
 ) -> int:
     """Enter the best arc of each block in turn. Returns where to go on, or -1 at the optimum."""

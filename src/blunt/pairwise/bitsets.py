@@ -1,0 +1,216 @@
+"""Lists the pairs that meet, with no pass over all pairs.
+
+Each column is cut into bins, and a bitset for each bin marks the rows of the smaller side that can
+reach it: a bitmap index (O'Neil 1987). A row's candidates are the AND of one bitset for each
+column, and those are checked exactly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blunt._runtime import execution, progress
+from blunt._runtime.jit import jit
+from blunt._runtime.threads import run_all
+from blunt._types import Floats, Indices
+from blunt.data.duplicates import equal_rows
+from blunt.pairwise.gaps import Gaps
+from blunt.pairwise.pair import COST, L0, LINF, Rules, pair_gap
+
+# Tuned by benchmarks/shapes.py. They decide between this and a scan, and never which pairs meet.
+FEWEST_PAIRS = 10**7
+_TRIAL_PAIRS, _MOST_CANDIDATES, _PAIRS_PER_ROW = 20_000, 0.01, 30
+_COLUMNS, _BINS, _WORDS, _CHUNK, _CHUNKS_PER_WAVE = 32, 64, 16, 2048, 32
+_BLOCK = 64 * _WORDS
+
+
+class Index(NamedTuple):
+    rows: Indices  # positions on its side, by group
+    groups: Indices  # of each of those
+    columns: Indices
+    edges: Floats  # (columns, bins - 1)
+    bits: NDArray[np.uint64]  # (blocks, columns, bins, words)
+
+
+def meeting_pairs(gaps: Gaps) -> tuple[Indices, Indices] | None:
+    """Every (i, j) with a gap of 0, or None if a scan would be quicker."""
+    sides, points = (gaps.left, gaps.right), gaps.points
+    if len(gaps.left) * len(gaps.right) < FEWEST_PAIRS:
+        return None
+    widths, rng = _widths(gaps), np.random.default_rng(0)
+    varies = gaps.budget.data.extent[1] > gaps.budget.data.extent[0]
+    if not (
+        narrow := np.flatnonzero(varies & (widths < np.ptp(gaps.budget.data.extent, axis=0)))
+    ).size:
+        return None
+    trials = _TRIAL_PAIRS * _COLUMNS // max(len(narrow), _COLUMNS) + 100
+    a, b = (points[np.ix_(rng.choice(rows, trials), narrow)] for rows in sides)
+    passes = ~(np.abs(a - b) > widths[narrow])
+    best = np.argsort(passes.mean(axis=0), kind="stable")[:_COLUMNS]
+    if passes[:, best].all(axis=1).mean() > _MOST_CANDIDATES:
+        return None
+    groups = _groups(gaps, narrow[widths[narrow] == 0])
+    small = int(len(gaps.right) < len(gaps.left))
+    index = _index(points, sides[small], groups[small], narrow[best], widths[narrow[best]])
+    asking = np.argsort(groups[1 - small], kind="stable")
+    # Shuffled, so that the first wave shows how many pairs there will be.
+    starts = rng.permutation(np.arange(0, len(asking), _CHUNK)).tolist()
+    most, found = _PAIRS_PER_ROW * sum(map(len, sides)), dict[int, Indices]()
+
+    def ask(start: int) -> None:
+        rows = asking[start : start + _CHUNK]
+        terms = points, *sides, gaps.first_partner, gaps.rules, small
+        found[start] = _search(index, rows, groups[1 - small][rows], *terms, share)
+
+    share = 8 * most // len(starts)
+    for done in range(0, len(starts), _CHUNKS_PER_WAVE):
+        execution.check_time()
+        progress.detail(f"conflicts {done / len(starts):.0%}")
+        run_all(ask, starts[done : done + _CHUNKS_PER_WAVE])
+        counts = [len(pairs) for pairs in found.values()]
+        if max(counts) > share or np.mean(counts) * len(starts) > most:
+            return None
+    i, j = np.concatenate([found[start] for start in sorted(found)]).T.copy()
+    return i, j
+
+
+def _widths(gaps: Gaps) -> Floats:
+    """For each column, a difference beyond which no two rows meet."""
+    rules = gaps.rules
+    mobile = sum(gaps.most_mobile())
+    with np.errstate(all="ignore"):
+        if rules.plain:
+            widths = rules.reach / rules.inverse_scale
+        elif rules.norm == LINF:
+            widths = mobile * np.maximum(rules.up, rules.down)
+        elif rules.norm == COST:
+            left, price = rules.reach / 2 * (1 + 1e-9) - rules.fee, np.minimum(rules.up, rules.down)
+            widths = np.where(left >= 0, np.where(price > 0, left / price, np.inf), 0.0)
+        else:
+            whole = np.inf if rules.norm == L0 else rules.reach / 2 * mobile / rules.inverse_scale
+            widths = np.where(rules.up > 0, whole, 0.0)
+    if rules.norm not in (L0, COST):
+        widths = np.where(gaps.budget.data.text, 0.0, widths)
+    return np.asarray(widths * (1 + 1e-9))
+
+
+def _groups(gaps: Gaps, fixed: Indices) -> list[Indices]:
+    """Rows meet only if they agree in the columns that cannot change."""
+    rows = np.append(gaps.left, gaps.right)
+    group = np.zeros(len(rows), dtype=np.int64)
+    if len(fixed):
+        cells = gaps.points[np.ix_(rows, fixed[:_COLUMNS])] + 0.0
+        group = equal_rows(np.nan_to_num(cells, copy=False), np.arange(len(rows)))[1]
+    return np.split(group, [len(gaps.left)])
+
+
+def _index(
+    points: Floats, rows: Indices, groups: Indices, columns: Indices, widths: Floats
+) -> Index:
+    order = np.argsort(groups, kind="stable")
+    sample = np.nan_to_num(points[np.ix_(rows[:: len(rows) // 4096 + 1], columns)])
+    ends = np.sort(np.concatenate([sample - widths, sample + widths]), axis=0)
+    edges = np.ascontiguousarray(ends[np.arange(1, _BINS) * len(ends) // _BINS].T)
+    bits = np.zeros((-(-len(rows) // _BLOCK), len(columns), _BINS, _WORDS), dtype=np.uint64)
+    _mark(points, rows[order], columns, widths, edges, bits)
+    return Index(order, groups[order], columns, edges, bits)
+
+
+@jit
+def _bin(edges: Floats, column: int, value: float) -> int:
+    """It never falls as the value rises. A missing cell is in the first."""
+    place = 0
+    for step in (32, 16, 8, 4, 2, 1):
+        place += step * (edges[column, place + step - 1] < value)
+    return place
+
+
+@jit
+def _mark(
+    points: Floats,
+    rows: Indices,
+    columns: Indices,
+    widths: Floats,
+    edges: Floats,
+    bits: NDArray[np.uint64],
+) -> None:
+    for p in range(len(rows)):
+        bit = np.uint64(1) << np.uint64(p % 64)
+        for k in range(len(columns)):
+            value = points[rows[p], columns[k]]
+            # Rounding keeps order, so a value within the true ends is within the rounded ones.
+            for place in range(
+                _bin(edges, k, value - widths[k]), _bin(edges, k, value + widths[k]) + 1
+            ):
+                bits[p // _BLOCK, k, place, p % _BLOCK // 64] |= bit
+
+
+@jit
+def _search(
+    index: Index,
+    asking: Indices,
+    groups: Indices,
+    points: Floats,
+    left: Indices,
+    right: Indices,
+    first_partner: Indices,
+    rules: Rules,
+    indexed_side: int,
+    most: int,
+) -> Indices:
+    """The pairs of these rows, as (pairs, 2). It stops once there are more than `most`."""
+    rows, row_groups, columns, edges, bits = index
+    own, count = left if indexed_side else right, 0
+    bins = np.empty((len(asking), len(columns)), dtype=np.uint8)
+    for q in range(len(asking)):
+        for k in range(len(columns)):
+            bins[q, k] = _bin(edges, k, points[own[asking[q]], columns[k]])
+    found, work = np.empty((most + 1, 2), dtype=np.int64), np.empty(points.shape[1])
+    alive = np.empty(_WORDS, dtype=np.uint64)
+    for block in range(len(bits)):
+        first, last = block * _BLOCK, min((block + 1) * _BLOCK, len(rows)) - 1
+        low, high = (
+            np.searchsorted(groups, row_groups[first]),
+            np.searchsorted(groups, row_groups[last], "right"),
+        )
+        table = bits[block]
+        for q in range(low, high):
+            if not _intersect(table, bins, q, alive):
+                continue
+            for word in range(_WORDS):
+                rest, p = alive[word], first + 64 * word - 1
+                while rest:
+                    while not rest & np.uint64(255):
+                        rest, p = rest >> np.uint64(8), p + 8
+                    is_set, rest, p = rest & np.uint64(1), rest >> np.uint64(1), p + 1
+                    if not is_set or row_groups[p] != groups[q]:
+                        continue
+                    i, j = (asking[q], rows[p]) if indexed_side else (rows[p], asking[q])
+                    if (
+                        j >= first_partner[i]
+                        and pair_gap(points, points, left[i], right[j], rules, work) == 0
+                    ):
+                        found[count, 0], found[count, 1], count = i, j, count + 1
+                        if count > most:
+                            return found
+    return found[:count].copy()
+
+
+@jit
+def _intersect(
+    table: NDArray[np.uint64], bins: NDArray[np.uint8], q: int, alive: NDArray[np.uint64]
+) -> bool:
+    some = np.uint64(0)
+    for half in (0, 8):  # in variables, which stay in registers
+        a = b = c = d = e = f = g = h = ~np.uint64(0)
+        for k in range(bins.shape[1]):
+            at = bins[q, k]
+            a, b = a & table[k, at, half], b & table[k, at, half + 1]
+            c, d = c & table[k, at, half + 2], d & table[k, at, half + 3]
+            e, f = e & table[k, at, half + 4], f & table[k, at, half + 5]
+            g, h = g & table[k, at, half + 6], h & table[k, at, half + 7]
+        alive[half], alive[half + 1], alive[half + 2], alive[half + 3] = a, b, c, d
+        alive[half + 4], alive[half + 5], alive[half + 6], alive[half + 7] = e, f, g, h
+        some |= a | b | c | d | e | f | g | h
+    return bool(some)

@@ -1,0 +1,57 @@
+"""Prices all pairs of sparse rows."""
+
+from blunt._runtime.jit import jit
+from blunt._types import Floats, Indices, Singles
+from blunt.pairwise.pair import L0, Rules
+from blunt.pairwise.scan import scan
+from blunt.pairwise.sparse_gaps import Rows, SparseGaps, sparse_gap
+from blunt.solvers.costs import Cost, power_cost
+from blunt.solvers.pricing.on_threads import Job
+from blunt.solvers.pricing.shortlists import Shortlist, insert, jitter_of
+
+
+def price_sparse(gaps: SparseGaps, job: Job) -> None:
+    def visit(tile: Singles, top: int, side: int) -> None:
+        pairs = gaps.rows, gaps.left, gaps.right, gaps.first_partner, gaps.rules, gaps.work()
+        _price_tile(tile, top, side, *pairs, job.cost, job.jitter, job.left, job.right)
+
+    scan(gaps, range(len(gaps.left)), range(len(gaps.right)), visit)
+
+
+@jit
+def _price_tile(
+    tile: Singles,
+    top: int,
+    side: int,
+    rows: Rows,
+    left_rows: Indices,
+    right_rows: Indices,
+    first_partner: Indices,
+    rules: Rules,
+    work: Floats,
+    cost: Cost,
+    jitter: float,
+    left: Shortlist,
+    right: Shortlist,
+) -> None:
+    u, left_min, left_threshold, left_seeds, left_values, left_partners = left
+    v, right_min, right_threshold, right_seeds, right_values, right_partners = right
+    for i in range(top, top + tile.shape[0]):
+        for j in range(max(side, first_partner[i]), side + tile.shape[1]):
+            a, b = left_rows[i], right_rows[j]
+            gap = tile[i - top, j - side] - rules.reach / 2 * (rows.mobile[a] + rows.mobile[b])
+            # Of a pair with too many cells to change, it is known only that it does not meet.
+            value = power_cost(min(gap, 1e-300) if rules.norm == L0 else gap, cost) - u[i] - v[j]
+            noise = jitter_of(left_seeds[i], right_seeds[j], jitter)
+            listed = max(left_threshold[i], right_threshold[j])
+            if value >= max(left_min[i], right_min[j]) and value + noise >= listed:
+                continue
+            value = power_cost(sparse_gap(rows, a, b, rules, work), cost) - u[i] - v[j]
+            if value < left_min[i]:
+                left_min[i], left_partners[i, -1] = value, j
+            if value < right_min[j]:
+                right_min[j], right_partners[j, -1] = value, i
+            if value + noise < left_threshold[i]:
+                left_threshold[i] = insert(left_values, left_partners, i, value + noise, j)
+            if value + noise < right_threshold[j]:
+                right_threshold[j] = insert(right_values, right_partners, j, value + noise, i)

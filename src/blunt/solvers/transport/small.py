@@ -1,0 +1,272 @@
+"""Transport between many pairs of small classes: a whole simplex on all arcs for each, compiled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blunt._runtime import execution, progress
+from blunt._runtime.jit import jit
+from blunt._runtime.threads import run_all
+from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
+from blunt.pairwise.pair import L2, Rules, gap_rules, listed_gaps
+from blunt.solvers.costs import Cost, cost_of
+from blunt.solvers.graphs import adjacency
+from blunt.solvers.masses import FINEST, class_masses
+from blunt.solvers.transport.network_simplex import Tree, pivots, plant
+from blunt.solvers.transport.plan import Plan
+
+# Tuned by benchmarks/shapes.py. A plan that is not proved is solved again the usual way.
+MAX_ARCS, _MAX_ROWS, _ARCS_PER_TASK, _TASKS_PER_WAVE = 150_000, 2000, 150_000, 16
+_RESOLUTION, _MOST_WORK = 1e-11, 10**9
+
+
+class Classes(NamedTuple):
+    rows: Indices  # by class, without those of weight 0
+    ends: Indices  # (classes + 1,)
+    counts: Indices  # (rows,) whole weights, or 0 in a class that has none
+    rounded: Indices  # (rows,) masses that sum to FINEST in each class
+
+
+class Plans(NamedTuple):
+    """Pair p has the places from `starts[p]` on, one for each of its rows."""
+
+    starts: Indices
+    arcs: Indices  # (pairs,) how many of its places hold an arc
+    left: Indices
+    right: Indices
+    flow: Indices
+    potential: Floats
+    brackets: Floats  # (pairs, 2) the cost and the bound
+
+
+def classes_of(budget: FittedBudget) -> Classes:
+    codes, weight = budget.data.codes, budget.data.weight
+    rows = np.flatnonzero(weight > 0)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    ends = np.searchsorted(codes[rows], np.arange(codes.max() + 2))
+    masses = [class_masses(weight[own]) for own in np.split(rows, ends[1:-1])]
+    return Classes(rows, ends, *np.hstack(masses))
+
+
+def small_plans(
+    budget: FittedBudget,
+    classes: Classes,
+    pairs: Indices,
+    cost: Cost,
+    tol: float,
+    starts: list[Plan] | None,
+) -> list[Plan]:
+    """A pair with too many arcs, or one left when time runs out, gets any plan and a bound of 0."""
+    sizes, data = np.diff(classes.ends)[pairs], budget.data
+    spans = np.nan_to_num(np.ptp(data.extent, axis=0)) * budget.inverse_scale
+    cost, unit = cost.for_gaps_in(
+        width := 2.0 ** np.frexp(max(spans.max(), 1.0 * data.has_missing.any()))[1]
+    )
+    places = np.append(0, np.cumsum(sizes.sum(axis=1)))
+    ends, flow = np.zeros((2, places[-1]), dtype=np.int64), np.zeros(places[-1], dtype=np.int64)
+    plans = Plans(
+        places,
+        np.zeros(len(pairs), dtype=np.int64),
+        ends[0],
+        ends[1],
+        flow,
+        np.zeros(places[-1]),
+        np.zeros((len(pairs), 2)),
+    )
+    for p, start in enumerate(starts or ()):
+        if start.flow is not None:
+            here, plans.arcs[p] = slice(places[p], places[p] + len(start.flow)), len(start.flow)
+            plans.left[here], plans.right[here], flow[here] = start.left, start.right, start.flow
+    place_of = np.zeros(len(data.codes), dtype=np.int64)
+    place_of[classes.rows] = np.arange(len(classes.rows)) - classes.ends[data.codes[classes.rows]]
+    arcs, rules, allowed = sizes.prod(axis=1), gap_rules(budget, width), execution.current()
+    work = np.cumsum(np.where(arcs <= MAX_ARCS, arcs, 0) + 200) // _ARCS_PER_TASK
+    tasks = np.split(np.arange(len(pairs)), np.flatnonzero(np.diff(work)) + 1)
+
+    def solve(task: Indices) -> None:
+        most = MAX_ARCS if allowed.seconds_left() else 0
+        _solve_all(task, pairs, classes, place_of, data.points, rules, cost, tol, most, plans)
+
+    for done in range(0, len(tasks), _TASKS_PER_WAVE):
+        progress.report(f"pairing {len(pairs):,} pairs of classes", done / len(tasks))
+        run_all(solve, tasks[done : done + _TASKS_PER_WAVE])
+    totals = np.add.reduceat(flow, places[:-1])
+    mass, found = flow / np.repeat(totals, np.diff(places)), []
+    for first, stop, count, (mean, bound) in zip(
+        places.tolist(),
+        places[1:].tolist(),
+        plans.arcs.tolist(),
+        plans.brackets.tolist(),
+        strict=False,
+    ):
+        used, is_closed = slice(first, first + count), mean - bound <= tol * mean
+        found.append(
+            Plan(
+                plans.left[used],
+                plans.right[used],
+                mass[used],
+                mean * unit,
+                bound * unit,
+                plans.potential[first:stop],
+                is_closed,
+                flow[used],
+            )
+        )
+    return found
+
+
+@jit
+def _solve_all(
+    task: Indices,
+    pairs: Indices,
+    classes: Classes,
+    place_of: Indices,
+    points: Floats,
+    rules: Rules,
+    cost: Cost,
+    tol: float,
+    most: int,
+    plans: Plans,
+) -> None:
+    rows, ends, counts, rounded = classes
+    for p in task:
+        a, b = (
+            slice(ends[pairs[p, 0]], ends[pairs[p, 0] + 1]),
+            slice(ends[pairs[p, 1]], ends[pairs[p, 1] + 1]),
+        )
+        left, right, here = rows[a], rows[b], slice(plans.starts[p], plans.starts[p + 1])
+        is_whole = 0 < float(counts[a].sum()) * counts[b].sum() <= FINEST
+        supply = counts[a] * counts[b].sum() if is_whole else rounded[a].copy()
+        demand = counts[b] * counts[a].sum() if is_whole else rounded[b].copy()
+        i, j, flow, count = plans.left[here], plans.right[here], plans.flow[here], plans.arcs[p]
+        unsent, unmet = supply.copy(), demand.copy()
+        for arc in range(count):
+            i[arc], j[arc] = place_of[i[arc]], place_of[j[arc]]
+            unsent[i[arc]] -= flow[arc]
+            unmet[j[arc]] -= flow[arc]
+        if unsent.any() or unmet.any():  # the start is for other masses
+            count, flow[:] = 0, 0
+        is_small = len(left) * len(right) <= most and len(left) + len(right) <= _MAX_ROWS
+        costs = _costs(points, left, right, rules, cost) if is_small else np.empty((0, 0))
+        count = count or _first_plan(costs, supply.copy(), demand.copy(), i, j, flow)
+        if is_small:
+            count, plans.brackets[p, 1] = _optimise(
+                costs, supply, demand, i, j, flow, count, plans.potential[here], tol
+            )
+        for arc in range(count):
+            i[arc], j[arc] = left[i[arc]], right[j[arc]]
+        gaps, total = listed_gaps(points, points, rules, i[:count], j[:count]), 0.0
+        for arc in range(count):
+            total += flow[arc] * cost_of(gaps[arc], cost)
+        plans.arcs[p], plans.brackets[p, 0] = count, total / supply.sum()
+        plans.brackets[p, 1] = min(plans.brackets[p, 0], plans.brackets[p, 1])
+
+
+@jit
+def _costs(points: Floats, left: Indices, right: Indices, rules: Rules, cost: Cost) -> Floats:
+    costs = np.zeros((len(left), len(right)))
+    if rules.plain and rules.norm == L2:
+        lanes = np.empty((points.shape[1], len(right)))
+        for j in range(len(right)):
+            for k in range(points.shape[1]):
+                lanes[k, j] = points[right[j], k]
+        for i in range(len(left)):
+            for k in range(points.shape[1]):
+                x, scale = points[left[i], k], rules.inverse_scale[k]
+                for j in range(len(right)):
+                    costs[i, j] += ((lanes[k, j] - x) * scale) ** 2
+            for j in range(len(right)):
+                costs[i, j] = cost_of(max(np.sqrt(costs[i, j]) - rules.reach, 0.0), cost)
+        return costs
+    for i in range(len(left)):
+        gaps = listed_gaps(points, points, rules, np.full(len(right), left[i]), right)
+        for j in range(len(right)):
+            costs[i, j] = cost_of(gaps[j], cost)
+    return costs
+
+
+@jit
+def _first_plan(
+    costs: Floats, supply: Indices, demand: Indices, i: Indices, j: Indices, flow: Indices
+) -> int:
+    """Each row takes the cheapest partners that are left, or without costs the first."""
+    count, first, means = 0, 0, np.zeros(costs.shape[1])
+    for row in range(len(costs)):
+        for other in range(len(means)):
+            means[other] += costs[row, other] / len(costs)
+    for row in range(len(supply)):
+        while supply[row]:
+            while not demand[first]:
+                first += 1
+            best = first
+            for other in range(first, len(means)):
+                if (
+                    demand[other]
+                    and costs[row, other] - means[other] < costs[row, best] - means[best]
+                ):
+                    best = other
+            i[count], j[count], flow[count] = row, best, min(supply[row], demand[best])
+            supply[row] -= flow[count]
+            demand[best] -= flow[count]
+            count += 1
+    return count
+
+
+@jit
+def _optimise(
+    costs: Floats,
+    supply: Indices,
+    demand: Indices,
+    i: Indices,
+    j: Indices,
+    flow: Indices,
+    count: int,
+    potential: Floats,
+    tol: float,
+) -> tuple[int, float]:
+    """Improve the plan in place. Returns how many arcs it has, and a bound on every plan's cost."""
+    (n, m), flat, total = costs.shape, costs.ravel(), supply.sum()
+    tree = Tree(
+        n,
+        np.full((n + m + 1, 4), -1, dtype=np.int32),
+        np.ones(n + m + 1, dtype=np.int32),
+        np.full(n + m + 1, -1),
+        np.zeros(n + m + 1, dtype=np.int64),
+        np.zeros(n + m + 1),
+    )
+    start, other, entry = adjacency(n + m, i[:count], j[:count] + n)
+    plant(tree, start, other, entry, i[:count] * m + j[:count], flow[:count], flat)
+    tails, heads = np.empty(n * m, dtype=np.int32), np.empty(n * m, dtype=np.int32)
+    for row in range(n):
+        for column in range(m):
+            tails[row * m + column], heads[row * m + column] = row, n + column
+    slack, finest = np.inf, _RESOLUTION * flat.max()
+    while True:
+        count, mean = 0, 0.0
+        for node in range(n + m):
+            if tree.flow[node] > 0:
+                i[count], j[count], flow[count] = (
+                    tree.arc[node] // m,
+                    tree.arc[node] % m,
+                    tree.flow[node],
+                )
+                count, mean = count + 1, mean + tree.flow[node] / total * flat[tree.arc[node]]
+        if mean == 0 or slack <= max(tol * mean / 2, finest):
+            break
+        slack = max(tol * mean / 8, finest)
+        pivots(tree, tails, heads, flat, slack, 0, _MOST_WORK)
+    flow[count:] = 0
+    # Each left row gets the highest potential that no arc violates.
+    bound = size = 0.0
+    for column in range(m):
+        potential[n + column] = tree.potential[n] - tree.potential[n + column]
+    for node in range(n + m):
+        if node < n:
+            potential[node] = np.inf
+            for column in range(m):
+                potential[node] = min(potential[node], costs[node, column] - potential[n + column])
+        term = (supply[node] if node < n else demand[node - n]) / total * potential[node]
+        bound, size = bound + term, size + abs(term)
+    potential /= mean or 1.0
+    return count, max(bound - (n + m + 8) * 2.3e-16 * size, 0.0)
