@@ -8,6 +8,7 @@ theme:
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
 extra:
   generator: false
+extra_javascript: [search.js]
 extra_css: [manual.css]
 hooks: [docs/hooks/formulas.py]
 exclude_docs: hooks/

@@ -331,7 +331,8 @@ def truth(found, points, y, scoring, weight, predict, positive):
         said = [np.ravel(s)[np.argmax(s != k)] for s, k in zip(each_row(predict), y, strict=True)]
         named = {} if "accuracy" in scoring else {"pos_label": positive}
         return BY_LABEL[scoring](y, said, sample_weight=weight, **named)
-    if scoring in BY_RANK and hasattr(model, "decision_function"):
+    # A booster gives probabilities, in which two sums that differ by a rounding may tie.
+    if scoring in BY_RANK and hasattr(model, "decision_function") and not found.booster:
         scores = each_row(model.decision_function)
     else:
         scores = [shares[:, 1] for shares in each_row(model.predict_proba)]

@@ -42,6 +42,6 @@ def on_command_line(words: str) -> Message:
 def warn(text: str, category: type[Warning] = UserWarning) -> None:
     """A warning that points at the first line outside this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("blunt."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("blunt.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, category, stacklevel=level)

@@ -171,3 +171,11 @@ def test_help_imports_no_solver():
     imported = {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numba", "ot", "sklearn"}
+
+
+def test_only_a_summary_of_large_uneven_data_is_rough(run, monkeypatch):
+    monkeypatch.setattr("blunt.cli.attack._MANY_ROWS", 4)
+    save(CLEAN)
+    assert "--tol 0.003" in run(f"{ATTACK} kind").err
+    for flag in ("--json", "--tol 1e-6", "--split"):
+        assert "--tol" not in run(f"{ATTACK} kind {flag}").err

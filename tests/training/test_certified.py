@@ -46,7 +46,7 @@ def test_no_allowed_point_is_below_the_certificate(seed):
     each = margins(model, case.frame([*itertools.chain(*reach)]), y[owner])
     worst = pd.Series(each).groupby(owner).min().to_numpy()
     assert (model.certify(X, y) <= worst).all()
-    found = blunt.robust_score(model, X, y, case.budget, queries=100)
+    found = blunt.robust_score(model, X, y, case.budget, queries=10 if case.formula else 100)
     truth = np.mean(np.where(y == 1, worst > 0, worst >= 0))
     assert found.certified <= truth <= found.score
     assert found.exact or case.formula

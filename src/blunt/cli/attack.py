@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 import blunt
 from blunt._runtime.execution import OutOfTime
@@ -21,10 +21,11 @@ from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossN
 from blunt.cli.resources import ResourceOptions, TimeLimit
 
 # As docs/command-line.md states.
-_FINE, _ROUGH, _MANY_ROWS = 1e-6, 3e-3, 20_000
+_ROUGH, _MANY_ROWS = 3e-3, 20_000
 
 
 def attack(
+    context: Context,
     file: DataFile,
     limits: BudgetOptions,
     attacker: AdversaryOptions,
@@ -36,11 +37,9 @@ def attack(
         Option("--output", "-o", metavar="OUT", help="Write the moved rows to this file."),
     ] = None,
     tol: Annotated[
-        float | None,
-        Option(
-            help="The relative duality gap to reach. [default: 1e-6; for large, uneven data 3e-3]"
-        ),
-    ] = None,
+        float,
+        Option(help="The relative duality gap to reach. A summary of large data may use 0.003."),
+    ] = 1e-6,
     lipschitz: LipschitzBound = None,
     loss: LossName = "log",
     time_limit: TimeLimit = None,
@@ -51,7 +50,7 @@ def attack(
     from blunt.certificates.problem import check_options
     from blunt.io.writers import WRITABLE, require_fit, write_moved
 
-    adversary = attacker.build(tol=_FINE if tol is None else tol, loss=loss, lipschitz=lipschitz)
+    adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
     split = adversary._splits
     check_options(loss, lipschitz, 1e-4)
     if time_limit is not None and lipschitz is not None:
@@ -64,12 +63,15 @@ def attack(
         require_fit(output, table)
     X, y, weight = table.X, table.y, table.weight
     classes = len(sizes := table.class_sizes())
-    if tol is None:
-        # Rows that compromise between partners miss the optimum by far more than this anyway.
-        is_uneven = classes > 2 or len({*sizes.values()}) > 1 or weight is not None
-        is_rough = is_uneven and len(y) > _MANY_ROWS and isinstance(adversary, blunt.Monge)
-        tol = _ROUGH if is_rough and not split else _FINE
-        adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
+    # Rows that compromise between partners miss the optimum by more than a fine solve would gain.
+    is_uneven = classes > 2 or len({*sizes.values()}) > 1 or weight is not None
+    is_rough = is_uneven and len(y) > _MANY_ROWS and isinstance(adversary, blunt.Monge)
+    is_open = getattr(context.get_parameter_source("tol"), "name", "") == "DEFAULT"
+    if is_rough and is_open and not (split or as_json):
+        tol, adversary = _ROUGH, attacker.build(tol=_ROUGH, loss=loss, lipschitz=lipschitz)
+        loaded.notes.append(
+            f"Solving to --tol {tol}, as finely as is shown; give it for more digits."
+        )
     with resources.connected() as means:
         started = time.monotonic()
         with console.progress_bar("Attacking"):
@@ -100,7 +102,7 @@ def attack(
     after = math.sqrt(moved.cost)
     figures = (
         console.figures_of(moved)
-        | {"distance_before": before, "distance_after": after, "tol": tol}
+        | {"distance_before": before, "distance_after": after}
         | certificate
     )
     summary = [

@@ -38,7 +38,9 @@ class Formula:
             raise ValueError(f'{option} reads no column; quote a name that is a number, as "3"')
 
     def __call__(self, points: Floats) -> Floats:
-        frame = pl.DataFrame({name: points[:, k] for name, k in self.inputs.items()}).fill_nan(None)
+        frame = pl.DataFrame(
+            {name: points[:, k] for name, k in self.inputs.items()}, nan_to_null=True
+        )
         try:
             found = frame.select(self._expression.cast(pl.Float64)).to_series()
         except pl.exceptions.PolarsError as error:

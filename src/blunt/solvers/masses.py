@@ -10,6 +10,7 @@ from blunt.data.duplicates import equal_rows
 from blunt.pairwise.kd_index import spatial_order
 
 FINEST = 2**51  # both sides' totals together still fit a float64 exactly
+_ALWAYS_WHOLE = 100  # no sample is taken of so few rows
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -75,11 +76,11 @@ class Side:
     ) -> Self:
         first, group = equal_rows(points, rows)
         masses = np.bincount(group, weights=row_masses).astype(np.int64)
-        # Evenly spread along the k-d order, so that a sample has each region's true share.
-        draws = np.empty(len(masses))
-        draws[spatial_order(points, first, inverse_scale)] = (
-            rng.random() + np.arange(len(masses)) * _GOLDEN
-        )
+        draws = rng.random(len(masses))
+        if len(masses) > _ALWAYS_WHOLE:
+            # Evenly spread along the k-d order, so that a sample has each region's true share.
+            order = spatial_order(points, first, inverse_scale)
+            draws[order] = draws[0] + np.arange(len(masses)) * _GOLDEN
         priority = masses / (1 - draws % 1)
         order = np.argsort(-priority)
         place = np.argsort(order)
