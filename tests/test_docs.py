@@ -19,7 +19,14 @@ from blunt.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 WITH_CODE = [path for path, text in PAGES.items() if re.search(r"```python|^blunt ", text, re.M)]
-NOT_SHIPPED = {"adult.data", "nsl-kdd.csv.gz", "phishing.csv.gz", "adult.test"}
+NOT_SHIPPED = {
+    "old.csv",
+    "new.csv",
+    "adult.data",
+    "nsl-kdd.csv.gz",
+    "phishing.csv.gz",
+    "adult.test",
+}
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda path: path.name)

@@ -101,6 +101,7 @@ def test_every_container_gives_the_clean_table(name):
         (["$1,200.50", "-$3", "($4)", "$ 0"], None, [1200.5, -3, -4, 0], "unit $"),
         (["USD 3700", "usd 12", "0", "NA"], None, [3700, 12, 0, None], "unit USD"),
         (["1.200,5 €", "3 €"], None, [1200.5, 3], "decimal commas"),
+        (["12円", "–3円", "—"], None, [12, -3, None], "unit 円"),
         (["37.0%", "−2 %"], None, [37, -2], "unit %"),
         (["1 200", "3\u00a0400", "1'000", "5-"], None, [1200, 3400, 1000, -5], "thousands"),
         (["12,34,567", "900"], None, [1234567, 900], "thousands"),
@@ -125,6 +126,7 @@ def test_amounts(cells, decimal, numbers, note):
         (["3.700", "3.600"], ";", "--decimal"),
         (["900", "1,200"], ",", "line 3.*--decimal"),
         (["1.5", "2.5", "1,25"], ",", "line 4.*another decimal mark"),
+        (["\uff1112", "3", "4"], ",", "line 2"),
         (["5%", "0.05"], ",", "lacks the %"),
         (["12k", "3k"], ",", "not a finite number"),
         (["1.5", "Infinity", "-Infinity"], ",", "--missing=-Infinity,Infinity"),
@@ -148,6 +150,8 @@ def test_one_column_does_not_decide_another():
         ["192.168.100.200", "172.116.100.201"],
         ["01.02.2020", "03.04.2021"],
         ["2020-01-02", "2021-03-04"],
+        ["<100"] * 7 + ["no savings", ">=1000"],
+        ["1st", "2nd"] * 3,
         ["90210"] * 300 + ["01234"],
     ],
 )
@@ -261,6 +265,8 @@ def test_a_class_may_be_called_na_or_total():
         "15,Summe,3,4",
         f"Yhteensä,,,{FRAME.amount.sum()}",
         "Subtotal,,1,2\nSubtotal,,1,2",
+        "ham,Subtotal,1,2",
+        f"All,,5,{FRAME.amount.sum()}",
     ],
 )
 def test_a_row_of_totals_is_named(row):
@@ -358,3 +364,17 @@ def test_a_proof_of_a_file_that_is_now_read_otherwise_still_verifies(run, name):
     assert "earlier version" in ran.err
     Path("other.csv").write_text((STORED / f"{name}.csv").read_text().replace("5", "6"))
     assert run(f"verify {STORED / f'{name}.npz'} other.csv").status == 1
+
+
+def test_what_only_looks_like_something_else():
+    assert read("x^2,kind\nx^3,a\n").X.rows() == [("x^3",)]
+    assert read("kind,x\n0,1\n1,2\n.,3\nNone,4\n").class_sizes() == {"0": 1, "1": 1}
+    with pytest.warns(UserWarning, match="if those are amounts"):
+        column([f'="{k}"' for k in range(9)])
+    for content, words in {
+        "x,kind\n12,200,a\n25,200,b\n37,200,a\n": "line 2 has 3 cells",
+        "kind\tx\tz\na\t1.200\t1.000.000\nb\t2.300\t5\n": "--decimal",
+        "kind,x\n" + "a,u\nb,v\n" * 3 + "kind,x\n": "line 8 repeats the header",
+    }.items():
+        with pytest.raises(ValueError, match=words):
+            read(content)

@@ -196,3 +196,12 @@ def test_sparse_rows_are_not_made_dense(budget):
     tracemalloc.stop()
     assert found.lower > 0
     assert peak < 400 * 50_000 * 8 / 5
+
+
+@pytest.mark.parametrize("budget", [blunt.Budget(0), blunt.Budget(1, norm="l0")], ids=["l2", "l0"])
+@pytest.mark.parametrize("stored", [0.0, 2.0])
+def test_nearly_empty_sparse_rows(budget, stored):
+    X, y = scipy.sparse.csr_array(([stored], ([0], [1])), (4, 3)), [0, 1, 0, 1]
+    assert blunt.floor(X, y, budget).lower == pytest.approx(
+        blunt.floor(X.toarray(), y, budget).lower, abs=1e-4
+    )

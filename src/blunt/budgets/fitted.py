@@ -345,8 +345,10 @@ class FittedBudget:
 
     def closing_radius(self) -> float:
         """A radius that closes all that any radius can."""
-        spans, sizes = self.data.extent[1] - self.data.extent[0], self.points[:, self.relative]
-        spans[self.relative] /= np.where(np.abs(sizes) > 0, np.abs(sizes), np.inf).min(axis=0)
+        spans = self.data.extent[1] - self.data.extent[0]
+        if self.relative.any():
+            sizes = np.abs(self.points[:, self.relative])
+            spans[self.relative] /= np.where(sizes > 0, sizes, np.inf).min(axis=0)
         return self.length(spans) * 1.001
 
     def nearest_radius(self, radius: float) -> float:

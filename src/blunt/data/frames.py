@@ -12,7 +12,7 @@ from blunt._types import Flags, Floats, Indices
 
 # A number as people write one: with separators, a currency or a short unit.
 NUMBER_LIKE = (
-    r"^[\s$€£¥(+\-−<>~]*(\d+([\s.,'\u2019]\d\d)*([\s.,'\u2019]\d{3})+([.,]\d*)?|\d+[.,]?\d*|[.,]\d+)"
+    r"^[\s$€£¥(+\-−–<>~]*(\d+([\s.,'\u2019]\d\d)*([\s.,'\u2019]\d{3})+([.,]\d*)?|\d+[.,]?\d*|[.,]\d+)"
     r"([eE][-+]?\d+)?\s*[A-Za-z%°$€£¥)\-]{0,3}$"
 )
 _SPACINGS = {"Float16": 2.0**-10, "Float32": 2.0**-23, "Float64": 2.0**-52}

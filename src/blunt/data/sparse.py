@@ -26,7 +26,7 @@ def can_stay_sparse(X: Any) -> bool:
     """The dense path has the messages for what is wrong with any other."""
     if X.ndim != 2 or not X.nnz or X.dtype.kind not in "biuf":
         return False
-    return bool(np.abs(csr_array(X).data.astype(np.float64)).max() < 2**53)
+    return bool(0 < np.abs(csr_array(X).data.astype(np.float64)).max() < 2**53)
 
 
 def sparse_dataset(X: Any, y: Any, sample_weight: Any) -> SparseDataset:

@@ -12,8 +12,9 @@ from blunt.io.numbers import LEADING_ZERO, MISSING_NUMBER, Amounts, as_numbers
 from blunt.io.table import MISSING_TEXT, Reading, Sheet, Style, split_list
 
 _ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
-_WORD_AND_NUMBER = r"^(\p{L}+ -?\d[\d.,]*|-?\d[\d.,]* [\p{L}/²³]+)$"
+_WRAPPED_NUMBER, _DIGITS = r"^\D{0,12}\d[\d.,_]*\D{0,12}$", r"-?\d[\d.,_]*"
 _INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
+_BANDS = 12  # so few values, such as "<100" or "2nd", are categories
 _FEW_LEVELS = 5  # such as "level 1" to "level 5"
 _POINT_ASSUMED = "1.250 as one and a quarter in"
 
@@ -45,7 +46,7 @@ def converted(
             columns[name] = typed(sheet.cells[name], sheet, reading, name in numbers)
         for note in columns[name].notes:
             notes.setdefault(note, []).append(name)
-    if any("decimal commas" in note for note in notes):
+    if any(column.style.mark == "," for column in columns.values()):
         for name in notes.get(_POINT_ASSUMED, []):
             _refuse_doubt(sheet, sheet.cells[name], sheet.cells[name].str.contains(r"\."))
     return columns, [f"{note} {listing(of)}" for note, of in notes.items()]
@@ -149,16 +150,19 @@ def _may_be_numbers(cells: pl.Series) -> bool:
     present = cells.drop_nulls()
     if 2 * present.str.contains(_ADDRESS).sum() > len(present):
         return False
+    levels = present.unique()
+    if len(levels) <= min(_BANDS, len(present) / 2) and not Amounts.of(levels).digits.count():
+        return False
     is_number = present.str.contains(NUMBER_LIKE) | present.str.contains(_INFINITE)
     if 2 * is_number.sum() >= len(present) or 2 * Amounts.of(present[:1000]).unit.count() > min(
         len(present), 1000
     ):
         return True
-    if 2 * present.str.contains(_WORD_AND_NUMBER).sum() > len(present):
-        words = present.str.replace(r"-?\d[\d.,]*", "").str.strip_chars().unique()
-        if len(words) == 1 and present.n_unique() > _FEW_LEVELS:
+    if 2 * present.str.contains(_WRAPPED_NUMBER).sum() > len(present) and len(levels) > _FEW_LEVELS:
+        is_id = len(levels) == len(present) and levels.str.contains(r"^[A-Za-z_#-]+\d+$").all()
+        if levels.str.replace(_DIGITS, "").n_unique() == 1 and not is_id:
             said = f"Column {cells.name!r} is text, such as {present[0]!r}"
-            warn(f"{said}; if those are amounts, remove {words[0]!r}.")
+            warn(f"{said}; if those are amounts, save them as plain numbers.")
     # One or two words among many different numbers stand for missing ones.
     is_plain = as_numbers(present).is_finite().fill_null(False)
     return present.filter(~is_plain).n_unique() <= 2 < present.filter(is_plain).n_unique()

@@ -41,14 +41,15 @@ def read_delimited(source: Source, reading: Reading) -> Sheet:
     require_size(text.count("\n"), layout.width)
     plain, lines = _rewritten(io.StringIO(text, newline=None), separator, layout)
     return replace(
-        _parsed(_scan(plain, ",", 0, layout), layout, reading, lines), separator=separator
+        _parsed(_scan(plain, ",", 1, layout), layout, reading, lines), separator=separator
     )
 
 
 def _as_it_lies(source: Source, reading: Reading) -> Sheet:
     with io.TextIOWrapper(source.open(), "utf-8-sig", newline="") as file:
         start = list(islice(file, SAMPLED_ROWS + (reading.skip_rows or 0)))
-    if any("\0" in line or line.endswith("\r") for line in start):
+    # Polars takes the last for the start of a zlib stream.
+    if any("\0" in line or line.endswith("\r") for line in start) or source.start(2) == b"x^":
         raise _NotPlain
     separator, layout = _sniff(start, reading)
     is_padded = any(line.startswith(" ") or separator + " " in line for line in start)
@@ -108,6 +109,7 @@ def _parsed(rows: pl.LazyFrame, layout: Layout, reading: Reading, lines: Indices
 def _rewritten(text: Iterable[str], separator: str, layout: Layout) -> tuple[bytes, Indices]:
     """The rows of data as plain CSV, and the line of each."""
     plain, lines = io.StringIO(), []
+    plain.write("#\n")  # so that no first cell is taken for the start of a zlib stream
     writer = csv.writer(plain, lineterminator="\n")
     for line, cells in _records(text, separator, layout.first_line - 1, strict=True):
         if len(cells) != layout.width:
@@ -151,7 +153,7 @@ def _sniff(text: Iterable[str], reading: Reading) -> tuple[str, Layout]:
         first = next(k for k, (_, cells) in enumerate(records) if len(cells) >= width - 1)
         if not any(is_number(cell) for _, cells in records[:first] for cell in cells):
             records = records[first:]
-    return separator, layout_of(records, reading)
+    return separator, layout_of(records, reading, separator)
 
 
 def _fit(records: list[Record], separator: str) -> float:

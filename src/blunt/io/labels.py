@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 
 from blunt.io.cells import without, without_numbers
-from blunt.io.numbers import LEADING_ZERO
+from blunt.io.numbers import LEADING_ZERO, MISSING_NUMBER
 from blunt.io.table import Reading, Sheet, split_list
 
 _TOTAL = (
     r"(?i)\b((sub|grand ?)?totals?|sum|summe|gesamt\w*|ergebnis|totaal|totale|totaux|somme|suma|"
     r"razem|average|mean)\b|合计|总计|合計|итого"
 )
+_ONLY_TOTAL = r"(?i)^\s*((sub|grand)[- ]?)?totals?:?\s*$"
 
 
 def labels_of(sheet: Sheet, name: str, reading: Reading) -> tuple[pl.Series, list[str]]:
@@ -29,6 +30,9 @@ def labels_of(sheet: Sheet, name: str, reading: Reading) -> tuple[pl.Series, lis
     if name in sheet.find_all(reading.text, "--text"):
         return without(labels.cast(pl.String), ["", *own]), []
     labels = without(labels.cast(pl.String), sheet.missing_words(reading))
+    others = without(labels.unique(), MISSING_NUMBER).drop_nulls()
+    if len(others) > 1 and not others.cast(pl.Float64, strict=False).has_nulls():
+        labels = without(labels, MISSING_NUMBER)
     spellings = labels.drop_nulls().unique().sort()
     # "1,200" is left alone, since it could be either of two numbers.
     values = spellings.str.replace(r"^(-?\d+),(\d\d?)$", "$1.$2").cast(pl.Float64, strict=False)
@@ -60,18 +64,29 @@ def refuse_stray_rows(sheet: Sheet, labels: pl.Series, columns: list[pl.Series])
     if is_total.any():  # a class may be called so, but then its rows are filled like the others
         is_blank = pl.DataFrame([c.is_null() for c in words if 2 * c.count() > len(c)])
         is_total &= is_alone | (is_blank.min_horizontal() if is_blank.width else False)
-    for row in is_alone.arg_true()[-20:]:
+    for column in words:  # a subtotal may carry the label of the rows above it
+        named = column.str.contains(_ONLY_TOTAL).fill_null(False)
+        is_rare = named.sum() <= labels.n_unique() + 1 and 3 * named.sum() <= len(named)
+        is_total |= named & labels.is_not_null() & is_rare
+    is_header = (labels.cast(pl.String) == label).fill_null(False)
+    for row in is_header.arg_true()[:1]:
+        if words and all(column[row] == column.name for column in words):
+            raise ValueError(f"{sheet.place(row)} repeats the header; remove it")
+    for row in {*is_alone.arg_true()[:1], *is_alone.arg_true()[-20:]}:
         says_so = any(c[row : row + 1].str.contains(_TOTAL).any() for c in words)
-        if says_so or (row == len(labels) - 1 and _sums_the_rest(numbers)):
+        if says_so or (
+            row in (0, len(labels) - 1) and any(_sums_the_rest(c, row) for c in numbers)
+        ):
             is_total[row] = True
     if is_total.any():
         row = is_total.arg_true()[0]
         raise ValueError(
             f"{sheet.place(row)}, with the label {labels[row]!r}, looks like a row of totals; "
-            f"remove it, or pass --text {label!r} if that is a class"
+            f"remove it, or pass --text {label!r} if it is data"
         )
 
 
-def _sums_the_rest(numbers: list[pl.Series]) -> bool:
-    filled = [column.cast(pl.Float64) for column in numbers if column[-1]]
-    return bool(filled) and all(np.isclose(c[-1], float(c[:-1].sum()), rtol=1e-3) for c in filled)
+def _sums_the_rest(column: pl.Series, row: int) -> bool:
+    cells = np.nan_to_num(column.cast(pl.Float64).to_numpy())
+    rest = np.delete(cells, row)
+    return bool(np.count_nonzero(rest) > 2 and np.isclose(cells[row], rest.sum(), 1e-4, 0))

@@ -26,7 +26,7 @@ def is_number(cell: str) -> bool:
     return re.match(NUMBER_LIKE, cell.strip()) is not None
 
 
-def layout_of(records: Sequence[Record], reading: Reading) -> Layout:
+def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") -> Layout:
     """The `records` are those after any `--skip-rows`, without the empty ones."""
     if reading.skip_rows is None:
         records = _without_titles(records)
@@ -45,9 +45,16 @@ def layout_of(records: Sequence[Record], reading: Reading) -> Layout:
     if len(rows) > 2 and all(len(row) == len(names) + 1 for row in rows[1:]):
         if not any(row[-1].strip() for row in rows[1:]):
             names = [*names, ""]  # a separator ends each row
-        elif len({row[0] for row in rows[1:]}) == len(rows) - 1:
+        elif _are_row_names([row[0] for row in rows[1:]], separator):
             names, notes = ["", *names], [*notes, "row names in the first column"]  # as R has them
     return Layout(names, len(names), records[1][0], notes)
+
+
+def _are_row_names(cells: list[str], separator: str) -> bool:
+    """Between commas, the extra cell may be half of a number whose own comma has no quotes."""
+    is_count = cells == [str(k + 1) for k in range(len(cells))]
+    may_be_split = separator == "," and not is_count and all(map(is_number, cells))
+    return len({*cells}) == len(cells) and not may_be_split
 
 
 def _without_titles(records: Sequence[Record]) -> Sequence[Record]:

@@ -6,18 +6,19 @@ import polars as pl
 
 from blunt.io.table import MISSING_TEXT, Reading, Style
 
-MISSING_NUMBER = [*MISSING_TEXT, "none", "nil", "missing", "n.a.", "-nan", ".", "-", "--"]
+MISSING_NUMBER = [*MISSING_TEXT, "none", "nil", "missing", "n.a.", "-nan", ".", "-", "--", "–", "—"]
 LEADING_ZERO = r"^0\d+$"
 _USUAL_MISSING = ["NA", "?", "NaN", "nan", "null", "NULL", "N/A"]
 # The codes of ISO 4217 for the most traded currencies, and some signs that are letters.
 _CURRENCIES = (
     "AED|ARS|AUD|BDT|BGN|BHD|BRL|BTC|CAD|CHF|CLP|CNY|COP|CZK|DKK|DZD|EGP|EUR|GBP|GHS|HKD|HUF|IDR|"
     "ILS|INR|ISK|JOD|JPY|KES|KRW|KWD|KZT|LKR|MAD|MXN|MYR|NGN|NOK|NZD|OMR|PEN|PHP|PKR|PLN|QAR|RMB|"
-    r"RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|TZS|UAH|UGX|USD|VND|XAF|XOF|ZAR|kr\.?|Rs\.?|Fr\.|Ft|Kč|zł"
+    r"RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|TZS|UAH|UGX|USD|VND|XAF|XOF|ZAR|kr\.?|Rs\.?|Fr\.|Ft|Kč|zł|"
+    r"Rp|RM|\u0440\u0443\u0431\.?|円|元|원"
 )
 _UNIT = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|(?i:{_CURRENCIES})|[%‰])"
 _PARTS = (
-    rf"^(?<sign>[-+−(]?)\s*(?<before>{_UNIT}\s*)?(?<inner>[-+−(]?)"
+    rf"^(?<sign>[-+−–(]?)\s*(?<before>{_UNIT}\s*)?(?<inner>[-+−–(]?)"
     r"(?<digits>[.,]?\d(?:[\d.,'\u2019\s]*[\d.])?(?:[eE][-+]?\d+)?)"
     rf"(?<close>\)?)(?<after>\s*{_UNIT})?(?<end>[-)]?)$"
 )
@@ -31,7 +32,7 @@ def _pattern(mark: str) -> str:
     )
     # The last is the Indian way, as in 12,34,567.
     whole = rf"\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
-    return rf"^({whole})({point}\d*)?([eE][-+]?\d+)?$"
+    return rf"^({whole})({point}\d*)?([eE][-+]?\d+)?$".replace(r"\d", "[0-9]")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Amounts:
         before, after = (parts[name].fill_null("") for name in ("before", "after"))
         signs = parts["sign"] + parts["inner"] + parts["close"] + parts["end"]
         # Accounts write a debit in brackets, or with the minus last.
-        is_signed = signs.is_in(["", "+", "-", "−", "()"]).fill_null(False)
+        is_signed = signs.is_in(["", "+", "-", "−", "–", "()"]).fill_null(False)
         digits = parts["digits"].set(~is_signed, None).alias(cells.name)
         unit = (before + after).str.strip_chars().str.to_uppercase().replace("", None)
         return cls(digits, ~signs.is_in(["", "+"]), unit, before, after)

@@ -48,7 +48,11 @@ class SparseGaps:
             cells = np.unique(np.column_stack([X.indices, X.data]), axis=0, return_inverse=True)[1]
             ones = np.ones(X.nnz)
             factor = hstack(
-                [csr_array((ones, at, X.indptr)) for at in (X.indices, cells.ravel())], "csr"
+                [
+                    csr_array((ones, at, X.indptr), (X.shape[0], at.max(initial=0) + 1))
+                    for at in (X.indices, cells.ravel())
+                ],
+                "csr",
             )
             self._sizes = np.diff(X.indptr) * 1.0
         else:

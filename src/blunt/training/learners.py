@@ -51,12 +51,12 @@ def named_learner(name: str, random_state: int) -> Any:
     return LGBMClassifier(random_state=random_state, verbose=-1)
 
 
-def for_table(learner: Any, X: Any, *, may_have_missing: bool = False) -> Any:
+def for_table(learner: Any, X: Any) -> Any:
     """The learner, after any steps that a Polars frame with text or missing cells needs."""
     if isinstance(X, np.ndarray):
         return learner
     text = [k for k, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]
-    if not (text or may_have_missing or any(c.has_nulls() or c.is_nan().any() for c in X)):
+    if not (text or any(c.has_nulls() or c.is_nan().any() for c in X)):
         return learner
     numbers = [k for k in range(X.width) if k not in text]
     # Frames mark missing text in different ways. As no category, each mark encodes as zeros.
