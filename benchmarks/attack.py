@@ -12,7 +12,7 @@ from measure import measure, verdict
 
 # title, data, l2 radius, split, least speed-up, greatest share of the peer's memory
 CASES = [
-    ("Fashion-MNIST 3 v 7", ("fashion", [3, 7]), 1.5, False, 20, 1 / 3),
+    ("Fashion-MNIST 3 v 7", ("fashion", [3, 7]), 1.5, False, 25, 1 / 3),
     ("MAGIC, split", ("magic",), 0.03, True, 8, None),
 ]
 

@@ -1,4 +1,4 @@
-"""The scan's rate and traffic, and what the spatial index saves: python benchmarks/cluster.py
+"""The scan's rate and traffic: python benchmarks/cluster.py
 
 It reaches into the solver, since no public function is one scan.
 """
@@ -14,7 +14,6 @@ from measure import timed
 import blunt
 from blunt._runtime import execution
 from blunt.budgets.fitting import fit_budget
-from blunt.pairwise import kd_index
 from blunt.pairwise.gaps import Gaps
 from blunt.solvers.costs import Cost
 from blunt.solvers.pricing import on_dask
@@ -56,16 +55,5 @@ def rate_and_traffic():
     print(f"  for each row of each block: {out / listed:.0f} bytes out, {back / listed:.0f} back")
 
 
-def spatial_index():
-    X, y = normal_classes(200_000)
-    X, budget = X[:, :3].copy(), blunt.Budget(0.02)
-    blunt.floor(X[:2000], y[:2000], budget)
-    _, indexed = timed(blunt.floor, X, y, budget)
-    with mock.patch.object(kd_index, "MAX_COLUMNS", 0):
-        _, scanned = timed(blunt.floor, X, y, budget)
-    print(f"Floor, 200,000 rows of 3 columns: {indexed:.1f} s, or {scanned:.1f} s with no index")
-
-
 if __name__ == "__main__":
     rate_and_traffic()
-    spatial_index()

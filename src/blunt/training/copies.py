@@ -19,7 +19,7 @@ from blunt.training.two_stage import Rows, fit, last_step
 # Classes are reweighted once leaving rows out has changed their odds by this much.
 _UNEVEN = 1.2
 # And once the mean probability of a class with enough rows is this far from its rate.
-_OFF_RATE, _ROWS_FOR_RATE = 0.1, 20
+_OFF_RATE, _ROWS_FOR_RATE, _ROWS_FOR_MEAN = 0.1, 20, 20_000
 _GAIN, _MAX_CORRECTION = 1.5, 20.0  # a probability moves less than its weight does
 _ROWS_TO_STOP_EARLY = 10_000  # where scikit-learn's early_stopping="auto" begins
 
@@ -97,13 +97,15 @@ class CopyFitter:
         budget, data = self._budget, self._budget.data
         if not (self._keeps_rates and hasattr(model, "predict_proba")):
             return False
-        everyone, shares = np.arange(len(data.codes)), data.shares()
-        given = Target(model, budget).inputs(everyone, budget.points)
-        said = shares @ np.concatenate([model.predict_proba(X) for X in given])
+        sizes, shares = np.bincount(data.codes), data.shares()
+        chance = np.minimum(_ROWS_FOR_MEAN / sizes, 1)[data.codes]
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
+        given = Target(model, budget).inputs(rows, budget.points[rows])
+        said = (shares / chance)[rows] @ np.concatenate([model.predict_proba(X) for X in given])
         if len(said) < len(data.classes):
             return False
         ratios = np.clip(said / np.bincount(data.codes, shares), 0.5, 2)
-        ratios[np.bincount(data.codes) < _ROWS_FOR_RATE] = 1
+        ratios[sizes < _ROWS_FOR_RATE] = 1
         if is_off := bool(np.abs(ratios - 1).max() > _OFF_RATE):
             self._correction = np.clip(
                 self._correction / ratios**_GAIN, 1 / _MAX_CORRECTION, _MAX_CORRECTION

@@ -1,5 +1,7 @@
 """What transport says of the training rows before there is a model to attack."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from blunt._types import Floats
@@ -10,13 +12,20 @@ from blunt.solvers.transport.solve import transport_between_classes
 
 # The duality gap of a plan that is only a starting point.
 _ROUGHLY = 0.05
+_STILL_ROWS = 20_000  # tuned by benchmarks/robust_jobs.py
 
 
 def transported(budget: FittedBudget) -> Floats:
     """Each row, moved towards the nearest of its partners in the Monge plans."""
     hidden = budget.hiding_free()
     paired_by = hidden.at_rest() if budget.norm_name == "cost" else hidden
-    plans = transport_between_classes(paired_by, tol=_ROUGHLY)
+    weight, most = budget.data.weight.copy(), max(_STILL_ROWS, 2 * int(budget.mobile.sum()))
+    for code in np.flatnonzero(~budget.movers):  # a sample of such a class shows the way as well
+        own = np.flatnonzero((budget.data.codes == code) & (weight > 0))
+        weight[np.random.default_rng(0).permutation(own)[most:]] = 0
+    plans = transport_between_classes(
+        paired_by.on(replace(paired_by.data, weight=weight)), tol=_ROUGHLY
+    )
     rows = np.concatenate([end for plan in plans for end in (plan.left, plan.right)])
     partners = np.concatenate([end for plan in plans for end in (plan.right, plan.left)])
     nearest_first = np.argsort(distances(hidden, rows, partners), kind="stable")

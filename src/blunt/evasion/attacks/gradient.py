@@ -24,7 +24,7 @@ from blunt.evasion.worst import WorstSoFar
 # The paper's own: the momentum, the share of steps that must gain, and when that is judged.
 _MOMENTUM, _GAINING, _CHECKPOINTS = 0.25, 0.75, (0.22, 0.41, 0.57, 0.7, 0.8, 0.87, 0.93)
 # Tuned by benchmarks/score_networks.py, for the default of 4,000 queries.
-_STEPS, _RUNS_PER_QUERY, _MIN_RUNS, _MIN_STARTS = 50, 1 / 3000, 600, 5
+_STEPS, _RUNS_PER_QUERY, _MIN_RUNS, _MIN_STARTS = 50, 1 / 800, 600, 5
 _CHECKED_ROWS, _CHECK_STEPS, _SEARCH_SHARE = 64, 40, 0.05
 # Gradients mislead if, on so many of the rows, a short search adds so much to what they gained.
 _MISLED_ROWS, _MISLED_GAIN, _MISLED_LABELS = 0.1, 0.25, 0.01
