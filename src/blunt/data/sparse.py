@@ -36,7 +36,7 @@ def sparse_dataset(X: Any, y: Any, sample_weight: Any) -> SparseDataset:
     rows.eliminate_zeros()
     labelled = to_dataset(np.zeros((X.shape[0], 1), X.dtype), y, sample_weight)
     width = X.shape[1]
-    columns = {
+    columns: dict[str, Any] = {
         "row_shape": (width,),
         "precision": np.repeat(labelled.precision, width),
         "has_missing": np.zeros(width, dtype=bool),
