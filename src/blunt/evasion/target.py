@@ -1,6 +1,8 @@
 """The model under attack, seen through its predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +17,10 @@ CELLS_PER_CALL = 2**21  # about 16 MB of rows
 
 # What a score is worked out from: `predict`, `predict_proba`, or whichever ranks the rows.
 Response = Literal["label", "probability", "rank"]
+
+
+class ProbeRefused(ValueError):
+    """The model is not defined at a point outside the budget."""
 
 
 class Target:
@@ -66,6 +72,27 @@ class Target:
 
     def fooled(self, rows: Indices, points: Floats) -> Flags:
         return np.asarray(self.predictions(rows, points) != self.truth[rows])
+
+    def probe(self, ask: Callable[[Indices, Floats], Any], rows: Indices, points: Floats) -> Any:
+        """Ask about points that may be outside the budget, where a root or a logarithm can fail.
+
+        If the model refuses them, each cell is kept to the values that its column can take.
+        """
+        with np.errstate(all="ignore"):
+            with suppress(Exception):
+                return ask(rows, points)
+            try:
+                return ask(rows, np.clip(points, *self._column_ends).astype(points.dtype))
+            except Exception as error:
+                raise ProbeRefused(
+                    f"the model fails on a row just outside the budget ({error}); give the budget "
+                    "bounds that keep the rows where the model is defined"
+                ) from error
+
+    @cached_property
+    def _column_ends(self) -> tuple[Floats, Floats]:
+        low, high = self.budget.bounding_box(np.arange(len(self.budget.points)))
+        return np.fmin.reduce(low), np.fmax.reduce(high)
 
     def inputs(self, rows: Indices, points: Floats) -> Iterator[Any]:
         step = CELLS_PER_CALL // points.shape[1] + 1

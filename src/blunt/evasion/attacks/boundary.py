@@ -9,7 +9,7 @@ import numpy as np
 
 from blunt._runtime import execution
 from blunt._types import Flags, Floats, Indices
-from blunt.evasion.target import CELLS_PER_CALL, Target
+from blunt.evasion.target import CELLS_PER_CALL, ProbeRefused, Target
 from blunt.evasion.worst import WorstSoFar
 
 # Chosen by hand. They change only how strong the attack is.
@@ -45,7 +45,7 @@ def cross_boundary(
         far = _across(target, some, donors[target.truth[some]], columns, rng)
         for _ in range(rounds):
             execution.check_time()
-            kept = target.fooled(some, far) & worst.open[some]
+            kept = _fooled(target, some, far) & worst.open[some]
             if not len(some := some[kept]):
                 break
             normal = _normal(target, some, far[kept], columns, halvings)
@@ -53,6 +53,14 @@ def cross_boundary(
             far = budget.within_bounds(
                 best + 30 * np.nan_to_num(best - budget.points[some]) * (normal != 0)
             )
+
+
+def _fooled(target: Target, rows: Indices, probes: Floats) -> Flags:
+    """A probe that the model refuses shows nothing, and the search goes on within the budget."""
+    try:
+        return np.asarray(target.probe(target.fooled, rows, probes))
+    except ProbeRefused:
+        return np.zeros(len(rows), dtype=bool)
 
 
 def _divisible_columns(target: Target) -> Indices:
@@ -77,7 +85,7 @@ def _across(
     waiting = np.arange(len(rows))
     for attempt in range(_ATTEMPTS):
         far[np.ix_(waiting, columns)] = origin[np.ix_(waiting, columns)] + moves
-        waiting = waiting[~target.fooled(rows[waiting], budget.within_bounds(far)[waiting])]
+        waiting = waiting[~_fooled(target, rows[waiting], budget.within_bounds(far)[waiting])]
         moves = rng.normal(size=(len(waiting), len(columns))) * budget.reach[columns] * 1.4**attempt
     return far
 
@@ -89,7 +97,7 @@ def _normal(target: Target, rows: Indices, far: Floats, columns: Indices, halvin
     right, wrong = np.zeros((len(rows), 1)), np.ones((len(rows), 1))
     for _ in range(_BISECTIONS):
         middle = (right + wrong) / 2
-        crossed = target.fooled(rows, origin + middle * way)[:, None]
+        crossed = _fooled(target, rows, origin + middle * way)[:, None]
         right, wrong = np.where(crossed, right, middle), np.where(crossed, middle, wrong)
     length = np.abs(way[:, columns] / reach).sum(axis=1, keepdims=True)
     start = origin + np.maximum(right - _DEPTH / length, 0) * way
@@ -98,7 +106,7 @@ def _normal(target: Target, rows: Indices, far: Floats, columns: Indices, halvin
         probes = np.repeat(start[:, None], len(columns), axis=1)
         probes[:, np.arange(len(columns)), columns] += steps * reach
         flat = budget.within_bounds(probes.reshape(-1, start.shape[1]))
-        return target.fooled(np.repeat(rows, len(columns)), flat).reshape(steps.shape)
+        return _fooled(target, np.repeat(rows, len(columns)), flat).reshape(steps.shape)
 
     short, long = np.full((len(rows), len(columns)), -_OCTAVES), np.zeros((len(rows), len(columns)))
     # At its upper bound a cell can only fall, and it is the fall that is tried.

@@ -69,7 +69,7 @@ class SubspaceGradientAttack:
 
         def rise(direction: Array) -> Array:
             probes = budget.within_bounds(points + direction * (_STEP * self._reach))
-            return np.clip(target.margins(rows, probes) - margins, -1e6, 1e6).astype(
+            return np.clip(target.probe(target.margins, rows, probes) - margins, -1e6, 1e6).astype(
                 budget.data.float_type
             )
 
@@ -103,7 +103,8 @@ class SubspaceGradientAttack:
             step = np.where(points[p] + _STEP * self._reach > budget.bounds[1], -_STEP, _STEP)[some]
             probes[np.arange(len(some)), some] += step * self._reach[some]
             slope = np.zeros_like(points[:1])
-            found = target.margins(np.full(len(some), rows[p]), budget.within_bounds(probes))
+            same = np.full(len(some), rows[p])
+            found = target.probe(target.margins, same, budget.within_bounds(probes))
             slope[0, some] = np.clip(found - margins[p], -1e6, 1e6) / step
             seen.append(slope / max(np.linalg.norm(slope), 1e-20))
         stacked = np.vstack(seen).astype(np.float64)
