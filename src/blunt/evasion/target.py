@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from scipy.special import logsumexp
@@ -17,6 +17,7 @@ CELLS_PER_CALL = 2**21  # about 16 MB of rows
 
 # What a score is worked out from: `predict`, `predict_proba`, or whichever ranks the rows.
 Response = Literal["label", "probability", "rank"]
+Answer = TypeVar("Answer")
 
 
 class ProbeRefused(ValueError):
@@ -73,7 +74,9 @@ class Target:
     def fooled(self, rows: Indices, points: Floats) -> Flags:
         return np.asarray(self.predictions(rows, points) != self.truth[rows])
 
-    def probe(self, ask: Callable[[Indices, Floats], Any], rows: Indices, points: Floats) -> Any:
+    def probe(
+        self, ask: Callable[[Indices, Floats], Answer], rows: Indices, points: Floats
+    ) -> Answer:
         """Ask about points that may be outside the budget, where a root or a logarithm can fail.
 
         If the model refuses them, each cell is kept to the values that its column can take.

@@ -58,7 +58,7 @@ def cross_boundary(
 def _fooled(target: Target, rows: Indices, probes: Floats) -> Flags:
     """A probe that the model refuses shows nothing, and the search goes on within the budget."""
     try:
-        return np.asarray(target.probe(target.fooled, rows, probes))
+        return target.probe(target.fooled, rows, probes)
     except ProbeRefused:
         return np.zeros(len(rows), dtype=bool)
 
