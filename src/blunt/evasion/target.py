@@ -93,9 +93,8 @@ class Target:
                 ) from error
 
     @cached_property
-    def _column_ends(self) -> tuple[Floats, Floats]:
-        low, high = self.budget.bounding_box(np.arange(len(self.budget.points)))
-        return np.fmin.reduce(low), np.fmax.reduce(high)
+    def _column_ends(self) -> Floats:
+        return column_ends(self.budget, 1.0)
 
     def inputs(self, rows: Indices, points: Floats) -> Iterator[Any]:
         step = CELLS_PER_CALL // points.shape[1] + 1
@@ -124,6 +123,17 @@ class Target:
                 "keep the rows where the model is defined"
             )
         return np.clip(scores, -1e300, 1e300)
+
+
+def column_ends(budget: FittedBudget, ranges: float) -> Floats:
+    """Two rows, with the least and the greatest value of each column over all rows' budgets."""
+    count, width = budget.points.shape
+    ends, size = np.full((2, width), np.nan), CELLS_PER_CALL // width + 1
+    for start in range(0, count, size):
+        low, high = budget.bounding_box(np.arange(start, min(start + size, count)), ranges)
+        ends[0] = np.fmin(ends[0], np.fmin.reduce(low))
+        ends[1] = np.fmax(ends[1], np.fmax.reduce(high))
+    return ends
 
 
 def by_class(scores: Any) -> Floats:

@@ -17,7 +17,7 @@ from blunt.data import frames, levels
 from blunt.data.restore import copy_of
 from blunt.evasion.models.base import Unrecognised
 from blunt.evasion.models.wrappers import chain
-from blunt.evasion.target import CELLS_PER_CALL
+from blunt.evasion.target import CELLS_PER_CALL, column_ends
 
 CONSTANT, SEVERAL = -1, -2  # in place of the one column that a feature depends on
 # How it depends on it, where the cell is not missing. A stepwise feature changes only at `edges`.
@@ -240,12 +240,8 @@ def as_numbers(X: Any, categories: dict[int, list[Any]] | None = None) -> Floats
 def extremes(budget: FittedBudget, ranges: float) -> Floats:
     """Two copies of the first row, with the least and the greatest that each number can become."""
     numbers, ends = budget.columns[~budget.data.text[budget.columns]], budget.points[[0, 0]]
-    size = CELLS_PER_CALL // ends.shape[1] + 1
-    for start in range(0, len(budget.points), size):
-        low, high = budget.bounding_box(np.arange(len(budget.points))[start : start + size], ranges)
-        ends[0, numbers] = np.fmin(ends[0], np.fmin.reduce(low))[numbers]
-        ends[1, numbers] = np.fmax(ends[1], np.fmax.reduce(high))[numbers]
-    ends[:, numbers] = np.nan_to_num(ends[:, numbers])
+    low, high = column_ends(budget, ranges)
+    ends[:, numbers] = np.nan_to_num([np.fmin(ends[0], low), np.fmax(ends[1], high)])[:, numbers]
     return ends
 
 
