@@ -150,7 +150,7 @@ def test_boosting_says_why_it_fell_short(weak, radius, options, stopped, words):
     assert 0.01 < report.distance <= report.distance_before
 
 
-def test_small_steps_of_monge_add_up():
+def test_small_max_move_of_monge_add_up():
     adversary = blunt.Boosted(blunt.Monge(), delta=1.5, step_radius=0.25)
     moved = blunt.attack([0, 0, 3, 3], [0, 0, 1, 1], ENDLESS, adversary=adversary)
     assert (moved.boosting.steps, moved.X.tolist()) == (3, [0.75, 0.75, 2.25, 2.25])

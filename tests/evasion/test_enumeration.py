@@ -5,9 +5,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import blunt
-from blunt.evasion.attacks import search
-from blunt.evasion.attacks.base import Outcome
-from blunt.evasion.models import trees
+from blunt.evasion.descriptions import trees
+from blunt.evasion.effort import Outcome
+from blunt.evasion.searches import search
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -29,7 +29,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import blunt
-from blunt.evasion.models import linear, trees
+from blunt.evasion.descriptions import linear, trees
 
 LINF = blunt.Budget(0.4, norm="linf")
 

@@ -36,6 +36,6 @@ def test_a_norm_that_is_unknown_falls_into_no_other():
     X, y, _ = awkward("plain", 0)
     budget = replace(fit_budget(blunt.Budget(1), X, y), norm_name="l3")
     with pytest.raises(ValueError, match="'l3'"):
-        budget.project(np.arange(len(y)), X + 1)
+        budget.geometry.project(np.arange(len(y)), X + 1)
     with pytest.raises(KeyError, match="l3"):
         Gaps(budget, np.flatnonzero(y == 0), np.flatnonzero(y == 1))

@@ -113,14 +113,14 @@ def attack(
         raise ValueError(message(said, option("time_limit")))
     execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
     with fitted_within(execution, budget, X, y, sample_weight, copies=3) as fitted:
-        if budget.norm == "cost" and (obstacle := fitted.obstacle_to_floor()):
+        if budget.norm == "cost" and (obstacle := fitted.meetings.obstacle_to_floor()):
             raise ValueError(obstacle)
         notes, moves = advise(fitted), move_within(fitted, adversary)
         data, points, source = fitted.data, moves.points, moves.source
         cost, converged = _cost(
             moves, fitted.on(data.copies(source, points, moves.weight)).at_rest()
         )
-        largest_move = float(fitted.lengths(source, points).max())
+        largest_move = float(fitted.geometry.lengths(source, points).max())
     some = np.random.default_rng(0).permutation(len(source))[:_DRAWN_ROWS]
     clean = data.copies(source[some], data.points[source[some]], moves.weight[some])
     return Attack(
@@ -153,7 +153,7 @@ def or_default(adversary: AdversaryLike | None) -> Adversary:
 def move_within(budget: FittedBudget, adversary: AdversaryLike | None) -> Moves:
     """Run an adversary. This is the one place that guarantees the budget."""
     moves = or_default(adversary)._move(budget)
-    replace(budget, radius=budget.radius + moves.slack).project(moves.source, moves.points)
+    replace(budget, radius=budget.radius + moves.slack).geometry.project(moves.source, moves.points)
     return moves
 
 

@@ -76,15 +76,15 @@ class Boosted(Adversary):
         rates, steps, stopped = [], 0, "max_steps"
         while distance > self.delta and steps < self.max_steps:
             moves = self._step(budget.on(now))
-            budget.on(now).hold_still(moves.source, moves.points)
+            budget.on(now).geometry.hold_still(moves.source, moves.points)
             proposed, origin = now.copies(moves.source, moves.points, moves.weight), moves.source
             rates.append(_rate(now.points[origin], proposed, budget, gamma))
             wanted = proposed.points.copy()
-            budget.project(source[origin], proposed.points)
+            budget.geometry.project(source[origin], proposed.points)
             reached = _distance(proposed, budget, gamma)
             helps = reached < distance * (1 - _MIN_RELATIVE_GAIN)
             if reached < distance:
-                walked = walked[origin] + budget.on(now).lengths(origin, proposed.points)
+                walked = walked[origin] + budget.on(now).geometry.lengths(origin, proposed.points)
                 now, source, distance, steps = proposed, source[origin], reached, steps + 1
             cut_back = not np.array_equal(wanted, proposed.points, equal_nan=True)
             if cut_back:
@@ -104,7 +104,7 @@ class Boosted(Adversary):
             return as_adversary(self.weak)._move(budget)
         shorter = replace(budget, radius=float(self.step_radius))
         moves = as_adversary(self.weak)._move(shorter)
-        shorter.project(moves.source, moves.points)
+        shorter.geometry.project(moves.source, moves.points)
         return moves
 
     def _report(

@@ -51,7 +51,7 @@ class MMD(Adversary):
         within = data.shares(balanced=True) * len(data.classes)
 
         def measured(points: Floats) -> tuple[float, Floats, Floats]:
-            budget.project(rows, points)
+            budget.geometry.project(rows, points)
             value, gradient = mmd_gradient(
                 kernel_features(budget, points), data.codes, within, self.kernel, gamma
             )
@@ -67,7 +67,7 @@ class MMD(Adversary):
         value, gradient, points = best
         if (steepest := np.abs(gradient).max()) == 0:
             return Moves.row_for_row(data, points)
-        first = stride = min(budget.radius, budget.closing_radius()) / steepest
+        first = stride = min(budget.radius, budget.meetings.closing_radius()) / steepest
         for step in range(self.steps):
             progress.report(f"MMD step {step + 1}", step / self.steps)
             found = measured(points - stride * gradient / budget.inverse_scale)

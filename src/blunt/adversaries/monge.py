@@ -68,7 +68,7 @@ class Monge(Adversary):
             best = plans[0]
             copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
             if self.split or len(copies.source) == len(data.points):
-                points = budget.close_gap(copies.source, copies.partner)
+                points = budget.meetings.close_gap(copies.source, copies.partner)
                 potential = np.zeros(len(data.codes))
                 potential[_by_class(data.codes, data.weight)] = best.potential
                 potential = potential[copies.source][
@@ -110,7 +110,7 @@ def _alternate(
     # Starting half way keeps the class that moves first from doing all of the moving.
     for rows, partners in _partner_means(joined(plans), data.codes):
         if budget.is_priced:  # where half a move costs the whole fee
-            points[rows] = budget.close_gap(rows, _heaviest(partners))
+            points[rows] = budget.meetings.close_gap(rows, _heaviest(partners))
         else:
             points[rows] = _towards(budget, rows, partners, data.points, 0.5)
     cost, loose = np.inf, max(tol, _MIN_RELATIVE_GAIN)
@@ -170,13 +170,13 @@ def _towards(
         present = partners @ np.isfinite(points[:, has_missing]).astype(np.float64)
         totals = partners @ np.nan_to_num(points[:, has_missing])
         targets[:, has_missing] = totals / np.where(present > 0, present, np.nan)
-    if budget.switches.any():  # text has no mean
-        targets[:, budget.switches] = points[:, budget.switches][_heaviest(partners)]
+    if budget.changeable_text.any():  # text has no mean
+        targets[:, budget.changeable_text] = points[:, budget.changeable_text][_heaviest(partners)]
     if share < 1:
         targets = share * targets + (1 - share) * data.points[rows]
     # A mean can round to just outside the values it was taken from, even when they are all equal.
     np.clip(targets, *data.extent, out=targets)
-    budget.project(rows, targets)
+    budget.geometry.project(rows, targets)
     return targets
 
 

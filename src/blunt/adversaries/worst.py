@@ -38,5 +38,5 @@ class Worst(Adversary):
         best = problem.solve(budget.radius)
         copies = one_copy_for_each_pair(best.pairs[:, 0], best.pairs[:, 1], best.mass, data.weight)
         widened = replace(budget, radius=budget.radius + best.slack)
-        points = widened.close_gap(copies.source, copies.partner)
+        points = widened.meetings.close_gap(copies.source, copies.partner)
         return Moves(points, copies.source, copies.weight, slack=best.slack, partner=copies.partner)

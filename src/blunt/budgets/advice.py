@@ -72,8 +72,8 @@ def cautions(budget: FittedBudget) -> list[str]:
 def _can_move(budget: FittedBudget) -> Flags:
     """A whole number needs a radius of at least one step. A radius of 0 is one yet to be chosen."""
     if not budget.radius:
-        return budget.moving | budget.with_radius(budget.closing_radius()).switches
-    return np.asarray(budget.steps.any(axis=0) | budget.switches)
+        return budget.moving | budget.with_radius(budget.meetings.closing_radius()).changeable_text
+    return np.asarray(budget.max_move.any(axis=0) | budget.changeable_text)
 
 
 def _loose_groups(budget: FittedBudget) -> list[str]:

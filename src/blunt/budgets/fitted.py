@@ -57,6 +57,22 @@ class FittedBudget:
     # For some free columns, (2, rows) ends that are each row's own.
     row_ends: dict[int, Floats] | None = None
 
+    @property
+    def geometry(self) -> Self:
+        return self
+
+    @property
+    def sampler(self) -> Self:
+        return self
+
+    @property
+    def meetings(self) -> Self:
+        return self
+
+    @property
+    def domain(self) -> Self:
+        return self
+
     # What follows from those.
 
     @property
@@ -85,7 +101,7 @@ class FittedBudget:
         return self.data.text
 
     @cached_property
-    def switches(self) -> Flags:
+    def changeable_text(self) -> Flags:
         """The text columns that can change at a cost."""
         return np.zeros_like(self.free)
 
@@ -101,14 +117,14 @@ class FittedBudget:
         return np.asarray(self.share * self.sides * is_open)
 
     @cached_property
-    def steps(self) -> Floats:
+    def max_move(self) -> Floats:
         """The most that each column may fall and rise if it moves alone, as (2, columns)."""
         largest = np.nan_to_num(np.abs(self.data.extent)).max(axis=0) if self.relative.any() else 0
         return self._steps(np.where(self.relative, largest, self.units)[None])[:, 0]
 
-    def steps_of(self, rows: Indices) -> Floats:
+    def max_move_of(self, rows: Indices) -> Floats:
         """The same for these rows, as (2, rows, columns), or (2, 1, columns) if they are alike."""
-        return self._steps(self._units_of(rows)) if self.relative.any() else self.steps[:, None]
+        return self._steps(self._units_of(rows)) if self.relative.any() else self.max_move[:, None]
 
     def _units_of(self, rows: Indices) -> Floats:
         return np.where(self.relative, np.nan_to_num(np.abs(self.points[rows])), self.units)
@@ -121,19 +137,19 @@ class FittedBudget:
     @cached_property
     def columns(self) -> Indices:
         """Those that can change."""
-        return np.flatnonzero(self.steps.any(axis=0) | self.free | self.switches)
+        return np.flatnonzero(self.max_move.any(axis=0) | self.free | self.changeable_text)
 
     @property
     def is_box(self) -> bool:
         """Whether each cell moves without regard to the others."""
-        return self.norm.IS_BOX or not (self.steps.any() or self.switches.any())
+        return self.norm.IS_BOX or not (self.max_move.any() or self.changeable_text.any())
 
     @property
     def is_priced(self) -> bool:
         return False
 
     @property
-    def jumps(self) -> bool:
+    def is_discrete(self) -> bool:
         """Whether small moves do not add up, since steps are whole or have fees."""
         return self.rounds_moves
 
@@ -184,7 +200,7 @@ class FittedBudget:
     def reach(self) -> Floats:
         """The size of a large move in each column."""
         low, high = self._free_ends(1.0)
-        return np.asarray(np.where(self._open_ended, (high - low) / 2, self.steps.max(axis=0)))
+        return np.asarray(np.where(self._open_ended, (high - low) / 2, self.max_move.max(axis=0)))
 
     @cached_property
     def may_be_missing(self) -> Flags:
@@ -193,7 +209,9 @@ class FittedBudget:
     @cached_property
     def changing_levels(self) -> dict[int, list[Any]]:
         """The values of each text column that can change. A cell holds a position among them."""
-        return {k: v for k, v in self.data.levels.items() if self.free[k] or self.switches[k]}
+        return {
+            k: v for k, v in self.data.levels.items() if self.free[k] or self.changeable_text[k]
+        }
 
     def allowed_levels(self, column: int) -> Flags:
         """Those to which a cell may be changed."""
@@ -206,7 +224,7 @@ class FittedBudget:
     @cached_property
     def as_input(self) -> Callable[[Indices, Floats], Any]:
         """From rows, and the points to which they moved, to a model's input."""
-        (low, high), (down, up) = self.data.extent, self.steps
+        (low, high), (down, up) = self.data.extent, self.max_move
         ends = np.clip([low - down, high + up], *self.bounds)
         ends = np.where(self._open_ended, self._free_ends(np.inf), ends)
         ends = np.where(self.integer, ends, np.inf)
@@ -222,7 +240,7 @@ class FittedBudget:
 
     @property
     def _open_ended(self) -> Flags:
-        return self.free | self.unbounded | self.switches
+        return self.free | self.unbounded | self.changeable_text
 
     # Other budgets.
 
@@ -383,7 +401,7 @@ class FittedBudget:
         """Put back the cells of `moved` that no radius lets move."""
         origin, still = (
             self.points[rows],
-            ~((self.moving | self.switches) & self.mobile[rows, None]),
+            ~((self.moving | self.changeable_text) & self.mobile[rows, None]),
         )
         np.copyto(moved, origin, where=still | np.isnan(origin) | np.isnan(moved))
 
@@ -399,13 +417,13 @@ class FittedBudget:
         A free number goes so many of its column's `ranges` beyond that column's values.
         """
         origin, mobile, ends = self.points[rows], self.mobile[rows, None], []
-        limits = self.steps_of(rows), self._ends_of(rows, ranges)
+        limits = self.max_move_of(rows), self._ends_of(rows, ranges)
         for side, step, free_end in zip((-1, 1), *limits, strict=True):
             end = origin + side * step * mobile
             over = np.abs(end - origin) > step * AFFORDABLE
             end[over] = np.nextafter(end[over], origin[over])
             np.clip(end, *self._whole_bounds, out=end)
-            is_open = self.free | self.switches | (self.unbounded & (step > FAR))
+            is_open = self.free | self.changeable_text | (self.unbounded & (step > FAR))
             np.copyto(end, free_end, where=is_open & mobile & (self.free | ~np.isnan(origin)))
             ends.append(self._in_type(rows, end))
         return ends[0], ends[1]
@@ -448,7 +466,7 @@ class FittedBudget:
     def steepest(self, rows: Indices, points: Floats, gradient: Floats) -> Floats:
         """A move from `points` as long as the radius, in the direction that the norm favours."""
         if self.is_box:
-            own = np.where(self.relative, self.steps_of(rows).max(axis=0), self.reach)
+            own = np.where(self.relative, self.max_move_of(rows).max(axis=0), self.reach)
             return np.asarray(np.sign(gradient) * own)
         origin = self.points[rows]
         move = self.maximise_in_reals(rows, gradient, 1.0, 1)[0] - origin
@@ -497,7 +515,7 @@ class FittedBudget:
         if not self.norm.IS_BOX:
             return np.where(mobile, moved, other)
         # Clipping to the partner's box, and then to its own, suits both.
-        down, up = self.steps_of(partners) * mobile
+        down, up = self.max_move_of(partners) * mobile
         return np.clip(np.where(self.integer, np.floor(moved), moved), other - down, other + up)
 
     def _ends_of(self, rows: Indices, ranges: float) -> Floats:

@@ -18,7 +18,7 @@ def loosened(budget: FittedBudget) -> FittedBudget:
         return budget
     everyone, stored = np.arange(len(data.points)), structure.spread
     changing = structure.affected(np.isin(np.arange(len(budget.free)), budget.columns))
-    low, high = budget.bounding_box(everyone, np.inf)
+    low, high = budget.geometry.bounding_box(everyone, np.inf)
     clean = structure.as_numbers(stored.points)
     for group in structure.groups.values():
         moves = changing[group.members] & budget.mobile[:, None]

@@ -25,7 +25,7 @@ class PricedBudget(FittedBudget):
         return True
 
     @property
-    def jumps(self) -> bool:
+    def is_discrete(self) -> bool:
         return True
 
     @property
@@ -43,11 +43,11 @@ class PricedBudget(FittedBudget):
         return np.where(self.ways > 0, self.price, np.where(self.text, 0.0, np.inf))
 
     @cached_property
-    def switches(self) -> Flags:
+    def changeable_text(self) -> Flags:
         return self.text & (self.fees <= self.costs.total)
 
     @cached_property
-    def steps(self) -> Floats:
+    def max_move(self) -> Floats:
         left = np.where(self.fees <= self.costs.total, np.maximum(self.radius - self.fees, 0), -1)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             steps = np.where(self.prices > 0, np.minimum(left / self.prices, 1e300), 1e300)
@@ -56,7 +56,7 @@ class PricedBudget(FittedBudget):
 
     @property
     def unbounded(self) -> Flags:
-        return np.asarray(super().unbounded | (self.steps > FAR).any(axis=0))
+        return np.asarray(super().unbounded | (self.max_move > FAR).any(axis=0))
 
     @cached_property
     def costs(self) -> MoveCosts:
@@ -132,8 +132,8 @@ class PricedBudget(FittedBudget):
     def _keep_to_values(self, rows: Indices, moved: Floats) -> None:
         origin = self.points[rows]
         np.copyto(moved, np.rint(moved), where=self.integer | self.text)
-        closed = np.where(moved > origin, self.steps[1], self.steps[0]) == 0
-        for k in np.flatnonzero(self.switches).tolist():
+        closed = np.where(moved > origin, self.max_move[1], self.max_move[0]) == 0
+        for k in np.flatnonzero(self.changeable_text).tolist():
             closed[:, k] = ~np.isin(moved[:, k], np.flatnonzero(self.allowed_levels(k)))
         np.copyto(moved, np.clip(moved, *self._free_ends(np.inf)), where=self.unbounded)
         np.copyto(moved, origin, where=closed)
@@ -150,7 +150,7 @@ class PricedBudget(FittedBudget):
         wanted = np.where(direction > 0, high, np.where(direction < 0, low, origin))
         pull, each = np.abs(direction), np.arange(len(rows))
         limits = np.nan_to_num(np.abs(wanted - origin)) * ~self.free
-        for k in np.flatnonzero(self.switches).tolist():
+        for k in np.flatnonzero(self.changeable_text).tolist():
             codes = np.arange(len(self.data.levels[k]))
             gains = level_gains[k] if level_gains else direction[:, [k]] * codes
             best = np.where(self.allowed_levels(k), gains, -np.inf).argmax(axis=1)
@@ -170,7 +170,7 @@ class PricedBudget(FittedBudget):
         worth = self.costs.fee + self.radius * self.costs.is_metered
         direction = rng.standard_normal((len(rows), len(worth))) * np.where(worth > 0, worth, 1)
         gains = {}
-        for k in np.flatnonzero(self.switches).tolist():
+        for k in np.flatnonzero(self.changeable_text).tolist():
             codes = np.arange(len(self.data.levels[k]))
             drawn = rng.choice(codes[self.allowed_levels(k)], (len(rows), 1))
             gains[k] = (drawn == codes) * np.abs(direction[:, [k]])

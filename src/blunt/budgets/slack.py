@@ -28,7 +28,7 @@ def slack_of(budget: FittedBudget, radius: float, limit: float) -> Slack:
     narrowest = np.where(budget.sides > 0, budget.sides, 1).min(axis=0)
     with np.errstate(over="ignore"):
         stored = np.minimum(stored, limit * radius * budget.share * narrowest * budget.move_units)
-    size = min(budget.length(stored) + summed, limit * radius)
+    size = min(budget.geometry.length(stored) + summed, limit * radius)
     if not budget.norm.IS_BOX or size <= _NEGLIGIBLE * radius:
         return Slack(size, None)
     radii = (radius + summed / 2) * budget.share + stored / 2 / (narrowest * budget.move_units)

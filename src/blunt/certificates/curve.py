@@ -103,8 +103,8 @@ def floor_curve(
     with fitted_within(execution, widest, X, y, sample_weight) as fitted:
         problem = FloorProblem(fitted, loss, lipschitz, balanced, tol)
         limit = highest_floor(problem.loss, problem.priors)
-        if not fitted.closes_every_gap:
-            limit = problem.solve(fitted.closing_radius()).lower
+        if not fitted.meetings.closes_every_gap:
+            limit = problem.solve(fitted.meetings.closing_radius()).lower
         if epsilon is not None and 0 < fraction("epsilon", epsilon) * limit < 2 * tol:
             raise ValueError(
                 f"epsilon={epsilon:g} cannot be told from 0 at tol={tol:g}; "
@@ -123,7 +123,7 @@ def floor_curve(
 
 
 def _radius_reaching(target: float, problem: FloorProblem, known: list[Floor]) -> float:
-    closing_all = problem.budget.closing_radius()
+    closing_all = problem.budget.meetings.closing_radius()
     high = min([closing_all, *(largest_radius(r.budget) for r in known if r.lower >= target)])
     low = max([0.0, *(largest_radius(r.budget) for r in known if largest_radius(r.budget) < high)])
     if low == 0 and problem.solve(0.0).lower >= target:

@@ -54,7 +54,7 @@ class FloorProblem:
                 f"the loss {self.loss.name!r} is not symmetric, so it needs two classes, not "
                 f"{len(data.classes)}; keep two classes or use a symmetric loss"
             )
-        if obstacle := budget.obstacle_to_floor(lipschitz):
+        if obstacle := budget.meetings.obstacle_to_floor(lipschitz):
             raise ValueError(obstacle)
         self.data, self.budget, self.balanced, self._tol = data, budget, balanced, tol
         self.lipschitz = None if lipschitz is None else float(lipschitz)

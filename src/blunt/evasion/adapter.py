@@ -13,8 +13,8 @@ from blunt._names import class_name, listing
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames, levels
 from blunt.data.restore import take_rows
+from blunt.evasion.libraries import known_levels
 from blunt.evasion.matching import ModelColumns, match_columns
-from blunt.evasion.models import known_levels
 from blunt.evasion.modules import ModuleFunction, is_torch_module, module_functions
 from blunt.evasion.native import native_function, stored_columns
 from blunt.evasion.outputs import (
@@ -182,11 +182,11 @@ def _agree(first: Any, second: Any) -> bool:
 
 def _with_all_levels(model: Any, call: Any, budget: FittedBudget) -> FittedBudget:
     """Text that can change may also take what its type or the model lists, or a new string."""
-    if not budget.changing_levels:
+    if not budget.domain.changing_levels:
         return budget
     known, more = known_levels(model, budget), {}
-    for k, present in budget.changing_levels.items():
-        if budget.has_listed_levels(k):
+    for k, present in budget.domain.changing_levels.items():
+        if budget.domain.has_listed_levels(k):
             continue
         listed = levels.declared(budget.data.container, k)
         if listed is None:
@@ -203,7 +203,7 @@ def _with_all_levels(model: Any, call: Any, budget: FittedBudget) -> FittedBudge
 def _accepts(call: Any, budget: FittedBudget, column: int, values: list[Any]) -> bool:
     rows = np.zeros(len(values), dtype=np.int64)
     points = budget.points[rows]
-    points[:, column] = len(budget.changing_levels[column]) + np.arange(len(values))
+    points[:, column] = len(budget.domain.changing_levels[column]) + np.arange(len(values))
     try:
         with warnings.catch_warnings(action="ignore"):
             call(_with_levels(budget, {column: values}).as_input(rows, points))

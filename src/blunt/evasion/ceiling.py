@@ -27,7 +27,12 @@ def ceiling_of(metric: Metric, worst: WorstSoFar) -> float | RocCeiling | None:
     budget, loss, name = worst.target.budget, _LOSS_BEHIND.get(metric.name), metric.name
     is_curve = name in ("recall", "roc_auc")
     unsuited = (is_curve or loss == "square") and worst.target.classes > 2
-    if loss is None or unsuited or budget.obstacle_to_floor() or len(budget.data.classes) < 2:
+    if (
+        loss is None
+        or unsuited
+        or budget.meetings.obstacle_to_floor()
+        or len(budget.data.classes) < 2
+    ):
         return None
     # A curve is the same for any weights of the classes, and a rare class converges best at equal.
     balanced = is_curve or name == "balanced_accuracy"
@@ -54,7 +59,7 @@ def _offer_meeting_points(worst: WorstSoFar, pairs: Indices) -> Flags:
     size = CELLS_PER_CALL // budget.points.shape[1] + 1
     for start in range(0, len(pairs), size):
         i, j = pairs[start : start + size].T.copy()
-        first, second = budget.close_gap(i, j), budget.close_gap(j, i)
+        first, second = budget.meetings.close_gap(i, j), budget.meetings.close_gap(j, i)
         same = (first == second) | (np.isnan(first) & np.isnan(second))
         meets[start : start + size] = same.all(axis=1)
         worst.offer(np.append(i, j), np.vstack([first, second]), ask=True)

@@ -17,16 +17,16 @@ from blunt.budgets.budget import Budget
 from blunt.budgets.fitting import fit_budget
 from blunt.certificates.roc import RocCeiling
 from blunt.evasion.adapter import Adapted, adapt, is_random
-from blunt.evasion.attacks import strongest_attack
-from blunt.evasion.attacks.base import Effort, Outcome
 from blunt.evasion.ceiling import ceiling_of
+from blunt.evasion.descriptions.base import Unrecognised
+from blunt.evasion.descriptions.wrappers import own_threshold
+from blunt.evasion.effort import Effort, Outcome
 from blunt.evasion.metrics import NOT_MONOTONE, metric_for
-from blunt.evasion.models.base import Unrecognised
-from blunt.evasion.models.wrappers import own_threshold
 from blunt.evasion.modules import restoring_buffers, rows_of_loader
 from blunt.evasion.operating_point import class_order, positive_class, required, threshold_for
 from blunt.evasion.outputs import Output, OutputMismatch
 from blunt.evasion.result import RobustScore
+from blunt.evasion.strongest import strongest_attack
 from blunt.evasion.target import Target
 from blunt.evasion.worst import WorstSoFar
 from blunt.evasion.wrapped import Wrapped

@@ -37,7 +37,7 @@ def gains_of(found: Evaluation, columns: Indices | None = None) -> dict[Any, flo
             target = copy.copy(found.target)
             target.budget = budget.with_frozen(np.array([column]))
             worst = WorstSoFar(target, labels_only=before.labels_only, only=rows)
-            worst.offer(rows, target.budget.project(rows, points[rows]), ask=True)
+            worst.offer(rows, target.budget.geometry.project(rows, points[rows]), ask=True)
             with progress.part(f"freezing {name}", done, len(columns)):
                 found.attack(worst)
             points[rows] = worst.points[rows]

@@ -130,7 +130,7 @@ def column_ends(budget: FittedBudget, ranges: float) -> Floats:
     count, width = budget.points.shape
     ends, size = np.full((2, width), np.nan), CELLS_PER_CALL // width + 1
     for start in range(0, count, size):
-        low, high = budget.bounding_box(np.arange(start, min(start + size, count)), ranges)
+        low, high = budget.geometry.bounding_box(np.arange(start, min(start + size, count)), ranges)
         ends[0] = np.fmin(ends[0], np.fmin.reduce(low))
         ends[1] = np.fmax(ends[1], np.fmax.reduce(high))
     return ends

@@ -50,7 +50,7 @@ def gap_rules(budget: FittedBudget, unit: float = 1.0) -> Rules:
     norm, inverse_scale = _CODES[budget.norm_name], budget.inverse_scale / unit
     if budget.is_plain:
         return Rules(norm, reach, inverse_scale)
-    down, up = budget.steps if norm == LINF else (budget.share, budget.share)
+    down, up = budget.max_move if norm == LINF else (budget.share, budget.share)
     mobile = budget.mobile.astype(np.float64)
     rules = Rules(
         norm, reach, inverse_scale, False, 1 / unit, budget.data.text, up, down, mobile, mobile

@@ -41,7 +41,9 @@ class TableGaps(Gaps):
         self._own_boxes = np.flatnonzero(budget.relative & budget.moving & budget.norm.IS_BOX)
         self._summed[self._own_boxes] = False
         self._centre = centre[self._own_boxes]
-        counted = budget.with_radius(1.0).switches if budget.is_priced else budget.switches
+        counted = (
+            budget.with_radius(1.0).changeable_text if budget.is_priced else budget.changeable_text
+        )
         self._normed_parts, self._summed_parts = (
             self._both_sides(np.flatnonzero(part), centre, inverse_scale)
             for part in (self._normed, self._summed)
@@ -85,7 +87,7 @@ class TableGaps(Gaps):
         columns, budget = self._own_boxes, replace(self.budget, radius=self.radius)
         if not len(columns):
             return np.zeros((len(rows), 0), dtype=np.float32)
-        steps = budget.steps_of(rows)[..., columns] * budget.mobile[rows, None] * (1 + 2.0**-22)
+        steps = budget.max_move_of(rows)[..., columns] * budget.mobile[rows, None] * (1 + 2.0**-22)
         cells, (low, high) = self.points[np.ix_(rows, columns)], budget.data.extent
         ends = np.clip([cells - steps[0], cells + steps[1]], low[columns], high[columns])
         scaled = (ends - self._centre) * self.rules.inverse_scale[columns]

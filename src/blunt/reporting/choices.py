@@ -39,7 +39,7 @@ def choose(fitted: FittedBudget, max_fpr: float | None, pos_label: Any) -> Choic
     ids = likely_ids(data) & (data.names is not None) & ~fitted.relative
     ids &= ~np.any([getattr(fitted, name) for name in COLUMN_LISTS if name != "integer"], axis=0)
     if not isinstance(budget.radius, float) or budget.norm == "cost" or budget.derived:
-        ids &= data.text & ~fitted.switches
+        ids &= data.text & ~fitted.changeable_text
     names = [] if (ids | fitted.ignore | data.implied).all() else data.names_of(ids)
     ignore = [*names_in(budget, "ignore"), *names]
     return Choices(

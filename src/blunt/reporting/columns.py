@@ -105,7 +105,9 @@ def abilities(study: Study, budget: FittedBudget) -> list[tuple[str, str, str]]:
 
 
 def _ability(budget: FittedBudget, k: int) -> str:
-    down, up = 100 * budget.radius * budget.ways[:, k] if budget.relative[k] else budget.steps[:, k]
+    down, up = (
+        100 * budget.radius * budget.ways[:, k] if budget.relative[k] else budget.max_move[:, k]
+    )
     sizes = [
         "any amount" if size > 1e15 else _number(size) + "%" * bool(budget.relative[k])
         for size in (down, up)

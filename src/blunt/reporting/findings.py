@@ -106,7 +106,7 @@ def find(
         best = ceilings(study, radii, fpr, rng)
     with step("smooth models"):
         smooth = None
-        if not study.budget.obstacle_to_floor(lipschitz=1.0):
+        if not study.budget.meetings.obstacle_to_floor(lipschitz=1.0):
             pair = study.among(np.flatnonzero(np.isin(study.data.codes, best.most_at_odds)))
             smooth = smooth_curves(pair.sample(_SMOOTH_ROWS, rng), radii)
     with step("the Monge attack"):

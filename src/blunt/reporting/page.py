@@ -93,7 +93,7 @@ def render(found: Findings, origin: Origin) -> str:
         freeze=_freeze(found, origin),
         abilities=[] if is_wide_array(found.study.data) else abilities(found.study, found.seen),
         far_apart=verdict.is_far_apart(found),
-        has_frozen_text=bool((found.study.data.text & ~found.seen.switches).any()),
+        has_frozen_text=bool((found.study.data.text & ~found.seen.changeable_text).any()),
         who=verdict.model_name(found),
         score=verdict.score_name(found),
         assumptions=verdict.assumptions(found),

@@ -22,7 +22,7 @@ def _round_radii(budget: FittedBudget, top: float) -> list[float]:
 
 def failing_radius(budget: FittedBudget, has_failed: Callable[[float], bool]) -> float:
     """The least round radius at which the model has failed, or else one that closes every gap."""
-    if not (closing := budget.closing_radius()) > 0:
+    if not (closing := budget.meetings.closing_radius()) > 0:
         return 0.0
     radii = _round_radii(budget, closing)
     radii = radii[: bisect.bisect_left(radii, closing / 1.002) + 1]

@@ -122,7 +122,7 @@ def report(
     budget = Budget(0, **usual_measure(to_dataset(X, y))) if budget is None else budget
     chosen = choose(fit_budget(budget, X, y, sample_weight), max_fpr, pos_label)
     advise(fitted := fit_budget(chosen.budget, X, y, sample_weight))
-    if obstacle := fitted.obstacle_to_floor():  # before any model is trained
+    if obstacle := fitted.meetings.obstacle_to_floor():  # before any model is trained
         raise ValueError(obstacle)
     rows, fpr = np.arange(len(fitted.points)), USUAL_FPR if max_fpr is None else max_fpr
     study = Study(fitted, bool(balanced), rows, chosen.positive, fpr)

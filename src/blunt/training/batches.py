@@ -22,7 +22,7 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget
 from blunt.data.restore import take_rows
 from blunt.evasion.adapter import as_classifier
-from blunt.evasion.attacks.subspace import SubspaceGradientAttack
+from blunt.evasion.searches.subspace import SubspaceGradientAttack
 from blunt.evasion.target import Target
 from blunt.training.two_stage import weight_parameter
 from blunt.training.warm_start import transported
@@ -96,7 +96,7 @@ def fit_by_batch(
     if len(steps):
         # With moved rows too, or a scaler would blow up a column that is nearly constant.
         twice = np.tile(counted, 2)
-        points = np.concatenate([fitted.points[counted], fitted.sample(counted, rng)])
+        points = np.concatenate([fitted.points[counted], fitted.sampler.sample(counted, rng)])
         steps.fit(
             fitted.as_input(twice, points.astype(fitted.data.float_type)), fitted.data.labels[twice]
         )
@@ -134,7 +134,7 @@ def _attacked_batches(
     rng: np.random.Generator,
 ) -> Iterator[tuple[Indices, Any]]:
     everyone = np.arange(len(fitted.points))
-    start = transported(fitted) if transport else fitted.sample(everyone, rng)
+    start = transported(fitted) if transport else fitted.sampler.sample(everyone, rng)
     attack, target = SubspaceGradientAttack(fitted, start, rng), None
     for epoch in range(epochs):
         progress.report(f"epoch {epoch + 1} of {epochs}", epoch / epochs)

@@ -83,7 +83,7 @@ def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budg
         @ np.nan_to_num(data.points)
         / np.where(members @ known > 0, members @ known, np.nan)
     )
-    apart = fmean(fitted.usual_length(a - b) for a, b in combinations(means, 2))
+    apart = fmean(fitted.geometry.usual_length(a - b) for a, b in combinations(means, 2))
     radii = sorted({fitted.nearest_radius(float(f"{share * apart:.2g}")) for share in _SHARES})
     return [resized(like, radius) for radius in radii]
 

@@ -11,13 +11,13 @@ from blunt._limits import require_size
 from blunt._runtime import progress
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
-from blunt.evasion.attacks.finite_differences import is_smooth
-from blunt.evasion.attacks.local_search import anneal
-from blunt.evasion.attacks.subspace import SubspaceGradientAttack
-from blunt.evasion.models import linear
-from blunt.evasion.models.base import Duels, Unrecognised
-from blunt.evasion.models.steps import Preprocessing
-from blunt.evasion.models.wrappers import unwrap
+from blunt.evasion.descriptions import linear
+from blunt.evasion.descriptions.base import ClassPairs, Unrecognised
+from blunt.evasion.descriptions.steps import Preprocessing
+from blunt.evasion.descriptions.wrappers import unwrap
+from blunt.evasion.searches.finite_differences import is_smooth
+from blunt.evasion.searches.local_search import anneal
+from blunt.evasion.searches.subspace import SubspaceGradientAttack
 from blunt.evasion.target import Target
 from blunt.evasion.worst import WorstSoFar
 from blunt.training.copies import CopyFitter
@@ -42,7 +42,7 @@ def fit_in_rounds(
     everyone, rounds = np.arange(len(budget.points)), rounds or _ROUNDS
     rows = len(everyone) + int(budget.mobile.sum()) * (rounds + _RANDOM_COPIES + 1)
     require_size(rows, budget.points.shape[1])
-    copies = [budget.sample(everyone, rng) for _ in range(_RANDOM_COPIES)]
+    copies = [budget.sampler.sample(everyone, rng) for _ in range(_RANDOM_COPIES)]
     possible = np.full(len(everyone), np.inf)
     if transport:
         copies.append(transported(budget))
@@ -96,7 +96,7 @@ def _attack(
             for some in np.array_split(rng.permutation(rows), len(rows) // _ROWS_PER_STEP + 1):
                 worst.offer(some, attack.step(target, some))
     else:
-        worst.offer(rows, target.budget.sample(rows, rng))
+        worst.offer(rows, target.budget.sampler.sample(rows, rng))
         anneal(worst, rows, worst.points[rows], _STEPS, rng)
     return worst
 
@@ -114,7 +114,7 @@ def _offer_exact(worst: WorstSoFar, rows: Indices) -> bool:
     for some in np.array_split(rows, len(rows) * target.classes // _DUELS_AT_ONCE + 1):
         place, rival = np.nonzero(target.truth[some, None] != np.arange(target.classes))
         limits = np.full(len(rival), -np.inf), np.zeros(len(rival))
-        duels = Duels(some[place], target.truth[some[place]], rival, *limits, False)
+        duels = ClassPairs(some[place], target.truth[some[place]], rival, *limits, False)
         found = model.solve(duels, 1, False)
         best = found.bound.reshape(len(some), -1).argmax(axis=1)
         worst.offer(some, found.points[best + np.arange(len(some)) * (target.classes - 1)])

@@ -31,13 +31,13 @@ def transported(budget: FittedBudget) -> Floats:
     nearest_first = np.argsort(distances(hidden, rows, partners), kind="stable")
     paired, first = np.unique(rows[nearest_first], return_index=True)
     points = budget.points.copy()
-    points[paired] = budget.close_gap(paired, partners[nearest_first[first]])
+    points[paired] = budget.meetings.close_gap(paired, partners[nearest_first[first]])
     return points
 
 
 def best_margins(budget: FittedBudget) -> Floats:
     """Each row's margin under attack for the model with the least log loss on these rows."""
-    if budget.obstacle_to_floor():
+    if budget.meetings.obstacle_to_floor():
         return np.full(len(budget.points), np.inf)
     problem = FloorProblem(budget.hiding_free(), "log", None, False, 1e-3)
     return problem.solve(budget.radius).margins

@@ -15,7 +15,7 @@ def lengths(sizes: Floats) -> Floats:
 
 
 def project(budget: Limits, rows: Indices, moved: Floats) -> None:
-    _clip(budget.points, rows, moved, budget.steps_of(rows), budget.integer)
+    _clip(budget.points, rows, moved, budget.max_move_of(rows), budget.integer)
 
 
 @jit

@@ -18,7 +18,7 @@ def closest_pairs(conflicts: Conflicts, count: int) -> tuple[Indices, Floats]:
     A scan lists some of the pairs that meet within a radius: all, unless a row's list is full, and
     at least one if there is any.
     """
-    rng, closing = np.random.default_rng(0), conflicts.gaps.budget.closing_radius()
+    rng, closing = np.random.default_rng(0), conflicts.gaps.budget.meetings.closing_radius()
     arcs, radii = np.empty(0, dtype=np.int64), np.empty(0)
     proved, one_by_one = 0, False
     while True:
@@ -53,7 +53,7 @@ def _meeting(
 def _radii(conflicts: Conflicts, arcs: Indices) -> Floats:
     parts = np.array_split(arcs, len(arcs) * conflicts.gaps.budget.points.shape[1] // 2**22 + 1)
     ends = (conflicts.first[np.array(conflicts.nodes(part))] for part in parts)
-    return np.concatenate([conflicts.gaps.budget.meeting_radii(i, j) for i, j in ends])
+    return np.concatenate([conflicts.gaps.budget.meetings.meeting_radii(i, j) for i, j in ends])
 
 
 def _greedy_matching(conflicts: Conflicts, arcs: Indices, radii: Floats, count: int) -> Indices:

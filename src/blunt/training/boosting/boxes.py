@@ -34,7 +34,7 @@ def boxes_of(budget: FittedBudget, numbers: Floats, mobile: Flags) -> Boxes:
     movers = np.flatnonzero(mobile)
     for rows in (movers[start : start + step] for start in range(0, len(movers), step)):
         cells = np.ix_(rows, moving)
-        for ends, end in zip((low, high), loose.bounding_box(rows, np.inf), strict=True):
+        for ends, end in zip((low, high), loose.geometry.bounding_box(rows, np.inf), strict=True):
             # A budget lets a move be longer than its radius by a rounding.
             ends[cells] = end[:, moving] + (end[:, moving] - numbers[cells]) * (ROUNDING - 1)
         for k in loose.row_ends or ():  # a derived cell that is missing may become any number

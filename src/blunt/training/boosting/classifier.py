@@ -25,8 +25,7 @@ from blunt.budgets.fitting import fit_budget
 from blunt.data import frames
 from blunt.data.dataset import Dataset
 from blunt.data.duplicates import equal_rows
-from blunt.evasion.models.forest import Forest
-from blunt.evasion.models.steps import as_numbers
+from blunt.evasion.descriptions.steps import as_numbers
 from blunt.evasion.target import by_class
 from blunt.training.base import Adversarial
 from blunt.training.boosting.boxes import Boxes, binned, boxes_of, readable
@@ -35,6 +34,7 @@ from blunt.training.boosting.ensemble import forest_of, margins_of, scores_of, w
 from blunt.training.boosting.lightgbm_text import lightgbm_text
 from blunt.training.boosting.rounds import Settings, boost
 from blunt.training.folds import some_of_each
+from blunt.trees.forest import Forest
 
 _MAX_DEPTH = 16
 # With fewer rows than the first, none is held out. With fewer than the second, every row counts,

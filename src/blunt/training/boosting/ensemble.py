@@ -7,9 +7,9 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._runtime.threads import in_parts
 from blunt._types import Flags, Floats, Indices
-from blunt.evasion.models.forest import Forest, Tree, goes_left, joined
 from blunt.training.boosting.boxes import MISSING, Boxes
 from blunt.training.boosting.tree import BinTree
+from blunt.trees.forest import Forest, Tree, goes_left, joined
 
 _HIGHEST_CUT = 1e300  # for a split of the missing cells from all others, as in LightGBM
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from blunt._types import Indices
-from blunt.evasion.models.forest import Forest
+from blunt.trees.forest import Forest
 
 # LightGBM passes over this line. Without it, a label could be taken for the other class.
 CLASSES_KEY = "blunt_classes_v1:"

@@ -1,0 +1,1 @@
+"""A fitted model in a form that a proof can rest on."""

@@ -1,0 +1,78 @@
+"""A torch module, which gives gradients by autograd."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from blunt._names import class_name
+from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
+from blunt.evasion.descriptions.steps import Preprocessing
+from blunt.evasion.modules import ModuleFunction
+from blunt.evasion.outputs import Output
+from blunt.evasion.target import by_class
+
+# Steps whose derivative is 0, or underflows. They are differentiated as the identity, as in
+# Athalye, Carlini and Wagner (2018), "Obfuscated gradients give a false sense of security".
+_ROUNDING = ("RoundBackward", "FloorBackward", "CeilBackward", "TruncBackward", "SignBackward")
+_SQUASHING = ("SoftmaxBackward", "SigmoidBackward", "LogSoftmaxBackward", "LogSigmoidBackward")
+
+
+def read(learner: Any, preprocessing: Preprocessing) -> "Network | None":
+    is_function = class_name(learner) == "blunt.FunctionClassifier"
+    if is_function and isinstance(learner.function, ModuleFunction):
+        return Network(learner.function, learner.output, preprocessing.budget)
+    return None
+
+
+class Network:
+    def __init__(self, function: ModuleFunction, output: Output, budget: FittedBudget) -> None:
+        self._function, self._output, self._budget = function, output, budget
+        self.flaw: str | None = None
+
+    def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
+        import torch
+
+        function, found = self._function, None
+        try:
+            with function.evaluating(), function.differentiable():
+                given = function.tensor(self._budget.as_input(rows, points)).requires_grad_()
+                scores = function.forward(given)
+                if scores.requires_grad:
+                    self._bypass_flat_steps(scores.grad_fn)
+                    wanted = weigh(self._as_logits(scores.detach().cpu().double().numpy()))
+                    weights = torch.as_tensor(wanted[:, -scores.shape[1] :]).to(scores)
+                    (found,) = torch.autograd.grad(scores, given, weights, allow_unused=True)
+        except RuntimeError as error:  # a call to NumPy, integer input, weights from inference mode
+            self.flaw = f"could not be taken ({str(error).splitlines()[0]})"
+        if found is None:
+            self.flaw = self.flaw or "do not reach its input"
+            return np.zeros(points.shape)
+        return np.asarray(found.nan_to_num().cpu().double().reshape(len(rows), -1))
+
+    def _as_logits(self, outputs: Floats) -> Floats:
+        if self._output == "logits":
+            return by_class(outputs)
+        shares = outputs if self._output == "probabilities" else np.exp(outputs)
+        return np.log(
+            np.maximum(np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares, 1e-300)
+        )
+
+    def _bypass_flat_steps(self, last: Any) -> None:
+        """Rounding anywhere, and the softmax or sigmoid that made the output."""
+        waiting, seen = [(last, self._output != "logits")], set()
+        while waiting:
+            node, is_squashed = waiting.pop()
+            if node is None or node in seen:
+                continue
+            seen.add(node)
+            name = node.name()
+            if name.startswith(_ROUNDING):
+                self.flaw = "are 0 where it rounds"
+            if name.startswith(_ROUNDING) or (
+                is_squashed and name.startswith((*_SQUASHING, "LogBackward"))
+            ):
+                node.register_hook(lambda _, incoming: incoming)
+            is_squashed &= not name.startswith(_SQUASHING)
+            waiting += [(parent, is_squashed) for parent, _ in node.next_functions]

@@ -1,0 +1,1 @@
+"""Attacks that find rows and prove nothing."""

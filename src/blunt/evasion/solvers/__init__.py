@@ -1,0 +1,1 @@
+"""Exact solvers for the worst case of one row."""

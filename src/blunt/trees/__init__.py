@@ -1,0 +1,1 @@
+"""Tree ensembles as flat arrays, for scoring and for training."""
