@@ -20,10 +20,13 @@ def train_certified(
     import numpy as np
 
     from blunt.budgets.fitting import fit_budget
+    from blunt.training.boosting.encoding import encoding_of
+    from blunt.training.boosting.lightgbm_text import require_writable
     from blunt.training.folds import some_of_each
 
     (X, y), weight = learner_input(loaded.table), loaded.table.weight
-    fitted = fit_budget(loaded.budget, X, y, weight)
+    fitted = fit_budget(loaded.budget, X, y, weight, for_model=True)
+    require_writable(encoding_of(fitted))
     held = some_of_each(fitted.data.codes, _HELD_OUT, np.random.default_rng(seed))
     train, test = np.flatnonzero(~held), np.flatnonzero(held & (fitted.data.weight > 0))
     if not len(test):

@@ -18,7 +18,8 @@ from blunt.evasion.matching import ModelColumns
 from blunt.evasion.operating_point import threshold_for
 from blunt.reporting.study import Study, is_wide_array
 from blunt.reporting.trial import Figure, Trial
-from blunt.training.boosting.classifier import CertifiedBoostingClassifier, categories_of
+from blunt.training.boosting.classifier import CertifiedBoostingClassifier
+from blunt.training.boosting.encoding import categories_of
 from blunt.training.boosting.ensemble import margins_of
 from blunt.training.compare import Comparison, compare
 from blunt.training.estimators import RobustClassifier

@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from blunt._checks import count, fraction, is_number
-from blunt._messages import message, on_command_line
+from blunt._messages import message, on_command_line, warn
 from blunt._names import find_classes, listing, positions_among
 from blunt._public import public
 from blunt._runtime.atomic import replacing
@@ -22,16 +22,16 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget, names_in, require_budget
 from blunt.budgets.fitting import fit_budget
-from blunt.data import frames
 from blunt.data.dataset import Dataset
 from blunt.data.duplicates import equal_rows
-from blunt.evasion.descriptions.steps import as_numbers
 from blunt.evasion.target import by_class
 from blunt.training.base import Adversarial
 from blunt.training.boosting.boxes import Boxes, binned, boxes_of, readable
 from blunt.training.boosting.calibration import Sample, calibration
+from blunt.training.boosting.encoding import Encoding, categories_of, encoding_of
 from blunt.training.boosting.ensemble import forest_of, margins_of, scores_of, worst_scores
-from blunt.training.boosting.lightgbm_text import lightgbm_text
+from blunt.training.boosting.lightgbm_text import lightgbm_text, require_writable
+from blunt.training.boosting.node_statistics import leaf_counts
 from blunt.training.boosting.rounds import Settings, boost
 from blunt.training.folds import some_of_each
 from blunt.trees.forest import Forest
@@ -96,23 +96,27 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         with Execution.of(n_jobs=self.n_jobs).applied():
             fitted = fit_budget(self.budget, X, y, sample_weight, for_model=True)
             advise(fitted)
-            data, ignored = fitted.data, fitted.ignore & (fitted.data.names is not None)
+            data = fitted.data
             classes, weight = np.unique(y), self._weight(data, y)
-            encoding: dict[str, Any] = {
-                "columns": np.flatnonzero(~ignored),
-                "names": data.names,
-                "categories": categories_of(data),
-            }
-            numbers = _encoded(X, encoding)
+            encoding = encoding_of(fitted)
+            _warn_if_unwritable(encoding)
+            numbers = encoding.numbers(X)
             boxes = boxes_of(fitted, numbers, fitted.mobile)
             rows, weight = _distinct(numbers, data.codes, weight)
             columns = np.flatnonzero(readable(fitted))
-            text = np.isin(columns, list(encoding["categories"]))
+            text = encoding.has_categories(columns)
             forest = self._train(
                 numbers, boxes, rows, columns, text, data.codes[rows], weight, settings
             )
+            counts = leaf_counts(forest, numbers)
         # Plain containers, so that a pickle names nothing of ours but this class.
-        self._model: dict[str, Any] = {"version": 1, "forest": forest._asdict(), **encoding}
+        self._model: dict[str, Any] = {
+            "version": 1,
+            "forest": forest._asdict(),
+            "counts": counts,
+            "is_text": _is_text(data),
+            **encoding._asdict(),
+        }
         self.budget_, self.classes_ = fitted.to_budget(), classes
         self.n_estimators_ = len(forest.roots) // self._scores - 1
         return self
@@ -190,8 +194,12 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         check_is_fitted(self, "classes_")
         return Forest(**self._model["forest"])
 
+    @property
+    def _encoding(self) -> Encoding:
+        return Encoding(**{name: self._model[name] for name in Encoding._fields})
+
     def _encode(self, X: Any) -> Floats:
-        return _encoded(self._rows(X, reset=False), self._model)
+        return self._encoding.numbers(self._rows(X, reset=False))
 
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of the second class, or with more classes a logit for each."""
@@ -219,6 +227,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             fitted = fit_budget(
                 everyone, self._rows(X, reset=False), y, for_model=True, min_classes=1
             )
+            self._require_same_kinds(fitted.data)
             if None in (places := positions_among(fitted.data.classes, known)):
                 label = fitted.data.classes[places.index(None)]
                 raise ValueError(
@@ -229,44 +238,47 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             boxes = boxes_of(fitted, numbers, np.isin(codes, moving))
             return margins_of(worst_scores(forest, boxes, _wants_high(codes, len(known))), codes)
 
+    def _require_same_kinds(self, data: Dataset) -> None:
+        """Text and numbers move in different ways, so a new type would mean another attacker."""
+        encoding = self._encoding
+        if "is_text" in self._model:
+            was_text, is_text = self._model["is_text"], _is_text(data)
+        else:  # the first pickles do not say which columns were booleans
+            columns = np.arange(len(data.text))
+            was_text = encoding.has_categories(columns)
+            is_text = np.isin(columns, list(categories_of(data)))
+        changed = np.flatnonzero(was_text != is_text)
+        if len(changed):
+            kind = "text, categories or booleans" if was_text[changed[0]] else "numbers"
+            raise ValueError(
+                f"column {encoding.title(changed[0])} held {kind} in training, but does not here; "
+                "give it the type that it had then"
+            )
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as LightGBM's text, which needs no `blunt` to be used.
 
         It has the columns that are not ignored, or all those of an array. Text goes in as pandas
         categories, and the classes are numbered in the order of `classes_`.
         """
-        forest, model = self._forest, self._model
-        text = lightgbm_text(
-            forest, self.classes_.tolist(), model["columns"], model["names"], model["categories"]
-        )
+        forest = self._forest
+        # The first pickles have no counts, so their leaves count alike.
+        counts = self._model.get("counts", np.ones_like(forest.left))
+        text = lightgbm_text(forest, counts, self.classes_.tolist(), self._encoding)
         with replacing(Path(path)) as file:
             file.write(text.encode())
 
 
-def categories_of(data: Dataset) -> dict[int, list[Any]]:
-    """For each text column. Booleans are numbers, as they are to LightGBM."""
-    spread = data.structure.spread if data.structure else data
-    found = {
-        k: [v for v in values if not frames.is_missing(v)] for k, values in spread.levels.items()
-    }
-    typed = frames.categorical_columns(data.container)
-    return {
-        k: sorted(values, key=str)
-        for k, values in found.items()
-        if k in typed or not all(isinstance(value, bool | np.bool_) for value in values)
-    }
+def _warn_if_unwritable(encoding: Encoding) -> None:
+    """A model that is never saved may have any names, so `fit` does not refuse them."""
+    try:
+        require_writable(encoding)
+    except ValueError as error:
+        warn(f"`save` will refuse this model: {error}.")
 
 
-def _encoded(X: Any, encoding: dict[str, Any]) -> Floats:
-    """Text becomes its position among the categories, or NaN. Columns that are not read are 0."""
-    columns, categories = encoding["columns"].tolist(), encoding["categories"]
-    if not frames.is_frame(X):
-        if categories:
-            raise ValueError("the model was fitted on a data frame with text; give it one too")
-        return as_numbers(X)
-    numbers, places = np.zeros(X.shape), {columns.index(k): v for k, v in categories.items()}
-    numbers[:, columns] = frames.as_numbers(frames.pick(X, columns), places)
-    return numbers
+def _is_text(data: Dataset) -> Flags:
+    return (data.structure.spread if data.structure else data).text
 
 
 def _wants_high(codes: Indices, classes: int) -> Flags:

@@ -3,111 +3,143 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from blunt._types import Indices
+from blunt.training.boosting.encoding import Encoding
+from blunt.training.boosting.node_statistics import NodeStatistics, node_statistics
 from blunt.trees.forest import Forest
 
 # LightGBM passes over this line. Without it, a label could be taken for the other class.
 CLASSES_KEY = "blunt_classes_v1:"
 # Bits of a node's decision type.
-_BY_CATEGORY, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8
+_BY_CATEGORY = 1
+_MISSING_LEFT = 2
+_NAN_IS_MISSING = 8
 _ZERO = 1.1e-35  # LightGBM takes anything smaller as 0
+_WORD = 32  # categories in each word of a split's bitset
 
 
-def lightgbm_text(
-    forest: Forest,
-    classes: list[Any],
-    columns: Indices,
-    names: list[Any] | None,
-    categories: dict[int, list[Any]],
-) -> str:
-    """The file has just these `columns` of the rows."""
-    scores = 1 if len(classes) == 2 else len(classes)
-    kept = {place: categories[k] for place, k in enumerate(columns.tolist()) if k in categories}
-    _require_legible(forest, names, categories)
-    objective = "binary sigmoid:1" if scores == 1 else f"multiclass num_class:{scores}"
-    ranges = (
-        ":".join(map(str, range(-1, len(kept[place])))) if place in kept else "[-1e300:1e300]"
-        for place in range(len(columns))
-    )
-    head = {
-        "version": "v4",
-        "num_class": scores,
-        "num_tree_per_iteration": scores,
-        "label_index": 0,
-        "max_feature_idx": len(columns) - 1,
-        "objective": objective,
-        "feature_names": _names(names, columns),
-        "feature_infos": ranges,
-    }
-    forest = forest._replace(feature=np.searchsorted(columns, forest.feature))
-    ends = zip(forest.roots, [*forest.roots[1:], len(forest.left)], strict=True)
-    trees = [_lines({"Tree": t, **_tree(forest, np.arange(*span))}) for t, span in enumerate(ends)]
-    listed = json.dumps(list(kept.values()) if names else None)
-    return "\n".join(
-        [
-            "tree\n" + _lines(head),
-            *trees,
-            "end of trees\n",
-            f"{CLASSES_KEY}{json.dumps(classes, default=str)}\n",
-            f"pandas_categorical:{listed}\n",
-        ]
-    )
+def lightgbm_text(forest: Forest, counts: Indices, classes: list[Any], encoding: Encoding) -> str:
+    """The file has just the encoding's columns. `counts` has the training rows in each leaf."""
+    require_writable(encoding)
+    _require_no_tiny_cuts(forest, encoding)
+    forest = forest._replace(feature=np.searchsorted(encoding.columns, forest.feature))
+    statistics = node_statistics(forest, counts)
+    trees = [
+        _lines({"Tree": number, **_tree(forest, statistics, np.arange(start, end))}) + "\n\n"
+        for number, (start, end) in enumerate(pairwise([*forest.roots, len(forest.left)]))
+    ]
+    head = _head(len(classes), encoding) | {"tree_sizes": [len(tree) for tree in trees]}
+    categories = [encoding.categories[k] for k in sorted(encoding.categories)]
+    sections = [
+        "tree\n" + _lines(head),
+        "".join(trees) + "end of trees\n",
+        f"{CLASSES_KEY}{json.dumps(classes, default=str)}\n",
+        f"pandas_categorical:{json.dumps(categories if encoding.names else None)}\n",
+    ]
+    return "\n".join(sections)
 
 
-def _require_legible(
-    forest: Forest, names: list[Any] | None, categories: dict[int, list[Any]]
-) -> None:
-    for k, values in categories.items():
-        if not any(all(isinstance(v, kind) for v in values) for kind in (str, int | float)):
-            what = f"the categories of column {names[k] if names else k!r}"
-            raise ValueError(f"a LightGBM file cannot hold {what}; convert them to strings")
-    sizes = np.abs(forest.cut)  # a cut at 0 is stored as the next number up
-    for k in forest.feature[(forest.left >= 0) & (sizes < _ZERO) & (sizes > 1e-320)].tolist():
-        what = f"the tiny values of column {names[k] if names else k!r}"
-        raise ValueError(f"LightGBM reads {what} as 0; rescale it")
-
-
-def _names(names: list[Any] | None, columns: Indices) -> list[str]:
-    spelt = [str(names[k]).replace(" ", "_") if names else f"Column_{k}" for k in columns]
-    for place, name in enumerate(spelt):
-        if not name or re.search(r'["\\\x00-\x1f]', name) or name in spelt[:place] * bool(names):
+def require_writable(encoding: Encoding) -> None:
+    """Refuse names and categories that the format cannot hold. This needs no trained model."""
+    seen = set()
+    for column, name in zip(encoding.columns, _feature_names(encoding), strict=True):
+        if not name or re.search(r'["\\\x00-\x1f]', name):
             raise ValueError(
-                f"a LightGBM file cannot hold the column name {name!r}; rename the column"
+                f"a LightGBM file cannot hold the column name {encoding.title(column)}; rename "
+                "the column, with no double quote, backslash or control character"
             )
-    return spelt
+        if name in seen:
+            raise ValueError(
+                f"a LightGBM file would spell two column names as {name!r}; rename one of them"
+            )
+        seen.add(name)
+    for column, values in encoding.categories.items():
+        are_strings = all(isinstance(value, str) for value in values)
+        are_numbers = all(isinstance(value, int | float) for value in values)
+        if not (are_strings or are_numbers):
+            raise ValueError(
+                f"a LightGBM file cannot hold the categories of column {encoding.title(column)}; "
+                "convert them to strings"
+            )
 
 
-def _tree(forest: Forest, nodes: Indices) -> dict[str, Any]:
+def _require_no_tiny_cuts(forest: Forest, encoding: Encoding) -> None:
+    sizes = np.abs(forest.cut)
+    is_tiny = (sizes < _ZERO) & (sizes > 1e-320)  # a cut at 0 is stored as the next number up
+    columns = forest.feature[(forest.left >= 0) & is_tiny]
+    if len(columns):
+        title = encoding.title(columns[0])
+        raise ValueError(f"LightGBM reads the tiny values of column {title} as 0; rescale it")
+
+
+def _feature_names(encoding: Encoding) -> list[str]:
+    if encoding.names is None:
+        return [f"Column_{k}" for k in encoding.columns]
+    return [str(encoding.names[k]).replace(" ", "_") for k in encoding.columns]
+
+
+def _head(n_classes: int, encoding: Encoding) -> dict[str, Any]:
+    def value_range(column: int) -> str:
+        if column not in encoding.categories:
+            return "[-1e300:1e300]"
+        return ":".join(map(str, range(-1, len(encoding.categories[column]))))
+
+    n_scores = 1 if n_classes == 2 else n_classes
+    return {
+        "version": "v4",
+        "num_class": n_scores,
+        "num_tree_per_iteration": n_scores,
+        "label_index": 0,
+        "max_feature_idx": len(encoding.columns) - 1,
+        "objective": "binary sigmoid:1" if n_scores == 1 else f"multiclass num_class:{n_scores}",
+        "feature_names": _feature_names(encoding),
+        "feature_infos": [value_range(column) for column in encoding.columns.tolist()],
+    }
+
+
+def _tree(forest: Forest, statistics: NodeStatistics, nodes: Indices) -> dict[str, Any]:
     is_leaf = forest.left[nodes] < 0
-    inner, leaves = nodes[~is_leaf], nodes[is_leaf]
-    number = np.where(is_leaf, -np.cumsum(1 * is_leaf), np.cumsum(~is_leaf) - 1)
-    by_category = np.isnan(forest.cut[inner])
-    words = []
-    for node in inner[by_category]:
-        codes = forest.categories[slice(*forest.category_start[node : node + 2])].astype(np.int64)
-        words.append(np.bincount(codes // 32, 2.0 ** (codes % 32)).astype(np.int64))
-    cuts = np.nextafter(forest.cut[inner], -np.inf).tolist()
-    sets = np.cumsum(by_category) - 1
-    kinds = np.where(by_category, _BY_CATEGORY, _MISSING_LEFT * forest.missing_left[inner])
+    splits, leaves = nodes[~is_leaf], nodes[is_leaf]
+    # LightGBM numbers splits from 0 upwards, and leaves from -1 downwards.
+    number = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
+
+    by_category = np.isnan(forest.cut[splits])
+    bitsets = [_bitset(forest, node) for node in splits[by_category]]
+    thresholds = np.nextafter(forest.cut[splits], -np.inf).astype(object)
+    thresholds[by_category] = range(len(bitsets))
+    missing_side = np.where(forest.missing_left[splits], _MISSING_LEFT, 0)
+
     fields = {
         "num_leaves": len(leaves),
-        "num_cat": len(words),
-        "split_feature": forest.feature[inner],
-        "threshold": [sets[p] if by_category[p] else cut for p, cut in enumerate(cuts)],
-        "decision_type": kinds + _NAN_IS_MISSING,
-        "left_child": number[forest.left[inner] - nodes[0]],
-        "right_child": number[forest.right[inner] - nodes[0]],
+        "num_cat": len(bitsets),
+        "split_feature": forest.feature[splits],
+        "split_gain": [f"{gain:.7g}" for gain in statistics.gain[splits]],
+        "threshold": thresholds,
+        "decision_type": np.where(by_category, _BY_CATEGORY, missing_side) | _NAN_IS_MISSING,
+        "left_child": number[forest.left[splits] - nodes[0]],
+        "right_child": number[forest.right[splits] - nodes[0]],
         "leaf_value": forest.value[leaves, 0].tolist(),
-        "leaf_count": np.zeros(len(leaves), dtype=int),
+        "leaf_weight": statistics.count[leaves],
+        "leaf_count": statistics.count[leaves],
+        "internal_value": [f"{mean:.7g}" for mean in statistics.mean[splits]],
+        "internal_weight": statistics.count[splits],
+        "internal_count": statistics.count[splits],
     }
-    if words:
-        fields["cat_boundaries"] = np.cumsum([0, *map(len, words)])
-        fields["cat_threshold"] = np.concatenate(words)
+    if bitsets:
+        fields["cat_boundaries"] = np.cumsum([0, *map(len, bitsets)])
+        fields["cat_threshold"] = np.concatenate(bitsets)
     return fields | {"is_linear": 0, "shrinkage": 1}
+
+
+def _bitset(forest: Forest, node: int) -> Indices:
+    start, end = forest.category_start[node : node + 2]
+    codes = forest.categories[start:end].astype(np.int64)
+    return np.bincount(codes // _WORD, 2.0 ** (codes % _WORD)).astype(np.int64)
 
 
 def _lines(fields: dict[str, Any]) -> str:
