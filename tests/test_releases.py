@@ -1,17 +1,21 @@
 """What was released keeps working: its names, arguments and flags, and what users pickled."""
 
 import pickle
+import shutil
 from pathlib import Path
 
 import interface
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
 import blunt
 
 STORED = Path(__file__).parent / "stored"
+# Each command is followed by a line with the keys that its JSON had.
+JSON_KEYS = (STORED / "json-keys.txt").read_text().splitlines()
 
 
 def test_no_public_name_argument_or_flag_is_gone():
@@ -40,6 +44,53 @@ def test_the_first_pickles_load_and_hold():
     for result in old["others"]:
         assert type(result).__name__ in repr(result)
         assert str(result)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_pickles_with_costs_one_hot_groups_and_derived_columns_load_and_hold():
+    old = joblib.load(STORED / "pickles-v2.joblib")
+    table = pd.read_csv(STORED / "payments.csv")
+    X = table.drop(columns=["kind", "device"])
+    y = table["kind"].to_numpy(str)
+    ties = {"one_hot": {"country": ["c_US", "c_GB"]}, "derived": {"ratio": "amount / income"}}
+    prices = {"price": {"amount": (0.2, np.inf)}, "fee": {"country": 20}}
+    written = blunt.Budget(30, norm="cost", movers=["fraud"], **prices, **ties)
+    assert old["budgets"]["cost"][0] == written
+    for budget, floor in old["budgets"].values():
+        assert eval(repr(budget), {"Budget": blunt.Budget, "inf": np.inf}) == budget
+        assert blunt.floor(X, y, budget, loss="zero-one").lower == pytest.approx(floor, abs=1e-4)
+    for name, (estimator, probabilities) in old["estimators"].items():
+        assert type(estimator) is getattr(blunt, name)
+        np.testing.assert_allclose(estimator.predict_proba(X), probabilities)
+        assert clone(estimator).fit(X, y).budget_ == estimator.budget_
+    certified, _ = old["estimators"]["CertifiedBoostingClassifier"]
+    np.testing.assert_allclose(certified.certify(X, y), old["certify"])
+
+
+def test_the_first_certified_model_in_lightgbm_text_keeps_its_classes_and_score(run):
+    files = f"{STORED / 'certified-v1.txt'} {STORED / 'payments.csv'}"
+    found = run(f"score {files} --label kind --norm linf --budget amount=60 --json").json
+    assert found["exact"]
+    assert found["clean_score"] == found["score"] == pytest.approx(44 / 48)
+
+
+def keys_in(figures, prefix=""):
+    for key, value in figures.items():
+        yield prefix + key
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, dict):
+                yield from keys_in(item, f"{prefix}{key}.")
+
+
+@pytest.mark.parametrize(
+    ("command", "keys"),
+    list(zip(JSON_KEYS[::2], JSON_KEYS[1::2], strict=True)),
+    ids=[command.split()[0] for command in JSON_KEYS[::2]],
+)
+def test_no_json_key_is_gone(run, command, keys):
+    shutil.copytree(STORED, Path.cwd(), dirs_exist_ok=True)
+    assert set(keys.split()) <= set(keys_in(run(f"{command} --json").json))
 
 
 def test_no_pickle_names_a_file():
