@@ -2,9 +2,11 @@
 
 import sys
 import warnings
-from typing import Annotated
+from contextlib import nullcontext
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import blunt
 from blunt._messages import with_flags
@@ -14,8 +16,10 @@ from blunt.cli import (
     bound,
     budget,
     compare,
+    console,
     curve,
     demo,
+    failures,
     floor,
     report,
     score,
@@ -23,19 +27,33 @@ from blunt.cli import (
     verify,
 )
 from blunt.cli.options import with_option_groups
-from blunt.errors import ConvergenceError, InputWarning, ProofError
+from blunt.cli.repeats import joined_lists
+from blunt.errors import InputWarning
 
-REJECTED, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
+
+class _Verb(TyperCommand):
+    """What every verb does alike: it takes repeated flags, and keeps stdout for its JSON."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = joined_lists(self, ctx, args)
+        rest = super().parse_args(ctx, args)
+        ctx.params.update(lists)
+        return rest
+
+    def invoke(self, ctx: Any) -> Any:
+        with console.stdout_kept_for_json() if ctx.params.get("as_json") else nullcontext():
+            return super().invoke(ctx)
+
 
 app = typer.Typer(
     help="How far can an adversary blur the classes in your data, and what survives it?",
     add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
+    invoke_without_command=True,
+    subcommand_metavar="VERB [ARGS]...",
     rich_markup_mode=None,
 )
 for module in (demo, budget, report, score, attack, floor, curve, bound, verify, train, compare):
-    app.command()(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
+    app.command(cls=_Verb)(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,7 +66,10 @@ _VERSION = typer.Option("--version", callback=_print_version, help="Show the ver
 
 
 @app.callback()
-def _options(version: Annotated[bool, _VERSION] = False) -> None:
+def _options(context: typer.Context, version: Annotated[bool, _VERSION] = False) -> None:
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help(), err=True)
+        raise typer.Exit(failures.FAILED)
     # On import Polars takes over Ctrl-C, and would swallow it. Leaving this block takes it back.
     with interrupts.raising():
         import polars  # noqa: F401
@@ -56,18 +77,24 @@ def _options(version: Annotated[bool, _VERSION] = False) -> None:
 
 def main() -> None:
     try:
-        with warnings.catch_warnings(), interrupts.ending_at_once(), jit.announcing(_compiling):
-            warnings.showwarning = _note
-            warnings.simplefilter("ignore", InputWarning)  # `load` prints them with its notes
-            app(prog_name="blunt")
-    except ProofError as error:
-        _stop(with_flags(error), REJECTED)
-    except ValueError as error:
-        _stop(with_flags(error), BAD_INPUT)
-    except OSError as error:
-        _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
-    except ConvergenceError as error:
-        _stop(with_flags(error), NOT_CONVERGED)
+        _run(sys.argv[1:])
+    except typer.Exit as stop:
+        sys.exit(stop.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(failures.INTERRUPTED)
+    except BaseException as error:  # a model may raise anything, SystemExit included
+        sys.exit(failures.report(error))
+    sys.exit(0)
+
+
+def _run(words: list[str]) -> None:
+    # Calling `app` would let Typer end some failures with code 1, which means a failed gate here.
+    command = typer.main.get_command(app)
+    with warnings.catch_warnings(), interrupts.ending_at_once(), jit.announcing(_compiling):
+        warnings.showwarning = _note
+        warnings.simplefilter("ignore", InputWarning)  # `load` prints them with its notes
+        with command.make_context("blunt", words) as context:
+            command.invoke(context)
 
 
 def _compiling() -> None:
@@ -77,8 +104,3 @@ def _compiling() -> None:
 
 def _note(message: Warning | str, *_: object, **__: object) -> None:
     typer.echo(f"Warning: {with_flags(message)}", err=True)
-
-
-def _stop(message: str, status: int) -> None:
-    typer.echo(f"blunt: {message}", err=True)
-    sys.exit(status)

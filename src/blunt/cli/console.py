@@ -1,17 +1,23 @@
 """Results go to stdout; progress and notes go to stderr."""
 
+import atexit
 import dataclasses
 import json
 import math
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from typing import Any
 
 import typer
 
 import blunt
 from blunt._runtime import progress
+
+_STDOUT, _STDERR = 1, 2
+_held_json: ContextVar[list[str]] = ContextVar("held_json")
 
 
 def figures_of(result: object) -> dict[str, Any]:
@@ -36,7 +42,38 @@ def _plain(value: Any) -> Any:
 
 
 def show(as_json: bool, figures: dict[str, Any], summary: list[str]) -> None:
-    typer.echo(json.dumps(figures, allow_nan=False, default=str) if as_json else "\n".join(summary))
+    if as_json:
+        _held_json.get().append(json.dumps(figures, allow_nan=False, default=str))
+    else:
+        typer.echo("\n".join(summary))
+
+
+@contextmanager
+def stdout_kept_for_json() -> Iterator[None]:
+    """Send whatever a model or a C library prints to stderr, and print our JSON at the end."""
+    held: list[str] = []
+    token = _held_json.set(held)
+    real_stdout = os.dup(_STDOUT)
+    _divert_stdout()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(real_stdout, _STDOUT)
+        os.close(real_stdout)
+        _held_json.reset(token)
+        # C libraries empty their buffers at exit, and a model may have left an exit handler.
+        # The handler that was registered last runs first.
+        atexit.unregister(_divert_stdout)
+        atexit.register(_divert_stdout)
+        for text in held:
+            typer.echo(text)
+
+
+def _divert_stdout() -> None:
+    sys.stdout.flush()
+    os.dup2(_STDERR, _STDOUT)
 
 
 @contextmanager

@@ -56,7 +56,7 @@ class FileOptions(OptionGroup):
         text_option("COLUMN", "The labels: a name, or a number from 0. In .npz: an array."),
     ] = None
     classes: Annotated[str | None, text_option("A,B", "Use only the rows of these classes.")] = None
-    positive: Annotated[str | None, text_option("A", "Set this class against the 'rest'.")] = None
+    positive: Annotated[str | None, text_option("A,B", "Set these against the 'rest'.")] = None
     sample_weight: Annotated[str | None, text_option("COLUMN", "Each row's weight.")] = None
     ignore: Annotated[str | None, text_option("A,B", "Columns to copy through, such as ids.")] = (
         None
