@@ -11,9 +11,11 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats
 
+NO_BRANCH = -1  # in place of a cell, when a node's relaxation needs no splitting
+
 _BISECTIONS = 64  # of the multiplier's logarithm, which takes it to float64's precision
 _CLOSED = 1e-12  # the relative duality gap that rounding alone can leave
-_LOW, _HIGH = 0, 1
+_LOW, _HIGH = 0, 1  # the rows of a node, which gives each cell's move a range of lengths
 
 
 class MoveCosts(NamedTuple):
@@ -33,6 +35,7 @@ class MoveCosts(NamedTuple):
 
 @jit
 def move_cost(costs: MoveCosts, column: int, move: float) -> float:
+    """What one cell's move costs. The move of a missing cell is NaN, and costs nothing."""
     if not abs(move) > 0:
         return 0.0
     size = costs.rate[column] * move if move > 0 else -costs.fall[column] * move
@@ -44,84 +47,105 @@ def best_moves(
     direction: Floats, limits: Floats, whole: Flags, costs: MoveCosts, max_nodes: int
 ) -> tuple[Floats, Floats]:
     """For each row, the length of each cell's move, and how much more a better move might gain."""
-    moves, shortfall = np.zeros(direction.shape), np.zeros(len(direction))
+    moves = np.zeros(direction.shape)
+    shortfall = np.zeros(len(direction))
     for p in range(len(direction)):
-        pull = np.abs(direction[p])
-        limit = np.where(pull > 0, limits[p], 0.0)
-        shortfall[p] = _branch_and_bound(pull, limit, whole, costs, max_nodes, moves[p])
+        gains = np.abs(direction[p])
+        root = np.zeros((2, len(gains)))
+        for k in range(len(gains)):
+            if gains[k] > 0:
+                root[_HIGH, k] = limits[p, k]
+        shortfall[p] = _branch_and_bound(gains, root, whole, costs, max_nodes, moves[p])
     return moves, shortfall
 
 
 @jit
 def _branch_and_bound(
-    pull: Floats, limit: Floats, whole: Flags, costs: MoveCosts, max_nodes: int, best: Floats
+    gains: Floats, root: Floats, whole: Flags, costs: MoveCosts, max_nodes: int, best: Floats
 ) -> float:
-    root = np.zeros((2, len(pull)))
-    root[_HIGH] = limit
-    stack, bounds, best_gain = [root], [np.inf], 0.0
+    """Write the best moves that are found to `best`, and return their shortfall."""
+    nodes = [root]
+    bounds = [np.inf]  # on the gain within each node
+    best_gain = 0.0
     for _ in range(max_nodes):
-        if len(stack) == 0:
+        if len(nodes) == 0:
             break
-        ranges = stack.pop()
+        node = nodes.pop()
         bounds.pop()
-        if _spent(costs, ranges[_LOW]) > costs.total:
+        if _spent(costs, node[_LOW]) > costs.total:
             continue
-        moves, too_far, bound = _relaxation(pull, ranges, whole, costs)
+        moves, too_far, bound = _relaxation(gains, node, whole, costs)
         _fill(moves, too_far, whole, costs)
-        unfilled = np.flatnonzero(whole & (moves < too_far))
-        cut = moves[unfilled[0]] if len(unfilled) else 0.0
-        _fill(moves, ranges[_HIGH], whole, costs)
-        gain = (pull * moves).sum()
+        branch = _first_unfilled(moves, too_far, whole)
+        cut = moves[branch] if branch != NO_BRANCH else 0.0
+        _fill(moves, node[_HIGH], whole, costs)
+        gain = (gains * moves).sum()
         if gain > best_gain:
             best_gain = gain
-            best[:] = moves
-        if len(unfilled) and bound > best_gain * (1 + _CLOSED):
-            below, above = ranges.copy(), ranges.copy()
-            below[_HIGH, unfilled[0]], above[_LOW, unfilled[0]] = cut, cut + 1
-            stack += [below, above]
+            copy_into(best, moves)
+        if branch != NO_BRANCH and may_beat(bound, best_gain):
+            below, above = node.copy(), node.copy()
+            below[_HIGH, branch] = cut
+            above[_LOW, branch] = cut + 1
+            nodes += [below, above]
             bounds += [bound, bound]
-    highest = max(bounds) if len(bounds) else best_gain
-    return highest - best_gain if highest > best_gain * (1 + _CLOSED) else 0.0
+    return shortfall_of(best_gain, bounds)
+
+
+@jit
+def _first_unfilled(moves: Floats, targets: Floats, whole: Flags) -> int:
+    """The first whole cell that fell short of its target. There the relaxation takes a fraction."""
+    for k in range(len(moves)):
+        if whole[k] and moves[k] < targets[k]:
+            return k
+    return NO_BRANCH
 
 
 @jit
 def _relaxation(
-    pull: Floats, ranges: Floats, whole: Flags, costs: MoveCosts
+    gains: Floats, node: Floats, whole: Flags, costs: MoveCosts
 ) -> tuple[Floats, Floats, float]:
     """The moves just either side of the multiplier that spends the total, and the dual bound."""
-    within, too_far, trial = ranges[_LOW].copy(), ranges[_HIGH].copy(), np.empty(len(pull))
+    within = node[_LOW].copy()
+    too_far = node[_HIGH].copy()
     if _spent(costs, too_far) <= costs.total:
-        return too_far.copy(), too_far, (pull * too_far).sum()
-    cheap, dear = 1e-150, 1e150
+        return too_far.copy(), too_far, (gains * too_far).sum()
+    trial = np.empty(len(gains))
+    low, high = 1e-150, 1e150
     for _ in range(_BISECTIONS):
-        multiplier = np.sqrt(cheap * dear)
-        for k in range(len(pull)):
+        multiplier = np.sqrt(low * high)
+        for k in range(len(gains)):
             rate = costs.rate[k]
             if rate == 0 or costs.power == 1:
-                ideal = np.inf if pull[k] > multiplier * rate else 0.0
+                ideal = np.inf if gains[k] > multiplier * rate else 0.0
             else:
-                ideal = pull[k] / (2 * multiplier * rate * rate)
-            trial[k] = min(
-                max(np.rint(ideal) if whole[k] else ideal, ranges[_LOW, k]), ranges[_HIGH, k]
-            )
+                ideal = gains[k] / (2 * multiplier * rate * rate)
+            if whole[k]:
+                ideal = np.rint(ideal)
+            trial[k] = min(max(ideal, node[_LOW, k]), node[_HIGH, k])
         if _spent(costs, trial) <= costs.total:
-            dear, within[:] = multiplier, trial
+            high = multiplier
+            copy_into(within, trial)
         else:
-            cheap, too_far[:] = multiplier, trial
-    return within, too_far, (pull * within).sum() + dear * (costs.total - _spent(costs, within))
+            low = multiplier
+            copy_into(too_far, trial)
+    unspent = costs.total - _spent(costs, within)
+    return within, too_far, (gains * within).sum() + high * unspent
 
 
 @jit
 def _fill(moves: Floats, targets: Floats, whole: Flags, costs: MoveCosts) -> None:
     """Take each move in turn as near to its target as what is left of the total allows."""
-    left = costs.total - _spent(costs, moves)
+    unspent = costs.total - _spent(costs, moves)
     for k in range(len(moves)):
         if moves[k] >= targets[k]:
             continue
-        allowed = max(left, 0.0) + move_cost(costs, k, moves[k])
-        longest = allowed ** (1 / costs.power) / costs.rate[k] if costs.rate[k] else np.inf
-        moves[k] = max(moves[k], min(np.floor(longest) if whole[k] else longest, targets[k]))
-        left = allowed - move_cost(costs, k, moves[k])
+        allowance = max(unspent, 0.0) + move_cost(costs, k, moves[k])
+        longest = allowance ** (1 / costs.power) / costs.rate[k] if costs.rate[k] else np.inf
+        if whole[k]:
+            longest = np.floor(longest)
+        moves[k] = max(moves[k], min(longest, targets[k]))
+        unspent = allowance - move_cost(costs, k, moves[k])
 
 
 @jit
@@ -130,3 +154,26 @@ def _spent(costs: MoveCosts, moves: Floats) -> float:
     for k in range(len(moves)):
         total += move_cost(costs, k, moves[k])
     return total
+
+
+# These three also serve the branch and bound in purchases.py.
+
+
+@jit
+def may_beat(bound: float, gain: float) -> bool:
+    """Whether the bound is above the gain by more than rounding."""
+    return bound > gain * (1 + _CLOSED)
+
+
+@jit
+def shortfall_of(best_gain: float, open_bounds: list[float]) -> float:
+    """How much more the nodes that were left open might gain."""
+    highest = max(open_bounds) if len(open_bounds) else best_gain
+    return highest - best_gain if may_beat(highest, best_gain) else 0.0
+
+
+@jit
+def copy_into(target: Floats, source: Floats) -> None:
+    """A slice assignment would do the same, but takes Numba far longer to compile."""
+    for k in range(len(source)):
+        target[k] = source[k]

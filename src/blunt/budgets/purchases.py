@@ -4,18 +4,31 @@ That is a fixed-charge knapsack problem. Branch and bound spreads each fee that 
 the longest move of its cell, and then takes Dantzig's (1957) greedy bound.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats
+from blunt.budgets.knapsack import NO_BRANCH, copy_into, may_beat, shortfall_of
 
-_CLOSED = 1e-12  # the relative gap that rounding alone can leave
+# The rows of a node: the range of each cell's move, and 1 where its fee is already paid.
 _LOW, _HIGH, _PAID = range(3)
+
+
+class _Relaxed(NamedTuple):
+    """What the greedy pass makes of a node."""
+
+    is_feasible: bool
+    moves: Floats  # which the row can afford
+    bound: float  # on the gain of any moves in the node
+    branch: int  # the cell at which the money ran out, or NO_BRANCH if the moves meet the bound
+    cut: float  # the move that this cell got
 
 
 @jit
 def best_purchases(
-    pull: Floats,
+    gains: Floats,
     limit: Floats,
     price: Floats,
     fee: Floats,
@@ -23,70 +36,106 @@ def best_purchases(
     total: float,
     max_nodes: int,
 ) -> tuple[Floats, Floats]:
-    """For each row, the length of each cell's move, and how much more a better move might gain."""
-    moves, shortfall = np.zeros(pull.shape), np.zeros(len(pull))
-    for p in range(len(pull)):
-        root = np.zeros((3, pull.shape[1]))
-        root[_HIGH] = np.where(pull[p] > 0, limit[p], 0.0)
-        stack, bounds, best = [root], [np.inf], 0.0
+    """For each row, the length of each cell's move, and how much more a better move might gain.
+
+    `gains` and `price` are for each unit that a cell moves, and like `limit` are (rows, columns).
+    """
+    moves = np.zeros(gains.shape)
+    shortfall = np.zeros(len(gains))
+    for p in range(len(gains)):
+        root = np.zeros((3, gains.shape[1]))
+        for k in range(gains.shape[1]):
+            if gains[p, k] > 0:
+                root[_HIGH, k] = limit[p, k]
+        nodes = [root]
+        bounds = [np.inf]  # on the gain within each node
+        best_gain = 0.0
         for _ in range(max_nodes):
-            if len(stack) == 0:
+            if len(nodes) == 0:
                 break
-            node = stack.pop()
-            if bounds.pop() <= best * (1 + _CLOSED):
+            node = nodes.pop()
+            if not may_beat(bounds.pop(), best_gain):
                 continue
-            found, bound, k, cut = _greedy(pull[p], price[p], fee, whole, total, node)
-            gain = (pull[p] * found).sum()
-            if bound >= 0 and gain > best:
-                best, moves[p] = gain, found
-            if k >= 0 and bound > best * (1 + _CLOSED):
-                below, above = node.copy(), node.copy()
-                if node[_PAID, k] == 0 and fee[k] > 0:
-                    below[_HIGH, k], above[_PAID, k] = 0.0, 1.0
-                else:
-                    below[_HIGH, k], above[_LOW, k] = cut, cut + 1
-                stack += [below, above]
-                bounds += [bound, bound]
-        highest = max(bounds) if len(bounds) else best
-        shortfall[p] = highest - best if highest > best * (1 + _CLOSED) else 0.0
+            relaxed = _greedy(gains[p], price[p], fee, whole, total, node)
+            if not relaxed.is_feasible:
+                continue
+            gain = (gains[p] * relaxed.moves).sum()
+            if gain > best_gain:
+                best_gain = gain
+                copy_into(moves[p], relaxed.moves)
+            if relaxed.branch != NO_BRANCH and may_beat(relaxed.bound, best_gain):
+                below, above = _split(node, relaxed.branch, relaxed.cut, fee)
+                nodes += [below, above]
+                bounds += [relaxed.bound, relaxed.bound]
+        shortfall[p] = shortfall_of(best_gain, bounds)
     return moves, shortfall
 
 
 @jit
+def _split(node: Floats, cell: int, cut: float, fee: Floats) -> tuple[Floats, Floats]:
+    """First on whether the cell's fee is paid at all, and then on the length of its move."""
+    below, above = node.copy(), node.copy()
+    if fee[cell] > 0 and node[_PAID, cell] == 0:
+        below[_HIGH, cell] = 0.0
+        above[_PAID, cell] = 1.0
+    else:
+        below[_HIGH, cell] = cut
+        above[_LOW, cell] = cut + 1
+    return below, above
+
+
+@jit
 def _greedy(
-    pull: Floats, price: Floats, fee: Floats, whole: Flags, total: float, node: Floats
-) -> tuple[Floats, float, int, float]:
-    """Affordable moves, a bound (below 0 if there are none), and a cell and a cut to branch on."""
-    moves, due = node[_LOW].copy(), fee * (1 - node[_PAID])
-    left = total - (fee * node[_PAID] + price * moves).sum()
-    if left < 0:
-        return moves, -1.0, -1, 0.0
-    more, worth = np.zeros(len(pull)), np.zeros(len(pull))
-    for k in range(len(pull)):
-        more[k] = _affordable(left - due[k], price[k], node[_HIGH, k] - moves[k], whole[k])
-        if more[k] > 0:
-            cost = due[k] + price[k] * more[k]
-            worth[k] = pull[k] * more[k] / cost if cost > 0 else np.inf
-    bound, branch, cut = (pull * moves).sum(), -1, 0.0
-    is_filling = True
-    for k in np.argsort(-worth):
-        if not more[k] > 0:
+    gains: Floats, price: Floats, fee: Floats, whole: Flags, total: float, node: Floats
+) -> _Relaxed:
+    """Buy the cells in the order of their gain for each unit of cost."""
+    moves = node[_LOW].copy()
+    fee_due = fee.copy()
+    committed = 0.0
+    for k in range(len(gains)):
+        fee_paid = fee[k] if node[_PAID, k] else 0.0
+        fee_due[k] -= fee_paid
+        committed += fee_paid + price[k] * moves[k]
+    unspent = total - committed
+    if unspent < 0:
+        return _Relaxed(is_feasible=False, moves=moves, bound=0.0, branch=NO_BRANCH, cut=0.0)
+
+    extra = np.zeros(len(gains))  # how much further each cell could go if no other did
+    gain_per_cost = np.zeros(len(gains))
+    for k in range(len(gains)):
+        extra[k] = _affordable(unspent - fee_due[k], price[k], node[_HIGH, k] - moves[k], whole[k])
+        if extra[k] > 0:
+            cost = fee_due[k] + price[k] * extra[k]
+            gain_per_cost[k] = gains[k] * extra[k] / cost if cost > 0 else np.inf
+
+    bound = (gains * moves).sum()
+    branch = NO_BRANCH
+    cut = 0.0
+    for k in np.argsort(-gain_per_cost):
+        if not extra[k] > 0:
             continue
-        cost = due[k] + price[k] * more[k]
-        taken = more[k] if cost <= left else _affordable(left - due[k], price[k], more[k], whole[k])
-        if is_filling:
-            bound += pull[k] * more[k] if cost <= left else worth[k] * left
-            if cost > left:
-                is_filling, branch, cut = False, k, moves[k] + taken
-        moves[k] += taken
-        left = max(left - (due[k] + price[k] * taken if taken > 0 else 0.0), 0.0)
-    if branch >= 0 and due[branch] == 0 and not whole[branch]:
-        branch = -1  # it took the rest, so the bound is met
-    return moves, bound, branch, cut
+        fits = fee_due[k] + price[k] * extra[k] <= unspent
+        taken = extra[k]
+        if not fits:
+            taken = _affordable(unspent - fee_due[k], price[k], extra[k], whole[k])
+        # The bound takes a fraction of the first cell that does not fit, and nothing after it.
+        if branch == NO_BRANCH and fits:
+            bound += gains[k] * extra[k]
+        elif branch == NO_BRANCH:
+            bound += gain_per_cost[k] * unspent
+            branch = k
+            cut = moves[k] + taken
+        if taken > 0:
+            moves[k] += taken
+            unspent = max(unspent - (fee_due[k] + price[k] * taken), 0.0)
+    if branch != NO_BRANCH and fee_due[branch] == 0 and not whole[branch]:
+        branch = NO_BRANCH  # that cell really took its fraction, so the bound is met
+    return _Relaxed(is_feasible=True, moves=moves, bound=bound, branch=branch, cut=cut)
 
 
 @jit
 def _affordable(money: float, price: float, limit: float, whole: bool) -> float:
+    """The longest move that the money buys, up to the limit."""
     if money < 0:
         return 0.0
     longest = min(money / price, limit) if price > 0 else limit

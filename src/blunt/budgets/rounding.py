@@ -7,20 +7,23 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices
 
-FLOAT64, FLOAT32, FLOAT16 = 2.0**-52, 2.0**-23, 2.0**-10
+FLOAT64 = 2.0**-52
+FLOAT32 = 2.0**-23
+FLOAT16 = 2.0**-10
 _FLOAT16_MAX = 65504.0
 
 
 @jit
 def round_up(value: float, precision: float) -> float:
     """The least value of the type that is not below this one."""
-    if precision <= FLOAT64 or value != value:
+    if precision <= FLOAT64 or np.isnan(value):
         return value
     if precision == FLOAT32:
         near = np.float32(value)
         return float(np.nextafter(near, np.float32(np.inf)) if near < value else near)
     # Below its least normal number a type is evenly spaced. bfloat16 has float32's exponents.
-    exponent = max(math.frexp(value)[1] - 1, -14 if precision == FLOAT16 else -126)
+    least_exponent = -14 if precision == FLOAT16 else -126
+    exponent = max(math.frexp(value)[1] - 1, least_exponent)
     spacing = math.ldexp(precision, exponent)
     largest = _FLOAT16_MAX if precision == FLOAT16 else np.inf
     return float(min(max(np.ceil(value / spacing) * spacing, -largest), largest))
@@ -30,22 +33,25 @@ def round_up(value: float, precision: float) -> float:
 def round_towards(points: Floats, rows: Indices, moved: Floats, precision: Floats) -> None:
     """Round each row of `moved` towards its origin, which keeps it within any budget."""
     for p in range(len(rows)):
-        origin, row = points[rows[p]], moved[p]
+        origin = points[rows[p]]
+        row = moved[p]
         for k in range(len(row)):
             if row[k] < origin[k]:
                 row[k] = min(round_up(row[k], precision[k]), origin[k])
-            elif row[k] != origin[k]:
+            elif row[k] != origin[k]:  # above its origin, or one of the two is missing
                 below = -round_up(-row[k], precision[k])
                 row[k] = origin[k] if below < origin[k] else below
 
 
 def ceil_in_type(values: Floats, precision: object, whole: object) -> Floats:
+    """Round each value up to one that its type holds, and to a whole number where `whole` says."""
     flat = np.where(np.asarray(whole), np.ceil(values), values).ravel()
-    each = np.broadcast_to(np.asarray(precision, dtype=np.float64), values.shape).flatten()
-    return _round_all_up(flat, each).reshape(values.shape)
+    precisions = np.broadcast_to(np.asarray(precision, dtype=np.float64), values.shape).flatten()
+    return _round_all_up(flat, precisions).reshape(values.shape)
 
 
 def floor_in_type(values: Floats, precision: object, whole: object) -> Floats:
+    """The same, downwards. Subtracting from 0 avoids a result of -0."""
     return 0.0 - ceil_in_type(-values, precision, whole)
 
 

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from blunt._types import Floats
 from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.rounding import FLOAT64
 
 _NEGLIGIBLE = 1e-9  # of the radius: float64's own rounding, which needs no column's name
 
@@ -12,25 +14,42 @@ _NEGLIGIBLE = 1e-9  # of the radius: float64's own rounding, which needs no colu
 @dataclass(frozen=True)
 class Slack:
     size: float  # to add to the radius
-    # In a box each column may use only its own. This has half of it, if the columns differ.
-    by_column: FittedBudget | None
+    # In a box, each column may use only the slack that its own rounding needs. If the columns
+    # differ in that, this is the budget in which each is widened by half of its own.
+    by_column: FittedBudget | None = None
 
 
 def slack_of(budget: FittedBudget, radius: float, limit: float) -> Slack:
-    """`limit` is the largest share of the radius that it may be."""
-    low, high = np.nan_to_num(budget.data.extent)
-    stored = 2 * budget.data.precision * np.maximum(-low, high) * ((high > low) & ~budget.integer)
-    summed = 2 * (len(stored) + 8) * float(np.finfo(np.float64).eps) * radius
-    if budget.is_priced:  # a count of cells has no rounding
-        rounded = float(np.maximum(budget.costs.rate, budget.costs.fall) @ stored) + summed
-        return Slack(min(rounded, limit * radius) * (budget.norm_name == "cost"), None)
-    stored = np.where(budget.relative, 4 * budget.data.precision * (1 + radius), stored)
-    narrowest = np.where(budget.sides > 0, budget.sides, 1).min(axis=0)
+    """The slack at this radius. `limit` is the largest share of the radius that it may be."""
+    if budget.norm_name == "l0":  # a count of cells has no rounding
+        return Slack(0.0)
+    most = limit * radius
+    storage_error = _storage_error(budget)
+    summing_error = 2 * (len(storage_error) + 8) * FLOAT64 * radius
+    if budget.norm_name == "cost":
+        highest_price = np.maximum(budget.costs.rate, budget.costs.fall)
+        return Slack(min(float(highest_price @ storage_error) + summing_error, most))
+
+    # A relative move is a share of the cell, and so is its error.
+    relative_error = 4 * budget.data.precision * (1 + radius)
+    storage_error = np.where(budget.relative, relative_error, storage_error)
+    narrower_side = np.where(budget.sides > 0, budget.sides, 1).min(axis=0)
     with np.errstate(over="ignore"):
-        stored = np.minimum(stored, limit * radius * budget.share * narrowest * budget.move_units)
-    size = min(budget.geometry.length(stored) + summed, limit * radius)
+        most_by_column = most * budget.share * narrower_side * budget.move_units
+    storage_error = np.minimum(storage_error, most_by_column)
+    size = min(budget.geometry.length(storage_error) + summing_error, most)
     if not budget.norm.IS_BOX or size <= _NEGLIGIBLE * radius:
-        return Slack(size, None)
-    radii = (radius + summed / 2) * budget.share + stored / 2 / (narrowest * budget.move_units)
+        return Slack(size)
+
+    radii = (radius + summing_error / 2) * budget.share
+    radii += storage_error / 2 / (narrower_side * budget.move_units)
     widest = float(radii.max())
     return Slack(size, replace(budget, radius=widest, share=radii / widest, is_plain=False))
+
+
+def _storage_error(budget: FittedBudget) -> Floats:
+    """By how much the difference of two cells may be off, in each column, as its type rounds."""
+    low, high = np.nan_to_num(budget.data.extent)
+    largest = np.maximum(-low, high)
+    is_exact = budget.integer | (high <= low)
+    return np.where(is_exact, 0.0, 2 * budget.data.precision * largest)

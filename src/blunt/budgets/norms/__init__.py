@@ -44,7 +44,7 @@ class Norm(Protocol):
     POWER: int  # a move is within the budget if the sum of its sizes to this power is
 
     def lengths(self, sizes: Floats) -> Floats:
-        """Of each row of sizes."""
+        """The length of each move, from the sizes of its cells as (moves, columns)."""
 
     def project(self, budget: Limits, rows: Indices, moved: Floats) -> None:
         """Take each row of `moved` to the nearest point within reach of `points[rows]`."""
@@ -56,4 +56,5 @@ class Norm(Protocol):
 def norm_named(name: str) -> Norm:
     if not isinstance(name, str) or name not in NORMS:
         raise ValueError(f"norm must be one of {list(NORMS)}; got {name!r}")
-    return cast(Norm, import_module(f"{__name__}.{'cost' if name == 'l0' else name}"))
+    module = "cost" if name == "l0" else name
+    return cast(Norm, import_module(f"{__name__}.{module}"))

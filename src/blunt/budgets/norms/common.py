@@ -12,7 +12,7 @@ def scaled_sizes(origin: Floats, row: Floats, inverse_scale: Floats, sizes: Floa
     """How far each cell has moved, in its unit. A missing cell has not."""
     for k in range(len(row)):
         size = abs(row[k] - origin[k]) * inverse_scale[k]
-        sizes[k] = size if size == size else 0.0
+        sizes[k] = 0.0 if np.isnan(size) else size
 
 
 @jit
@@ -29,21 +29,30 @@ def step_towards(start: float, target: float, distance: float) -> float:
     if not abs(target - start) > distance:
         return target
     end = min(start + distance, target) if target > start else max(start - distance, target)
-    return float(np.nextafter(end, start)) if abs(end - start) > distance * ROUNDING else end
+    if abs(end - start) > distance * ROUNDING:
+        return float(np.nextafter(end, start))
+    return end
 
 
 @jit
 def shrink(origin: Floats, row: Floats, factor: float) -> None:
+    """Shorten the move from `origin` to `row` by this factor, in place."""
     for k in range(len(row)):
         row[k] = step_towards(origin[k], row[k], abs(row[k] - origin[k]) * factor)
 
 
 @jit
-def pulls_and_limits(origin: Floats, along: Floats, units: Floats, bounds: Floats) -> Floats:
+def gains_and_limits(
+    origin: Floats, direction: Floats, units: Floats, bounds: Floats
+) -> tuple[Floats, Floats]:
     """For each cell, the gain for each unit moved, and how many units its bounds allow."""
-    found = np.zeros((2, len(units)))
+    gains = np.zeros(len(units))
+    limits = np.zeros(len(units))
     for k in range(len(units)):
-        space = bounds[1, k] - origin[k] if along[k] > 0 else origin[k] - bounds[0, k]
-        if space > 0 and abs(along[k]) * units[k] > 0:
-            found[0, k], found[1, k] = abs(along[k]) * units[k], space / units[k]
-    return found
+        low, high = bounds[0, k], bounds[1, k]
+        room = high - origin[k] if direction[k] > 0 else origin[k] - low
+        gain = abs(direction[k]) * units[k]
+        if room > 0 and gain > 0:
+            gains[k] = gain
+            limits[k] = room / units[k]
+    return gains, limits

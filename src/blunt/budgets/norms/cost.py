@@ -11,18 +11,26 @@ from blunt.budgets.knapsack import MoveCosts, move_cost
 from blunt.budgets.norms import ROUNDING, Limits
 from blunt.budgets.norms.common import step_towards
 
-IS_BOX, POWER = False, 1
+IS_BOX = False
+POWER = 1
 
 
 def project(budget: Limits, rows: Indices, moved: Floats) -> None:
     """Buys first what closes most distance for its cost. Under l0 that is the nearest point."""
-    kinds = budget.integer, budget.text
-    _project(budget.points, rows, moved, 1 / budget.units, kinds, budget.costs)
+    _project(
+        budget.points,
+        rows,
+        moved,
+        inverse_scale=1 / budget.units,
+        is_whole=budget.integer,
+        is_text=budget.text,
+        costs=budget.costs,
+    )
 
 
 @jit
 def spending(moves: Floats, costs: MoveCosts) -> Floats:
-    """For each row of moves. A missing cell has not moved."""
+    """What each row of `moves` costs. A missing cell has not moved."""
     spent = np.zeros(len(moves))
     for p in range(len(moves)):
         for k in range(moves.shape[1]):
@@ -36,22 +44,28 @@ def _project(
     rows: Indices,
     moved: Floats,
     inverse_scale: Floats,
-    kinds: tuple[Flags, Flags],
+    is_whole: Flags,
+    is_text: Flags,
     costs: MoveCosts,
 ) -> None:
-    (whole, text), paid, worth = kinds, np.empty(moved.shape[1]), np.empty(moved.shape[1])
+    cell_costs = np.empty(moved.shape[1])
+    priority = np.empty(moved.shape[1])
     for p in range(len(rows)):
-        origin, row = points[rows[p]], moved[p]
+        origin = points[rows[p]]
+        row = moved[p]
         for k in range(len(row)):
-            paid[k] = move_cost(costs, k, row[k] - origin[k])
-            size = 1.0 if text[k] else abs(row[k] - origin[k]) * inverse_scale[k]
-            worth[k] = size / np.sqrt(paid[k]) if paid[k] > 0 else 0.0
-        if paid.sum() <= costs.total * ROUNDING:
+            cell_costs[k] = move_cost(costs, k, row[k] - origin[k])
+            size = 1.0 if is_text[k] else abs(row[k] - origin[k]) * inverse_scale[k]
+            # This ranks the cells by the squared distance that a unit of cost closes.
+            priority[k] = size / np.sqrt(cell_costs[k]) if cell_costs[k] > 0 else 0.0
+        if cell_costs.sum() <= costs.total * ROUNDING:
             continue
-        left = costs.total
-        for k in np.argsort(-worth, kind="mergesort"):
-            if paid[k] > max(left, 0.0):
-                rate = costs.rate[k] if row[k] > origin[k] else costs.fall[k]
-                longest = max(left - costs.fee[k], 0.0) / rate if rate > 0 else 0.0
-                row[k] = step_towards(origin[k], row[k], np.floor(longest) if whole[k] else longest)
-            left -= move_cost(costs, k, row[k] - origin[k])
+        unspent = costs.total
+        for k in np.argsort(-priority, kind="mergesort"):
+            if cell_costs[k] > max(unspent, 0.0):
+                price = costs.rate[k] if row[k] > origin[k] else costs.fall[k]
+                longest = max(unspent - costs.fee[k], 0.0) / price if price > 0 else 0.0
+                if is_whole[k]:
+                    longest = np.floor(longest)
+                row[k] = step_towards(origin[k], row[k], longest)
+            unspent -= move_cost(costs, k, row[k] - origin[k])

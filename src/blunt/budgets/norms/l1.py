@@ -8,9 +8,10 @@ import numpy as np
 from blunt._runtime.jit import jit, jit_fastmath
 from blunt._types import Floats, Indices
 from blunt.budgets.norms import ROUNDING, Limits
-from blunt.budgets.norms.common import pulls_and_limits, scaled_sizes, shrink, step_towards
+from blunt.budgets.norms.common import gains_and_limits, scaled_sizes, shrink, step_towards
 
-IS_BOX, POWER = False, 1
+IS_BOX = False
+POWER = 1
 
 
 def lengths(sizes: Floats) -> Floats:
@@ -32,7 +33,8 @@ def _project(
 ) -> None:
     sizes = np.empty(len(inverse_scale))
     for p in range(len(rows)):
-        origin, row = points[rows[p]], moved[p]
+        origin = points[rows[p]]
+        row = moved[p]
         scaled_sizes(origin, row, inverse_scale, sizes)
         if sizes.sum() <= radius * ROUNDING:
             continue
@@ -50,13 +52,16 @@ def _project(
 def _maximise(
     points: Floats, rows: Indices, direction: Floats, units: Floats, bounds: Floats, radius: float
 ) -> Floats:
+    """Spend the radius on the cell that gains most, up to its bound, then on the next."""
     moved = points[rows]
     for p in range(len(rows)):
-        (pull, limit), left = pulls_and_limits(moved[p], direction[p], units, bounds), radius
-        while left > 0 and pull.max() > 0:
-            k = int(np.argmax(pull))
-            moved[p, k] += np.copysign(min(limit[k], left), direction[p, k]) * units[k]
-            left, pull[k] = left - limit[k], 0.0
+        gains, limits = gains_and_limits(moved[p], direction[p], units, bounds)
+        unspent = radius
+        while unspent > 0 and gains.max() > 0:
+            k = int(np.argmax(gains))
+            moved[p, k] += np.copysign(min(limits[k], unspent), direction[p, k]) * units[k]
+            unspent -= limits[k]
+            gains[k] = 0.0
     return moved
 
 
@@ -64,7 +69,8 @@ def _maximise(
 def l1_threshold(sizes: Floats, reach: float) -> float:
     """The least t >= 0 with sum(max(0, sizes - t)) <= reach."""
     # Newton's method on a convex, piecewise linear function: it rises to the root and stops there.
-    threshold, previous_count = 0.0, -1.0
+    threshold = 0.0
+    previous_count = -1.0
     while True:
         excess, count = _above(sizes, threshold)
         if excess <= reach or count == previous_count:
@@ -75,7 +81,9 @@ def l1_threshold(sizes: Floats, reach: float) -> float:
 
 @jit_fastmath
 def _above(sizes: Floats, threshold: float) -> tuple[float, float]:
-    excess, count = 0.0, 0.0
+    """By how much the sizes exceed the threshold in all, and how many do."""
+    excess = 0.0
+    count = 0.0
     for k in range(len(sizes)):
         excess += max(sizes[k] - threshold, 0.0)
         count += 1.0 if sizes[k] > threshold else 0.0

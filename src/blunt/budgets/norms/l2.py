@@ -5,9 +5,12 @@ import numpy as np
 from blunt._runtime.jit import jit, jit_fastmath
 from blunt._types import Floats, Indices
 from blunt.budgets.norms import ROUNDING, Limits
-from blunt.budgets.norms.common import pulls_and_limits, scaled_sizes, shrink
+from blunt.budgets.norms.common import gains_and_limits, scaled_sizes, shrink
 
-IS_BOX, POWER = False, 2
+IS_BOX = False
+POWER = 2
+
+_TINY = 1e-300  # dividing by anything smaller may overflow
 
 
 @jit
@@ -20,7 +23,8 @@ def project(budget: Limits, rows: Indices, moved: Floats) -> None:
 
 
 def maximise(budget: Limits, rows: Indices, direction: Floats) -> Floats:
-    units, is_bounded = budget.units * budget.share, bool(np.isfinite(budget.bounds).any())
+    units = budget.units * budget.share
+    is_bounded = bool(np.isfinite(budget.bounds).any())
     return _maximise(
         budget.points, rows, direction, units, budget.bounds, is_bounded, budget.radius
     )
@@ -48,38 +52,50 @@ def _maximise(
     is_bounded: bool,
     radius: float,
 ) -> Floats:
-    moved, step = np.empty(direction.shape), np.empty(len(units))
+    moved = np.empty(direction.shape)
+    step = np.empty(len(units))
     for p in range(len(rows)):
-        origin, along, factor = points[rows[p]], direction[p], 1.0
+        origin = points[rows[p]]
+        along = direction[p]
         if is_bounded:
-            pull, limit = pulls_and_limits(origin, along, units, bounds)
-            _water_fill(pull, limit, radius, step)
+            gains, limits = gains_and_limits(origin, along, units, bounds)
+            _water_fill(gains, limits, radius, step)
+            factor = 1.0
         else:
             for k in range(len(units)):
-                step[k] = abs(along[k]) * units[k] if origin[k] == origin[k] else 0.0
+                step[k] = 0.0 if np.isnan(origin[k]) else abs(along[k]) * units[k]
             length = length_between(step, 0.0, np.inf)
-            factor = radius / length if length > 1e-300 else 0.0
+            factor = radius / length if length > _TINY else 0.0
         for k in range(len(units)):
             moved[p, k] = origin[k] + np.copysign(step[k], along[k]) * factor * units[k]
     return moved
 
 
 @jit
-def _water_fill(pull: Floats, limit: Floats, radius: float, step: Floats) -> None:
-    """step = min(factor·pull, limit), with the factor that makes it as long as the radius."""
-    factor, strongest, stopped_before = 0.0, max(pull.max(), 1e-300), -1
+def _water_fill(gains: Floats, limits: Floats, radius: float, step: Floats) -> None:
+    """Set step = min(factor·gains, limits), with the factor that makes it as long as the radius.
+
+    Each round shares out what the cells at their limits leave, until no further cell reaches one.
+    """
+    largest_gain = max(gains.max(), _TINY)
+    factor = 0.0
+    previous_at_limit = -1
     while True:
-        spent, squares, stopped = 0.0, 0.0, 0
-        for k in range(len(pull)):
-            share = pull[k] / strongest
-            step[k] = min(factor * share, limit[k])
-            if step[k] == limit[k]:
-                spent, stopped = spent + limit[k] ** 2, stopped + 1
+        at_limit = 0
+        spent = 0.0  # by those cells, as a sum of squares
+        open_squares = 0.0  # of the other cells' gains
+        for k in range(len(gains)):
+            gain = gains[k] / largest_gain
+            step[k] = min(factor * gain, limits[k])
+            if step[k] == limits[k]:
+                at_limit += 1
+                spent += limits[k] ** 2
             else:
-                squares += share * share
-        if stopped <= stopped_before or squares == 0:
+                open_squares += gain * gain
+        if at_limit <= previous_at_limit or open_squares == 0:
             return
-        factor, stopped_before = np.sqrt(max(radius * radius - spent, 0.0) / squares), stopped
+        factor = np.sqrt(max(radius * radius - spent, 0.0) / open_squares)
+        previous_at_limit = at_limit
 
 
 @jit
@@ -97,7 +113,9 @@ def length_between(sizes: Floats, low: float, high: float) -> float:
 
 @jit_fastmath
 def _squares_between(sizes: Floats, low: float, high: float) -> tuple[float, float]:
-    squares, total = 0.0, 0.0
+    """The sum of the squares of those parts, and their plain sum."""
+    squares = 0.0
+    total = 0.0
     for k in range(len(sizes)):
         part = max(min(sizes[k], high) - low, 0.0)
         squares += part * part

@@ -7,7 +7,8 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.norms import ROUNDING, Limits
 from blunt.budgets.norms.common import step_towards
 
-IS_BOX, POWER = True, 1
+IS_BOX = True
+POWER = 1
 
 
 def lengths(sizes: Floats) -> Floats:
@@ -19,11 +20,14 @@ def project(budget: Limits, rows: Indices, moved: Floats) -> None:
 
 
 @jit
-def _clip(points: Floats, rows: Indices, moved: Floats, steps: Floats, integer: Flags) -> None:
+def _clip(points: Floats, rows: Indices, moved: Floats, max_move: Floats, integer: Flags) -> None:
+    """`max_move` is (2, rows, columns), down and up, or (2, 1, columns) if the rows are alike."""
     for p in range(len(rows)):
-        origin, row, own = points[rows[p]], moved[p], min(p, steps.shape[1] - 1)
+        origin = points[rows[p]]
+        row = moved[p]
+        own = p if max_move.shape[1] > 1 else 0
         for k in range(len(row)):
             value = np.rint(row[k]) if integer[k] else row[k]
-            step = steps[1, own, k] if value > origin[k] else steps[0, own, k]
+            step = max_move[1, own, k] if value > origin[k] else max_move[0, own, k]
             too_far = abs(value - origin[k]) > step * ROUNDING
             row[k] = step_towards(origin[k], value, step) if too_far else value
