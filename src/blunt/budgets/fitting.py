@@ -50,7 +50,7 @@ def fitted_within(
     is_here = execution.client is None and execution.device is None
     if sparsely and is_here and issparse(X) and _moves_alike(budget) and can_stay_sparse(X):
         with reserving(execution, X, (shape[0], X.nnz // shape[0] + 1), _SPARSE_COPIES).applied():
-            yield replace(fit_to(budget, sparse_dataset(X, y, weight)), for_model=False)
+            yield fit_to(budget, sparse_dataset(X, y, weight)).hiding_free()
         return
     copies = 3 * copies + 2 if has_limits(require_budget(budget)) or names else copies
     with reserving(execution, X, shape, copies).applied():
@@ -141,7 +141,6 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
         bounds=_bounds(budget, data, changing),
         movers=_movers(budget, data, lists["free"]),
         is_plain=not (has_limits(budget) or data.text.any() or data.has_missing.any()),
-        for_model=True,
         **lists,
     )
 

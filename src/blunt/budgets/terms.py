@@ -1,63 +1,126 @@
-"""The way back to a `Budget` from limits by position, as a proof records them."""
+"""A budget's limits by position, as a proof records them, and the way back to a `Budget`."""
 
 from typing import Any
 
 import numpy as np
 
+from blunt._types import Flags, Floats
 from blunt.budgets.budget import COLUMN_LISTS, Budget
+from blunt.budgets.limits import MoveLimits, PricedLimits
 from blunt.data.dataset import Dataset
+
+Terms = dict[str, Any]
+
+
+def terms_of(limits: MoveLimits) -> Terms | None:
+    """The limits as plain lists. None if every cell may move alike."""
+    if limits.is_plain:
+        return None
+    data = limits.data
+    terms: Terms = {name: _positions(getattr(limits, name)) for name in COLUMN_LISTS}
+    terms["text"] = _positions(data.text)
+    terms["share"] = limits.share.tolist()
+    # A class is given by its first row, since a proof does not hold the labels.
+    terms["staying"] = [int(np.argmax(data.codes == code)) for code in _positions(~limits.movers)]
+    terms["low"] = _finite_or_none(limits.bounds[0])
+    terms["high"] = _finite_or_none(limits.bounds[1])
+    if limits.relative.any():
+        terms["relative"] = _positions(limits.relative)
+    if (limits.sides != 1).any():
+        terms["sides"] = limits.sides.tolist()
+    if data.structure and data.structure.groups:
+        groups = data.structure.groups.values()
+        terms["one_hot"] = [[group.name, group.members.tolist()] for group in groups]
+    if data.structure and data.structure.derived:
+        formulas = data.structure.derived.items()
+        terms["derived"] = [[column, formula.text] for column, formula in formulas]
+    if isinstance(limits, PricedLimits) and limits.norm_name == "cost":
+        terms |= _price_terms(limits)
+    return terms
+
+
+def _price_terms(limits: PricedLimits) -> Terms:
+    can_change = np.isfinite(limits.fees)
+    return {
+        "price": [_finite_or_none(prices) for prices in limits.prices],
+        "fee": _finite_or_none(limits.fees),
+        "choices": [[k, codes.tolist()] for k, codes in limits.choices.items() if can_change[k]],
+    }
+
+
+def _positions(mask: Flags) -> list[int]:
+    return [int(position) for position in np.flatnonzero(mask)]
+
+
+def _finite_or_none(numbers: Floats) -> list[float | None]:
+    return [None if np.isinf(number) else number for number in numbers.tolist()]
 
 
 def budget_from_terms(
-    radius: float, norm: Any, scale: Any, terms: dict[str, Any] | None, data: Dataset
+    radius: float, norm: Any, scale: Any, terms: Terms | None, data: Dataset
 ) -> Budget:
-    """For rows with the names, labels and levels of `data`."""
+    """The budget that these terms state, for rows with the names, labels and levels of `data`."""
     if terms is None:
         return Budget(radius, norm=norm, scale=scale)
-    width, own_names = len(terms["share"]), data.names or range(len(terms["share"]))
-    names, groups = data.option_names or own_names, terms.get("one_hot", [])
-    implied = {k for _, members in groups for k in members[1:]}
-    implied |= {k for k, _ in terms.get("derived", [])}
-    lists = {name: set(terms.get(name, [])) for name in (*COLUMN_LISTS, "relative")}
-    others = lists["free"] | lists["ignore"] | set(terms["text"]) | implied
-    still = lists["frozen"] | {k for k, share in enumerate(terms["share"]) if share == 0} - others
-    lists = {name: listed - still for name, listed in lists.items()} | {"frozen": still}
+    own_names = data.names or list(range(len(terms["share"])))
+    names = data.option_names or own_names
     options: dict[str, Any] = {
-        name: [names[k] for k in sorted(listed)] for name, listed in lists.items()
+        option: [names[k] for k in sorted(columns)]
+        for option, columns in _column_lists(terms).items()
     }
-    options["one_hot"] = {name: [own_names[k] for k in members] for name, members in groups}
+    options["one_hot"] = {
+        group: [own_names[k] for k in members] for group, members in terms.get("one_hot", [])
+    }
     options["derived"] = {names[k]: text for k, text in terms.get("derived", [])}
     if terms["staying"]:
-        moving = np.setdiff1d(data.codes, data.codes[terms["staying"]])
-        options["movers"] = [data.classes[code] for code in moving]
+        moving_codes = np.setdiff1d(data.codes, data.codes[terms["staying"]])
+        options["movers"] = [data.classes[code] for code in moving_codes]
     if any(end is not None for end in terms["low"] + terms["high"]):
-        options["bounds"] = terms["low"], terms["high"]
+        options["bounds"] = (terms["low"], terms["high"])
     if norm == "cost":
-        options |= _prices(terms, names, data)
-    shares = np.array([share * (k not in others) for k, share in enumerate(terms["share"])])
-    radii: Any = radius * shares if (shares % 1).any() else radius
+        options |= _price_options(terms, names, data)
+    return Budget(_radii(radius, terms, names), norm=norm, scale=scale, **options)
+
+
+def _unnamed(terms: Terms) -> set[int]:
+    """The columns that no list of frozen columns names: free, ignored and implied ones."""
+    in_groups = {k for _, members in terms.get("one_hot", []) for k in members[1:]}
+    derived = {k for k, _ in terms.get("derived", [])}
+    return {*terms["free"], *terms["ignore"], *in_groups, *derived}
+
+
+def _without_share(terms: Terms) -> set[int]:
+    return {k for k, share in enumerate(terms["share"]) if share == 0}
+
+
+def _column_lists(terms: Terms) -> dict[str, set[int]]:
+    frozen = set(terms["frozen"]) | (_without_share(terms) - _unnamed(terms) - set(terms["text"]))
+    lists = {name: set(terms.get(name, [])) - frozen for name in (*COLUMN_LISTS, "relative")}
+    return lists | {"frozen": frozen}
+
+
+def _radii(radius: float, terms: Terms, names: list[Any]) -> Any:
+    """One radius if that is enough, or else one for each column, or a pair for each."""
+    shares = np.array(terms["share"], dtype=np.float64)
+    shares[list(_unnamed(terms) | set(terms["text"]))] = 0
     if "sides" in terms:
-        ways = radius * shares * terms["sides"]
-        radii = {names[k]: tuple(ways[:, k]) for k in range(width) if shares[k]}
-    return Budget(radii, norm=norm, scale=scale, **options)
+        down, up = radius * shares * terms["sides"]
+        return {names[k]: (down[k], up[k]) for k in np.flatnonzero(shares)}
+    return radius if np.isin(shares, (0, 1)).all() else radius * shares
 
 
-def _prices(terms: dict[str, Any], names: Any, data: Dataset) -> dict[str, Any]:
-    choices, text = dict(terms.get("choices", [])), set(terms["text"])
-    paid = [k for k, fee in enumerate(terms["fee"]) if fee is not None and choices.get(k, True)]
-    if not paid:  # nothing can change, and a budget has to price something
-        return {"fee": 0, "frozen": _all_seen(terms, names)}
+def _price_options(terms: Terms, names: list[Any], data: Dataset) -> dict[str, Any]:
+    choices = dict(terms.get("choices", []))
+    paid = [k for k, fee in enumerate(terms["fee"]) if fee is not None and choices.get(k) != []]
+    if not paid:
+        # Nothing can change, but a budget has to price something.
+        frozen = {*terms["text"], *terms["frozen"], *_without_share(terms)} - _unnamed(terms)
+        return {"fee": 0, "frozen": [names[k] for k in sorted(frozen)]}
+    down, up = terms["price"]
     return {
         "fee": {names[k]: terms["fee"][k] for k in paid},
-        "price": {names[k]: [way[k] for way in terms["price"]] for k in paid if k not in text},
+        "price": {names[k]: (down[k], up[k]) for k in paid if k not in terms["text"]},
         "choices": {
             names[k]: [data.levels[k][code] for code in choices[k]] for k in paid if k in choices
         },
     }
-
-
-def _all_seen(terms: dict[str, Any], names: Any) -> list[Any]:
-    columns = {*terms["text"], *terms["frozen"], *np.flatnonzero(np.equal(terms["share"], 0))}
-    columns -= {*terms["free"], *terms["ignore"], *(k for k, _ in terms.get("derived", []))}
-    columns -= {k for _, members in terms.get("one_hot", []) for k in members[1:]}
-    return [names[k] for k in sorted(columns)]

@@ -21,6 +21,7 @@ from blunt.budgets.budget import Budget, largest_radius
 from blunt.budgets.description import Description
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fitted_within
+from blunt.budgets.terms import terms_of
 from blunt.certificates.baseline import baseline
 from blunt.certificates.checker import fingerprint
 from blunt.certificates.problem import FloorProblem
@@ -230,7 +231,7 @@ def floors(
 
 def _terms_on_rows(budget: FittedBudget) -> dict[str, Any] | None:
     """A proof names a choice by its code, so it leaves out those that no row holds."""
-    if (terms := budget.terms()) is None or "choices" not in terms:
+    if (terms := terms_of(budget)) is None or "choices" not in terms:
         return terms
     held = [[k, [c for c in codes if c in budget.points[:, k]]] for k, codes in terms["choices"]]
     return terms | {"choices": held}

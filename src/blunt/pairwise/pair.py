@@ -8,7 +8,8 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._runtime.threads import in_parts
 from blunt._types import Flags, Floats, Indices
-from blunt.budgets.fitted import WHOLE, FittedBudget
+from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.limits import WHOLE
 from blunt.budgets.norms.l1 import l1_threshold
 from blunt.budgets.norms.l2 import length_between
 from blunt.budgets.priced import PricedBudget

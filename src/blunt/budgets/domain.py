@@ -1,0 +1,113 @@
+"""The values that each cell can hold, whatever it costs to get there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from blunt._types import Flags, Floats, Indices
+from blunt.budgets import rounding
+from blunt.data.dataset import Dataset
+
+# What "any number" means for a free cell: beyond any real split, and within float32.
+FAR = 2.0**100
+_FAR_WHOLE = 2.0**52
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Domain:
+    """What a model can be given: only values that the types of the columns can hold."""
+
+    data: Dataset
+    free: Flags  # (columns,)
+    integer: Flags  # (columns,)
+    changeable_text: Flags  # (columns,)
+    bounds: Floats  # (2, columns)
+    choices: dict[int, Indices]  # for some text columns, the codes that a cell may be changed to
+    row_ends: dict[int, Floats]  # for some free columns, (2, rows) ends that are each row's own
+
+    @cached_property
+    def may_be_missing(self) -> Flags:
+        """The columns whose cells the attacker can leave blank."""
+        return self.free & self.data.has_missing
+
+    @cached_property
+    def changing_levels(self) -> dict[int, list[Any]]:
+        """The values of each text column that can change. A cell holds a position among them."""
+        changes = self.free | self.changeable_text
+        return {column: levels for column, levels in self.data.levels.items() if changes[column]}
+
+    def allowed_levels(self, column: int) -> Flags:
+        """The levels to which a cell of this text column may be changed."""
+        codes = np.arange(len(self.data.levels[column]))
+        return np.isin(codes, self.choices.get(column, codes))
+
+    def has_listed_levels(self, column: int) -> bool:
+        """Whether the budget itself says what a text column may become."""
+        structure = self.data.structure
+        return column in self.choices or bool(structure and column in structure.groups)
+
+    @cached_property
+    def whole_bounds(self) -> Floats:
+        """The bounds, rounded inwards for the columns that stay whole."""
+        low, high = self.bounds
+        return np.where(self.integer, [np.ceil(low), np.floor(high)], self.bounds)
+
+    def open_ends(self, ranges: float) -> Floats:
+        """How far each column goes if no radius holds it back, as (2, columns).
+
+        A number goes so many of its column's `ranges` beyond that column's values.
+        """
+        low, high = np.nan_to_num(self.data.extent)
+        spans = np.where(high > low, high - low, 1)
+        beyond = np.minimum(ranges * spans, np.where(self.integer, _FAR_WHOLE, FAR))
+        low, high = np.clip([low - beyond, high + beyond], self.bounds[0], self.bounds[1])
+        low = rounding.ceil_in_type(low, self.data.precision, self.integer)
+        high = rounding.floor_in_type(high, self.data.precision, self.integer)
+        for column, levels in self.changing_levels.items():
+            low[column] = 0
+            high[column] = len(levels) - 1
+        return np.array([low, high])
+
+    def open_ends_of(self, rows: Indices, ranges: float) -> Floats:
+        """`open_ends` as (2, rows, columns), or as (2, 1, columns) if all rows have the same."""
+        ends = self.open_ends(ranges)[:, None]
+        if self.row_ends:
+            ends = np.repeat(ends, len(rows), axis=1)
+        for column, row_ends in self.row_ends.items():
+            own = row_ends[:, rows]
+            ends[:, :, column] = np.where(np.isfinite(own), own, ends[:, :, column])
+        return ends
+
+    def free_cells(self, rows: Indices, wanted: Floats, mobile: Flags) -> Floats:
+        """The nearest values that the free cells of `wanted` can take, as (rows, free columns)."""
+        low, high = self.open_ends_of(rows, np.inf)[..., self.free]
+        cells = np.clip(wanted[:, self.free], low, high)
+        is_whole = (self.data.text | self.integer)[self.free]
+        cells = np.where(is_whole, np.rint(cells), cells)
+        is_allowed = mobile[:, None] & (self.may_be_missing[self.free] | ~np.isnan(cells))
+        return np.where(is_allowed, cells, self.data.points[rows][:, self.free])
+
+    def round_towards_rows(self, rows: Indices, moved: Floats) -> Floats:
+        """`moved`, rounded in place to its columns' types, which keeps it within any budget."""
+        if (self.data.precision > rounding.FLOAT64).any():
+            rounding.round_towards(self.data.points, rows, moved, self.data.precision)
+        return moved
+
+    def round_down(self, points: Floats) -> Floats:
+        """The greatest points of the columns' types that are not above these."""
+        return rounding.floor_in_type(points, self.data.precision, False)
+
+
+class RealDomain(Domain):
+    """For transport and the floor: nothing is rounded, and free columns are hidden as zeros."""
+
+    def free_cells(self, rows: Indices, wanted: Floats, mobile: Flags) -> Floats:
+        return self.data.points[rows][:, self.free]
+
+    def round_towards_rows(self, rows: Indices, moved: Floats) -> Floats:
+        return moved
+
+    def round_down(self, points: Floats) -> Floats:
+        return points

@@ -1,0 +1,246 @@
+"""A budget's options as arrays over the columns, and how far they let each cell move."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from blunt._types import Flags, Floats, Indices
+from blunt.budgets.domain import FAR, Domain
+from blunt.budgets.knapsack import MoveCosts
+from blunt.budgets.norms import Norm, NormName, norm_named
+from blunt.data.dataset import Dataset
+
+# 5% of a range of 100 is five whole steps, whichever way the product rounds.
+WHOLE = 1 + 2.0**-41
+# Below the norms' own allowance, so that a move that is affordable is never cut back.
+AFFORDABLE = 1 + 2.0**-42
+_LONGEST_MOVE = 1e300
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MoveLimits:
+    """The limits under `l1`, `l2` and `linf`. Rows stay in the user's units."""
+
+    data: Dataset
+    norm_name: NormName
+    radius: float
+    units: Floats  # (columns,) and so are the next eight
+    share: Floats  # of the radius; 0 where the norm moves nothing
+    frozen: Flags
+    free: Flags
+    ignore: Flags
+    increase_only: Flags
+    decrease_only: Flags
+    integer: Flags
+    relative: Flags
+    sides: Floats  # (2, columns) the part of its share by which a column may fall and rise
+    bounds: Floats  # (2, columns)
+    movers: Flags  # (classes,)
+    is_plain: bool  # every cell of every row moves alike, which has quicker paths
+    domain_type: type[Domain] = Domain
+    choices: dict[int, Indices] = field(default_factory=dict)  # see Domain for these two
+    row_ends: dict[int, Floats] = field(default_factory=dict)
+
+    @cached_property
+    def domain(self) -> Domain:
+        return self.domain_type(
+            data=self.data,
+            free=self.free,
+            integer=self.integer,
+            changeable_text=self.changeable_text,
+            bounds=self.bounds,
+            choices=self.choices,
+            row_ends=self.row_ends,
+        )
+
+    @property
+    def norm(self) -> Norm:
+        return norm_named(self.norm_name)
+
+    @property
+    def points(self) -> Floats:
+        return self.data.points
+
+    @property
+    def text(self) -> Flags:
+        return self.data.text
+
+    @cached_property
+    def mobile(self) -> Flags:
+        """Which rows move."""
+        return self.movers[self.data.codes]
+
+    # Which columns change.
+
+    @cached_property
+    def moving(self) -> Flags:
+        """The numbers that the norm moves."""
+        return self.share > 0
+
+    @cached_property
+    def changeable_text(self) -> Flags:
+        """The text columns that can change at a cost."""
+        return np.asarray(self.changeable_text_at(np.array([self.radius]))[0])
+
+    def changeable_text_at(self, radii: Floats) -> Flags:
+        """`changeable_text` for each radius, as (radii, columns)."""
+        return np.zeros((len(radii), len(self.free)), dtype=bool)
+
+    @cached_property
+    def changing(self) -> Flags:
+        """The columns that a row can change by its own moves."""
+        return np.asarray(self.max_move.any(axis=0) | self.free | self.changeable_text)
+
+    @property
+    def unbounded(self) -> Flags:
+        """The numbers that no radius holds back."""
+        return self.free & ~self.text
+
+    @property
+    def open_ended(self) -> Flags:
+        """The columns that can take any value of their domain."""
+        return self.free | self.unbounded | self.changeable_text
+
+    # How far they move.
+
+    @cached_property
+    def inverse_scale(self) -> Floats:
+        return 1 / self.units
+
+    @cached_property
+    def move_units(self) -> Floats:
+        """What a radius of 1 is in each column: its unit, or one times the cell's own size."""
+        return np.where(self.relative, 1.0, self.units)
+
+    def units_of(self, rows: Indices) -> Floats:
+        """What a radius of 1 is for each cell of these rows, in the data's own units."""
+        return np.where(self.relative, np.nan_to_num(np.abs(self.points[rows])), self.units)
+
+    @cached_property
+    def ways(self) -> Floats:
+        """The share of the radius by which each column may fall and rise, as (2, columns)."""
+        is_open = np.array([~self.increase_only, ~self.decrease_only])
+        return np.asarray(self.share * self.sides * is_open)
+
+    @cached_property
+    def max_move(self) -> Floats:
+        """The most that each column may fall and rise if it moves alone, as (2, columns)."""
+        units = self.units
+        if self.relative.any():
+            largest_cells = np.nan_to_num(np.abs(self.data.extent)).max(axis=0)
+            units = np.where(self.relative, largest_cells, units)
+        return self._max_move(np.array([self.radius]), units)[:, 0]
+
+    def max_move_of(self, rows: Indices, radii: Floats | None = None) -> Floats:
+        """`max_move` as (2, rows, columns), or as (2, 1, columns) if all rows have the same."""
+        if radii is None and not self.relative.any():
+            return self.max_move[:, None]
+        if radii is None:
+            radii = np.array([self.radius])
+        return self._max_move(radii, self.units_of(rows) if self.relative.any() else self.units)
+
+    def _max_move(self, radii: Floats, units: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return self._in_whole_steps(radii[:, None] * self.ways[:, None] * units)
+
+    def _in_whole_steps(self, moves: Floats) -> Floats:
+        moves = np.minimum(moves, _LONGEST_MOVE)
+        return np.where(self.integer, np.floor(moves * WHOLE), moves)
+
+    @cached_property
+    def reach(self) -> Floats:
+        """The size of a large move in each column."""
+        low, high = self.domain.open_ends(1.0)
+        return np.asarray(np.where(self.open_ended, (high - low) / 2, self.max_move.max(axis=0)))
+
+    # How moves add up.
+
+    @cached_property
+    def costs(self) -> MoveCosts:
+        no_cost = np.zeros(len(self.units))
+        rate = no_cost
+        if not self.is_box:
+            rate = np.where(self.moving, self.inverse_scale / (self.radius or 1), 0.0)
+        power = self.norm.POWER
+        return MoveCosts(rate=rate, fall=rate, fee=no_cost, power=power, total=AFFORDABLE**power)
+
+    @property
+    def is_box(self) -> bool:
+        """Whether each cell moves without regard to the others."""
+        return self.norm.IS_BOX or not (self.max_move.any() or self.changeable_text.any())
+
+    @property
+    def is_priced(self) -> bool:
+        return False
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether small moves do not add up, since steps are whole or have fees."""
+        return self.rounds_moves or self.is_priced
+
+    @cached_property
+    def rounds_moves(self) -> bool:
+        """Whether whole steps share a radius, so that rows cannot always meet half way."""
+        if self.norm.IS_BOX or self.is_priced:
+            return False
+        return bool((self.integer & self.moving).any())
+
+    def nearest_radius(self, radius: float) -> float:
+        """The nearest radius that the norm takes."""
+        return float(round(radius)) if self.norm_name == "l0" else radius
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PricedLimits(MoveLimits):
+    """The limits when a row pays for each cell that it changes: cost, and l0 with fees of 1."""
+
+    price: Floats  # (2, columns) for each unit down and up; infinite where that is forbidden
+    fee: Floats  # (columns,) infinite for a column that has no way to change
+
+    @property
+    def is_priced(self) -> bool:
+        return True
+
+    @cached_property
+    def fees(self) -> Floats:
+        """`fee`, made infinite for the columns that were frozen since."""
+        can_change = self.moving | (self.text & ~self.frozen & ~self.free)
+        return np.where(can_change, self.fee, np.inf)
+
+    @cached_property
+    def prices(self) -> Floats:
+        """`price`, made infinite for the ways that one-way columns cannot go."""
+        return np.where(self.ways > 0, self.price, np.where(self.text, 0.0, np.inf))
+
+    def changeable_text_at(self, radii: Floats) -> Flags:
+        return self.text & self._can_pay_fees(radii)
+
+    @property
+    def unbounded(self) -> Flags:
+        return np.asarray(super().unbounded | (self.max_move > FAR).any(axis=0))
+
+    @cached_property
+    def costs(self) -> MoveCosts:
+        fall, rise = np.where(np.isinf(self.prices), 0.0, self.prices)
+        return MoveCosts(
+            rate=rise,
+            fall=fall,
+            fee=np.where(np.isinf(self.fees), 0.0, self.fees),
+            power=1,
+            total=float(self._totals(np.array(self.radius))),
+        )
+
+    def _max_move(self, radii: Floats, units: Floats) -> Floats:
+        left = np.maximum(radii[:, None] - self.fees, 0)
+        prices = self.prices[:, None]
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            moves = np.where(prices > 0, left / prices, np.inf)
+        return self._in_whole_steps(np.where(self._can_pay_fees(radii) & ~self.text, moves, 0.0))
+
+    def _can_pay_fees(self, radii: Floats) -> Flags:
+        return self.fees <= self._totals(radii)[:, None]
+
+    def _totals(self, radii: Floats) -> Floats:
+        """What a row may spend at each radius."""
+        return np.floor(radii) if self.norm_name == "l0" else radii * AFFORDABLE

@@ -1,0 +1,183 @@
+"""Whether two rows can reach the same point, at what radius, and where."""
+
+import numpy as np
+
+from blunt._messages import message, option
+from blunt._runtime.jit import jit
+from blunt._runtime.threads import in_parts
+from blunt._types import Floats, Indices
+from blunt.budgets.geometry import Geometry
+from blunt.budgets.limits import MoveLimits, PricedLimits
+from blunt.budgets.norms.cost import spending
+
+_A_LITTLE_MORE = 1.001
+
+
+class Meetings:
+    """Under `l1`, `l2` and `linf`, where two rows meet part of the way."""
+
+    def __init__(self, limits: MoveLimits, geometry: Geometry) -> None:
+        self._limits = limits
+        self._geometry = geometry
+
+    def obstacle_to_floor(self, lipschitz: float | None = None) -> str | None:
+        """Why pairs of rows cannot prove a floor, and the nearest thing that works."""
+        if self._limits.rounds_moves:
+            return message(
+                "a floor with integer columns needs ",
+                option("norm", "linf"),
+                ": under l1 and l2, moves that are not whole would overstate it; use linf, or "
+                "freeze those columns",
+            )
+        if lipschitz is not None and self._limits.data.structure:
+            return message(
+                "rows are further apart in one-hot and derived columns than a gap counts, so the "
+                "floor is for every model; leave out ",
+                option("lipschitz"),
+            )
+        return None
+
+    @property
+    def closes_every_gap(self) -> bool:
+        """Whether any two rows meet once the radius is long enough."""
+        return self._limits.is_plain
+
+    def closing_radius(self) -> float:
+        """A radius that closes every gap that any radius can."""
+        limits = self._limits
+        low, high = limits.data.extent
+        spans = high - low
+        if limits.relative.any():
+            sizes = np.abs(limits.points[:, limits.relative])
+            spans[limits.relative] /= np.where(sizes > 0, sizes, np.inf).min(axis=0)
+        return self._geometry.length(spans) * _A_LITTLE_MORE
+
+    def meeting_radii(self, i: Indices, j: Indices) -> Floats:
+        """The least radius at which rows i and j can meet, for each pair."""
+        limits = self._limits
+        first, second = limits.points[i], limits.points[j]
+        difference = np.nan_to_num(second - first)
+        first_speed = self._speeds(i, difference)
+        second_speed = self._speeds(j, -difference)
+        speed = first_speed + second_speed
+        distance = np.abs(difference)
+        is_stuck = (np.isnan(first) != np.isnan(second)) | ((distance != 0) & (speed == 0))
+        sizes = distance / np.where(speed > 0, speed, 1)
+        if limits.norm.IS_BOX and limits.integer.any():
+            # In whole steps the first row covers its part of the way, rounded down or up.
+            first_part = sizes * first_speed
+            parts = np.array([np.floor(first_part), np.ceil(first_part)])
+            with np.errstate(divide="ignore", invalid="ignore"):
+                radii = np.fmax(parts / first_speed, (distance - parts) / second_speed)
+            sizes = np.where(limits.integer & ~is_stuck, np.fmax(radii, 0).min(axis=0), sizes)
+        return np.where(is_stuck.any(axis=1), np.inf, limits.norm.lengths(sizes))
+
+    def _speeds(self, rows: Indices, direction: Floats) -> Floats:
+        """How fast each cell moves along `direction` as the radius grows."""
+        limits = self._limits
+        down, up = limits.ways
+        speeds = np.where(direction > 0, up, down) * limits.units_of(rows)
+        return np.where(limits.mobile[rows, None], speeds, 0.0)
+
+    def close_gap(self, rows: Indices, partners: Indices) -> Floats:
+        """Where each row ends when it and its partner close their gap.
+
+        Projecting their meeting point closes this row's part of what the pair can close. Rows that
+        can meet keep that point itself, which is the same for both, bit for bit.
+        """
+        limits = self._limits
+        moved = limits.domain.round_down(self._meeting_points(rows, partners))
+        if limits.free.any():
+            # Both take the free cells of the one that cannot move, or else of the earlier one.
+            donors = np.where(limits.mobile[partners], np.minimum(rows, partners), partners)
+            donors = np.where(limits.mobile[rows], donors, rows)
+            moved[:, limits.free] = limits.points[donors][:, limits.free]
+        return self._geometry.project(rows, moved)
+
+    def _meeting_points(self, rows: Indices, partners: Indices) -> Floats:
+        limits = self._limits
+        middle = np.empty((len(rows), len(limits.units)))
+
+        def find_middle(part: slice) -> None:
+            _midpoints(limits.points, rows[part], partners[part], middle[part])
+
+        in_parts(find_middle, len(rows), middle.shape[1])
+        if limits.is_plain:
+            return middle
+        other = limits.points[partners]
+        other_moves = limits.mobile[partners, None]
+        if not limits.norm.IS_BOX:
+            return np.where(other_moves, middle, other)
+        # Clipping to the partner's box, and then to its own, suits both.
+        down, up = np.where(other_moves, limits.max_move_of(partners), 0.0)
+        return np.clip(np.where(limits.integer, np.floor(middle), middle), other - down, other + up)
+
+
+class PricedMeetings(Meetings):
+    """Under `cost` and `l0`, where one row takes the other's values, cell by cell."""
+
+    _limits: PricedLimits
+
+    def obstacle_to_floor(self, lipschitz: float | None = None) -> str | None:
+        is_cost = self._limits.norm_name == "cost"
+        if is_cost and self._limits.movers.sum() > 1:
+            return message(
+                "under a cost, whether two rows that both pay can meet is a partition problem; "
+                "name one class in ",
+                option("movers"),
+                ", or count cells with ",
+                option("norm", "l0"),
+            )
+        if is_cost and lipschitz is not None:
+            return message(
+                "under a cost, only whether two rows meet is known, not how near they can come; "
+                "leave out ",
+                option("lipschitz"),
+            )
+        return super().obstacle_to_floor(lipschitz)
+
+    def closing_radius(self) -> float:
+        limits = self._limits
+        low, high = limits.data.extent
+        spans = np.nan_to_num(high - low)
+        dearer_prices = np.maximum(limits.costs.rate, limits.costs.fall)
+        dearest = float(limits.costs.fee[spans > 0].sum() + dearer_prices @ spans)
+        if limits.norm_name == "l0":
+            return limits.nearest_radius(dearest)
+        return dearest * _A_LITTLE_MORE
+
+    def meeting_radii(self, i: Indices, j: Indices) -> Floats:
+        limits = self._limits
+        first_pays = self._price_of_becoming(i, j)
+        one_pays = np.minimum(first_pays, self._price_of_becoming(j, i))
+        if limits.norm_name == "cost":
+            return one_pays
+        # Under l0, two rows that both move change half of the cells each.
+        return np.where(limits.mobile[i] & limits.mobile[j], np.ceil(first_pays / 2), one_pays)
+
+    def _price_of_becoming(self, rows: Indices, others: Indices) -> Floats:
+        limits = self._limits
+        own, other = limits.points[rows], limits.points[others]
+        move = np.nan_to_num(other - own)
+        down, up = limits.prices
+        is_forbidden = np.isinf(np.where(move > 0, up, down) + limits.fees)
+        is_forbidden |= ~limits.mobile[rows, None]
+        for column, codes in limits.choices.items():
+            is_forbidden[:, column] |= ~np.isin(other[:, column], codes)
+        is_stuck = (np.isnan(own) != np.isnan(other)) | ((move != 0) & is_forbidden)
+        return np.where(is_stuck.any(axis=1), np.inf, spending(move, limits.costs))
+
+    def _meeting_points(self, rows: Indices, partners: Indices) -> Floats:
+        """A midpoint would cost both rows the fee. So the earlier row moves first."""
+        points = self._limits.points
+        earlier, later = np.minimum(rows, partners), np.maximum(rows, partners)
+        reached = self._geometry.project(earlier, points[later])
+        return np.where((rows == earlier)[:, None], points[later], reached)
+
+
+@jit
+def _midpoints(points: Floats, rows: Indices, partners: Indices, middle: Floats) -> None:
+    for p in range(len(rows)):
+        a, b = points[rows[p]], points[partners[p]]
+        for k in range(len(a)):
+            middle[p, k] = a[k] if a[k] == b[k] else 0.5 * a[k] + 0.5 * b[k]

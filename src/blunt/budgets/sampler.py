@@ -1,0 +1,54 @@
+"""Random points within each row's budget."""
+
+import numpy as np
+
+from blunt._types import Flags, Floats, Indices
+from blunt.budgets.geometry import Geometry
+
+
+class Sampler:
+    """Moves are drawn alike for every class, and so give no label away."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
+        self._limits = geometry.limits
+
+    def sample(self, rows: Indices, rng: np.random.Generator) -> Floats:
+        """A random point on the edge of each row's budget: under linf, a corner."""
+        return self.with_free_cells_drawn(rows, self._on_edge(rows, rng), self._limits.free, rng)
+
+    def with_free_cells_drawn(
+        self, rows: Indices, moved: Floats, columns: Flags, rng: np.random.Generator
+    ) -> Floats:
+        """`moved`, with each cell of these free columns taken from a random row."""
+        if not columns.any():
+            return moved
+        points = self._limits.points
+        donors = rng.integers(len(points), size=(len(rows), int(columns.sum())))
+        moved[:, columns] = points[donors, np.flatnonzero(columns)]
+        return self._geometry.project(rows, moved)
+
+    def _on_edge(self, rows: Indices, rng: np.random.Generator) -> Floats:
+        units = self._limits.units
+        return self._geometry.maximise(rows, rng.standard_normal((len(rows), len(units))) / units)
+
+
+class PricedSampler(Sampler):
+    """Each row buys moves at random, until it has spent what it can."""
+
+    def _on_edge(self, rows: Indices, rng: np.random.Generator) -> Floats:
+        limits = self._limits
+        # Gains in proportion to what a large move costs give dear columns the same chance.
+        worth = limits.costs.fee + np.where(limits.costs.is_metered, limits.radius, 0.0)
+        direction = rng.standard_normal((len(rows), len(worth))) * np.where(worth > 0, worth, 1)
+        level_gains = {}
+        for column in np.flatnonzero(limits.changeable_text).tolist():
+            allowed = limits.domain.allowed_levels(column)
+            drawn = rng.choice(np.flatnonzero(allowed), (len(rows), 1))
+            is_drawn = drawn == np.arange(len(allowed))
+            level_gains[column] = np.where(is_drawn, np.abs(direction[:, [column]]), 0.0)
+        direction /= np.where(limits.reach > 0, limits.reach, 1)
+        bought, _ = self._geometry.maximise_in_reals(
+            rows, direction, ranges=0.0, max_nodes=1, level_gains=level_gains
+        )
+        return self._geometry.project(rows, bought)
