@@ -29,7 +29,8 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import blunt
-from blunt.evasion.descriptions import linear, trees
+from blunt.evasion.descriptions import linear
+from blunt.trees import forest
 
 LINF = blunt.Budget(0.4, norm="linf")
 
@@ -68,8 +69,8 @@ def test_what_is_not_on_the_list_is_searched_and_says_why(model, words):
 
 def test_a_reader_that_is_wrong_away_from_the_rows_is_caught(monkeypatch):
     X, y = np.repeat([[0.0], [1]], 20, axis=0), np.repeat([0, 1], 20)
-    joined = trees.joined
-    monkeypatch.setattr(trees, "joined", lambda t: (f := joined(t))._replace(cut=f.cut + 0.01))
+    joined = forest.joined
+    monkeypatch.setattr(forest, "joined", lambda t: (f := joined(t))._replace(cut=f.cut + 0.01))
     budget = blunt.Budget(0.505, norm="linf", movers=[0])
     result = blunt.robust_score(DecisionTreeClassifier().fit(X, y), X, y, budget, ceiling=False)
     assert (result.score, result.method) == (0.5, "search")

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
 
 
@@ -41,49 +40,65 @@ class Forest(NamedTuple):
 class Ensemble:
     """What a library's reader finds out."""
 
-    trees: list[Tree]
+    trees: list[Tree] | Forest
     encode: Callable[[Any], Floats]  # from the learner's input to the numbers that the trees test
     own_raw: Callable[[Any], Any]  # the learner's own sums, up to a constant
     precision: float  # of those sums
     # For a feature, the values from one up to but not including another, which count as missing.
     read_as_missing: dict[int, tuple[float, float]] = field(default_factory=dict)
 
+    def forest(self) -> Forest:
+        return self.trees if isinstance(self.trees, Forest) else joined(self.trees)
+
 
 def joined(trees: list[Tree]) -> Forest:
-    roots = np.cumsum([0] + [len(tree.left) for tree in trees[:-1]])
-    left, right, feature, cut, missing_left, value = (
-        np.concatenate([np.asarray(getattr(tree, name), dtype) for tree in trees])
-        for name, dtype in (
-            *(("left", np.int64), ("right", np.int64), ("feature", np.int64)),
-            *(("cut", np.float64), ("missing_left", np.bool_), ("value", np.float64)),
-        )
-    )
-    shift = np.repeat(roots, [len(tree.left) for tree in trees])
+    def all_of(name: str, dtype: type) -> Any:
+        return np.concatenate([np.asarray(getattr(tree, name), dtype) for tree in trees])
+
+    sizes = [len(tree.left) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    shift = np.repeat(roots, sizes)
+    left = all_of("left", np.int64)
+    is_leaf = left < 0
+
     members = {
         root + node: np.sort(values)
         for root, tree in zip(roots, trees, strict=True)
         for node, values in tree.categories.items()
     }
-    sizes = np.zeros(len(left) + 1, dtype=np.int64)
+    cut = all_of("cut", np.float64)
+    member_counts = np.zeros(len(left) + 1, dtype=np.int64)
     for node, values in members.items():
-        sizes[node + 1], cut[node] = len(values), np.nan
-    categories = np.concatenate([np.zeros(0), *(members[node] for node in sorted(members))])
-    nodes = np.where(left < 0, -1, left + shift), right + shift, np.where(left < 0, 0, feature)
-    return Forest(roots, *nodes, cut, missing_left, value, np.cumsum(sizes), categories)
+        member_counts[node + 1] = len(values)
+        cut[node] = np.nan
+    return Forest(
+        roots=roots,
+        left=np.where(is_leaf, -1, left + shift),
+        right=all_of("right", np.int64) + shift,
+        feature=np.where(is_leaf, 0, all_of("feature", np.int64)),
+        cut=cut,
+        missing_left=all_of("missing_left", np.bool_),
+        value=all_of("value", np.float64),
+        category_start=np.cumsum(member_counts),
+        categories=np.concatenate([np.zeros(0), *(members[node] for node in sorted(members))]),
+    )
 
 
-@jit
-def goes_left(forest: Forest, node: int, x: float) -> bool:
-    if np.isnan(x):
-        return bool(forest.missing_left[node])
-    if not np.isnan(forest.cut[node]):
-        return bool(x < forest.cut[node])
-    low, high = forest.category_start[node], forest.category_start[node + 1]
-    end = high
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if forest.categories[middle] < x else (low, middle)
-    return bool(low < end and forest.categories[low] == x)
+def extended(forest: Forest, more: Forest) -> Forest:
+    """The trees of both, over the same features and classes."""
+    nodes = len(forest.left)
+    later_categories = more.category_start[1:] + len(forest.categories)
+    return Forest(
+        roots=np.append(forest.roots, more.roots + nodes),
+        left=np.append(forest.left, np.where(more.left < 0, -1, more.left + nodes)),
+        right=np.append(forest.right, more.right + nodes),
+        feature=np.append(forest.feature, more.feature),
+        cut=np.append(forest.cut, more.cut),
+        missing_left=np.append(forest.missing_left, more.missing_left),
+        value=np.vstack([forest.value, more.value]),
+        category_start=np.append(forest.category_start, later_categories),
+        categories=np.append(forest.categories, more.categories),
+    )
 
 
 def for_class(values: Any, k: int, columns: int) -> Floats:
@@ -98,5 +113,6 @@ def cut_after_cast(threshold: Any) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         near = np.asarray(threshold).astype(np.float32)
         below = np.where(near > threshold, np.nextafter(near, np.float32(-np.inf)), near)
-        middle = below / np.float64(2) + np.nextafter(below, np.float32(np.inf)) / np.float64(2)
+        above = np.nextafter(below, np.float32(np.inf))
+        middle = below / np.float64(2) + above / np.float64(2)
         return np.where(middle.astype(np.float32) > below, middle, np.nextafter(middle, np.inf))

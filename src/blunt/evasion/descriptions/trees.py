@@ -18,7 +18,7 @@ from blunt.evasion.solvers.branch_and_bound import MAX_TIES, Goal, Problem
 from blunt.evasion.solvers.leaves import Row, leaf_sums, reachable_leaves
 from blunt.evasion.target import by_class
 from blunt.trees.cells import Cells
-from blunt.trees.forest import Ensemble, Forest, joined
+from blunt.trees.forest import Ensemble, Forest
 
 # Few enough that threads finish together.
 _NODES_PER_TASK = 64_000
@@ -35,7 +35,7 @@ class TreeModel:
     ) -> None:
         self._ensemble, self._preprocessing = ensemble, preprocessing
         self._budget = preprocessing.budget
-        forest = joined(ensemble.trees)
+        forest = ensemble.forest()
         self._used = np.union1d(forest.feature[forest.left >= 0], [0]).astype(np.int64)
         self._forest = forest._replace(feature=np.searchsorted(self._used, forest.feature))
         self._features = features[self._used]

@@ -8,7 +8,8 @@ from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.knapsack import MoveCosts, move_cost
 from blunt.trees.cells import Cells
-from blunt.trees.forest import Forest, goes_left
+from blunt.trees.forest import Forest
+from blunt.trees.walks import goes_left
 
 # A condition holds in the cells from LOW to HIGH of an axis. If HOLES is not -1, it holds only in
 # those cells k for which allowed[HOLES + k] is set.

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from blunt._runtime.jit import jit
-from blunt._runtime.threads import in_parts
 from blunt._types import Flags, Floats, Indices
 from blunt.training.boosting.boxes import MISSING, Boxes
 from blunt.training.boosting.tree import BinTree
-from blunt.trees.forest import Forest, Tree, goes_left, joined
+from blunt.trees.forest import Forest, Tree, joined
+from blunt.trees.walks import worst_sums
 
 _HIGHEST_CUT = 1e300  # for a split of the missing cells from all others, as in LightGBM
 
@@ -41,40 +40,7 @@ def scores_of(forest: Forest, scores: int, numbers: Floats) -> Floats:
 
 
 def worst_scores(forest: Forest, boxes: Boxes, wants_high: Flags) -> Floats:
-    """The sum of each tree's least leaf in reach where a row `wants_high`, and else its greatest.
-
-    It adds the trees in the order that a prediction does, so rounding cannot break the bound.
-    """
-    sums = np.zeros(wants_high.shape)
-
-    def fill(part: slice) -> None:
-        _add_worst(forest, boxes.low[part], boxes.high[part], wants_high[part], sums[part])
-
-    in_parts(fill, len(sums), 8 * len(forest.roots))
-    return sums
-
-
-@jit
-def _add_worst(forest: Forest, low: Floats, high: Floats, wants_high: Flags, sums: Floats) -> None:
-    left, right, feature, cuts = forest.left, forest.right, forest.feature, forest.cut
-    stack = np.empty(64, dtype=np.int64)  # deeper than any tree may be
-    for t, root in enumerate(forest.roots):
-        score = t % sums.shape[1]
-        for row in range(len(sums)):
-            node, waiting, worst, sign = root, 0, np.inf, 1.0 if wants_high[row, score] else -1.0
-            while True:
-                while left[node] >= 0:
-                    x, cut = low[row, feature[node]], cuts[node]
-                    is_left = x < cut or (not x >= cut and goes_left(forest, node, x))
-                    stack[waiting] = right[node]
-                    waiting += is_left and high[row, feature[node]] >= cut
-                    node = left[node] if is_left else right[node]
-                worst = min(worst, sign * forest.value[node, 0])
-                if waiting == 0:
-                    break
-                waiting -= 1
-                node = stack[waiting]
-            sums[row, score] += sign * worst
+    return worst_sums(forest, boxes.low, boxes.high, wants_high)
 
 
 def margins_of(scores: Floats, codes: Indices) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._runtime.threads import in_parts
 from blunt._types import Floats, Indices
-from blunt.trees.forest import Forest, goes_left
+from blunt.trees.forest import Forest
+from blunt.trees.walks import goes_left
 
 _WORK_PER_ROW = 8  # of one tree, in the values that `in_parts` counts
 
