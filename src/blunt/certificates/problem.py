@@ -10,7 +10,7 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.slack import slack_of
 from blunt.certificates.checker import MAX_SLACK
 from blunt.losses import ProperLoss, proper_loss
-from blunt.pairwise.pair import gap_rules, shared_gaps
+from blunt.pairwise.pair import gap_spec, shared_gaps
 from blunt.solvers.floor.conflicts import Conflicts
 from blunt.solvers.floor.demand import row_risk
 from blunt.solvers.floor.programme import Programme, within_weights
@@ -80,7 +80,7 @@ class FloorProblem:
         solved = self._solve(radius + slack.size / 2, slack.size)
         # The widest slack for all columns is quicker, and nearly always finds the same pairs.
         if (own := slack.by_column) and shared_gaps(
-            own.points, gap_rules(own), *solved.pairs.T.copy()
+            own.points, gap_spec(own), *solved.pairs.T.copy()
         ).any():
             problem = FloorProblem(own, self.loss, None, self.balanced, self._tol)
             return problem._solve(own.radius, slack.size)

@@ -16,7 +16,7 @@ from blunt._runtime.threads import run_all
 from blunt._types import Floats, Indices
 from blunt.data.duplicates import equal_rows
 from blunt.pairwise.gaps import Gaps
-from blunt.pairwise.pair import COST, L0, LINF, Rules, pair_gap
+from blunt.pairwise.pair import COST, L0, LINF, GapSpec, pair_gap
 
 # Tuned by benchmarks/shapes.py. They decide between this and a scan, and never which pairs meet.
 FEWEST_PAIRS = 10**7
@@ -60,7 +60,7 @@ def meeting_pairs(gaps: Gaps) -> tuple[Indices, Indices] | None:
 
     def ask(start: int) -> None:
         rows = asking[start : start + _CHUNK]
-        terms = points, *sides, gaps.first_partner, gaps.rules, small
+        terms = points, *sides, gaps.first_partner, gaps.spec, small
         found[start] = _search(index, rows, groups[1 - small][rows], *terms, share)
 
     share = 8 * most // len(starts)
@@ -77,20 +77,20 @@ def meeting_pairs(gaps: Gaps) -> tuple[Indices, Indices] | None:
 
 def _widths(gaps: Gaps) -> Floats:
     """For each column, a difference beyond which no two rows meet."""
-    rules = gaps.rules
+    spec = gaps.spec
     mobile = sum(gaps.most_mobile())
     with np.errstate(all="ignore"):
-        if rules.plain:
-            widths = rules.reach / rules.inverse_scale
-        elif rules.norm == LINF:
-            widths = mobile * np.maximum(rules.up, rules.down)
-        elif rules.norm == COST:
-            left, price = rules.reach / 2 * (1 + 1e-9) - rules.fee, np.minimum(rules.up, rules.down)
+        if spec.plain:
+            widths = spec.reach / spec.inverse_scale
+        elif spec.norm == LINF:
+            widths = mobile * np.maximum(spec.up, spec.down)
+        elif spec.norm == COST:
+            left, price = spec.reach / 2 * (1 + 1e-9) - spec.fee, np.minimum(spec.up, spec.down)
             widths = np.where(left >= 0, np.where(price > 0, left / price, np.inf), 0.0)
         else:
-            whole = np.inf if rules.norm == L0 else rules.reach / 2 * mobile / rules.inverse_scale
-            widths = np.where(rules.up > 0, whole, 0.0)
-    if rules.norm not in (L0, COST):
+            whole = np.inf if spec.norm == L0 else spec.reach / 2 * mobile / spec.inverse_scale
+            widths = np.where(spec.up > 0, whole, 0.0)
+    if spec.norm not in (L0, COST):
         widths = np.where(gaps.budget.data.text, 0.0, widths)
     return np.asarray(widths * (1 + 1e-9))
 
@@ -155,7 +155,7 @@ def _search(
     left: Indices,
     right: Indices,
     first_partner: Indices,
-    rules: Rules,
+    spec: GapSpec,
     indexed_side: int,
     most: int,
 ) -> Indices:
@@ -189,7 +189,7 @@ def _search(
                     i, j = (asking[q], rows[p]) if indexed_side else (rows[p], asking[q])
                     if (
                         j >= first_partner[i]
-                        and pair_gap(points, points, left[i], right[j], rules, work) == 0
+                        and pair_gap(points, points, left[i], right[j], spec, work) == 0
                     ):
                         found[count, 0], found[count, 1], count = i, j, count + 1
                         if count > most:

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from blunt._runtime import execution
-from blunt._types import Floats, Indices, Singles
+from blunt._types import Flags, Floats, Indices, Singles
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.extent import extent
 from blunt.pairwise import kd_index, tiles
 from blunt.pairwise.float32_rows import SingleRows
-from blunt.pairwise.pair import L1, L2, LINF, gap_rules, shared_gaps
+from blunt.pairwise.pair import L1, L2, LINF, gap_spec, shared_gaps
 from blunt.pairwise.scan import tile_side
 
 # Tiles that are kept between scans, without a memory cap; tuned by benchmarks/attack.py.
@@ -46,7 +46,7 @@ class Gaps:
     `unit` is a power of two near the data's width, so that no choice of units strains float32.
     """
 
-    loose = False  # whether a tile's bounds may be far below the gaps
+    _has_loose_tiles = False
 
     def __init__(
         self,
@@ -54,7 +54,10 @@ class Gaps:
         left: Indices,
         right: Indices,
         first_partner: Indices | None = None,
+        obeys: Flags | None = None,
     ) -> None:
+        """With `obeys`, as in `GapSpec`, a pair that a rule keeps apart has a gap above 0."""
+        self._obeys = obeys
         # Without the caller's container, which a cluster has no use for.
         self.budget = budget.on(replace(budget.data, container=None))
         self.points, self.left, self.right = (points := budget.points), left, right
@@ -78,6 +81,11 @@ class Gaps:
         self._prepare(np.where(np.isnan(median), low, median))
         self.set_radius(budget.radius)
 
+    @property
+    def loose(self) -> bool:
+        """Whether a tile's bounds may be far below the gaps. Tiles know nothing of rules."""
+        return self._has_loose_tiles or self.spec.obeys.size > 0
+
     def _width(self, spans: Floats) -> float:
         return float((spans * self.budget.inverse_scale).max())
 
@@ -94,14 +102,16 @@ class Gaps:
 
     def set_radius(self, radius: float) -> None:
         self.radius = radius
-        self.rules = gap_rules(replace(self.budget, radius=radius), self.unit)
+        self.spec = gap_spec(replace(self.budget, radius=radius), self.unit)
+        if self._obeys is not None:
+            self.spec = self.spec._replace(obeys=self._obeys)
         # An l2 tile holds distances, which serve every radius. The excess turns them into gaps.
-        self.tile_excess = self.rules.reach if self.rules.norm == L2 else 0.0
-        if self.rules.norm != L2:
+        self.tile_excess = self.spec.reach if self.spec.norm == L2 else 0.0
+        if self.spec.norm != L2:
             self._kept = {}
         self._box_gaps = None
         if self._boxes is not None:
-            two_rows = self.rules.for_boxes(np.array(self.most_mobile()))
+            two_rows = self.spec.for_boxes(np.array(self.most_mobile()))
             self._box_gaps = kd_index.box_gaps(self._boxes[0], self._boxes[1], two_rows)
 
     def most_mobile(self) -> tuple[float, float]:
@@ -124,7 +134,7 @@ class Gaps:
 
     def exact(self, i: Indices, j: Indices) -> Floats:
         """The gap of each pair (left[i], right[j])."""
-        return shared_gaps(self.points, self.rules, self.left[i], self.right[j])
+        return shared_gaps(self.points, self.spec, self.left[i], self.right[j])
 
     def tile(self, top: int, side: int) -> Singles:
         """The tile that starts at (left[top], right[side]): gap >= entry - `tile_excess`.
@@ -144,7 +154,7 @@ class Gaps:
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
         """A tile for any rows. `kernels` is the module `tiles`, or its twin on a device."""
         (a, a_lengths), (b, b_lengths) = self._singles[0][i], self._singles[1][j]
-        if self.rules.norm == L2 or self.rules.reach == 0:
+        if self.spec.norm == L2 or self.spec.reach == 0:
             return kernels.l2_tile(a, b, a_lengths, b_lengths)
-        compute = {L1: kernels.l1_tile, LINF: kernels.linf_tile}[self.rules.norm]
-        return compute(a, b, a_lengths, b_lengths, self.rules.reach)
+        compute = {L1: kernels.l1_tile, LINF: kernels.linf_tile}[self.spec.norm]
+        return compute(a, b, a_lengths, b_lengths, self.spec.reach)

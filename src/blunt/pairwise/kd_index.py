@@ -6,7 +6,7 @@ import numpy as np
 
 from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices
-from blunt.pairwise.pair import Rules, pair_gap
+from blunt.pairwise.pair import GapSpec, pair_gap
 
 # Tuned for speed by benchmarks/cluster.py. No bound depends on them.
 MAX_COLUMNS = 32
@@ -79,10 +79,10 @@ def boxes(points: Floats, rows: Indices, size: int) -> Floats:
 
 
 @jit
-def box_gaps(left: Floats, right: Floats, rules: Rules) -> Floats:
+def box_gaps(left: Floats, right: Floats, spec: GapSpec) -> Floats:
     """For each two boxes, a gap that no pair of their rows is below.
 
-    `rules` is for two rows: the most mobile of each side.
+    `spec` is for two rows: the most mobile of each side.
     """
     gaps = np.empty((len(left), len(right)))
     nearest, work = np.empty((2, left.shape[2])), np.empty(left.shape[2])
@@ -94,6 +94,6 @@ def box_gaps(left: Floats, right: Floats, rules: Rules) -> Floats:
                     nearest[0, k], nearest[1, k] = left[a, 1, k], right[b, 0, k]
                 elif right[b, 1, k] < left[a, 0, k]:
                     nearest[0, k], nearest[1, k] = left[a, 0, k], right[b, 1, k]
-            gap = pair_gap(nearest, nearest, 0, 1, rules, work)
-            gaps[a, b] = max(gap - 1e-12 * (gap + rules.reach), 0.0)
+            gap = pair_gap(nearest, nearest, 0, 1, spec, work)
+            gaps[a, b] = max(gap - 1e-12 * (gap + spec.reach), 0.0)
     return gaps

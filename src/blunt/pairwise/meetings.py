@@ -6,7 +6,7 @@ import numpy as np
 
 from blunt._types import Floats
 from blunt.pairwise.gaps import Gaps
-from blunt.pairwise.pair import L0, gap_rules
+from blunt.pairwise.pair import L0, gap_spec
 from blunt.pairwise.tiles import ROUNDOFF
 
 _CLOSED = 1e30  # in place of an infinite cost, which float32 sums could not carry
@@ -19,14 +19,14 @@ class Meetings(Gaps):
         return 1.0
 
     def _prepare(self, centre: Floats) -> None:
-        rules, rows = gap_rules(self.budget), (self.left, self.right)
+        spec, rows = gap_spec(self.budget), (self.left, self.right)
         self._mobile = [bool(self.budget.mobile[each].any()) for each in rows]
         uneven = self._mobile != [bool(self.budget.mobile[each].all()) for each in rows]
-        self.loose = uneven or bool(rules.barred.any())  # those are left to the exact gap
-        if rules.norm == L0:
-            fee, prices = np.where(rules.up > 0, 1.0, np.inf), np.zeros((2, len(centre)))
+        self._has_loose_tiles = uneven or bool(spec.barred.any())  # the exact gap decides those
+        if spec.norm == L0:
+            fee, prices = np.where(spec.up > 0, 1.0, np.inf), np.zeros((2, len(centre)))
         else:
-            fee, prices = rules.fee, np.array([rules.up, rules.down])
+            fee, prices = spec.fee, np.array([spec.up, spec.down])
             ways = prices[:: 1 if self._mobile[0] else -1]  # for the right row less the left
             prices = np.tile(prices.min(axis=0), (2, 1)) if all(self._mobile) else ways
         closed, prices = np.isinf(prices), np.where(np.isinf(prices), 0.0, prices)
@@ -52,6 +52,6 @@ class Meetings(Gaps):
 
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
         (a, a_errors), (b, b_errors) = self._sides
-        payers = sum(self._mobile) if self.rules.norm == L0 else 1
-        total = self.rules.reach / 2 * payers * (1 + 2 * (a.shape[1] + 8) * ROUNDOFF) + 1e-30
+        payers = sum(self._mobile) if self.spec.norm == L0 else 1
+        total = self.spec.reach / 2 * payers * (1 + 2 * (a.shape[1] + 8) * ROUNDOFF) + 1e-30
         return kernels.spending_tile(a[i], b[j], a_errors[i], b_errors[j], self._terms, total)

@@ -11,7 +11,7 @@ from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices, Singles
 from blunt.budgets.fitted import FittedBudget
 from blunt.pairwise.gaps import KEPT_BYTES
-from blunt.pairwise.pair import L0, Rules, gap_rules, scaled, shortened
+from blunt.pairwise.pair import L0, GapSpec, gap_spec, scaled, shortened
 from blunt.pairwise.scan import tile_side
 from blunt.pairwise.tiles import BELOW
 
@@ -43,7 +43,7 @@ class SparseGaps:
             (tile_side(len(left)), tile_side(len(right))),
         )
         self.set_radius(budget.radius)
-        if self.rules.norm == L0:
+        if self.spec.norm == L0:
             # Two rows' product counts a shared column once, and once more if its value is the same.
             cells = np.unique(np.column_stack([X.indices, X.data]), axis=0, return_inverse=True)[1]
             ones = np.ones(X.nnz)
@@ -57,20 +57,20 @@ class SparseGaps:
             self._sizes = np.diff(X.indptr) * 1.0
         else:
             factor = csr_array(
-                (X.data * self.rules.inverse_scale[X.indices], X.indices, X.indptr), X.shape
+                (X.data * self.spec.inverse_scale[X.indices], X.indices, X.indptr), X.shape
             )
             self._sizes = factor.power(2).sum(axis=1)
         self._factor, self._kept = factor, dict[tuple[int, int], Singles]()
         self._longest = int(np.diff(X.indptr).max())
 
     def set_radius(self, radius: float) -> None:
-        self.radius, self.rules = radius, gap_rules(replace(self.budget, radius=radius), self.unit)
+        self.radius, self.spec = radius, gap_spec(replace(self.budget, radius=radius), self.unit)
 
     def work(self) -> Floats:
         return np.empty(2 * self._longest)
 
     def exact(self, i: Indices, j: Indices) -> Floats:
-        return _listed(self.rows, self.left[i], self.right[j], self.rules, self.work())
+        return _listed(self.rows, self.left[i], self.right[j], self.spec, self.work())
 
     def holds_pairs(self, top: int, side: int) -> bool:
         return bool(side + self.tile_shape[1] > self.first_partner[top])
@@ -84,7 +84,7 @@ class SparseGaps:
             (self._factor[i] @ self._factor[j].T).toarray(),
             self._sizes[i, None] + self._sizes[j],
         )
-        if self.rules.norm == L0:
+        if self.spec.norm == L0:
             tile: Singles = (sizes - products).astype(np.float32)
         else:
             squares = sizes * (1 - 1e-15 * (self._longest + 8)) - 2 * products - 1e-60
@@ -96,21 +96,21 @@ class SparseGaps:
 
 
 @jit
-def sparse_gap(rows: Rows, a: int, b: int, rules: Rules, work: Floats) -> float:
+def sparse_gap(rows: Rows, a: int, b: int, spec: GapSpec, work: Floats) -> float:
     starts, columns, values, mobile = rows
     p, q, count = starts[a], starts[b], 0
     while p < starts[a + 1] or q < starts[b + 1]:
         in_a = p < starts[a + 1] and (q == starts[b + 1] or columns[p] <= columns[q])
         in_b = q < starts[b + 1] and (p == starts[a + 1] or columns[q] <= columns[p])
         apart = (values[q] if in_b else 0.0) - (values[p] if in_a else 0.0)
-        work[count] = scaled(abs(apart), rules.inverse_scale[columns[p] if in_a else columns[q]])
+        work[count] = scaled(abs(apart), spec.inverse_scale[columns[p] if in_a else columns[q]])
         p, q, count = p + in_a, q + in_b, count + 1
-    return shortened(work[:count], rules.norm, rules.reach / 2 * (mobile[a] + mobile[b]))
+    return shortened(work[:count], spec.norm, spec.reach / 2 * (mobile[a] + mobile[b]))
 
 
 @jit
-def _listed(rows: Rows, a: Indices, b: Indices, rules: Rules, work: Floats) -> Floats:
+def _listed(rows: Rows, a: Indices, b: Indices, spec: GapSpec, work: Floats) -> Floats:
     gaps = np.empty(len(a))
     for p in range(len(a)):
-        gaps[p] = sparse_gap(rows, a[p], b[p], rules, work)
+        gaps[p] = sparse_gap(rows, a[p], b[p], spec, work)
     return gaps

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from blunt._types import Floats, Indices, Singles
+from blunt._types import Flags, Floats, Indices, Singles
 from blunt.budgets.fitted import FittedBudget
 from blunt.pairwise.gaps import Gaps
 from blunt.pairwise.meetings import Meetings
@@ -19,10 +19,11 @@ def gaps_between(
     first_partner: Indices | None = None,
     *,
     only_meeting: bool = False,
+    obeys: Flags | None = None,
 ) -> Gaps:
     """With `only_meeting`, tiles need tell no more than which gaps are not 0."""
     kind = Gaps if budget.is_plain else Meetings if only_meeting and budget.is_priced else TableGaps
-    return kind(budget, left, right, first_partner)
+    return kind(budget, left, right, first_partner, obeys)
 
 
 class TableGaps(Gaps):
@@ -63,16 +64,16 @@ class TableGaps(Gaps):
 
     def set_radius(self, radius: float) -> None:
         super().set_radius(radius)
-        rules, self.tile_excess, self._kept = self.rules, 0.0, {}
+        spec, self.tile_excess, self._kept = self.spec, 0.0, {}
         left, right = self.most_mobile()
-        self._reach = rules.reach / 2 * (left + right)
+        self._reach = spec.reach / 2 * (left + right)
         numbers = self._summed.sum()
         limits = np.zeros((3, numbers + self._marks[0].shape[1]))
-        limits[2, :numbers], limits[2, numbers:] = np.inf, min(rules.one, 1)
-        if rules.norm == LINF:
-            for row, (mine, theirs) in enumerate(((rules.up, rules.down), (rules.down, rules.up))):
+        limits[2, :numbers], limits[2, numbers:] = np.inf, min(spec.one, 1)
+        if spec.norm == LINF:
+            for row, (mine, theirs) in enumerate(((spec.up, spec.down), (spec.down, spec.up))):
                 with np.errstate(over="ignore"):
-                    reach = (left * mine + right * theirs) * rules.inverse_scale
+                    reach = (left * mine + right * theirs) * spec.inverse_scale
                 limits[row, :numbers] = np.minimum(reach, 4)[self._summed] * (1 + 2.0**-22)
         # Two rows' own boxes are apart by one's lower end less the other's upper, either way.
         one_way = np.repeat([[0, np.inf], [np.inf, 0], [np.inf, np.inf]], len(self._own_boxes), 1)
@@ -80,7 +81,7 @@ class TableGaps(Gaps):
         self._ends = [self._box_ends(self.left, -1), self._box_ends(self.right, 1)]
         self._has_missing = bool(self.budget.data.has_missing[self._normed].any())
         uneven = any(mobile.any() != mobile.all() for mobile in self._mobile)
-        self.loose = bool(uneven or (self._has_missing and rules.norm == L1))
+        self._has_loose_tiles = bool(uneven or (self._has_missing and spec.norm == L1))
 
     def _box_ends(self, rows: Indices, order: int) -> Singles:
         """For the relative columns. Nothing beyond the data's extent brings two rows nearer."""
@@ -90,7 +91,7 @@ class TableGaps(Gaps):
         steps = budget.max_move_of(rows)[..., columns] * budget.mobile[rows, None] * (1 + 2.0**-22)
         cells, (low, high) = self.points[np.ix_(rows, columns)], budget.data.extent
         ends = np.clip([cells - steps[0], cells + steps[1]], low[columns], high[columns])
-        scaled = (ends - self._centre) * self.rules.inverse_scale[columns]
+        scaled = (ends - self._centre) * self.spec.inverse_scale[columns]
         return np.hstack(scaled[::order]).astype(np.float32)
 
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
@@ -101,11 +102,11 @@ class TableGaps(Gaps):
             a_lengths = a_lengths + np.linalg.norm(np.nan_to_num(mine), axis=1)
             b_lengths = b_lengths + np.linalg.norm(np.nan_to_num(theirs), axis=1)
         tile = kernels.box_tile(a, b, a_lengths, b_lengths, self._limits)
-        if self.rules.norm == L0:
+        if self.spec.norm == L0:
             (a, a_lengths), (b, b_lengths) = self._normed_parts[0][i], self._normed_parts[1][j]
             numbers, texts = a.shape[1], self._counted_marks
             a, b = np.hstack([a, texts[0][i]]), np.hstack([b, texts[1][j]])
-            most = np.where(np.arange(a.shape[1]) < numbers, np.inf, min(self.rules.one, 1))
+            most = np.where(np.arange(a.shape[1]) < numbers, np.inf, min(self.spec.one, 1))
             terms = most.astype(np.float32), min(int(self._reach), a.shape[1])
             kernels.combine(
                 tile, kernels.l0_tile(a, b, a_lengths, b_lengths, *terms), np.float32(0)
@@ -116,7 +117,7 @@ class TableGaps(Gaps):
             if self._has_missing:  # an l1 budget closes no more than an l2 budget does
                 open_box = np.tile(np.array([[0], [0], [np.inf]], np.float32), a.shape[1])
                 normed = kernels.box_tile(a, b, a_lengths, b_lengths, open_box)
-            elif self.rules.norm == L1:
+            elif self.spec.norm == L1:
                 normed, excess = kernels.l1_tile(a, b, a_lengths, b_lengths, self._reach), 0.0
             else:
                 normed = kernels.l2_tile(a, b, a_lengths, b_lengths)

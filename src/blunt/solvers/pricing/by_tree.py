@@ -15,7 +15,7 @@ from blunt._runtime.threads import run_all
 from blunt._types import Floats, Indices
 from blunt.pairwise.gaps import Gaps
 from blunt.pairwise.kd_index import FEW_COLUMNS, Tree, kd_tree
-from blunt.pairwise.pair import L2, LINF, Rules, pair_gap
+from blunt.pairwise.pair import L2, LINF, GapSpec, pair_gap
 from blunt.solvers.costs import IN_FEATURES, Cost, power_cost
 from blunt.solvers.pricing.on_threads import Job
 from blunt.solvers.pricing.shortlists import Shortlist, insert, jitter_of
@@ -31,17 +31,17 @@ _trees: "weakref.WeakKeyDictionary[Gaps, dict[tuple[int, int], Tree]]" = weakref
 
 def price_by_tree(gaps: Gaps, job: Job) -> bool:
     """Returns False, with nothing done, if the tree does not suit these rows."""
-    lists, rules, data = (job.left, job.right), gaps.rules, gaps.budget.data
+    lists, spec, data = (job.left, job.right), gaps.spec, gaps.budget.data
     sizes = [len(side.potential) for side in lists]
     columns = np.flatnonzero(data.extent[1] > data.extent[0])
     is_alike = (
-        rules.plain
-        or (rules.norm == LINF and not len(rules.shares))
-        or (rules.norm == L2 and rules.up[columns].all())
+        spec.plain
+        or (spec.norm == LINF and not len(spec.shares))
+        or (spec.norm == L2 and spec.up[columns].all())
     )
     is_numbers = not (data.text[columns].any() or data.has_missing.any())
     is_convex = (
-        job.cost.power != IN_FEATURES and job.cost.slope < np.inf and rules.norm in (L2, LINF)
+        job.cost.power != IN_FEATURES and job.cost.slope < np.inf and spec.norm in (L2, LINF)
     )
     is_large = sizes[0] * sizes[1] >= FEWEST_PAIRS and 0 < len(columns) <= FEW_COLUMNS
     if not (is_alike and is_numbers and is_convex and is_large) or gaps.first_partner.any():
@@ -51,7 +51,7 @@ def price_by_tree(gaps: Gaps, job: Job) -> bool:
         if (side, size) not in known:
             cells = np.zeros((size, FEW_COLUMNS))
             cells[:, : len(columns)] = gaps.points[np.ix_(rows[side][:size], columns)]
-            known[side, size] = kd_tree(cells, _padded(rules.inverse_scale[columns]))
+            known[side, size] = kd_tree(cells, _padded(spec.inverse_scale[columns]))
     terms = _terms(gaps, columns)
     for side in (0, 1):
         own, other = lists[side], lists[1 - side]
@@ -67,15 +67,15 @@ def _padded(values: Floats) -> Floats:
 
 def _terms(gaps: Gaps, columns: Indices) -> Floats:
     """The scale, what each column closes of a rise and a fall to the right, and the reach."""
-    rules, (left, right) = gaps.rules, gaps.most_mobile()
-    scale, closed = rules.inverse_scale[columns], np.zeros((2, len(columns)))
-    if rules.norm == LINF and rules.plain:
-        closed[:] = rules.reach
-    elif rules.norm == LINF:
-        ways = np.array([rules.up, rules.down])[:, columns]
+    spec, (left, right) = gaps.spec, gaps.most_mobile()
+    scale, closed = spec.inverse_scale[columns], np.zeros((2, len(columns)))
+    if spec.norm == LINF and spec.plain:
+        closed[:] = spec.reach
+    elif spec.norm == LINF:
+        ways = np.array([spec.up, spec.down])[:, columns]
         with np.errstate(over="ignore"):
             closed = np.minimum((left * ways + right * ways[::-1]) * scale, 4)
-    reach = rules.reach / 2 * (left + right) * (rules.norm == L2)
+    reach = spec.reach / 2 * (left + right) * (spec.norm == L2)
     return np.array([_padded(each) for each in (scale, *closed, np.array([reach]))])
 
 
@@ -96,7 +96,7 @@ def _price_side(
         own,
         terms,
     )
-    exactly = gaps.points, gaps.left, gaps.right, gaps.rules, side
+    exactly = gaps.points, gaps.left, gaps.right, gaps.spec, side
 
     def ask(start: int) -> None:
         part = slice(start, start + _CHUNK)
@@ -167,7 +167,7 @@ def _search(
     points: Floats,
     left: Indices,
     right: Indices,
-    rules: Rules,
+    spec: GapSpec,
     side: int,
 ) -> None:
     """Invariant: afterwards a row's `min_reduced_cost` is at most that of each of its pairs."""
@@ -209,7 +209,7 @@ def _search(
                     if value < least[i]:
                         a, b = (left[order[p]], right[i]) if side else (left[i], right[order[p]])
                         exact = (
-                            power_cost(pair_gap(points, points, a, b, rules, work), cost)
+                            power_cost(pair_gap(points, points, a, b, spec, work), cost)
                             - u[i]
                             - v[p]
                         )

@@ -2,7 +2,7 @@
 
 from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices, Singles
-from blunt.pairwise.pair import L0, Rules
+from blunt.pairwise.pair import L0, GapSpec
 from blunt.pairwise.scan import scan
 from blunt.pairwise.sparse_gaps import Rows, SparseGaps, sparse_gap
 from blunt.solvers.costs import Cost, power_cost
@@ -12,7 +12,7 @@ from blunt.solvers.pricing.shortlists import Shortlist, insert, jitter_of
 
 def price_sparse(gaps: SparseGaps, job: Job) -> None:
     def visit(tile: Singles, top: int, side: int) -> None:
-        pairs = gaps.rows, gaps.left, gaps.right, gaps.first_partner, gaps.rules, gaps.work()
+        pairs = gaps.rows, gaps.left, gaps.right, gaps.first_partner, gaps.spec, gaps.work()
         _price_tile(tile, top, side, *pairs, job.cost, job.jitter, job.left, job.right)
 
     scan(gaps, range(len(gaps.left)), range(len(gaps.right)), visit)
@@ -27,7 +27,7 @@ def _price_tile(
     left_rows: Indices,
     right_rows: Indices,
     first_partner: Indices,
-    rules: Rules,
+    spec: GapSpec,
     work: Floats,
     cost: Cost,
     jitter: float,
@@ -39,14 +39,14 @@ def _price_tile(
     for i in range(top, top + tile.shape[0]):
         for j in range(max(side, first_partner[i]), side + tile.shape[1]):
             a, b = left_rows[i], right_rows[j]
-            gap = tile[i - top, j - side] - rules.reach / 2 * (rows.mobile[a] + rows.mobile[b])
+            gap = tile[i - top, j - side] - spec.reach / 2 * (rows.mobile[a] + rows.mobile[b])
             # Of a pair with too many cells to change, it is known only that it does not meet.
-            value = power_cost(min(gap, 1e-300) if rules.norm == L0 else gap, cost) - u[i] - v[j]
+            value = power_cost(min(gap, 1e-300) if spec.norm == L0 else gap, cost) - u[i] - v[j]
             noise = jitter_of(left_seeds[i], right_seeds[j], jitter)
             listed = max(left_threshold[i], right_threshold[j])
             if value >= max(left_min[i], right_min[j]) and value + noise >= listed:
                 continue
-            value = power_cost(sparse_gap(rows, a, b, rules, work), cost) - u[i] - v[j]
+            value = power_cost(sparse_gap(rows, a, b, spec, work), cost) - u[i] - v[j]
             if value < left_min[i]:
                 left_min[i], left_partners[i, -1] = value, j
             if value < right_min[j]:

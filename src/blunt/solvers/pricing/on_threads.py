@@ -24,7 +24,7 @@ def price_here(gaps: Gaps, job: Job) -> None:
     rows = gaps.left[first_top:], gaps.right[first_side:]
     first_partner = gaps.first_partner[first_top:][: len(left.threshold)] - first_side
     terms = Terms(
-        cost, jitter, gaps.tile_excess, gaps.loose, gaps.points, *rows, first_partner, gaps.rules
+        cost, jitter, gaps.tile_excess, gaps.loose, gaps.points, *rows, first_partner, gaps.spec
     )
 
     def visit(tile: Singles, top: int, side: int) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices, Singles
-from blunt.pairwise.pair import Rules, pair_gap
+from blunt.pairwise.pair import GapSpec, pair_gap
 from blunt.solvers.costs import IN_FEATURES, Cost, cost_of, power_cost
 
 _ROUNDING = 2.0**-20  # covers a few float32 operations
@@ -51,7 +51,7 @@ class Terms(NamedTuple):
     left_rows: Indices
     right_rows: Indices
     first_partner: Indices
-    rules: Rules
+    spec: GapSpec
 
 
 @jit
@@ -104,7 +104,7 @@ def price_tile(
     """
     u, left_min, left_threshold, left_seeds, left_values, left_partners = left
     v, right_min, right_threshold, right_seeds, right_values, right_partners = right
-    cost, jitter, excess, loose, points, left_rows, right_rows, first_partner, rules = terms
+    cost, jitter, excess, loose, points, left_rows, right_rows, first_partner, spec = terms
     width = min(tile.shape[1], len(v) - side)
     coarse, work = np.empty((3, width), dtype=np.float32), np.empty(points.shape[1])
     flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
@@ -174,7 +174,7 @@ def price_tile(
                 allowed -= 1
                 value = cost_of(max(bounds[t] - excess, 0.0), cost) - potential - v[j]
                 if loose or value < max(left_min[i], right_min[j]):
-                    gap = pair_gap(points, points, left_rows[i], right_rows[j], rules, work)
+                    gap = pair_gap(points, points, left_rows[i], right_rows[j], spec, work)
                     exact = cost_of(gap, cost) - potential - v[j]
                     if exact < left_min[i]:
                         left_min[i], left_partners[i, -1] = exact, j

@@ -9,7 +9,7 @@ from blunt._runtime.jit import jit
 from blunt._runtime.threads import run_all
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
-from blunt.pairwise.pair import L2, Rules, gap_rules, listed_gaps
+from blunt.pairwise.pair import L2, GapSpec, gap_spec, listed_gaps
 from blunt.solvers.costs import Cost, cost_of
 from blunt.solvers.graphs import adjacency
 from blunt.solvers.masses import FINEST, class_masses
@@ -80,13 +80,13 @@ def small_plans(
             plans.left[here], plans.right[here], flow[here] = start.left, start.right, start.flow
     place_of = np.zeros(len(data.codes), dtype=np.int64)
     place_of[classes.rows] = np.arange(len(classes.rows)) - classes.ends[data.codes[classes.rows]]
-    arcs, rules, allowed = sizes.prod(axis=1), gap_rules(budget, width), execution.current()
+    arcs, spec, allowed = sizes.prod(axis=1), gap_spec(budget, width), execution.current()
     work = np.cumsum(np.where(arcs <= MAX_ARCS, arcs, 0) + 200) // _ARCS_PER_TASK
     tasks = np.split(np.arange(len(pairs)), np.flatnonzero(np.diff(work)) + 1)
 
     def solve(task: Indices) -> None:
         most = MAX_ARCS if allowed.seconds_left() else 0
-        _solve_all(task, pairs, classes, place_of, data.points, rules, cost, tol, most, plans)
+        _solve_all(task, pairs, classes, place_of, data.points, spec, cost, tol, most, plans)
 
     for done in range(0, len(tasks), _TASKS_PER_WAVE):
         progress.report(f"pairing {len(pairs):,} pairs of classes", done / len(tasks))
@@ -123,7 +123,7 @@ def _solve_all(
     classes: Classes,
     place_of: Indices,
     points: Floats,
-    rules: Rules,
+    spec: GapSpec,
     cost: Cost,
     tol: float,
     most: int,
@@ -148,7 +148,7 @@ def _solve_all(
         if unsent.any() or unmet.any():  # the start is for other masses
             count, flow[:] = 0, 0
         is_small = len(left) * len(right) <= most and len(left) + len(right) <= _MAX_ROWS
-        costs = _costs(points, left, right, rules, cost) if is_small else np.empty((0, 0))
+        costs = _costs(points, left, right, spec, cost) if is_small else np.empty((0, 0))
         count = count or _first_plan(costs, supply.copy(), demand.copy(), i, j, flow)
         if is_small:
             count, plans.brackets[p, 1] = _optimise(
@@ -156,7 +156,7 @@ def _solve_all(
             )
         for arc in range(count):
             i[arc], j[arc] = left[i[arc]], right[j[arc]]
-        gaps, total = listed_gaps(points, points, rules, i[:count], j[:count]), 0.0
+        gaps, total = listed_gaps(points, points, spec, i[:count], j[:count]), 0.0
         for arc in range(count):
             total += flow[arc] * cost_of(gaps[arc], cost)
         plans.arcs[p], plans.brackets[p, 0] = count, total / supply.sum()
@@ -164,23 +164,23 @@ def _solve_all(
 
 
 @jit
-def _costs(points: Floats, left: Indices, right: Indices, rules: Rules, cost: Cost) -> Floats:
+def _costs(points: Floats, left: Indices, right: Indices, spec: GapSpec, cost: Cost) -> Floats:
     costs = np.zeros((len(left), len(right)))
-    if rules.plain and rules.norm == L2:
+    if spec.plain and spec.norm == L2:
         lanes = np.empty((points.shape[1], len(right)))
         for j in range(len(right)):
             for k in range(points.shape[1]):
                 lanes[k, j] = points[right[j], k]
         for i in range(len(left)):
             for k in range(points.shape[1]):
-                x, scale = points[left[i], k], rules.inverse_scale[k]
+                x, scale = points[left[i], k], spec.inverse_scale[k]
                 for j in range(len(right)):
                     costs[i, j] += ((lanes[k, j] - x) * scale) ** 2
             for j in range(len(right)):
-                costs[i, j] = cost_of(max(np.sqrt(costs[i, j]) - rules.reach, 0.0), cost)
+                costs[i, j] = cost_of(max(np.sqrt(costs[i, j]) - spec.reach, 0.0), cost)
         return costs
     for i in range(len(left)):
-        gaps = listed_gaps(points, points, rules, np.full(len(right), left[i]), right)
+        gaps = listed_gaps(points, points, spec, np.full(len(right), left[i]), right)
         for j in range(len(right)):
             costs[i, j] = cost_of(gaps[j], cost)
     return costs

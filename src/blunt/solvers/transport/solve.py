@@ -13,7 +13,7 @@ from blunt._runtime.threads import run_all
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.pairwise.kd_index import spatial_order
-from blunt.pairwise.pair import distances, gap_rules, shared_gaps
+from blunt.pairwise.pair import distances, gap_spec, shared_gaps
 from blunt.pairwise.table_gaps import gaps_between
 from blunt.solvers.costs import IN_FEATURES, Cost
 from blunt.solvers.masses import Side, northwest_corner, share_out, whole_masses
@@ -95,7 +95,7 @@ def _in_order(
     left, right, mass = left[i], right[j], flow / flow.sum()
     width = 2.0 ** np.frexp((np.ptp(budget.data.extent, axis=0) * budget.inverse_scale).max())[1]
     cost, unit = cost.for_gaps_in(width)
-    gaps = shared_gaps(budget.points, gap_rules(budget, width), left, right)
+    gaps = shared_gaps(budget.points, gap_spec(budget, width), left, right)
     mean = float((mass * cost.of(gaps)).sum() * unit)
     return Plan(
         left, right, mass, mean, mean * (1 - 1e-14), np.zeros(len(supply) + len(demand)), True
