@@ -288,7 +288,7 @@ def test_missing_cells_in_a_wide_column_make_a_finite_k_floor_loose():
         ({"radius": [1, 2, 3]}, "needs norm='linf'"),
         ({"radius": [1, 2], "norm": "linf"}, "2 entries"),
         ({"increase_only": "size"}, "need norm='linf'"),
-        ({"integer": "size"}, "use linf, or freeze"),
+        ({"integer": "size"}, "name one class in movers=, use linf, or freeze"),
         ({"integer": "rate", "norm": "linf"}, "row 1 holds 0.5"),
         ({"integer": "kind"}, "is text"),
         ({"frozen": "sise"}, "did you mean 'size'"),

@@ -73,7 +73,7 @@ def test_the_claim_comes_back_in_full(tmp_path):
         ("scale", None, "units"),
         ("data", "0" * 64, "other rows"),
         ("format", "other", "not a proof"),
-        ("version", 4, "upgrade"),
+        ("version", 5, "upgrade"),
         ("positive_row", 99, "malformed"),
         ("units", lambda units: units * 2, "units"),
         ("units", with_first(np.nan), "units"),

@@ -22,12 +22,20 @@ class Meetings:
 
     def obstacle_to_floor(self, lipschitz: float | None = None) -> str | None:
         """Why pairs of rows cannot prove a floor, and the nearest thing that works."""
-        if self._limits.rounds_moves:
+        # With one moving class, two rows meet only at the row that stays, whose cells are whole.
+        if self._limits.rounds_moves and self._limits.movers.sum() > 1:
             return message(
-                "a floor with integer columns needs ",
-                option("norm", "linf"),
-                ": under l1 and l2, moves that are not whole would overstate it; use linf, or "
-                "freeze those columns",
+                "under l1 and l2, two rows that both move in whole steps may have no point to meet "
+                "at; name one class in ",
+                option("movers"),
+                ", use linf, or freeze the integer columns",
+            )
+        if self._limits.rounds_moves and lipschitz is not None:
+            return message(
+                "under l1 and l2, whole steps may leave rows further apart than a gap counts, so "
+                "the floor is for every model; leave out ",
+                option("lipschitz"),
+                ", or use linf",
             )
         if lipschitz is not None and self._limits.data.structure:
             return message(

@@ -1,18 +1,20 @@
 """A budget's limits by position, as a proof records them, and the way back to a `Budget`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from blunt._types import Flags, Floats
 from blunt.budgets.budget import COLUMN_LISTS, Budget
-from blunt.budgets.limits import MoveLimits, PricedLimits
 from blunt.data.dataset import Dataset
+
+if TYPE_CHECKING:  # checking a proof must not load the compiler
+    from blunt.budgets.limits import MoveLimits, PricedLimits
 
 Terms = dict[str, Any]
 
 
-def terms_of(limits: MoveLimits) -> Terms | None:
+def terms_of(limits: "MoveLimits") -> Terms | None:
     """The limits as plain lists. None if every cell may move alike."""
     if limits.is_plain:
         return None
@@ -34,12 +36,12 @@ def terms_of(limits: MoveLimits) -> Terms | None:
     if data.structure and data.structure.derived:
         formulas = data.structure.derived.items()
         terms["derived"] = [[column, formula.text] for column, formula in formulas]
-    if isinstance(limits, PricedLimits) and limits.norm_name == "cost":
-        terms |= _price_terms(limits)
+    if limits.norm_name == "cost":
+        terms |= _price_terms(cast("PricedLimits", limits))
     return terms
 
 
-def _price_terms(limits: PricedLimits) -> Terms:
+def _price_terms(limits: "PricedLimits") -> Terms:
     can_change = np.isfinite(limits.fees)
     return {
         "price": [_finite_or_none(prices) for prices in limits.prices],

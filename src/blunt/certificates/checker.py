@@ -10,6 +10,9 @@ classes can be moved to within g_ij of each other, so their margins obey m_i + m
 the first with weights w and the second with any weights μ >= 0, and the margins cancel. With no
 bound on K, only pairs that can meet (g_ij = 0) may carry mass. Rows that meet also agree on every
 column that is derived from the others.
+
+If only one class moves, two rows meet just if the mover can become the other row. That row's cells
+are whole where they must be, so whole steps change nothing in any norm.
 """
 
 import hashlib
@@ -23,7 +26,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Risk = Callable[[Array], Array]
 
-FORMAT, VERSION = "blunt floor proof", 3
+FORMAT, VERSION = "blunt floor proof", 4
 # Part of the format: more slack than this would be a different claim.
 MAX_SLACK = 2e-4  # of the radius
 RISKS: dict[str, Risk] = {
@@ -172,7 +175,6 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
     need(not (relative & unseen).any(), "it calls a text, free or ignored column relative")
     need(not (X[:, whole] % 1 > 0).any(), "an integer column is not whole")
     share = np.array(table.get("share", np.ones(len(columns))), dtype=float) * ~(unseen | frozen)
-    need(claim["norm"] not in ("l1", "l2") or not whole.any(), "its limits need linf")
     need(claim["norm"] in ("linf", "cost") or not (rising | falling).any(), "its limits need linf")
     need(claim["norm"] == "linf" or not (share % 1).any(), "its limits need linf")
     ways = np.array(table.get("sides", 1), dtype=float) * np.array([~rising, ~falling])
@@ -184,8 +186,18 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
         need(not ((low > X) | (high < X) | (low > high)).any(), "a row lies outside its bounds")
     moves = ~np.isin(y, y[table.get("staying", [])])
     need(moves.any(), "its rows cannot move")
+    if needs_version_4(claim):
+        need(claim["version"] >= 4, "its limits need linf, or version 4")
+        need(len(set(y[moves])) == 1, "its limits need linf, or just one class that moves")
+        need(claim["lipschitz"] is None, "its limits need linf, or no Lipschitz constant")
     need(not free.any() or len(set(y[~moves])) < 2, "two classes cannot change a free column")
     return Limits(listed, share, moves, ways)
+
+
+def needs_version_4(claim: dict[str, Any]) -> bool:
+    """Whether it has limits under which rows can be shown to meet only if one of them stays."""
+    table = claim["table"] or {}
+    return claim["norm"] in ("l1", "l2") and bool(table.get("integer"))
 
 
 def check_arrays(

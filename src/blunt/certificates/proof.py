@@ -5,11 +5,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from blunt.certificates.checker import FORMAT, VERSION, seal
+from blunt.certificates.checker import FORMAT, needs_version_4, seal
 
 
 def write_proof(file: BinaryIO, claim: dict[str, Any], arrays: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, "version": VERSION, **claim}, allow_nan=False)
+    version = 4 if needs_version_4(claim) else 3  # so that earlier releases open what they can
+    text = json.dumps({"format": FORMAT, "version": version, **claim}, allow_nan=False)
     members = {"claim": np.array(text), **arrays}
     members["seal"] = np.array(seal(members))
     np.savez_compressed(file, **members)
