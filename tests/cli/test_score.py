@@ -116,7 +116,7 @@ def test_the_gate(run, saved):
     assert run(f"{command} --fail-under {score} --require-proof --json").json["passed"]
     failed = run(f"{command} --fail-under {score + 1e-9} --json")
     assert (failed.status, json.loads(failed.out)["passed"]) == (1, False)
-    assert run(f"{command} --fail-under {score} --require-proof --time-limit 1e-9").status == 1
+    assert run(f"{command} --fail-under {score} --require-proof --time-limit 1e-9").status == 3
     assert run(f"{command} --require-proof").refused("--fail-under")
 
 

@@ -6,7 +6,6 @@ from sklearn.linear_model import LogisticRegression
 
 import blunt
 from blunt.evasion.descriptions import trees
-from blunt.evasion.effort import Outcome
 from blunt.evasion.searches import search
 
 
@@ -22,7 +21,7 @@ def test_the_mixed_integer_programme_alone_keeps_the_bracket(name, monkeypatch):
     monkeypatch.setattr(trees, "_solve", lambda batch, *_: nothing_found(batch))
     monkeypatch.setattr(trees, "_NODES_PER_MILP_NODE", 1)
     monkeypatch.setattr(trees, "_MILP_SECONDS_PER_NODE", 1)
-    monkeypatch.setattr(search, "run", lambda *_: Outcome("search", "it was left out"))
+    monkeypatch.setattr(search, "run", lambda *_: "search")
     first, count = list(enumeration.LEARNERS).index(name), len(enumeration.LEARNERS)
     seeds = range(first, first + 2 * count, count)
     results = [each for seed in seeds for each in enumeration.run(seed, 3, must_settle=False)]

@@ -208,7 +208,7 @@ def test_the_ceiling_says_that_it_ignores_columns():
     assert (reader.score, reader.ceiling) == (1, None)
     blind = make_pipeline(make_column_transformer(("passthrough", ["x"])), DecisionTreeClassifier())
     result = blunt.robust_score(blind.fit(X, y), X, y, budget)
-    assert "no model that ignores column 'id' passes 0.7500" in str(result)
+    assert "no model that ignores column 'id' can score above 0.7500" in str(result)
 
 
 @pytest.mark.parametrize(

@@ -300,7 +300,7 @@ def test_even_a_feeble_search_stays_under_the_ceiling():
     result = blunt.robust_score(model, X, y, budget, queries=1)
     assert result.ceiling == 1 - blunt.floor(X, y, budget, loss="zero-one").lower < 0.9
     assert result.score <= result.ceiling
-    assert f"no model passes {result.ceiling:.3f}"[:-1] in str(result)
+    assert f"no model can score above {result.ceiling:.3f}"[:-1] in str(result)
 
 
 def test_weights_and_rows_of_one_class():

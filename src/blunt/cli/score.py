@@ -10,8 +10,8 @@ from typer import Argument, Option
 import blunt
 from blunt._messages import with_flags
 from blunt.budgets.description import Description
-from blunt.certificates.wording import blind_to, down, up
-from blunt.cli import console
+from blunt.certificates.wording import blind_to
+from blunt.cli import console, failures
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import Loaded, load
 from blunt.cli.options import (
@@ -25,7 +25,6 @@ from blunt.cli.options import (
 )
 from blunt.cli.resources import TimeLimit
 
-GATE_FAILED = 1
 _EXAMPLES, _CHANGES_SHOWN, _COLUMNS_SHOWN = 3, 4, 12
 
 
@@ -76,18 +75,16 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Attack a saved model, and say what it keeps and what any model could."""
-    import math
-
     from blunt._runtime.atomic import check_target
     from blunt.cli.models import for_model, matched
     from blunt.evasion.evaluation import Options, evaluated
     from blunt.evasion.gains import fooling_rows, gains_of
+    from blunt.evasion.gate import ScoreGate
     from blunt.io.writers import WRITABLE, require_fit, write_moved
 
     if require_proof and fail_under is None:
         raise ValueError("--require-proof is for --fail-under; add that, or leave it out")
-    if fail_under is not None and not math.isfinite(fail_under):
-        raise ValueError(f"--fail-under takes a score, such as 0.8; got {fail_under}")
+    gate = None if fail_under is None else ScoreGate(fail_under, require_proof)
     given: dict[str, Any] = vars(terms) | {
         "scoring": terms.scoring or ("accuracy" if terms.max_fpr is None else "recall")
     }
@@ -107,47 +104,41 @@ def score(
         console.progress_bar("Scoring"),
         evaluated(matched(model, table), table.X, table.y, loaded.budget, options) as found,
     ):
-        result, gains = found.result, gains_of(found) if by_column else None
+        gains = gains_of(found) if by_column else None
+        result = found.result
         rows, points = fooling_rows(found, simplest=not table.is_array)
         fooling = found.target.budget.as_input(rows, points)
 
-    figures = console.figures_of(result) | {"fooled": len(rows), "by_column": gains}
+    figures = console.figures_of(result) | {
+        "fooled": len(rows),
+        "by_column": gains and gains.scores,
+    }
+    figures["status"] = {
+        name: int((result.status == name).sum()) for name in ("missed", "fooled", "safe", "open")
+    }
     summary = _in_words(result, loaded, terms.max_fpr) + _examples(loaded, rows, fooling)
     if gains is not None:
-        summary += _gains(gains, result.score)
+        summary += _gains(gains.scores, result.score)
     if output is not None:
         write_moved(output, table, fooling, rows, None, split=True)
         summary.append(f"Wrote those {len(rows):,} rows to {output}.")
-    failure = None if fail_under is None else _failure(result, fail_under, require_proof)
-    if fail_under is not None:
-        figures["passed"] = failure is None
-        summary.append(
-            f"FAILED: {failure}." if failure else f"Passed: it is at least {fail_under:g}."
-        )
+    verdict = None if gate is None else gate.judge(result)
+    if verdict is not None:
+        figures["passed"] = verdict.passed
+        summary.append(str(verdict))
     loaded.notes += [with_flags(note) for note in found.own_notes]
     loaded.tell()
     console.show(as_json, figures, summary)
-    if failure:
-        raise typer.Exit(GATE_FAILED)
-
-
-def _failure(result: "blunt.RobustScore", least: float, require_proof: bool) -> str | None:
-    if not result.score >= least:
-        return f"{result.scoring} under attack is {down(result.score, 4)}, below {least:g}"
-    if require_proof and result.certified is None:
-        return "nothing is proved of this model"
-    if require_proof and result.certified is not None and result.certified < least:
-        return f"only {down(result.certified, 4)} is proved, below {least:g}"
-    return None
+    if verdict is not None and not verdict.passed:
+        raise typer.Exit(failures.REJECTED if verdict.outcome == "failed" else failures.UNFINISHED)
 
 
 def _in_words(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None) -> list[str]:
-    kind = "exact" if result.exact else "an upper estimate"
-    if not result.exact and result.certified is not None:
-        kind += f", and at least {down(result.certified, 4)}"
+    from blunt.evasion.result import ceiling_in_words, certainty
+
     lines = [
         f"If each row can move by {Description.of(loaded.budget)}, the model's {result.scoring} "
-        f"goes from {result.clean_score:.4f} to {result.score:.4f} ({kind})."
+        f"goes from {result.clean_score:.4f} to {result.score:.4f} ({certainty(result)})."
     ]
     if result.reason is not None:
         lines.append(f"Not exact: {result.reason}.")
@@ -156,14 +147,11 @@ def _in_words(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None
             "its own threshold" if result.threshold is None else f"threshold {result.threshold:.6g}"
         )
         lines.append(f"At {at}, it flags {result.fpr:.2%} of the negatives under attack.")
-    if result.ceiling is not None:
+    if (ceiling := ceiling_in_words(result)) is not None:
         rate = f" with {max(result.fpr or 0, max_fpr or 0):.2%} false positives" * (
             result.scoring == "recall"
         )
-        lines.append(
-            f"No model{blind_to(loaded.ignored)} passes {up(result.ceiling, 4)} on these "
-            f"rows{rate}."
-        )
+        lines.append(f"No model{blind_to(loaded.ignored)} {ceiling} on these rows{rate}.")
     return lines
 
 

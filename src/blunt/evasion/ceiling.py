@@ -1,13 +1,13 @@
-"""The score that no model passes, from the pairs of rows that can really become the same row."""
+"""The highest score of any model, from the pairs of rows that can really become the same row."""
 
 import numpy as np
 
 from blunt._types import Flags, Indices
 from blunt.certificates.problem import FloorProblem
 from blunt.certificates.roc import RocCeiling
+from blunt.evasion.bracket import Bracket
 from blunt.evasion.metrics import Metric
-from blunt.evasion.target import CELLS_PER_CALL
-from blunt.evasion.worst import WorstSoFar
+from blunt.evasion.target import CELLS_PER_CALL, changed_cells
 from blunt.solvers.floor.demand import row_risk
 from blunt.solvers.floor.programme import within_weights
 
@@ -19,48 +19,54 @@ _LOSS_BEHIND = {
     "recall": "log",
     "roc_auc": "log",
 }
+_TOLERANCE = 1e-4
 
 
-def ceiling_of(metric: Metric, worst: WorstSoFar) -> float | RocCeiling | None:
-    """For recall, a curve. Each meeting point is also offered as an attack, since the model is
-    wrong on one of its rows."""
-    budget, loss, name = worst.target.budget, _LOSS_BEHIND.get(metric.name), metric.name
-    is_curve = name in ("recall", "roc_auc")
-    unsuited = (is_curve or loss == "square") and worst.target.classes > 2
-    if (
-        loss is None
-        or unsuited
-        or budget.meetings.obstacle_to_floor()
-        or len(budget.data.classes) < 2
-    ):
+def ceiling_of(metric: Metric, bracket: Bracket) -> float | RocCeiling | None:
+    """A number, or for recall a curve. None if the floor says nothing of this score.
+
+    Each meeting point is also offered as an attack, since the model is wrong on one of its rows.
+    """
+    target = bracket.target
+    budget = target.budget
+    loss = _LOSS_BEHIND.get(metric.name)
+    is_curve = metric.name in ("recall", "roc_auc")
+    if loss is None or len(budget.data.classes) < 2 or budget.meetings.obstacle_to_floor():
+        return None
+    if target.classes > 2 and (is_curve or loss == "square"):
         return None
     # A curve is the same for any weights of the classes, and a rare class converges best at equal.
-    balanced = is_curve or name == "balanced_accuracy"
-    problem = FloorProblem(budget.hiding_free(), loss, None, balanced, 1e-4)
+    balanced = is_curve or metric.name == "balanced_accuracy"
+    problem = FloorProblem(budget.hiding_free(), loss, None, balanced, _TOLERANCE)
     solved = problem.solve(budget.radius)
     # Some meet only by the floor's slack, or between the values of their type.
-    meets = _offer_meeting_points(worst, solved.pairs)
-    pairs, mass, lower = solved.pairs[meets], solved.mass[meets], solved.lower
+    meets = _offer_meeting_points(bracket, solved.pairs)
+    pairs = solved.pairs[meets]
+    mass = solved.mass[meets]
     if is_curve:
-        curve = RocCeiling.of(
-            worst.target.truth == (metric.positive or 0), problem.weight, pairs, mass
-        )
-        return curve if name == "recall" else curve.area
+        is_positive = target.truth == (metric.positive or 0)
+        curve = RocCeiling.of(is_positive, problem.weight, pairs, mass)
+        return curve if metric.name == "recall" else curve.area
+    floor = solved.lower
     if not meets.all():
         _, shares = within_weights(pairs[:, 0], pairs[:, 1], mass, problem.weight)
-        lower = float(problem.weight @ row_risk(problem.loss, budget.data.codes == 1, shares))
-        lower *= 1 - 1e-13
-    return 1 - lower if loss == "zero-one" else 0.0 - lower
+        floor = float(problem.weight @ row_risk(problem.loss, budget.data.codes == 1, shares))
+        floor *= 1 - 1e-13
+    return 1 - floor if loss == "zero-one" else 0.0 - floor
 
 
-def _offer_meeting_points(worst: WorstSoFar, pairs: Indices) -> Flags:
+def _offer_meeting_points(bracket: Bracket, pairs: Indices) -> Flags:
     """Returns which pairs meet."""
-    budget, meets = worst.target.budget, np.ones(len(pairs), dtype=bool)
+    budget = bracket.target.budget
+    meets = np.ones(len(pairs), dtype=bool)
     size = CELLS_PER_CALL // budget.points.shape[1] + 1
     for start in range(0, len(pairs), size):
-        i, j = pairs[start : start + size].T.copy()
-        first, second = budget.meetings.close_gap(i, j), budget.meetings.close_gap(j, i)
-        same = (first == second) | (np.isnan(first) & np.isnan(second))
-        meets[start : start + size] = same.all(axis=1)
-        worst.offer(np.append(i, j), np.vstack([first, second]), ask=True)
+        part = slice(start, start + size)
+        i, j = pairs[part].T.copy()
+        first = budget.meetings.close_gap(i, j)
+        second = budget.meetings.close_gap(j, i)
+        meets[part] = ~changed_cells(first, second).any(axis=1)
+        rows = np.append(i, j)
+        is_open = bracket.open[rows]
+        bracket.offer(rows[is_open], np.vstack([first, second])[is_open], ask=True)
     return meets

@@ -1,37 +1,43 @@
-"""One model under one attacker: sets the operating point, attacks, and brackets the score."""
+"""One model under one attacker: bind it, prepare it, solve, and turn the bracket into a score."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from blunt._checks import count, is_number
 from blunt._messages import message, option, warn
 from blunt._runtime import execution
-from blunt._types import Floats
+from blunt._types import Floats, Indices
 from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget
 from blunt.budgets.fitting import fit_budget
 from blunt.certificates.roc import RocCeiling
 from blunt.evasion.adapter import Adapted, adapt, is_random
+from blunt.evasion.bracket import Bracket
 from blunt.evasion.ceiling import ceiling_of
 from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.wrappers import own_threshold
-from blunt.evasion.effort import Effort, Outcome
+from blunt.evasion.effort import Effort
 from blunt.evasion.metrics import NOT_MONOTONE, metric_for
 from blunt.evasion.modules import restoring_buffers, rows_of_loader
-from blunt.evasion.operating_point import class_order, positive_class, required, threshold_for
+from blunt.evasion.operating_point import class_order, positive_class, required
 from blunt.evasion.outputs import Output, OutputMismatch
+from blunt.evasion.prepared import PreparedModel
 from blunt.evasion.result import RobustScore
-from blunt.evasion.strongest import strongest_attack
-from blunt.evasion.target import Target
-from blunt.evasion.worst import WorstSoFar
-from blunt.evasion.wrapped import Wrapped
+from blunt.evasion.target import Target, moved_rows
+from blunt.evasion.threshold import at_threshold
 
 _RANDOM = "the model's output for a row changes from call to call"
+_RANDOM_NOTE = (
+    "The model's output for a row changes from call to call, so an attack that worked once may "
+    "not work again."
+)
 _ROUNDING = 1e-6  # of a mean of float32 losses
 _CEILING_SHARE = 0.3  # of a time limit; the attack matters more
 
@@ -80,9 +86,8 @@ def evaluated(model: Any, X: Any, y: Any, budget: Any, options: Options) -> Iter
     with limits.applied(), threadpool_limits(limits.threads), restoring_buffers(model):
         fitted = fit_budget(budget, X, y, options.sample_weight, for_model=True, min_classes=1)
         notes = advise(fitted)
-        adapted = adapt(model, X, fitted, options.output)
         try:
-            found = Evaluation(adapted, options, notes)
+            found = Evaluation(adapt(model, X, fitted, options.output), options, notes)
         except OutputMismatch:  # only the clean rows' outputs looked like probabilities
             if options.output is not None:
                 raise
@@ -91,132 +96,181 @@ def evaluated(model: Any, X: Any, y: Any, budget: Any, options: Options) -> Iter
 
 
 class Evaluation:
-    def __init__(self, model: Adapted, options: Options, notes: tuple[str, ...]) -> None:
-        self._options, self.own_notes = options, list(model.notes)
-        self._effort = Effort(options.queries, np.random.default_rng(options.random_state))
-        budget, known = model.budget, np.asarray(model.classifier.classes_).tolist()
-        self._order = class_order(
-            known,
-            budget.data.classes,
-            options.pos_label,
-            unnamed=model.output is not None and known == [*range(len(known))],
-        )
-        positive = positive_class(known, budget.data.classes, self._order, options.pos_label)
-        weight = None if options.sample_weight is None else budget.data.weight
-        self.metric = metric_for(options.scoring, known, weight, positive)
-        self.target = Target(model.classifier, budget, self.metric.response, self._order)
-        threshold = self._set_threshold(known)
-        clean_score = self.score_at(budget.points)
-        self._is_random = is_random(self.target)
-        if self._is_random:
-            self.own_notes.append(
-                f"T{_RANDOM[1:]}, so an attack that worked once may not work again."
-            )
-            warn(self.own_notes[-1])
+    """A bound model at its operating point, attacked on every row.
 
-        self.worst = WorstSoFar(self.target, labels_only=self.metric.labels_only)
-        ceiling = None
-        if options.ceiling and isinstance(options.scoring, str):
-            with execution.current().hurried(_CEILING_SHARE).applied():
-                ceiling = ceiling_of(self.metric, self.worst)
-        outcome = self.attack(self.worst)
-        score, fpr = self.score_at(self.worst.points), self._false_positive_rate()
-        certified, reason = self._certified(score, outcome)
-        is_bracket = outcome.least_margins is not None and certified != score
-        self.result = RobustScore(
+    Attributes:
+        target: The model and its budget.
+        metric: The score.
+        threshold: The one that was given, set by `max_fpr`, or tuned for the model.
+        prepared: The model as it was read, for solving again under a smaller budget.
+        bracket: The best attack on each row, and what is proved of it.
+        own_notes: Those that concern the model, and not the budget.
+    """
+
+    def __init__(self, model: Adapted, options: Options, notes: tuple[str, ...]) -> None:
+        self.options = options
+        self.own_notes = list(model.notes)
+        self._budget_notes = notes
+        self._output = model.output
+        self._set_operating_point(model)
+        target = self.target
+        self.clean_score = self.metric.at(target, target.budget.points)
+        self._is_random = is_random(target)
+        if self._is_random:
+            self.note(_RANDOM_NOTE)
+        self.bracket = Bracket(target, labels_only=self.metric.labels_only)
+        self._ceiling = self._find_ceiling()
+        self.prepared = PreparedModel(
+            target,
+            Effort(options.queries, np.random.default_rng(options.random_state)),
+            labels_only=self.metric.labels_only,
+            search_only=options.method == "search" or self._is_random,
+        )
+        self.prepared.attack(self.bracket)
+        self._method = self.prepared.method
+        self._has_proofs = self.prepared.proves
+
+    def note(self, words: str) -> None:
+        """Warn, and keep the words for the result."""
+        self.own_notes.append(words)
+        warn(words)
+
+    def solve(self, rows: Indices, **smaller: Any) -> Bracket:
+        """Solve again, as `PreparedModel.solve` does.
+
+        If that shows the reading of the model to be wrong, the first proofs are void too.
+        """
+        bracket = self.prepared.solve(rows, **smaller)
+        if self._has_proofs and not self.prepared.proves:
+            self._has_proofs = False
+            self.bracket.void()
+            self.prepared.attack(self.bracket)
+            self._method = self.prepared.method
+            for stale in ("predictions", "status", "result"):
+                vars(self).pop(stale, None)
+        return bracket
+
+    @cached_property
+    def predictions(self) -> Indices:
+        """For each row under attack, its position among the model's classes."""
+        return self.target.predictions_at(self.bracket.points)
+
+    @cached_property
+    def status(self) -> NDArray[np.str_]:
+        """As in `RobustScore`."""
+        target = self.target
+        is_missed = target.clean_predictions != target.truth
+        is_fooled = self.predictions != target.truth
+        is_safe = self.bracket.settled & ~self.bracket.lost
+        return np.select([is_missed, is_fooled, is_safe], ["missed", "fooled", "safe"], "open")
+
+    @cached_property
+    def result(self) -> RobustScore:
+        budget = self.target.budget
+        points = self.bracket.points
+        score = self.metric.at(self.target, points, self.predictions)
+        fpr = self._false_positive_rate()
+        certified, reason = self._certified(score)
+        ceiling = self._ceiling_at(score, fpr)
+        return RobustScore(
             score=score,
             certified=certified,
             exact=certified == score,
-            reason=None if certified == score else reason,
-            clean_score=clean_score,
-            ceiling=self._checked(ceiling, score, fpr),
-            threshold=threshold,
+            reason=reason,
+            finished=self.bracket.finished,
+            clean_score=self.clean_score,
+            ceiling=ceiling,
+            threshold=self.threshold,
             fpr=fpr,
             scoring=self.metric.name,
-            method=outcome.method,
-            unsettled=int(self.worst.open.sum()) if is_bracket else 0,
-            output=model.output,
-            notes=(*notes, *map(str, self.own_notes)),
+            method=self._method,
+            unsettled=0 if certified in (None, score) else len(self.bracket.open_rows()),
+            output=self._output,
+            notes=(*self._budget_notes, *map(str, self.own_notes)),
             budget=budget.to_budget(),
-            X=budget.as_input(np.arange(len(budget.points)), self.worst.points),
+            X=budget.as_input(np.arange(len(points)), points.copy()),
+            status=self.status,
+            spent=self._spent(),
         )
 
-    def attack(self, worst: WorstSoFar) -> Outcome:
-        search_only = self._options.method == "search" or self._is_random
-        return strongest_attack(worst, self._effort, search_only=search_only)
-
-    def score_at(self, points: Floats) -> float:
-        rows = self.target.budget.as_input(np.arange(len(points)), points)
-        return self.metric(self.target.model, rows, self.target)
-
-    def _set_threshold(self, known: list[Any]) -> float | None:
-        options, target = self._options, self.target
+    def _set_operating_point(self, model: Adapted) -> None:
+        options = self.options
+        data = model.budget.data
+        known = np.asarray(model.classifier.classes_).tolist()
+        is_unnamed = model.output is not None and known == list(range(len(known)))
+        order = class_order(known, data.classes, options.pos_label, unnamed=is_unnamed)
+        positive = positive_class(known, data.classes, order, options.pos_label)
+        weight = None if options.sample_weight is None else data.weight
+        self.metric = metric_for(options.scoring, known, weight, positive)
+        self.target = Target(model.classifier, model.budget, self.metric.response, order)
+        self.threshold: float | None = None
         if options.threshold is None and options.max_fpr is None:
             with suppress(Unrecognised):
-                return own_threshold(target.model)
-            return None
+                self.threshold = own_threshold(model.classifier)
+            return
         if self.metric.response != "label":
-            raise ValueError(
-                f"{self.metric.name} has no threshold; leave that out, or score recall"
-            )
-        model = Wrapped(
-            target.model,
-            None,
-            options.threshold,
-            required(self.metric.positive, known, "a threshold"),
-        )
-        if not hasattr(model, "predict_proba") and not hasattr(model, "decision_function"):
-            raise ValueError(
-                "the model gives only labels, so it takes no threshold; leave that out"
-            )
-        if options.max_fpr is not None:
-            budget, rows = target.budget, np.flatnonzero(target.truth != model.positive)
-            if not len(rows):
-                raise ValueError(
-                    message(option("max_fpr"), " needs negative rows; give some, or a threshold")
-                )
-            scores = np.concatenate(
-                [model.positive_score(X) for X in target.inputs(rows, budget.points[rows])]
-            )
-            model.threshold = threshold_for(options.max_fpr, scores, budget.data.weight[rows])
-        elif hasattr(model, "predict_proba") and not 0 <= (given := options.threshold or 0) <= 1:
-            raise ValueError(f"the threshold is a probability, so from 0 to 1; got {given!r}")
-        self.target = Target(model, target.budget, "label", self._order)
-        return float(model.threshold or 0)
+            name = self.metric.name
+            raise ValueError(f"{name} has no threshold; leave that out, or score recall")
+        positive = required(positive, known, "a threshold")
+        self.target = at_threshold(self.target, order, positive, options.threshold, options.max_fpr)
+        self.threshold = float(self.target.model.threshold)
 
-    def _false_positive_rate(self) -> float | None:
-        target, positive = self.target, self.metric.positive
-        rows = np.flatnonzero(target.truth != positive)
-        if positive is None or target.response != "label" or not len(rows):
+    def _find_ceiling(self) -> float | RocCeiling | None:
+        if not self.options.ceiling or not isinstance(self.options.scoring, str):
             return None
-        flagged = target.fooled(rows, self.worst.points[rows])
-        return float(np.average(flagged, weights=target.budget.data.weight[rows]))
+        limits = execution.current().hurried(_CEILING_SHARE)
+        with limits.applied():
+            ceiling = ceiling_of(self.metric, self.bracket)
+        if ceiling is not None and limits.seconds_left() == 0:
+            self.own_notes.append("Time ran out for the ceiling, so a lower one may hold.")
+        return ceiling
 
-    def _certified(self, score: float, outcome: Outcome) -> tuple[float | None, str | None]:
-        """The proved score, and why it is not `score` if it is not."""
-        metric, described = self.metric, outcome.least_margins is not None
-        if self._is_random:
-            return None, _RANDOM
-        if not metric.is_monotone:
-            return (
-                None,
-                f"each row's own worst case is not known to be the worst case of {metric.name}",
-            )
-        if self.worst.open.any() and not (described or metric.labels_only):
-            return None, outcome.reason
-        certified = metric.lower_bound(self.worst, score, outcome.least_margins)
-        if certified >= score - (_ROUNDING if metric.response == "probability" else 1e-12):
-            return score, None
-        return certified if described else None, outcome.reason or NOT_MONOTONE[metric.name]
-
-    def _checked(
-        self, ceiling: float | RocCeiling | None, score: float, fpr: float | None
-    ) -> float | None:
+    def _ceiling_at(self, score: float, fpr: float | None) -> float | None:
+        ceiling = self._ceiling
         if isinstance(ceiling, RocCeiling):
-            ceiling = ceiling.at(max(fpr or 0, self._options.max_fpr or 0))
-        if ceiling is not None and score > ceiling + _ROUNDING:
+            ceiling = ceiling.at(max(fpr or 0, self.options.max_fpr or 0))
+        if ceiling is None:
+            return None
+        if score > ceiling + _ROUNDING:
             self.own_notes.append(
                 "No ceiling is given, since the model tells rows apart by more than their features."
             )
             return None
-        return None if ceiling is None else max(ceiling, score)
+        return max(ceiling, score)
+
+    def _spent(self) -> Floats:
+        budget = self.target.budget
+        moved = moved_rows(budget.points, self.bracket.points)
+        spent = np.zeros(len(budget.points))
+        spent[moved] = budget.geometry.lengths(moved, self.bracket.points[moved])
+        return spent
+
+    def _false_positive_rate(self) -> float | None:
+        target = self.target
+        is_negative = target.truth != self.metric.positive
+        if self.metric.positive is None or target.response != "label" or not is_negative.any():
+            return None
+        is_flagged = self.predictions[is_negative] == self.metric.positive
+        return float(np.average(is_flagged, weights=target.budget.data.weight[is_negative]))
+
+    def _certified(self, score: float) -> tuple[float | None, str | None]:
+        """The proved score, and why it is not `score` if it is not."""
+        metric = self.metric
+        bracket = self.bracket
+        obstacle = None
+        if self._is_random:
+            obstacle = _RANDOM
+        elif not metric.is_monotone:
+            obstacle = (
+                f"each row's own worst case is not known to be the worst case of {metric.name}"
+            )
+        if obstacle is not None:
+            return None, obstacle if bracket.finished else f"{bracket.reason}, and {obstacle}"
+        if bracket.open.any() and not (self._has_proofs or metric.labels_only):
+            return None, bracket.reason
+        certified = metric.lower_bound(bracket, score)
+        rounding = _ROUNDING if metric.response == "probability" else 1e-12
+        if certified >= score - rounding:
+            return score, None
+        reason = bracket.reason or NOT_MONOTONE[metric.name]
+        return (certified if self._has_proofs else None), reason

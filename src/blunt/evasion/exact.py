@@ -1,134 +1,175 @@
 """The exact attack on a model that has a description: solve, replay on the model, cross-check."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from blunt._runtime import execution, progress
 from blunt._types import Flags, Floats, Indices
-from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.rounding import FLOAT64
-from blunt.evasion.consistency import ConsistencyCheck, comparable
-from blunt.evasion.descriptions.base import Solvable, Unrecognised
-from blunt.evasion.effort import Effort, Outcome
+from blunt.evasion.bracket import RIGHT, WRONG, Bracket, flags_of
+from blunt.evasion.consistency import ConsistencyCheck
+from blunt.evasion.descriptions.base import ClassPairs, Solutions, Solvable, Unrecognised
+from blunt.evasion.effort import Effort
+from blunt.evasion.libraries import describe
 from blunt.evasion.searches import search
 from blunt.evasion.searches.local_search import anneal
-from blunt.evasion.target import CELLS_PER_CALL
-from blunt.evasion.worst import WorstSoFar
+from blunt.evasion.target import CELLS_PER_CALL, Target
 
-# Tuned by benchmarks/score.py. Most rows take a few nodes, and a search loses most of the others.
-_QUICK_NODES, _NODES_PER_QUERY, _SEARCH_SHARE = 1000, 25, 0.1
-# How hard a description is checked. Chosen by hand, to cost less than the solve.
-_RANDOM_PROBES = 2000
-_SEARCHED_ROWS, _SEARCH_STEPS = 1000, 16
+# Tuned by benchmarks/score.py. Most rows take a few nodes, so all get a few before any gets many.
+_FIRST_NODES = 1000
+_NODES_PER_QUERY = 25
+# The size of the cross-check. Chosen by hand, to cost less than the solve.
+_SEARCHED_ROWS = 1000
+_SEARCH_STEPS = 16
 _NEARLY = 1e-3  # a bracket on a margin that is this narrow is not worth a search
-_MATERIAL = 1e-4  # a margin that falls by this much was not at its least, whatever the rounding
+
+_NODE_LIMIT = "{rows} rows were not settled within the limit; raise queries"
+_ROUNDED = "rounding the moves to the rows' type leaves the two apart; give the rows as float64"
+_BEATEN = "a search beat the worst case of the model as it was read, so that reading is wrong"
 
 
-def supports(model: Any, budget: FittedBudget) -> bool:
-    return isinstance(model, Solvable)
+class ExactAttack:
+    """Every method raises `Unrecognised` if the model turns out to differ from its description."""
 
+    def __init__(self, description: Solvable, check: ConsistencyCheck, effort: Effort) -> None:
+        self.method = description.method
+        self._description = description
+        self._check = check
+        self._effort = effort
 
-def run(model: Solvable, worst: WorstSoFar, effort: Effort) -> Outcome:
-    budget, rng, rows = worst.target.budget, effort.rng, worst.open_rows()
-    if not len(rows):
-        return Outcome(model.method, least_margins=worst.margins)
-    evidence, everyone = ConsistencyCheck(model, worst), np.arange(len(budget.points))
-    evidence.check(everyone, budget.points)
-    evidence.check(*model.probes(rng))
-    some = np.resize(rng.permutation(rows), min(_RANDOM_PROBES, 50 * len(rows)))
-    evidence.check(some, budget.sampler.sample(some, rng))
-    evidence.check(some, _inside(budget, some, rng))
+    @classmethod
+    def checked(
+        cls, description: Solvable, target: Target, effort: Effort, labels_only: bool
+    ) -> Self:
+        """The attack, once the description has matched the model on rows and on probes."""
+        check = ConsistencyCheck(description, target, labels_only=labels_only)
+        check.check_widely(effort.rng)
+        return cls(description, check, effort)
 
-    nodes, least = _NODES_PER_QUERY * effort.queries, np.full(len(everyone), -np.inf)
-    nearly, limit = np.zeros(len(everyone), dtype=bool), min(_QUICK_NODES, nodes)
-    while worst.open.any() and execution.current().seconds_left():
-        nearly |= _settle(model, worst, evidence, least, limit, limit == nodes)
-        if limit == nodes:
-            break
-        if limit == _QUICK_NODES:
-            search.run(None, worst, Effort(int(_SEARCH_SHARE * effort.queries) + 1, rng))
-        limit = min(10 * limit, nodes)
-    unsettled = worst.open.copy()
-    if worst.target.classes > 2 and not worst.labels_only:  # no one rival need be the worst
-        worst.open[rows] = True
-    search.run(None, worst, effort)
-    worst.open &= unsettled
-    with replace(execution.current(), deadline=None).applied():  # no proof stands without it
-        _cross_check(worst, rows[~(worst.open | worst.lost | nearly)[rows]], rng)
-    reason = f"{worst.open.sum():,} rows were not settled within the limit; raise queries"
-    if not budget.is_box and budget.data.precision.max() > FLOAT64:
-        reason += ", or give the rows as float64"
-    if not worst.open.any():
-        reason = (
-            "rounding the moves to the rows' type leaves the two apart; give the rows as float64"
-        )
-    worst.open |= nearly
-    return Outcome(model.method, reason if worst.open.any() else None, least)
+    def settle(self, bracket: Bracket) -> None:
+        """Solve the open rows with ever more nodes, and search those that stay unsolved."""
+        attacked = bracket.open_rows()
+        if not len(attacked):
+            return
+        description = self._description
+        if bracket.target is not self._check.target:
+            description = describe(bracket.target)
+        unsolved = attacked
+        limits = _node_limits(_NODES_PER_QUERY * self._effort.queries)
+        for max_nodes in limits:
+            is_last = max_nodes == limits[-1]
+            unsolved = self._solve(description, bracket, unsolved, max_nodes, is_last)
+            _require_unbeaten(bracket)
+        bracket.leave(_ROUNDED)
+        bracket.leave(_unsolved_reason(bracket.target), unsolved)
+        # With more classes no one rival need give the least margin, so no row is done.
+        searched = unsolved if _bounds_margins(bracket) else attacked
+        if len(searched) and bracket.radii is None:
+            trial = bracket.trial(searched)
+            search.run(None, trial, self._effort)
+            bracket.merge(trial)
+            _require_unbeaten(bracket)
 
+    def cross_check(self, bracket: Bracket) -> None:
+        """Try to beat the proofs: once on every proved row, and longer on the nearest to falling.
 
-def _inside(budget: FittedBudget, rows: Indices, rng: np.random.Generator) -> Floats:
-    low, high = budget.geometry.bounding_box(rows)
-    return budget.geometry.project(rows, low + rng.random(low.shape) * (high - low))
+        No proof stands without this check, so it ignores the time limit.
+        """
+        _require_unbeaten(bracket)
+        proved = bracket.proved_rows()
+        if not len(proved) or bracket.radii is not None:
+            return
+        sampler = bracket.target.budget.sampler
+        rng = self._effort.rng
+        trial = bracket.trial(proved)
+        with replace(execution.current(), deadline=None).applied():
+            trial.offer(proved, sampler.sample(proved, rng), ask=True)
+            nearest = proved[np.argsort(trial.margins[proved], kind="stable")[:_SEARCHED_ROWS]]
+            starts = np.concatenate([trial.points[nearest], sampler.sample(nearest, rng)])
+            anneal(trial, np.tile(nearest, 2), starts, _SEARCH_STEPS, rng)
+        bracket.merge(trial)
+        _require_unbeaten(bracket)
 
+    def _solve(
+        self, description: Solvable, bracket: Bracket, rows: Indices, max_nodes: int, is_last: bool
+    ) -> Indices:
+        """Offer the solver's points, record its bounds, and return the rows that need more work."""
+        target = bracket.target
+        needs_work = flags_of(rows, len(target.truth))
+        size = CELLS_PER_CALL // (bracket.points.shape[1] * (target.classes - 1)) + 1
+        for start in range(0, len(rows), size):
+            execution.check_time()
+            progress.report(f"solving for {len(rows):,} rows", start / len(rows))
+            part = rows[start : start + size]
+            pairs = self._check.class_pairs(part)
+            if bracket.radii is not None:
+                pairs = replace(pairs, radius=bracket.radii[pairs.rows])
+            found = description.solve(pairs, max_nodes, is_last)
+            is_done = self._record(bracket, pairs, found)
+            needs_work[np.setdiff1d(part, pairs.rows[~is_done])] = False
+        return np.flatnonzero(needs_work & bracket.open)
 
-def _settle(
-    model: Solvable,
-    worst: WorstSoFar,
-    evidence: ConsistencyCheck,
-    least: Floats,
-    max_nodes: int,
-    is_last: bool,
-) -> Flags:
-    """Close the rows that are solved, and raise the bounds on the `least` margins of the others.
-
-    Returns the rows that were closed although rounding leaves a little doubt of their margins.
-    """
-    target, rows, nearly = worst.target, worst.open_rows(), np.zeros(len(least), dtype=bool)
-    size = CELLS_PER_CALL // (worst.points.shape[1] * (target.classes - 1)) + 1
-    for start in range(0, len(rows), size):
-        if not execution.current().seconds_left():
-            break
-        progress.report(f"solving for {len(rows):,} rows", start / len(rows))
-        duels = evidence.duels(part := rows[start : start + size])
-        found = model.solve(duels, max_nodes, is_last)
-        evidence.check(duels.rows[found.duel], found.points)
+    def _record(self, bracket: Bracket, pairs: ClassPairs, found: Solutions) -> Flags:
+        """Replay the solver's points on the model. Returns which pairs need no more work."""
+        point_rows = pairs.rows[found.duel]
+        reached = self._check.check(point_rows, found.points)
         # A solver stops at a gain that is surely enough. The check has made sure that it was.
-        worst.offer(duels.rows[found.duel], found.points, ask=True)
-        solved, rounded = found.solved.copy(), duels.rows[found.rounded]
-        if worst.labels_only:
-            solved[found.rounded] = ~target.fooled(rounded, found.beyond)
-        elif target.classes == 2:
-            bounds = evidence.least_margins(duels, found.bound)
-            bounds[solved] = worst.margins[duels.rows[solved]]
-            if len(rounded):
-                bounds[found.rounded] = target.margins(rounded, found.beyond)
-                solved[found.rounded] = bounds[found.rounded] > worst.margins[rounded] - _NEARLY
-            earlier, least[part], nearly[rounded] = least[part], np.inf, True
-            np.minimum.at(least, duels.rows, bounds)
-            least[part] = np.maximum(least[part], earlier)
-        worst.open[np.setdiff1d(part, duels.rows[~solved])] = False
-    return nearly & ~worst.open
+        bracket.offer(point_rows, found.points, ask=True)
+        if not _bounds_margins(bracket):
+            return found.solved
+        bounds = self._pair_bounds(bracket, pairs, found, reached)
+        row_bounds = np.full(len(bracket.points), np.inf)
+        np.minimum.at(row_bounds, pairs.rows, bounds)
+        bracket.prove(pairs.rows, row_bounds[pairs.rows])
+        return found.solved & (bounds >= bracket.upper[pairs.rows] - _NEARLY)
+
+    def _pair_bounds(
+        self, bracket: Bracket, pairs: ClassPairs, found: Solutions, reached: Floats
+    ) -> Floats:
+        """For each pair, a margin that no point of the budget goes below on that pair's side.
+
+        A solved pair's best point is its row or one of the solver's points, so the least margin
+        that the model itself `reached` on those is the bound.
+        """
+        target = bracket.target
+        if bracket.labels_only:
+            at_best = np.full(len(pairs.rows), RIGHT)
+            unsolved = np.full(len(pairs.rows), -np.inf)
+        else:
+            at_best = target.clean_margins[pairs.rows]
+            unsolved = self._check.least_margins(pairs, found.bound)
+        np.minimum.at(at_best, found.duel, reached)
+        bounds = np.where(found.solved, at_best, unsolved)
+        rounded = pairs.rows[found.rounded]
+        if bracket.labels_only:
+            bounds[found.rounded[target.fooled(rounded, found.beyond)]] = WRONG
+        else:
+            bounds[found.rounded] = target.margins(rounded, found.beyond)
+        return bounds
 
 
-def _cross_check(worst: WorstSoFar, proved: Indices, rng: np.random.Generator) -> None:
-    """A short search, from every row that was proved and for longer from the nearest to falling."""
-    target, budget = worst.target, worst.target.budget
-    if not len(proved) or (target.classes > 2 and not worst.labels_only):
-        return
-    before, still_open = comparable(worst.margins[proved], target.response), worst.open
-    worst.open = np.isin(np.arange(len(still_open)), proved)
-    worst.offer(proved, budget.sampler.sample(proved, rng), ask=True)
-    nearest = proved[np.argsort(worst.margins[proved], kind="stable")[:_SEARCHED_ROWS]]
-    starts = np.concatenate([worst.points[nearest], budget.sampler.sample(nearest, rng)])
-    anneal(worst, np.tile(nearest, 2), starts, _SEARCH_STEPS, rng)
-    worst.open = still_open
-    fall = before - comparable(worst.margins[proved], target.response)
-    beaten = (
-        worst.lost[proved] if worst.labels_only else fall > _MATERIAL * np.maximum(abs(before), 1)
-    )
-    if beaten.any():
-        raise Unrecognised(
-            "a search beat the worst case of the model as it was read, so that reading is wrong"
-        )
+def _node_limits(most: int) -> list[int]:
+    """Tenfold steps up to `most`."""
+    limits = [min(_FIRST_NODES, most)]
+    while limits[-1] < most:
+        limits.append(min(10 * limits[-1], most))
+    return limits
+
+
+def _bounds_margins(bracket: Bracket) -> bool:
+    """Whether the best point against each rival class bounds the margin that the score uses."""
+    return bracket.labels_only or bracket.target.classes == 2
+
+
+def _unsolved_reason(target: Target) -> str:
+    budget = target.budget
+    if not budget.is_box and budget.data.precision.max() > FLOAT64:
+        return f"{_NODE_LIMIT}, or give the rows as float64"
+    return _NODE_LIMIT
+
+
+def _require_unbeaten(bracket: Bracket) -> None:
+    if bracket.is_void:
+        raise Unrecognised(_BEATEN)

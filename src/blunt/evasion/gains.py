@@ -1,66 +1,137 @@
-"""What freezing each column would gain a model, and which changes an attack really needs."""
+"""What freezing each column would gain a model."""
 
-import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from blunt._messages import message, option
+from blunt._names import listing
 from blunt._runtime import progress
-from blunt._types import Floats, Indices
+from blunt._types import Flags, Floats, Indices
 from blunt.budgets.budget import Budget
 from blunt.evasion.evaluation import Evaluation, Options, evaluated
-from blunt.evasion.worst import WorstSoFar
+from blunt.evasion.simplest import without_needless_changes
+from blunt.evasion.target import changed_cells
 
 
 def column_gains(
     model: Any, X: Any, y: Any = None, budget: Budget | None = None, **options: Any
 ) -> dict[Any, float]:
-    """For each column that moves, the model's score under attack with it frozen, the best first.
+    """For each column that moves, the model's score under attack with that column frozen.
 
-    It takes the options of `robust_score`, whose `score` these are. The threshold stays the same.
+    The model is read once, and a row is solved again only if its attack needs the column. The
+    threshold stays the same. If a time limit cuts an attack short, a warning names the columns
+    whose scores may be too high.
+
+    Args:
+        model: As in `robust_score`, and so are `X`, `y` and `budget`.
+        **options: Those of `robust_score`.
+
+    Returns:
+        A score for each column's name, the highest first. Each is the `score` of `robust_score`.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X, y = [[0, 5], [1, 5]], [0, 1]
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> blunt.column_gains(model, X, y, blunt.Budget(1))
+        {0: 1.0, 1: 0.0}
     """
     with evaluated(model, X, y, budget, replace(Options(**options), ceiling=False)) as found:
-        return gains_of(found)
+        return gains_of(found).scores
 
 
-def gains_of(found: Evaluation, columns: Indices | None = None) -> dict[Any, float]:
-    budget, before, scores = found.target.budget, found.worst, {}
-    columns = budget.columns if columns is None else columns
-    for done, column in enumerate(columns.tolist()):
+@dataclass(frozen=True)
+class ColumnGains:
+    scores: dict[Any, float]  # with each column frozen, the highest first
+    unfinished: list[Any]  # the columns whose attack a time limit cut short
+    unproved: list[Any]  # those whose score is only an upper estimate, for whatever reason
+
+
+def gains_of(found: Evaluation) -> ColumnGains:
+    """Freeze each column that moves, in turn."""
+    budget = found.target.budget
+    freezer = ColumnFreezer(found)
+    frozen = {}
+    for done, column in enumerate(budget.columns.tolist()):
         name = budget.data.name(column)
-        # A smaller budget changes nothing for a row that held out, or that did not use the column.
-        rows = _changed(budget.points[:, column], before.points[:, column])
-        rows = rows[before.lost[rows]] if before.labels_only else rows
-        points = before.points.copy()
+        with progress.part(f"freezing {name}", done, len(budget.columns)):
+            frozen[name] = freezer.score_without(column)
+    names = sorted(frozen, key=lambda name: -frozen[name].score)
+    gains = ColumnGains(
+        scores={name: frozen[name].score for name in names},
+        unfinished=[name for name in names if not frozen[name].finished],
+        unproved=[name for name in names if not frozen[name].exact],
+    )
+    if gains.unfinished:
+        said = (
+            f"Time ran out, so the score with column {listing(gains.unfinished)} frozen may be far "
+            "too high; raise "
+        )
+        found.note(message(said, option("time_limit"), "."))
+    return gains
+
+
+@dataclass(frozen=True)
+class FrozenScore:
+    score: float
+    exact: bool
+    finished: bool
+
+
+class ColumnFreezer:
+    """Scores a model with one column frozen. Every attack that it has found is tried first."""
+
+    def __init__(self, found: Evaluation) -> None:
+        self._found = found
+        bracket = found.bracket
+        if bracket.labels_only:
+            # A smaller budget changes nothing for a row that held out.
+            self._rows = fooled_rows(found)
+            first = without_needless_changes(found.target, self._rows, bracket.points[self._rows])
+        else:
+            self._rows = np.flatnonzero(found.target.can_move)
+            first = bracket.points[self._rows]
+        self._first = first
+        self._later: list[tuple[Indices, Floats]] = []  # rows, and points that fool the model
+
+    def score_without(self, column: int) -> FrozenScore:
+        found = self._found
+        points = found.bracket.points.copy()
+        points[self._rows] = self._first
+        rows = self._rows[self._needs(column, self._rows, self._first)]
+        for known_rows, known_points in self._later:
+            is_useful = np.isin(known_rows, rows) & ~self._needs(column, known_rows, known_points)
+            points[known_rows[is_useful]] = known_points[is_useful]
+            rows = np.setdiff1d(rows, known_rows[is_useful])
+        exact = found.result.exact
+        finished = found.bracket.finished
         if len(rows):
-            target = copy.copy(found.target)
-            target.budget = budget.with_frozen(np.array([column]))
-            worst = WorstSoFar(target, labels_only=before.labels_only, only=rows)
-            worst.offer(rows, target.budget.geometry.project(rows, points[rows]), ask=True)
-            with progress.part(f"freezing {name}", done, len(columns)):
-                found.attack(worst)
-            points[rows] = worst.points[rows]
-        scores[name] = found.score_at(points)
-    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+            bracket = found.solve(rows, frozen=np.array([column]), hints=points[rows])
+            points[rows] = bracket.points[rows]
+            exact = found.result.exact and not bracket.open.any()
+            finished = finished and bracket.finished
+            lost = rows[bracket.lost[rows]]
+            self._later.append((lost, points[lost]))
+        return FrozenScore(found.metric.at(found.target, points), exact, finished)
+
+    def _needs(self, column: int, rows: Indices, points: Floats) -> Flags:
+        """Which of these attacks freezing the column would forbid."""
+        origin = self._found.target.budget.points[rows]
+        return changed_cells(origin[:, column], points[:, column])
+
+
+def fooled_rows(found: Evaluation) -> Indices:
+    """The rows that are right until they are attacked."""
+    return np.flatnonzero(found.status == "fooled")
 
 
 def fooling_rows(found: Evaluation, simplest: bool) -> tuple[Indices, Floats]:
-    """The rows that are right until they are attacked, and where they go.
-
-    If `simplest`, each change that the attack can do without is undone.
-    """
-    target, origin = found.target, found.target.budget.points
-    everyone = np.arange(len(origin))
-    rows = everyone[target.fooled(everyone, found.worst.points) & ~target.fooled(everyone, origin)]
-    points = found.worst.points[rows]
-    for column in target.budget.columns if simplest else ():
-        some = _changed(origin[rows, column], points[:, column])
-        undone = points[some]
-        undone[:, column] = origin[rows[some], column]
-        points[some] = np.where(target.fooled(rows[some], undone)[:, None], undone, points[some])
+    """Those rows, and where they go. If `simplest`, each needless change is undone."""
+    rows = fooled_rows(found)
+    points = found.bracket.points[rows]
+    if simplest:
+        points = without_needless_changes(found.target, rows, points)
     return rows, points
-
-
-def _changed(before: Floats, after: Floats) -> Indices:
-    return np.flatnonzero((before != after) & ~(np.isnan(before) & np.isnan(after)))

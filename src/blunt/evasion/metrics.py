@@ -8,10 +8,10 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from blunt._types import Flags, Floats
+from blunt._types import Flags, Floats, Indices
+from blunt.evasion.bracket import Bracket
 from blunt.evasion.operating_point import required
 from blunt.evasion.target import Response, Target
-from blunt.evasion.worst import WorstSoFar
 
 # These can only fall as rows go from right to wrong, or, for two classes, as margins fall.
 _BY_LABEL = ("accuracy", "balanced_accuracy", "recall_macro")
@@ -33,7 +33,7 @@ def scoring_name(scoring: Any) -> str:
     return scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Metric:
     name: str
     scorer: Any
@@ -43,46 +43,62 @@ class Metric:
     weight: Floats | None
     positive: int | None  # the position of the positive class
 
-    def __call__(self, model: Any, X: Any, target: Target) -> float:
+    def at(self, target: Target, points: Floats, predictions: Indices | None = None) -> float:
+        """The model's score with every row at its point. Known `predictions` there save a call."""
+        if not self.labels_only:
+            # All rows go in one call, since a score can depend on the last digit of a probability.
+            X = target.budget.as_input(np.arange(len(points)), points)
+            return self._score(target.model, X, target)
+        if predictions is None:
+            predictions = target.predictions_at(points)
+        return self.of_predictions(target, predictions)
+
+    def of_predictions(self, target: Target, predictions: Indices) -> float:
+        """A score of labels, from each row's position among the model's classes."""
+        return self._score(_Replay(target.model.classes_, predictions), None, target)
+
+    def lower_bound(self, bracket: Bracket, score: float) -> float:
+        """The score if each open row were lost, or were at its proved bound."""
+        target = bracket.target
+        if self._counts_absent_classes(target):
+            return _least_macro_recall(bracket, score)
+        if not bracket.open.any() and self.name != "average_precision":
+            return score
+        if self.labels_only:
+            wrong_class = (target.truth + 1) % target.classes
+            predictions = np.where(bracket.open | bracket.lost, wrong_class, target.truth)
+            return min(self.of_predictions(target, predictions), score)
+        margins = np.where(bracket.open, bracket.lower, bracket.margins)
+        is_positive = target.truth == self.positive
+        if self.name == "average_precision" and target.can_move[is_positive].any():
+            scores = np.where(is_positive, margins, -margins)
+            least = _least_average_precision(scores, is_positive, target.budget.data.weight)
+            return min(least, score)
+        log_odds = np.clip(np.where(target.truth == 1, margins, -margins), -1e300, 1e300)
+        return min(self._score(_Replay(target.model.classes_, log_odds), None, target), score)
+
+    def _counts_absent_classes(self, target: Target) -> bool:
+        """Whether predicting a class that no row has can lower the score."""
+        data = target.budget.data
+        if self.name != "recall_macro" or len(data.classes) == target.classes:
+            return False
+        return target.classes > 2 or bool((data.weight == 0).any())
+
+    def _score(self, model: Any, X: Any, target: Target) -> float:
         labels = np.asarray(target.model.classes_)[target.truth]
         weighted = {} if self.weight is None else {"sample_weight": self.weight.copy()}
         return float(self.scorer(model, X, labels, **weighted))
 
-    def lower_bound(self, worst: WorstSoFar, score: float, least_margins: Floats | None) -> float:
-        """The score if each open row were lost, or were at its least margin."""
-        target = worst.target
-        unweighted = (target.budget.data.weight == 0).any()  # such rows are not attacked
-        lacks_classes = len(target.budget.data.classes) < target.classes
-        if self.name == "recall_macro" and lacks_classes and (target.classes > 2 or unweighted):
-            # Each absent class that is predicted adds a recall of 0 to the mean.
-            if not (unweighted or (worst.open | worst.lost).any()):
-                return score
-            weight, right = target.budget.data.weight, ~(worst.open | worst.lost)
-            codes = target.budget.data.codes
-            recalls = np.bincount(codes, weight * right) / np.bincount(codes, weight)
-            return float(recalls.sum() / target.classes)
-        if not worst.open.any() and self.name != "average_precision":
-            return score
-        if self.labels_only:
-            said = (target.truth + (worst.open | worst.lost)) % target.classes
-            replay = _Replay(target.model.classes_, said)
-        else:
-            least = np.full(len(worst.open), -np.inf) if least_margins is None else least_margins
-            margins = np.where(worst.open, np.minimum(least, worst.margins), worst.margins)
-            is_positive = target.truth == self.positive
-            if (
-                self.name == "average_precision"
-                and target.budget.mobile[is_positive].any()
-                and len(target.budget.columns)
-            ):
-                scores = np.where(is_positive, margins, -margins)
-                return min(
-                    _least_average_precision(scores, is_positive, target.budget.data.weight), score
-                )
-            replay = _Replay(
-                target.model.classes_, np.clip(margins, -1e300, 1e300) * (2 * target.truth - 1)
-            )
-        return min(self(replay, None, target), score)
+
+def _least_macro_recall(bracket: Bracket, score: float) -> float:
+    """Each absent class that is predicted adds a recall of 0 to the mean."""
+    data = bracket.target.budget.data
+    is_right = ~(bracket.open | bracket.lost)
+    if is_right.all() and (data.weight > 0).all():  # rows of no weight are not attacked
+        return score
+    weight_right = np.bincount(data.codes, np.where(is_right, data.weight, 0))
+    recalls = weight_right / np.bincount(data.codes, data.weight)
+    return float(recalls.sum() / bracket.target.classes)
 
 
 def _least_average_precision(scores: Floats, is_positive: Flags, weight: Floats) -> float:
@@ -93,9 +109,11 @@ def _least_average_precision(scores: Floats, is_positive: Flags, weight: Floats)
     """
     positives = np.flatnonzero(is_positive & (weight > 0))
     positives = positives[np.argsort(-scores[positives], kind="stable")]
-    negatives = np.flatnonzero(~is_positive)[np.argsort(-scores[~is_positive], kind="stable")]
-    above = np.searchsorted(-scores[negatives], -scores[positives], side="right")
-    false, own = np.append(0, np.cumsum(weight[negatives]))[above], weight[positives]
+    negatives = np.flatnonzero(~is_positive)
+    negatives = negatives[np.argsort(-scores[negatives], kind="stable")]
+    negatives_above = np.searchsorted(-scores[negatives], -scores[positives], side="right")
+    false = np.append(0, np.cumsum(weight[negatives]))[negatives_above]
+    own = weight[positives]
     true = np.cumsum(own)
     if np.ptp(own) == 0:
         return float(np.mean(true / (true + false)))
@@ -109,36 +127,55 @@ def metric_for(
 ) -> Metric:
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError("scoring takes one score, since each has its own worst case; give one")
-    scoring = "accuracy" if scoring is None else scoring
-    name, two = scoring if isinstance(scoring, str) else "", len(classes) == 2
-    scorer = metrics.check_scoring(scoring=scoring)
-    if name in _BY_PROBABILITY:  # the rows may lack some of the model's classes
-        second = {"pos_label": classes[1]} if two and name == "neg_brier_score" else {}
-        options = {"labels": classes, "greater_is_better": False, **second}
-        scorer = metrics.make_scorer(
-            _BY_PROBABILITY[name], response_method="predict_proba", **options
+    if scoring is None:
+        scoring = "accuracy"
+    name = scoring if isinstance(scoring, str) else ""
+    is_binary = len(classes) == 2
+    response: Response = "label"
+    if name in _BY_PROBABILITY:
+        response = "probability"
+    elif name in _BY_RANK:
+        response = "rank"
+    labels_only = name in _BY_LABEL or (is_binary and name in _BY_LABEL_OF_TWO)
+    return Metric(
+        name=scoring_name(scoring),
+        scorer=_scorer(scoring, name, classes, positive),
+        response=response,
+        labels_only=labels_only,
+        is_monotone=labels_only or (is_binary and response != "label"),
+        weight=weight,
+        positive=positive,
+    )
+
+
+def _scorer(scoring: Any, name: str, classes: list[Any], positive: int | None) -> Any:
+    if name in _BY_PROBABILITY:
+        options: dict[str, Any] = {"labels": classes}  # the rows may lack some of them
+        if len(classes) == 2 and name == "neg_brier_score":
+            options["pos_label"] = classes[1]
+        return metrics.make_scorer(
+            _BY_PROBABILITY[name],
+            response_method="predict_proba",
+            greater_is_better=False,
+            **options,
         )
     if name in _OF_POSITIVES:
-        pos_label = classes[required(positive, classes, name)]
-        methods = ("decision_function", "predict_proba") if name in _BY_RANK else "predict"
-        scorer = metrics.make_scorer(
-            _OF_POSITIVES[name], response_method=methods, pos_label=pos_label
+        return metrics.make_scorer(
+            _OF_POSITIVES[name],
+            response_method=("decision_function", "predict_proba")
+            if name in _BY_RANK
+            else "predict",
+            pos_label=classes[required(positive, classes, name)],
         )
-    response: Response = (
-        "probability" if name in _BY_PROBABILITY else "rank" if name in _BY_RANK else "label"
-    )
-    labels_only = name in _BY_LABEL or (two and name in _BY_LABEL_OF_TWO)
-    is_monotone = labels_only or (two and response != "label")
-    return Metric(
-        scoring_name(scoring), scorer, response, labels_only, is_monotone, weight, positive
-    )
+    return metrics.check_scoring(scoring=scoring)
 
 
 class _Replay(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Gives answers that are known already: positions among the classes, or log-odds."""
 
     def __init__(self, classes_: Any, answers: Any) -> None:
-        self.classes_, self.answers = np.asarray(classes_), answers
+        self.classes_ = np.asarray(classes_)
+        self.answers = answers
 
     def predict(self, X: None) -> Any:
         return self.classes_[self.answers]

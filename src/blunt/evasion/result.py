@@ -21,6 +21,7 @@ class RobustScore(Readable):
         certified: No attack within the budget gives less. None if nothing is proved.
         exact: Whether the two meet.
         reason: Why they do not, and what would make them. None if they do.
+        finished: False if a time limit cut the attack short. `score` may then be far too high.
         clean_score: The score on the rows as they came.
         ceiling: No model scores more on these rows under its worst attack, unless it reads the
             budget's ignored columns. None if the floor says nothing of this score.
@@ -34,12 +35,17 @@ class RobustScore(Readable):
         notes: Which columns and classes move, what was assumed, and any warnings about the input.
         budget: The budget, with the units that it had on these rows.
         X: The attacking rows, one for each row, in the container and the types that came in.
+        status: For each row: "missed" if the model is wrong on it with no attack, "fooled" if the
+            attack makes it wrong, "safe" if it is proved that no attack does, and otherwise "open".
+            Rows of weight 0 are not attacked.
+        spent: For each row, the size of its move in `X`, in the budget's norm or money.
     """
 
     score: float
     certified: float | None = None
     exact: bool
     reason: str | None = None
+    finished: bool = True
     clean_score: float
     ceiling: float | None
     threshold: float | None = None
@@ -51,21 +57,44 @@ class RobustScore(Readable):
     notes: tuple[str, ...] = field(default=(), repr=False)
     budget: Budget = field(repr=False)
     X: Any = field(repr=False)
+    status: Any = field(default=None, repr=False)
+    spent: Any = field(default=None, repr=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Results that were pickled before `finished` existed say it only in their reason.
+        finished = not (state.get("reason") or "").startswith("time ran out")
+        vars(self).update({"finished": finished} | state)
 
     def __str__(self) -> str:
-        kind = "exact" if self.exact else "an upper estimate"
-        if not self.exact and self.certified is not None:
-            kind += f", and at least {down(self.certified, 4)}"
-        text = (
-            f"{self.scoring} {self.clean_score:.4f} clean, {self.score:.4f} under attack ({kind})"
-        )
+        text = f"{self.scoring} {self.clean_score:.4f} clean, {self.score:.4f} under attack"
+        text += f" ({certainty(self)})"
         if self.fpr is not None and (self.threshold is not None or self.scoring == "recall"):
-            at = "" if self.threshold is None else f" at threshold {self.threshold:.4g}"
-            text += f", with {self.fpr:.2%} false positives{at}"
-        if self.ceiling is not None:
-            ignored = blind_to(names_in(self.budget, "ignore"))
-            text += f"; no model{ignored} passes {up(self.ceiling, 4)}"
-            text += " at that rate" * (self.scoring == "recall")
+            text += f", with {self.fpr:.2%} false positives"
+            if self.threshold is not None:
+                text += f" at threshold {self.threshold:.4g}"
+        if (ceiling := ceiling_in_words(self)) is not None:
+            text += f"; no model{blind_to(names_in(self.budget, 'ignore'))} {ceiling}"
+            if self.scoring == "recall":
+                text += " at that rate"
         if self.output is not None:
             text += f". Outputs are read as {self.output}"
         return text if self.reason is None else f"{text}. Not exact: {self.reason}"
+
+
+def certainty(result: RobustScore) -> str:
+    """How far the score under attack can be trusted."""
+    if result.exact:
+        return "exact"
+    if result.certified is None:
+        return "an upper estimate"
+    return f"an upper estimate, and at least {down(result.certified, 4)}"
+
+
+def ceiling_in_words(result: RobustScore) -> str | None:
+    """None if there is no ceiling, or if it is the perfect score, which says nothing."""
+    if result.ceiling is None:
+        return None
+    perfect = 0.0 if result.scoring.startswith("neg_") else 1.0
+    if float(up(result.ceiling, 4)) >= perfect:
+        return None
+    return f"can score above {up(result.ceiling, 4)}"

@@ -1,12 +1,13 @@
 """The model under attack, seen through its predictions."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from blunt._names import listing, positions_among
 from blunt._types import Flags, Floats, Indices
@@ -33,25 +34,60 @@ class Target:
         budget: FittedBudget,
         response: Response = "label",
         order: list[int] | None = None,
+        clean_predictions: Indices | None = None,
     ) -> None:
         """`order` has the position of each of the rows' classes among the model's."""
-        self.model, self.budget, self.response = model, budget, response
+        self.model = model
+        self.budget = budget
+        self.response = response
         self._known = np.asarray(model.classes_).tolist()
         self.classes = len(self._known)
-        order = class_order(self._known, budget.data.classes) if order is None else order
+        if order is None:
+            order = class_order(self._known, budget.data.classes)
         self.truth: Indices = np.array(order)[budget.data.codes]
+        if clean_predictions is not None:
+            self.clean_predictions = clean_predictions
+
+    def within(self, budget: FittedBudget) -> Self:
+        """The same model and rows under another budget. What it said of the clean rows is kept."""
+        other = copy.copy(self)
+        other.budget = budget
+        return other
+
+    @property
+    def can_move(self) -> Flags:
+        return self.budget.mobile & (len(self.budget.columns) > 0)
+
+    @cached_property
+    def clean_predictions(self) -> Indices:
+        return self.predictions(np.arange(len(self.truth)), self.budget.points)
+
+    @cached_property
+    def clean_margins(self) -> Floats:
+        return self.margins(np.arange(len(self.truth)), self.budget.points)
+
+    def predictions_at(self, points: Floats) -> Indices:
+        """For a point for every row. The model is asked only about the rows that moved."""
+        moved = moved_rows(self.budget.points, points)
+        predictions = self.clean_predictions.copy()
+        predictions[moved] = self.predictions(moved, points[moved])
+        return predictions
 
     def scores(self, rows: Indices, points: Floats) -> Floats:
         """A column for each class."""
+        if not len(rows):
+            return np.zeros((0, self.classes))
         return np.concatenate([self._scores(given) for given in self.inputs(rows, points)])
 
     def margins(self, rows: Indices, points: Floats) -> Floats:
         return self.margins_of(rows, self.scores(rows, points))
 
     def margins_of(self, rows: Indices, scores: Floats) -> Floats:
-        own = np.arange(len(rows)), self.truth[rows]
+        truth = self.truth[rows]
         if self.classes == 2:
-            return np.asarray((scores[:, 1] - scores[:, 0]) * (2 * own[1] - 1))
+            lead = scores[:, 1] - scores[:, 0]
+            return np.where(truth == 1, lead, -lead)
+        own = np.arange(len(rows)), truth
         others = scores.copy()
         others[own] = -np.inf
         rivals = logsumexp(others, axis=1) if self.response == "probability" else others.max(axis=1)
@@ -116,7 +152,8 @@ class Target:
             else:  # under a regression objective, "probabilities" can be negative
                 scores = np.log(np.maximum(scores, 1e-300)) + np.minimum(scores, 0)
         else:
-            scores = 1.0 * (np.ravel(model.predict(X))[:, None] == np.asarray(model.classes_))
+            is_predicted = np.ravel(model.predict(X))[:, None] == np.asarray(model.classes_)
+            scores = is_predicted.astype(np.float64)
         if np.isnan(scores).any():
             raise ValueError(
                 "the model returned NaN for a row within the budget; give the budget bounds that "
@@ -128,7 +165,8 @@ class Target:
 def column_ends(budget: FittedBudget, ranges: float) -> Floats:
     """Two rows, with the least and the greatest value of each column over all rows' budgets."""
     count, width = budget.points.shape
-    ends, size = np.full((2, width), np.nan), CELLS_PER_CALL // width + 1
+    ends = np.full((2, width), np.nan)
+    size = CELLS_PER_CALL // width + 1
     for start in range(0, count, size):
         low, high = budget.geometry.bounding_box(np.arange(start, min(start + size, count)), ranges)
         ends[0] = np.fmin(ends[0], np.fmin.reduce(low))
@@ -140,3 +178,17 @@ def by_class(scores: Any) -> Floats:
     """A single score speaks for the second of two classes."""
     table = np.array(scores, dtype=np.float64).reshape(len(scores), -1)
     return np.hstack([np.zeros_like(table), table]) if table.shape[1] == 1 else table
+
+
+def comparable(margins: Floats, response: Response) -> Floats:
+    """In a form whose rounding is even. Near 0 and 1, log-odds magnify that of a probability."""
+    return np.asarray(expit(margins)) if response == "probability" else margins
+
+
+def changed_cells(before: Floats, after: Floats) -> Flags:
+    """A cell that stays missing has not changed."""
+    return np.asarray((before != after) & ~(np.isnan(before) & np.isnan(after)))
+
+
+def moved_rows(before: Floats, after: Floats) -> Indices:
+    return np.flatnonzero(changed_cells(before, after).any(axis=1))

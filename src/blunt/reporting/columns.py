@@ -9,7 +9,7 @@ from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.priced import PricedBudget
 from blunt.evasion.evaluation import Evaluation
-from blunt.evasion.gains import fooling_rows, gains_of
+from blunt.evasion.gains import ColumnFreezer, fooling_rows
 from blunt.reporting.study import Study, is_wide_array
 
 # Each freeze costs an attack, so these keep to the time of benchmarks/report.py.
@@ -44,7 +44,7 @@ def weaknesses(study: Study, found: Evaluation, source: Indices) -> Weaknesses:
     sizes = np.nan_to_num(np.abs(points - origin)).sum(axis=0)
     if is_wide:
         return Weaknesses([], 0.0, [], sizes / (sizes.sum() or 1))
-    found.worst.points[rows] = points
+    freezer = ColumnFreezer(found)
     # Freezing a column can win back only the rows whose attack needs it.
     counted = budget.data.weight * (study.positive is None or budget.data.codes == study.positive)
     most, scores = counted[rows] @ changed / counted.sum(), dict[int, float]()
@@ -52,7 +52,7 @@ def weaknesses(study: Study, found: Evaluation, source: Indices) -> Weaknesses:
         gains = sorted((score - found.result.score for score in scores.values()), reverse=True)
         if most[column] <= max([*gains, *[0] * _FREEZES_SHOWN][_FREEZES_SHOWN - 1], 0):
             break
-        (scores[column],) = gains_of(found, np.array([column])).values()
+        scores[column] = freezer.score_without(column).score
         most[column] = 0
     best = sorted(scores.items(), key=lambda item: -item[1])[:_FREEZES_SHOWN]
     examples = []

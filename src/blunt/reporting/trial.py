@@ -134,4 +134,4 @@ class Trial:
 
     def attacked_roc(self, model: Any, radius: float) -> tuple[Floats, Floats]:
         with self.attacked(model, radius, scoring="roc_auc", **self.labelling()) as found:
-            return self.roc(found.worst.margins)
+            return self.roc(found.bracket.margins)

@@ -11,6 +11,7 @@ from blunt._limits import require_size
 from blunt._runtime import progress
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.evasion.bracket import Bracket
 from blunt.evasion.descriptions import linear
 from blunt.evasion.descriptions.base import ClassPairs, Unrecognised
 from blunt.evasion.descriptions.steps import Preprocessing
@@ -19,7 +20,6 @@ from blunt.evasion.searches.finite_differences import is_smooth
 from blunt.evasion.searches.local_search import anneal
 from blunt.evasion.searches.subspace import SubspaceGradientAttack
 from blunt.evasion.target import Target
-from blunt.evasion.worst import WorstSoFar
 from blunt.training.copies import CopyFitter
 from blunt.training.warm_start import best_margins, transported
 
@@ -57,12 +57,12 @@ def fit_in_rounds(
             contested = _contested(budget, np.where(possible < -0.1, -np.inf, margins))
             model = fitter([budget.points, *copies], contested)
             target = Target(model, budget)
-            worst = _attack(target, copies[-1], attack, rng)
-        copies.append(worst.points)
+            bracket = _attack(target, copies[-1], attack, rng)
+        copies.append(bracket.points)
         if done > 0:  # the first model has not yet tried to hold the rows that it loses
-            margins = worst.margins
+            margins = bracket.margins
         # A fresh attack exposes a model that reads the label from the way a row was moved.
-        score = float(budget.data.shares() @ (worst.margins > 0))
+        score = float(budget.data.shares() @ (bracket.margins > 0))
         score -= _WORTH_OF_RATES * fitter.corrects_rates(model)
         if score >= best_score:
             best, best_score = model, score
@@ -83,27 +83,27 @@ def _contested(budget: FittedBudget, margins: Floats) -> Flags:
 
 def _attack(
     target: Target, last: Floats, attack: SubspaceGradientAttack, rng: np.random.Generator
-) -> WorstSoFar:
-    worst = WorstSoFar(target, labels_only=False)
-    rows = worst.open_rows()
+) -> Bracket:
+    bracket = Bracket(target, labels_only=False)
+    rows = bracket.open_rows()
     if not len(rows):
-        return worst
-    if _offer_exact(worst, rows):
-        return worst
-    worst.offer(rows, last[rows])
+        return bracket
+    if _offer_exact(bracket, rows):
+        return bracket
+    bracket.offer(rows, last[rows])
     if is_smooth(target, rows, rng):
         for _ in range(2):
             for some in np.array_split(rng.permutation(rows), len(rows) // _ROWS_PER_STEP + 1):
-                worst.offer(some, attack.step(target, some))
+                bracket.offer(some, attack.step(target, some))
     else:
-        worst.offer(rows, target.budget.sampler.sample(rows, rng))
-        anneal(worst, rows, worst.points[rows], _STEPS, rng)
-    return worst
+        bracket.offer(rows, target.budget.sampler.sample(rows, rng))
+        anneal(bracket, rows, bracket.points[rows], _STEPS, rng)
+    return bracket
 
 
-def _offer_exact(worst: WorstSoFar, rows: Indices) -> bool:
+def _offer_exact(bracket: Bracket, rows: Indices) -> bool:
     """A linear model's worst case costs less than a probe. That of trees can cost minutes."""
-    target = worst.target
+    target = bracket.target
     try:
         steps, learner = unwrap(target.model)
         model = linear.read(learner, Preprocessing(steps, target.budget))
@@ -117,5 +117,5 @@ def _offer_exact(worst: WorstSoFar, rows: Indices) -> bool:
         duels = ClassPairs(some[place], target.truth[some[place]], rival, *limits, False)
         found = model.solve(duels, 1, False)
         best = found.bound.reshape(len(some), -1).argmax(axis=1)
-        worst.offer(some, found.points[best + np.arange(len(some)) * (target.classes - 1)])
+        bracket.offer(some, found.points[best + np.arange(len(some)) * (target.classes - 1)])
     return True

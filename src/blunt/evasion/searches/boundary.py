@@ -9,8 +9,8 @@ import numpy as np
 
 from blunt._runtime import execution
 from blunt._types import Flags, Floats, Indices
+from blunt.evasion.bracket import Bracket
 from blunt.evasion.target import CELLS_PER_CALL, ProbeRefused, Target
-from blunt.evasion.worst import WorstSoFar
 
 # Chosen by hand. They change only how strong the attack is.
 _BISECTIONS, _ATTEMPTS = 20, 20
@@ -19,37 +19,35 @@ _OCTAVES, _MAX_HALVINGS = 16.0, 7  # the range of a normal's entries, and how fi
 _MAX_ROUNDS = 3
 
 
-def on_plateau(worst: WorstSoFar, rng: np.random.Generator) -> Indices:
+def on_plateau(bracket: Bracket, rng: np.random.Generator) -> Indices:
     """The open rows whose margin no move has changed."""
-    budget, rows = worst.target.budget, worst.open_rows()
+    budget, rows = bracket.target.budget, bracket.open_rows()
     if not len(rows):
         return rows
-    flat = worst.margins[rows] == worst.target.margins(rows, budget.points[rows])
-    flat &= worst.offer(rows, budget.sampler.sample(rows, rng)) == worst.margins[rows]
+    flat = bracket.margins[rows] == bracket.target.margins(rows, budget.points[rows])
+    flat &= bracket.offer(rows, budget.sampler.sample(rows, rng)) == bracket.margins[rows]
     return rows[np.flatnonzero(flat)]
 
 
-def cross_boundary(
-    worst: WorstSoFar, rows: Indices, queries: int, rng: np.random.Generator
-) -> None:
-    target, budget = worst.target, worst.target.budget
+def cross_boundary(bracket: Bracket, rows: Indices, queries: int, rng: np.random.Generator) -> None:
+    target, budget = bracket.target, bracket.target.budget
     columns = _divisible_columns(target)
     if not len(columns) or (halvings := min(queries // len(columns) - 1, _MAX_HALVINGS)) < 0:
         return
     rounds = min(max(queries // (len(columns) * (halvings + 1)), 1), _MAX_ROUNDS)
     everyone = rng.permutation(len(budget.points))
-    said = target.predictions(everyone, budget.points[everyone])
+    said = target.clean_predictions[everyone]
     donors = np.array([everyone[np.argmax(said != label)] for label in range(target.classes)])
     size = CELLS_PER_CALL // (budget.points.shape[1] * len(columns)) + 1
     for some in (rows[start : start + size] for start in range(0, len(rows), size)):
         far = _across(target, some, donors[target.truth[some]], columns, rng)
         for _ in range(rounds):
             execution.check_time()
-            kept = _fooled(target, some, far) & worst.open[some]
+            kept = _fooled(target, some, far) & bracket.open[some]
             if not len(some := some[kept]):
                 break
             normal = _normal(target, some, far[kept], columns, halvings)
-            worst.offer(some, best := budget.geometry.maximise(some, normal), ask=True)
+            bracket.offer(some, best := budget.geometry.maximise(some, normal), ask=True)
             far = budget.geometry.within_bounds(
                 best + 30 * np.nan_to_num(best - budget.points[some]) * (normal != 0)
             )

@@ -6,8 +6,8 @@ from blunt._runtime import execution
 from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.knapsack import MoveCosts, move_cost
+from blunt.evasion.bracket import Bracket
 from blunt.evasion.target import CELLS_PER_CALL
-from blunt.evasion.worst import WorstSoFar
 
 # The share of new values that are not at an end of their range; tuned by robust_trees.py.
 _INSIDE = 0.4
@@ -15,7 +15,7 @@ _EMPTIED = 0.15  # the share that are missing, where a free cell may be
 
 
 def anneal(
-    worst: WorstSoFar,
+    bracket: Bracket,
     rows: Indices,
     starts: Floats,
     steps: int,
@@ -29,26 +29,26 @@ def anneal(
     size = CELLS_PER_CALL // starts.shape[1] + 1
     for first in range(0, len(rows), size):
         part = slice(first, first + size)
-        _anneal(worst, rows[part], starts[part], steps, rng, temperature)
+        _anneal(bracket, rows[part], starts[part], steps, rng, temperature)
 
 
 def _anneal(
-    worst: WorstSoFar,
+    bracket: Bracket,
     rows: Indices,
     points: Floats,
     steps: int,
     rng: np.random.Generator,
     temperature: float,
 ) -> None:
-    budget = worst.target.budget
-    (low, high), margins = budget.geometry.bounding_box(rows), worst.offer(rows, points)
+    budget = bracket.target.budget
+    (low, high), margins = budget.geometry.bounding_box(rows), bracket.offer(rows, points)
     kinds = budget.integer, budget.data.text, budget.domain.may_be_missing
     stays_inside = (
         budget.is_box and not budget.free.any() and budget.data.precision.max() <= 2.0**-52
     )
     typical = np.zeros(len(rows))  # how much a change matters on this row
     for step in range(steps):
-        if not (left := worst.open[rows]).all():
+        if not (left := bracket.open[rows]).all():
             rows, points, margins = rows[left], points[left], margins[left]
             low, high, typical = low[left], high[left], typical[left]
         if not len(rows):
@@ -59,7 +59,7 @@ def _anneal(
         tried = _propose(
             points, budget.points[rows], low, high, budget.columns, kinds, budget.costs, most, rng
         )
-        found = worst.offer(rows, tried if stays_inside else budget.geometry.project(rows, tried))
+        found = bracket.offer(rows, tried if stays_inside else budget.geometry.project(rows, tried))
         typical += (np.minimum(np.abs(found - margins), 1e100) - typical) / min(step + 1, 20)
         allowed = temperature * max(1 - 1.25 * late, 0) * typical * rng.exponential(size=len(rows))
         kept = found <= margins + allowed

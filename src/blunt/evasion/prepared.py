@@ -1,0 +1,129 @@
+"""The second stage of scoring: read and check a model once, so that it can be solved many times."""
+
+from contextlib import suppress
+from typing import Any
+
+from blunt._runtime import execution
+from blunt._types import Floats, Indices
+from blunt.evasion import intervals
+from blunt.evasion.bracket import OUT_OF_TIME, Bracket
+from blunt.evasion.descriptions.base import Solvable, Unrecognised
+from blunt.evasion.effort import Effort, Search
+from blunt.evasion.exact import ExactAttack
+from blunt.evasion.libraries import describe
+from blunt.evasion.searches import gradient, search
+from blunt.evasion.target import Target
+
+SEARCHES: tuple[Search, ...] = (gradient, search)  # the strongest first
+
+
+class PreparedModel:
+    """A model with the strongest attack that it allows, for its target's budget or a smaller one.
+
+    Attributes:
+        method: The name of the attack that ran last.
+    """
+
+    def __init__(
+        self, target: Target, effort: Effort, *, labels_only: bool, search_only: bool = False
+    ) -> None:
+        self.target = target
+        self.effort = effort
+        self.labels_only = labels_only
+        self.method = "search"
+        self._search_only = search_only
+        self._description: Any = None
+        self._exact: ExactAttack | None = None
+        self._obstacle: str | None = None  # to an exact attack
+        self._loose_proves = False
+        if search_only or target.budget.derives:
+            return
+        try:
+            self._description = describe(target)
+            if isinstance(self._description, Solvable):
+                self._exact = ExactAttack.checked(self._description, target, effort, labels_only)
+        except Unrecognised as error:
+            self._drop_description(error)
+
+    @property
+    def proves(self) -> bool:
+        """Whether there is a solver, and nothing has yet shown its reading to be wrong."""
+        return self._exact is not None or self._loose_proves
+
+    def solve(
+        self,
+        rows: Indices | None = None,
+        *,
+        radii: Floats | None = None,
+        frozen: Indices | None = None,
+        hints: Floats | None = None,
+    ) -> Bracket:
+        """Attack these rows, or all.
+
+        Args:
+            rows: Their positions.
+            radii: A smaller radius for each row of the budget. Only a solver can keep to them, so
+                no search runs.
+            frozen: Columns that may not change.
+            hints: For each of the `rows`, a point to try first, projected into its budget.
+        """
+        target = self.target
+        if frozen is not None:
+            target = target.within(target.budget.with_frozen(frozen))
+        bracket = Bracket(target, labels_only=self.labels_only, only=rows, radii=radii)
+        if hints is not None and rows is not None:
+            bracket.offer(rows, target.budget.geometry.project(rows, hints.copy()), ask=True)
+        if frozen is not None and self._description is None:
+            # What stood in the way of an exact attack may have been a frozen column.
+            self.anew(target).attack(bracket)
+        else:
+            self.attack(bracket)
+        return bracket
+
+    def anew(self, target: Target) -> "PreparedModel":
+        """The same attack, prepared for another budget."""
+        return PreparedModel(
+            target, self.effort, labels_only=self.labels_only, search_only=self._search_only
+        )
+
+    def attack(self, bracket: Bracket) -> None:
+        """Close as many of the bracket's open rows as possible, and say why the rest stay open."""
+        if bracket.target.budget.derives and not self._search_only:
+            loose = intervals.run(bracket, self.effort, self.anew)
+            self.method = loose.method if not bracket.is_void else "search"
+            self._loose_proves = loose.proves and not bracket.is_void
+            _name_time_limit(bracket)
+            return
+        if self._exact is not None:
+            try:
+                self._attack_exactly(self._exact, bracket)
+            except Unrecognised as error:
+                self._drop_description(error)
+                bracket.void()
+            else:
+                return
+        if bracket.radii is None:
+            budget = bracket.target.budget
+            strongest = next(each for each in SEARCHES if each.supports(self._description, budget))
+            self.method = strongest.run(self._description, bracket, self.effort)
+        if self._obstacle is not None:
+            bracket.leave(self._obstacle)
+        _name_time_limit(bracket)
+
+    def _attack_exactly(self, exact: ExactAttack, bracket: Bracket) -> None:
+        self.method = exact.method
+        with suppress(execution.OutOfTime):
+            exact.settle(bracket)
+        _name_time_limit(bracket)
+        exact.cross_check(bracket)
+
+    def _drop_description(self, error: Unrecognised) -> None:
+        self._description = None
+        self._exact = None
+        self._obstacle = str(error)
+
+
+def _name_time_limit(bracket: Bracket) -> None:
+    """Any attack that ends after the deadline may have been cut short, whatever else it says."""
+    if execution.current().seconds_left() == 0:
+        bracket.leave(OUT_OF_TIME)
