@@ -5,6 +5,8 @@ MAX_COLUMNS = 1_000_000
 MAX_CELLS = 1_000_000_000  # 8 GB as float64
 MAX_UNPACKED_BYTES = 8 * 10**9  # in an archive
 MAX_TEXT_BYTES = 2 * 10**9  # held several times over while it is parsed
+MAX_EXPRESSION_LENGTH = 10_000  # characters of a formula or a rule
+MAX_EXPRESSION_DEPTH = 20  # brackets and CASEs inside each other
 
 
 def require_size(rows: int, columns: int) -> None:

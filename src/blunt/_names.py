@@ -83,11 +83,24 @@ def positions_among(values: Sequence[Any], known: Sequence[Any]) -> list[int | N
 
 
 def _spelling(value: Any) -> Any:
+    number = spelt_number(value)
+    return value if number is None else number
+
+
+def spelt_number(value: Any) -> float | None:
+    """The number that a value stands for, if any. A file may spell 1 as "True"."""
     text = str(value).strip().casefold()
     try:
         return float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:
-        return value
+        return None
+
+
+def is_missing(value: Any) -> bool:
+    try:
+        return bool(value is None or value != value)
+    except TypeError:  # pandas' NA is neither equal nor unequal to itself
+        return True
 
 
 def class_name(thing: object) -> str:

@@ -13,7 +13,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import blunt
 from blunt.certificates import checker
-from blunt.data.formula import Formula
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 STORED = Path(__file__).parents[1] / "stored"
@@ -221,31 +220,6 @@ def test_dummies_that_move_apart_get_a_warning():
     assert "look one-hot" not in str(
         blunt.floor(rows, y, blunt.Budget(1, norm="l0", one_hot=GROUP)).notes
     )
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a / b",
-        "-a + 2 * b * a",
-        "abs(a - 0.5) / 3",
-        "ln(b + 9) * sqrt(abs(a))",
-        "pow(a, 2) - b",
-        'round("a" / nullif(b, 0), 1)',
-        "a--b",
-        "1 / 2 * a",
-        "log1p(b * b)",
-        "floor(a) + ceil(b)",
-    ],
-)
-def test_a_formulas_range_holds_its_values(text):
-    rng, formula = np.random.default_rng(0), Formula(text, "it", ["a", "b"], 2)
-    low, high = np.sort(rng.uniform(-3, 3, (2, 500, 2)), axis=0)
-    least, greatest = formula.range_over(low, high)
-    for share in (0, 1, *rng.random((20, 500, 2))):
-        values = formula(low + share * (high - low))
-        assert ((least - 1e-9 <= values) & (values <= greatest + 1e-9)).all()
-    assert np.isfinite(least).any() != (text in ("a--b", "1 / 2 * a"))
 
 
 BUDGETS = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from blunt.budgets import rounding
 from blunt.budgets.fitted import FittedBudget
-from blunt.data.structure import AGREEMENT
+from blunt.expressions import Ranges
 
 _LARGEST = 2.0**100  # beyond this an end counts as unknown
 
@@ -24,21 +24,22 @@ def loosened(budget: FittedBudget) -> FittedBudget:
         moves = changing[group.members] & budget.mobile[:, None]
         low[:, group.members] = np.where(moves, 0, clean[:, group.members])
         high[:, group.members] = np.where(moves, 1, clean[:, group.members])
+    is_free = structure.affected(budget.free, derived=False) & stored.has_missing
+    box = Ranges(low, high, np.isnan(clean) | (is_free & budget.mobile[:, None]))
     points, free, row_ends = data.points.copy(), budget.free.copy(), {}
+    has_missing = data.has_missing | (stored.has_missing & structure.implied)
     for k, formula in structure.derived.items():
         points[:, k] = low[:, k] = high[:, k] = clean[:, k]
         if not changing[k]:
             continue
-        ends, grid = np.array(formula.range_over(low, high)), (data.precision[k], False)
-        ends += np.abs(ends) * [[-AGREEMENT], [AGREEMENT]]
+        values = formula.over(box)
+        box.may_be_missing[:, k] |= values.may_be_missing
+        has_missing[k] |= structure.may_be_missing[k] and values.may_be_missing.any()
+        ends, grid = np.array([values.low, values.high]), (data.precision[k], False)
         ends = np.where(np.abs(ends) < _LARGEST, ends, [[-np.inf], [np.inf]])
         low[:, k] = rounding.floor_in_type(np.fmin(ends[0], clean[:, k]), *grid)
         high[:, k] = rounding.ceil_in_type(np.fmax(ends[1], clean[:, k]), *grid)
         free[k], row_ends[k] = True, np.array([low[:, k], high[:, k]])
-    data = replace(
-        data,
-        points=points,
-        has_missing=data.has_missing | (stored.has_missing & structure.implied),
-        structure=replace(structure, derived={}),
-    )
+    structure = replace(structure, derived={})
+    data = replace(data, points=points, has_missing=has_missing, structure=structure)
     return replace(budget, data=data, free=free, row_ends=row_ends)

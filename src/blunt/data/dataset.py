@@ -38,6 +38,11 @@ class Dataset:
     has_missing: Flags  # (columns,)
     structure: "Structure | None" = None  # the columns that others determine, if there are any
 
+    def __post_init__(self) -> None:
+        # A formula may name a level that the rows lack, and that a budget or a model adds later.
+        if self.structure is not None:
+            object.__setattr__(self, "structure", self.structure.with_levels(self.levels))
+
     @cached_property
     def text(self) -> Flags:
         return np.isin(np.arange(len(self.precision)), list(self.levels))

@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from blunt._messages import warn
+from blunt._names import is_missing as is_missing
 from blunt._names import positions_among
 from blunt._types import Flags, Floats, Indices
 
@@ -213,13 +214,6 @@ def integer_ranges(X: Any, columns: Indices) -> dict[int, tuple[float, float]]:
 
 def _numpy_name(dtype: Any) -> str:
     return str(dtype).lower().replace("128", "64")
-
-
-def is_missing(value: Any) -> bool:
-    try:
-        return bool(value is None or value != value)
-    except TypeError:  # pandas' NA is neither equal nor unequal to itself
-        return True
 
 
 def as_numbers(frame: Any, categories: dict[int, list[Any]]) -> Floats:

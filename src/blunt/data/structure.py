@@ -7,19 +7,25 @@ other columns and in derived ones. Those are filled in again when rows go back t
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from blunt._names import find_column, listing, positions_among
 from blunt._types import Flags, Floats, Indices
+from blunt.data.agreement import disagrees
 from blunt.data.dataset import Dataset
+from blunt.expressions import Formula
 
-if TYPE_CHECKING:
-    from blunt.data.formula import Formula
 
-# How far a stored value may be from its formula's, as a share of it: a little over float32's.
-AGREEMENT = 1e-6
+class Derivation(NamedTuple):
+    points: Floats  # (points, columns) with the derived cells filled in
+    # (points,) the first derived column that is infinite or outside a function's domain, or -1
+    undefined_column: Indices
+
+    @property
+    def undefined(self) -> Flags:
+        return self.undefined_column >= 0
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,24 @@ class Group:
 class Structure:
     spread: Dataset  # the rows as they came, with every column
     groups: dict[int, Group]  # by their first column
-    derived: dict[int, "Formula"]  # each after those that it reads
+    derived: dict[int, Formula]  # each after those that it reads
 
     @cached_property
     def implied(self) -> Flags:
         rest = [k for group in self.groups.values() for k in group.members[1:]]
         return np.isin(np.arange(len(self.spread.text)), [*rest, *self.derived])
+
+    @cached_property
+    def may_be_missing(self) -> Flags:
+        """The user's columns with a missing cell, and those whose formula may give one."""
+        result = self.spread.has_missing.copy()
+        for k, formula in self.derived.items():
+            result[k] |= formula.makes_null or result[formula.columns].any()
+        return result
+
+    def with_levels(self, levels: dict[int, list[Any]]) -> Self:
+        derived = {k: formula.with_levels(levels) for k, formula in self.derived.items()}
+        return self if derived == self.derived else replace(self, derived=derived)
 
     def affected(self, columns: Flags, *, derived: bool = True) -> Flags:
         """The user's columns that change if these do."""
@@ -46,7 +64,7 @@ class Structure:
         for first, group in self.groups.items():
             columns[group.members] = columns[first]
         for k, formula in self.derived.items() if derived else ():
-            columns[k] = columns[list(formula.inputs.values())].any()
+            columns[k] = columns[formula.columns].any()
         return columns
 
     def as_they_came(self, data: Dataset) -> Dataset:
@@ -68,23 +86,41 @@ class Structure:
             points[:, group.members] = points[:, group.members] == group.codes[1]
         return points
 
-    def derive(self, rows: Indices, points: Floats) -> Floats:
-        """Fill in spread points. A cell whose inputs did not move stays as it was stored."""
+    def try_derive(self, rows: Indices, points: Floats) -> Derivation:
+        """Fill in spread points, in place. A cell whose inputs did not move stays as stored.
+
+        NULL makes a cell missing. So does `0 / 0` or the like in a column that has missing cells,
+        since that is how a data frame stores it.
+        """
+        undefined_column = np.full(len(points), -1)
         if not self.derived:
-            return points
-        before, now = self.as_numbers(self.spread.points[rows]), self.as_numbers(points)
+            return Derivation(points, undefined_column)
+        before = self.as_numbers(self.spread.points[rows])
+        now = self.as_numbers(points)
         for k, formula in self.derived.items():
-            a, b = (each[:, list(formula.inputs.values())] for each in (before, now))
-            same = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=1)
-            points[:, k] = now[:, k] = np.where(same, before[:, k], formula(now))
-            undefined = np.isinf(now[:, k]) | (np.isnan(now[:, k]) & ~self.spread.has_missing[k])
-            if undefined.any():
-                p = undefined.argmax()
-                at = ", ".join(f"{name} = {now[p, j]:g}" for name, j in formula.inputs.items())
-                raise ValueError(
-                    f"the formula of column {self.spread.title(k)} is not finite once row "
-                    f"{rows[p]} moves to {at}; give the budget bounds that keep it so"
-                )
+            old = before[:, formula.columns]
+            new = now[:, formula.columns]
+            is_same = ((old == new) | (np.isnan(old) & np.isnan(new))).all(axis=1)
+            now[:, k] = np.where(is_same, before[:, k], formula(now))
+            points[:, k] = now[:, k]
+            undefined = np.isinf(now[:, k])
+            if not self.spread.has_missing[k] and (blank := np.isnan(now[:, k])).any():
+                undefined[blank] = formula.leaves_domain(now[blank])
+            undefined_column[undefined & (undefined_column < 0)] = k
+        return Derivation(points, undefined_column)
+
+    def derive(self, rows: Indices, points: Floats) -> Floats:
+        """As `try_derive`, but a point where a formula is undefined is an error."""
+        derivation = self.try_derive(rows, points)
+        if derivation.undefined.any():
+            first = derivation.undefined.argmax()
+            k = int(derivation.undefined_column[first])
+            inputs = self.derived[k].columns
+            at = ", ".join(f"{self.spread.name(j)} = {points[first, j]:g}" for j in inputs)
+            raise ValueError(
+                f"the formula of column {self.spread.title(k)} is not finite once row "
+                f"{rows[first]} moves to {at}; give the budget bounds that keep it so"
+            )
         return points
 
     def expand(self, rows: Indices, points: Floats) -> Floats:
@@ -105,7 +141,9 @@ def structured(
     """The rows in the form that budgets use, once they are seen to have this structure."""
     if not (one_hot or derived):
         return data
-    groups, levels, width = {}, dict(data.levels), len(data.text)
+    groups = {}
+    levels = dict(data.levels)
+    width = len(data.text)
     used = dict.fromkeys(np.flatnonzero(ignored).tolist(), "ignore")
 
     def claim(column: Any, option: str) -> int:
@@ -120,17 +158,19 @@ def structured(
             raise ValueError(f"the group {name!r} needs a name that no column has; give it one")
         groups[int(members[0])] = _group(name, members, data, levels)
     places = {claim(column, "derived"): text for column, text in derived.items()}
-    members_and_numbers = ~data.text | np.isin(
-        np.arange(width), [k for group in groups.values() for k in group.members]
-    )
-    formulas = _formulas(places, data, members_and_numbers & ~ignored)
+    # A formula reads the columns of a group as 0 and 1, however they are spelt.
+    in_groups = {k for group in groups.values() for k in group.members.tolist()}
+    text_levels = {k: values for k, values in levels.items() if k not in in_groups}
+    formulas = _formulas(places, data, text_levels, ignored)
     structure = Structure(replace(data, levels=levels), groups, formulas)
     _require_agreement(structure)
     points = structure.collapse(data.points)
     levels = {k: values for k, values in levels.items() if not structure.implied[k]}
     for first, group in groups.items():
         has_none = bool((points[:, first] == len(group.members)).any())
-        levels[first] = [data.name(k) for k in group.members] + [None] * has_none
+        levels[first] = [data.name(k) for k in group.members]
+        if has_none:
+            levels[first].append(None)
     has_missing = data.has_missing & ~structure.implied
     return replace(data, points=points, levels=levels, has_missing=has_missing, structure=structure)
 
@@ -149,7 +189,8 @@ def _group(name: str, members: Indices, data: Dataset, levels: dict[int, list[An
     cells = data.points[:, members]
     is_set = cells == codes[1]
     for row, place in np.argwhere(~is_set & (cells != codes[0]))[:1]:
-        k, cell = members[place], cells[row, place]
+        k = members[place]
+        cell = cells[row, place]
         raise ValueError(
             f"the group {name!r} is not one-hot: row {row} has "
             f"{levels[k][int(cell)] if data.text[k] else float(cell)!r} in column {data.title(k)}; "
@@ -163,23 +204,23 @@ def _group(name: str, members: Indices, data: Dataset, levels: dict[int, list[An
     return Group(name, members, codes)
 
 
-def _formulas(texts: dict[int, str], data: Dataset, readable: Flags) -> dict[int, "Formula"]:
-    if not texts:
-        return {}
-    from blunt.data.formula import Formula
-
-    found = {
-        k: Formula(text, f"column {data.title(k)}", data.names, len(readable))
-        for k, text in texts.items()
-    }
-    for k, formula in found.items():
-        for j in (j for j in (k, *formula.inputs.values()) if not readable[j]):
+def _formulas(
+    texts: dict[int, str], data: Dataset, levels: dict[int, list[Any]], ignored: Flags
+) -> dict[int, Formula]:
+    """The formulas, each after those that it reads."""
+    found = {}
+    for k, text in texts.items():
+        title = f"the formula of column {data.title(k)}"
+        found[k] = Formula(text, data.names, len(ignored), levels, title)
+        unusable = [j for j in found[k].columns if ignored[j]]
+        if k in levels or unusable:
+            column = data.title(k if k in levels else unusable[0])
             raise ValueError(
-                f"the formula of column {data.title(k)} needs numbers, but column {data.title(j)} "
-                "is text or ignored; to keep a column as it is, freeze it"
+                f"{title} needs numbers, but column {column} is text or ignored; to keep a column "
+                "as it is, freeze it"
             )
     try:
-        order = TopologicalSorter({k: each.inputs.values() for k, each in found.items()})
+        order = TopologicalSorter({k: formula.columns for k, formula in found.items()})
         return {k: found[k] for k in order.static_order() if k in found}
     except CycleError as error:
         column = data.title(error.args[1][0])
@@ -190,24 +231,12 @@ def _require_agreement(structure: Structure) -> None:
     data = structure.spread
     numbers = structure.as_numbers(data.points) if structure.derived else data.points
     for k, formula in structure.derived.items():
-        stored, found, read = numbers[:, k], formula(numbers), list(formula.inputs.values())
-        extremes = np.nan_to_num(numbers[:, read])
-        parts: list[Any] = [
-            slice(None, None, -2),
-            *([row] for row in (*extremes.argmin(0), *extremes.argmax(0))),
-        ]
-        if not all(np.allclose(formula(numbers[p]), found[p], 1e-12, 0, True) for p in parts):
-            raise ValueError(
-                f"the formula of column {data.title(k)} reads other rows; write its totals as "
-                "numbers"
-            )
-        # A difference of two rounded numbers can be off by the rounding of the larger.
-        rounding = 4 * np.nan_to_num(np.abs(numbers[:, read])) @ data.precision[read]
-        rounding = np.minimum(rounding, AGREEMENT * np.nan_to_num(np.abs(stored)).max())
-        close = np.isclose(found, stored, max(AGREEMENT, data.precision[k]), 0, equal_nan=True)
-        for row in np.flatnonzero(~(close | (np.abs(found - stored) <= rounding)))[:1]:
+        found = formula(numbers)
+        wrong = disagrees(found, numbers, k, formula.columns, data.precision)
+        if wrong.any():
+            row = wrong.argmax()
             raise ValueError(
                 f"{formula.text!r} does not reproduce column {data.title(k)}: row {row} holds "
-                f"{stored[row]:.10g}, and it gives {found[row]:.10g}; mend it, with ROUND(..., 2) "
-                "or the like if the column was rounded"
+                f"{numbers[row, k]:.12g}, and it gives {found[row]:.12g}; mend it, with "
+                "ROUND(..., 2) or the like if the column was rounded"
             )

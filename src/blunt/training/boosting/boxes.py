@@ -49,7 +49,7 @@ def readable(budget: FittedBudget) -> Flags:
     if structure is None:
         return ~hidden
     changing = structure.affected(np.isin(np.arange(len(hidden)), budget.columns))
-    may_vanish = changing & structure.implied & structure.spread.has_missing
+    may_vanish = changing & structure.implied & structure.may_be_missing
     return ~(structure.affected(hidden, derived=False) | may_vanish)
 
 

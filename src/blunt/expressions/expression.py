@@ -1,0 +1,178 @@
+"""Formulas, which give numbers, and rules, which hold or fail."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from blunt._types import Flags, Floats
+from blunt.expressions import logic
+from blunt.expressions.intervals import Interval, Values
+from blunt.expressions.leaves import Levels, Ranges, Reader
+from blunt.expressions.tree import NULL, Cell, Kind, Leaf, Operation, Unreadable, Walk
+
+_BATCH = 16_384  # points or boxes at a time, so that a step's arrays stay in the cache
+_QUOTED_LENGTH = 120
+
+
+class _Traced(NamedTuple):
+    value: Values
+    is_null: Values  # as opposed to outside a function's domain
+
+
+class _Expression:
+    """SQL over the columns of one row.
+
+    Points are float64, as (points, columns), with NaN for NULL and a text cell as its level's code.
+
+    Args:
+        text: The SQL.
+        names: The columns' names, or None if they have only numbers.
+        width: The number of columns.
+        levels: For each text column, the value of each code.
+        title: What an error calls the expression, such as "the formula of column 'ratio'".
+    """
+
+    _TITLE: ClassVar[str]
+    _KIND: ClassVar[Kind]
+
+    def __init__(
+        self,
+        text: str,
+        names: Sequence[Any] | None,
+        width: int,
+        levels: Levels | None = None,
+        title: str | None = None,
+    ) -> None:
+        from blunt.expressions.translate import translate  # sqlglot is slow to import
+
+        title = title or self._TITLE
+        shown = text if len(text) <= _QUOTED_LENGTH else text[:_QUOTED_LENGTH] + "..."
+        self.text = text
+        try:
+            root = translate(text, self._KIND, names, width, levels or {}, f"{title}, {shown!r}")
+        except Unreadable as problem:
+            raise ValueError(f"{title}, {shown!r}, {problem}") from None
+        self._walk = Walk(root)
+        contents = [node.content for node in self._walk.nodes]
+        self._leaves = [each for each in contents if not isinstance(each, Operation)]
+        self.columns = sorted({leaf.column for leaf in self._leaves if isinstance(leaf, Cell)})
+        if not self.columns:
+            raise ValueError(
+                f'{title}, {shown!r}, reads no column; quote a name that is a number, as "3"'
+            )
+        self._use_levels(levels or {})
+        self._arguments = (text, names, width, self._levels, title)
+
+    def _use_levels(self, levels: Levels) -> None:
+        self._levels = {k: list(levels[k]) for k in self.columns if k in levels}
+        self._reader = Reader(self._leaves, self._levels)
+
+    def with_levels(self, levels: Levels) -> Self:
+        """The same expression, for text columns that have gained levels since it was parsed."""
+        if not self._levels:
+            return self
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._use_levels({**self._levels, **levels})
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the text, so that it does not depend on the tree's layout."""
+        return type(self), self._arguments, self._levels
+
+    def __setstate__(self, levels: Levels) -> None:
+        self._use_levels(levels)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.text!r})"
+
+    def _at(self, points: Floats) -> Floats:
+        values = np.empty(len(points))
+        for batch in _batches(len(points)):
+            values[batch] = self._walk(
+                partial(self._reader.at, points[batch]),
+                lambda operation, operands: operation.at(*operands),
+            )
+        return values
+
+    def _over(self, box: Ranges) -> Iterator[tuple[slice, Interval]]:
+        for batch in _batches(len(box.low)):
+            part = Ranges(box.low[batch], box.high[batch], box.may_be_missing[batch])
+            interval = self._walk(
+                partial(self._reader.over, part),
+                lambda operation, operands: operation.over(*operands),
+            )
+            yield batch, interval
+
+
+class Formula(_Expression):
+    """The value of a derived column. `columns` has the positions that it reads."""
+
+    _TITLE = "the formula"
+    _KIND = Kind.NUMBER
+
+    def __call__(self, points: Floats) -> Floats:
+        """The value at each point. It is NaN for NULL, and outside a function's domain."""
+        return self._at(points)
+
+    def over(self, box: Ranges) -> Ranges:
+        """Ranges of (boxes,) that hold every value in each of the (boxes, columns).
+
+        They are exact for a box that is one point. `may_be_missing` covers every NaN.
+        """
+        count = len(box.low)
+        result = Ranges(np.empty(count), np.empty(count), np.empty(count, dtype=bool))
+        for batch, interval in self._over(box):
+            result.low[batch] = np.fmin(interval.low, np.inf)
+            result.high[batch] = np.fmax(interval.high, -np.inf)
+            result.may_be_missing[batch] = interval.may_be_null
+        return result
+
+    @property
+    def makes_null(self) -> bool:
+        """Whether it has a way to give NULL although no cell that it reads is missing."""
+        return any(node is NULL or node.content is logic.NULLIF for node in self._walk.nodes)
+
+    def leaves_domain(self, points: Floats) -> Flags:
+        """Where the value is NaN as that of `SQRT(-1)` or `0 / 0` is, and not because of a NULL."""
+
+        def read(leaf: Leaf) -> _Traced:
+            value = self._reader.at(points, leaf)
+            return _Traced(value, np.isnan(value))
+
+        def apply(operation: Operation, operands: list[_Traced]) -> _Traced:
+            values = [operand.value for operand in operands]
+            nulls = [operand.is_null for operand in operands]
+            value = operation.at(*values)
+            return _Traced(value, np.isnan(value) & operation.is_null(values, nulls))
+
+        result = self._walk(read, apply)
+        return np.asarray(np.isnan(result.value) & ~result.is_null)
+
+
+class Rule(_Expression):
+    """A condition that rows must keep. As with SQL's CHECK, NULL passes."""
+
+    _TITLE = "the rule"
+    _KIND = Kind.CONDITION
+
+    def holds(self, points: Floats) -> Flags:
+        return np.asarray(self._at(points) != 0)
+
+    def over(self, box: Ranges) -> tuple[Flags, Flags]:
+        """For each of the (boxes, columns), whether the rule may hold in it, and may fail in it.
+
+        Just one of the two is true for a box that is one point.
+        """
+        may_hold = np.empty(len(box.low), dtype=bool)
+        may_fail = np.empty(len(box.low), dtype=bool)
+        for batch, interval in self._over(box):
+            may_hold[batch] = (interval.high == 1) | interval.may_be_null
+            may_fail[batch] = interval.low == 0
+        return may_hold, may_fail
+
+
+def _batches(count: int) -> Iterator[slice]:
+    return (slice(start, start + _BATCH) for start in range(0, count, _BATCH))
