@@ -13,44 +13,61 @@ from blunt.evasion.bracket import Bracket
 from blunt.evasion.target import CELLS_PER_CALL, ProbeRefused, Target
 
 # Chosen by hand. They change only how strong the attack is.
-_BISECTIONS, _ATTEMPTS = 20, 20
+_BISECTIONS = 20  # on the way to the boundary
+_ATTEMPTS = 20  # at a point beyond it
+_GROWTH = 1.4  # of the random move, from one attempt to the next
 _DEPTH = 1e-3  # of a column's reach: how far from the boundary its normal is measured
-_OCTAVES, _MAX_HALVINGS = 16.0, 7  # the range of a normal's entries, and how finely it is searched
+_OCTAVES = 16.0  # the range of a normal's entries
+_MAX_HALVINGS = 7  # of that range
 _MAX_ROUNDS = 3
+_OVERSHOOT = 30  # times an attack's move, for the next round's point beyond the boundary
 
 
 def on_plateau(bracket: Bracket, rng: np.random.Generator) -> Indices:
     """The open rows whose margin no move has changed."""
-    budget, rows = bracket.target.budget, bracket.open_rows()
+    budget = bracket.target.budget
+    rows = bracket.open_rows()
     if not len(rows):
         return rows
-    flat = bracket.margins[rows] == bracket.target.margins(rows, budget.points[rows])
-    flat &= bracket.offer(rows, budget.sampler.sample(rows, rng)) == bracket.margins[rows]
-    return rows[np.flatnonzero(flat)]
+    never_lowered = bracket.margins[rows] == bracket.target.margins(rows, budget.points[rows])
+    sampled_margins = bracket.offer(rows, budget.sampler.sample(rows, rng))
+    return rows[np.flatnonzero(never_lowered & (sampled_margins == bracket.margins[rows]))]
 
 
 def cross_boundary(bracket: Bracket, rows: Indices, queries: int, rng: np.random.Generator) -> None:
-    target, budget = bracket.target, bracket.target.budget
+    """Attack these rows, with about so many predictions for each."""
+    target = bracket.target
     columns = _divisible_columns(target)
-    if not len(columns) or (halvings := min(queries // len(columns) - 1, _MAX_HALVINGS)) < 0:
+    if not len(columns) or queries < len(columns):
         return
-    rounds = min(max(queries // (len(columns) * (halvings + 1)), 1), _MAX_ROUNDS)
-    everyone = rng.permutation(len(budget.points))
-    said = target.clean_predictions[everyone]
-    donors = np.array([everyone[np.argmax(said != label)] for label in range(target.classes)])
-    size = CELLS_PER_CALL // (budget.points.shape[1] * len(columns)) + 1
-    for some in (rows[start : start + size] for start in range(0, len(rows), size)):
-        far = _across(target, some, donors[target.truth[some]], columns, rng)
-        for _ in range(rounds):
-            execution.check_time()
-            kept = _fooled(target, some, far) & bracket.open[some]
-            if not len(some := some[kept]):
-                break
-            normal = _normal(target, some, far[kept], columns, halvings)
-            bracket.offer(some, best := budget.geometry.maximise(some, normal), ask=True)
-            far = budget.geometry.within_bounds(
-                best + 30 * np.nan_to_num(best - budget.points[some]) * (normal != 0)
-            )
+    halvings = min(queries // len(columns) - 1, _MAX_HALVINGS)
+    queries_per_round = len(columns) * (halvings + 1)
+    rounds = min(queries // queries_per_round, _MAX_ROUNDS)
+    donors = _donors(target, rng)
+    batch_size = CELLS_PER_CALL // (target.budget.points.shape[1] * len(columns)) + 1
+    for first in range(0, len(rows), batch_size):
+        batch = rows[first : first + batch_size]
+        beyond = _beyond_boundary(target, batch, donors[target.truth[batch]], columns, rng)
+        _follow_normals(bracket, batch, beyond, columns, rounds, halvings)
+
+
+def _follow_normals(
+    bracket: Bracket, rows: Indices, beyond: Floats, columns: Indices, rounds: int, halvings: int
+) -> None:
+    target = bracket.target
+    geometry = target.budget.geometry
+    for _ in range(rounds):
+        execution.check_time()
+        is_usable = _fooled(target, rows, beyond) & bracket.open[rows]
+        rows = rows[is_usable]
+        if not len(rows):
+            return
+        start = _just_short_of_boundary(target, rows, beyond[is_usable], columns)
+        normal = _normal(target, rows, start, columns, halvings)
+        furthest = geometry.maximise(rows, normal)
+        bracket.offer(rows, furthest, ask=True)
+        move = np.where(normal != 0, np.nan_to_num(furthest - target.budget.points[rows]), 0.0)
+        beyond = geometry.within_bounds(furthest + _OVERSHOOT * move)
 
 
 def _fooled(target: Target, rows: Indices, probes: Floats) -> Flags:
@@ -64,58 +81,85 @@ def _fooled(target: Target, rows: Indices, probes: Floats) -> Flags:
 def _divisible_columns(target: Target) -> Indices:
     """The numbers that move. Whole ones count only if the model takes fractions in them."""
     budget = target.budget
-    numbers, probe = budget.columns[~budget.data.text[budget.columns]], budget.points[:1].copy()
-    if budget.integer.any():
-        try:
-            probe[:, numbers] += np.where(probe < budget.bounds[1], 0.5, -0.5)[:, numbers]
-            target.predictions(np.zeros(1, dtype=np.int64), probe)
-        except Exception:
-            return numbers[~budget.integer[numbers]]
+    numbers = budget.columns[~budget.data.text[budget.columns]]
+    if not budget.integer.any():
+        return numbers
+    probe = budget.points[:1].copy()
+    probe[:, numbers] += np.where(probe < budget.bounds[1], 0.5, -0.5)[:, numbers]
+    try:
+        target.predictions(np.zeros(1, dtype=np.int64), probe)
+    except Exception:
+        return numbers[~budget.integer[numbers]]
     return numbers
 
 
-def _across(
+def _donors(target: Target, rng: np.random.Generator) -> Indices:
+    """For each class, a random row that the model gives to another class."""
+    shuffled = rng.permutation(len(target.budget.points))
+    predicted = target.clean_predictions[shuffled]
+    return np.array([shuffled[np.argmax(predicted != label)] for label in range(target.classes)])
+
+
+def _beyond_boundary(
     target: Target, rows: Indices, donors: Indices, columns: Indices, rng: np.random.Generator
 ) -> Floats:
     """A point on which the model is wrong: a donor's numbers, or else ever longer random moves."""
-    budget, origin = target.budget, target.budget.points[rows]
-    far, moves = origin.copy(), np.nan_to_num(budget.points[donors] - origin)[:, columns]
+    budget = target.budget
+    origin = budget.points[rows]
+    beyond = origin.copy()
+    moves = np.nan_to_num(budget.points[donors] - origin)[:, columns]
     waiting = np.arange(len(rows))
     for attempt in range(_ATTEMPTS):
-        far[np.ix_(waiting, columns)] = origin[np.ix_(waiting, columns)] + moves
-        waiting = waiting[
-            ~_fooled(target, rows[waiting], budget.geometry.within_bounds(far)[waiting])
-        ]
-        moves = rng.normal(size=(len(waiting), len(columns))) * budget.reach[columns] * 1.4**attempt
-    return far
+        cells = np.ix_(waiting, columns)
+        beyond[cells] = origin[cells] + moves
+        beyond = budget.geometry.within_bounds(beyond)
+        waiting = waiting[~_fooled(target, rows[waiting], beyond[waiting])]
+        noise = rng.normal(size=(len(waiting), len(columns)))
+        moves = noise * budget.reach[columns] * _GROWTH**attempt
+    return beyond
 
 
-def _normal(target: Target, rows: Indices, far: Floats, columns: Indices, halvings: int) -> Floats:
-    """Each entry is the inverse of the step along its column that crosses the boundary."""
-    budget, origin = target.budget, target.budget.points[rows]
-    reach, way = budget.reach[columns], np.nan_to_num(far - origin)
-    right, wrong = np.zeros((len(rows), 1)), np.ones((len(rows), 1))
+def _just_short_of_boundary(
+    target: Target, rows: Indices, beyond: Floats, columns: Indices
+) -> Floats:
+    """The point on the way from each row to `beyond` at which the model is only just right."""
+    origin = target.budget.points[rows]
+    way = np.nan_to_num(beyond - origin)
+    right, wrong = np.zeros((len(rows), 1)), np.ones((len(rows), 1))  # shares of the way
     for _ in range(_BISECTIONS):
         middle = (right + wrong) / 2
         crossed = _fooled(target, rows, origin + middle * way)[:, None]
-        right, wrong = np.where(crossed, right, middle), np.where(crossed, middle, wrong)
-    length = np.abs(way[:, columns] / reach).sum(axis=1, keepdims=True)
-    start = origin + np.maximum(right - _DEPTH / length, 0) * way
+        right = np.where(crossed, right, middle)
+        wrong = np.where(crossed, middle, wrong)
+    length = np.abs(way[:, columns] / target.budget.reach[columns]).sum(axis=1, keepdims=True)
+    return np.asarray(origin + np.maximum(right - _DEPTH / length, 0) * way)
+
+
+def _normal(
+    target: Target, rows: Indices, start: Floats, columns: Indices, halvings: int
+) -> Floats:
+    """Each entry is the inverse of the step from `start`, along its column, that crosses over."""
+    budget = target.budget
+    reach = budget.reach[columns]
 
     def crosses(steps: Floats) -> Flags:
         probes = np.repeat(start[:, None], len(columns), axis=1)
         probes[:, np.arange(len(columns)), columns] += steps * reach
-        flat = budget.geometry.within_bounds(probes.reshape(-1, start.shape[1]))
-        return _fooled(target, np.repeat(rows, len(columns)), flat).reshape(steps.shape)
+        probes = budget.geometry.within_bounds(probes.reshape(-1, start.shape[1]))
+        return _fooled(target, np.repeat(rows, len(columns)), probes).reshape(steps.shape)
 
-    short, long = np.full((len(rows), len(columns)), -_OCTAVES), np.zeros((len(rows), len(columns)))
-    # At its upper bound a cell can only fall, and it is the fall that is tried.
+    # We try a rise, and conclude that a fall crosses if the rise does not. At its upper bound a
+    # cell can only fall, so there it is the other way round.
     tried = np.where(start[:, columns] >= budget.bounds[1][columns], -1.0, 1.0)
-    sign = tried * (2 * crosses(tried) - 1)
+    sign = np.where(crosses(tried), tried, -tried)
+    # Bisect on the step's logarithm to base 2.
+    too_short = np.full(sign.shape, -_OCTAVES)
+    long_enough = np.zeros(sign.shape)
     for _ in range(halvings):
-        middle = (short + long) / 2
-        enough = crosses(sign * 2**middle)
-        short, long = np.where(enough, short, middle), np.where(enough, middle, long)
-    normal = np.zeros(origin.shape)
-    normal[:, columns] = sign / (2**long * reach)
+        middle = (too_short + long_enough) / 2
+        crossed = crosses(sign * 2**middle)
+        too_short = np.where(crossed, too_short, middle)
+        long_enough = np.where(crossed, middle, long_enough)
+    normal = np.zeros(start.shape)
+    normal[:, columns] = sign / (2**long_enough * reach)
     return normal

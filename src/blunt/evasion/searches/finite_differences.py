@@ -16,36 +16,51 @@ def is_smooth(target: Target, rows: Indices, rng: np.random.Generator) -> bool:
     rows = rng.permutation(rows)[:_ROWS_TRIED]
     origin = budget.points[rows]
     move = budget.geometry.maximise(rows, rng.standard_normal(origin.shape)) - origin
-    near, far = origin + 1e-3 * move, origin + 2e-3 * move  # the row itself may sit on a split
-    if (budget.integer | budget.data.text)[budget.columns].all():
-        each, column = np.arange(len(rows)), np.nan_to_num(np.abs(move)).argmax(axis=1)
+    is_whole = budget.integer | budget.data.text
+    if is_whole[budget.columns].all():
+        # The least move is one step, which we take in the column that moves most.
+        cells = np.arange(len(rows)), np.nan_to_num(np.abs(move)).argmax(axis=1)
         near, far = origin, origin.copy()
-        far[each, column] += np.sign(move[each, column])
-    first, second = (
-        target.margins(rows, budget.geometry.project(rows, each)) for each in (near, far)
-    )
-    return bool((first != second).mean() > 0.5)
+        far[cells] += np.sign(move[cells])
+    else:
+        # Both are a little way from the row, which may itself sit on a split.
+        near, far = origin + 1e-3 * move, origin + 2e-3 * move
+    near_margins = target.margins(rows, budget.geometry.project(rows, near))
+    far_margins = target.margins(rows, budget.geometry.project(rows, far))
+    return bool((near_margins != far_margins).mean() > 0.5)
 
 
 def gradient_by_column(target: Target, rows: Indices, points: Floats, columns: Indices) -> Floats:
     """The slope of the margin along each of these columns, as (rows, columns)."""
-    budget, slopes = target.budget, np.zeros((len(rows), len(columns)))
-    size = CELLS_PER_CALL // (points.shape[1] * len(columns)) + 1
-    for first in range(0, len(rows), size):
+    slopes = np.zeros((len(rows), len(columns)))
+    batch_size = CELLS_PER_CALL // (points.shape[1] * len(columns)) + 1
+    for first in range(0, len(rows), batch_size):
         execution.check_time()
-        some, at = rows[first : first + size], points[first : first + size]
-        low, high, now = (
-            values[:, columns] for values in (*budget.geometry.bounding_box(some), at)
-        )
-        step = np.maximum(_STEP * budget.reach, budget.integer | budget.data.text)[columns]
-        there = np.clip(now + np.where(high - now >= now - low, step, -step), low, high)
-        there = np.where((budget.integer | budget.data.text)[columns], np.rint(there), there)
-        probes = np.repeat(at[:, None], len(columns) + 1, axis=1)
-        probes[:, np.arange(1, len(columns) + 1), columns] = there
-        margins = target.margins(
-            np.repeat(some, len(columns) + 1), probes.reshape(-1, points.shape[1])
-        ).reshape(len(some), -1)
-        run = np.nan_to_num(there - now)
-        rise = np.clip(margins[:, 1:] - margins[:, :1], -1e100, 1e100)
-        slopes[first : first + size] = rise / np.where(run == 0, np.inf, run)
+        batch = slice(first, first + batch_size)
+        slopes[batch] = _slopes(target, rows[batch], points[batch], columns)
     return slopes
+
+
+def _slopes(target: Target, rows: Indices, points: Floats, columns: Indices) -> Floats:
+    values = points[:, columns]
+    stepped = _stepped(target, rows, points)[:, columns]
+    # For each row, the point itself and then one probe for each column.
+    probes_per_row = len(columns) + 1
+    probes = np.repeat(points[:, None], probes_per_row, axis=1)
+    probes[:, np.arange(1, probes_per_row), columns] = stepped
+    margins = target.margins(np.repeat(rows, probes_per_row), probes.reshape(-1, points.shape[1]))
+    margins = margins.reshape(len(rows), probes_per_row)
+    rise = np.clip(margins[:, 1:] - margins[:, :1], -1e100, 1e100)
+    run = np.nan_to_num(stepped - values)
+    return np.asarray(rise / np.where(run == 0, np.inf, run))
+
+
+def _stepped(target: Target, rows: Indices, points: Floats) -> Floats:
+    """Each cell after a short step towards the side of its range that has more room."""
+    budget = target.budget
+    low, high = budget.geometry.bounding_box(rows)
+    is_whole = budget.integer | budget.data.text
+    step = np.maximum(_STEP * budget.reach, np.where(is_whole, 1.0, 0.0))
+    rises = high - points >= points - low
+    stepped = np.clip(points + np.where(rises, step, -step), low, high)
+    return np.where(is_whole, np.rint(stepped), stepped)

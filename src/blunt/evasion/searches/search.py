@@ -19,8 +19,9 @@ from blunt.evasion.searches.finite_differences import gradient_by_column, is_smo
 from blunt.evasion.searches.local_search import anneal
 
 # Tuned by benchmarks/robust_trees.py and benchmarks/robust_networks.py.
-_DESCENTS = 8
-_NARROWING, _MIN_ROWS = (1, 3, 9), 20
+_DESCENT_STEPS = 8
+_FOCUS_BY_STAGE = (1, 3, 9)  # a focus of 3 spends three times as much on a third of the rows
+_MIN_ROWS = 20  # in any stage
 _TEMPERATURE = 0.3
 _ROWS_PER_CALL = 2000  # fewer would spend the time on calling the model
 
@@ -30,67 +31,81 @@ def supports(model: Any, budget: FittedBudget) -> bool:
 
 
 def run(model: Any, bracket: Bracket, effort: Effort) -> str:
+    """Spend about `effort.queries` predictions on each row that holds out."""
     with suppress(OutOfTime):
-        _search(bracket, effort)
+        queries = effort.queries
+        if bracket.open.any() and is_smooth(bracket.target, bracket.open_rows(), effort.rng):
+            queries -= _descend(bracket, queries * 3 // 4, effort.rng)
+        search_locally(bracket, queries, effort)
     bracket.leave("a search proves nothing")
     return "search"
 
 
-def _search(bracket: Bracket, effort: Effort) -> None:
-    """Spend about so many predictions on each row that holds out."""
-    queries, rng = effort.queries, effort.rng
-    if bracket.open.any() and is_smooth(bracket.target, bracket.open_rows(), rng):
-        queries -= _descend(bracket, queries * 3 // 4, rng)
-    search_locally(bracket, queries, effort)
-
-
 def search_locally(bracket: Bracket, queries: int, effort: Effort) -> None:
-    budget, rng = bracket.target.budget, effort.rng
-    # Where only labels count, the rows that are nearly lost get most of the effort.
-    shares = _NARROWING if bracket.labels_only else (1,)
-    for stage, share in enumerate(shares):
+    """Anneal from many starts. Where only labels count, it narrows to the rows nearly lost."""
+    n_columns = len(bracket.target.budget.columns)
+    stages = _FOCUS_BY_STAGE if bracket.labels_only else (1,)
+    for stage, focus in enumerate(stages):
         rows = bracket.open_rows()
-        rows = rows[np.argsort(bracket.margins[rows])[: max(len(rows) // share, _MIN_ROWS)]]
-        spend = max(queries * share // len(shares), 1)
-        steps = min(spend, (100 + 6 * len(budget.columns)) * (stage + 1))
-        with progress.part("searching", stage, len(shares)):
-            _restart(bracket, rows, spend // steps, steps, rng)
-        if stage == 0 and len(flat := on_plateau(bracket, rng)):
-            cross_boundary(bracket, flat, effort.queries // 2, rng)
+        nearest_first = rows[np.argsort(bracket.margins[rows])]
+        rows = nearest_first[: max(len(rows) // focus, _MIN_ROWS)]
+        queries_per_row = max(queries * focus // len(stages), 1)
+        steps = min(queries_per_row, (100 + 6 * n_columns) * (stage + 1))
+        with progress.part("searching", stage, len(stages)):
+            _anneal_repeatedly(bracket, rows, queries_per_row // steps, steps, effort.rng)
+        if stage == 0:
+            flat_rows = on_plateau(bracket, effort.rng)
+            if len(flat_rows):
+                cross_boundary(bracket, flat_rows, effort.queries // 2, effort.rng)
 
 
-def _restart(
+def _anneal_repeatedly(
     bracket: Bracket, rows: Indices, runs: int, steps: int, rng: np.random.Generator
 ) -> None:
+    """Most runs start at random. The first and one of the last start from the best attack."""
     done = 0
-    while done < runs and len(rows := rows[bracket.open[rows]]):
+    while done < runs:
+        rows = rows[bracket.open[rows]]
+        if not len(rows):
+            return
         progress.report(f"around {len(rows):,} rows", done / runs)
-        together = min(runs - done, max(1, _ROWS_PER_CALL // len(rows)))
-        starts = bracket.target.budget.sampler.sample(np.tile(rows, together), rng)
-        if done == 0 or done + together == runs:
+        runs_at_once = min(runs - done, max(1, _ROWS_PER_CALL // len(rows)))
+        repeated = np.tile(rows, runs_at_once)
+        starts = bracket.target.budget.sampler.sample(repeated, rng)
+        if done == 0 or done + runs_at_once == runs:
             starts[: len(rows)] = bracket.points[rows]
-        anneal(bracket, np.tile(rows, together), starts, steps, rng, _TEMPERATURE)
-        done += together
+        anneal(bracket, repeated, starts, steps, rng, _TEMPERATURE)
+        done += runs_at_once
 
 
 def _descend(bracket: Bracket, queries: int, rng: np.random.Generator) -> int:
-    """Follow a gradient, measuring as much of it anew as can be afforded. Returns the cost."""
-    budget, rows = bracket.target.budget, bracket.open_rows()
-    count = min(len(budget.columns), queries // _DESCENTS)
-    if count == 0:
+    """Follow the gradient, measuring as many of its columns anew as the queries allow.
+
+    Returns the number of queries that each row used.
+    """
+    budget = bracket.target.budget
+    columns_per_step = min(len(budget.columns), queries // _DESCENT_STEPS)
+    if columns_per_step == 0:
         return 0
-    points, gradient = budget.points[rows], np.zeros((len(rows), budget.points.shape[1]))
-    order = np.resize(rng.permutation(budget.columns), (_DESCENTS, count))
-    for step, columns in enumerate(order):
+    rows = bracket.open_rows()
+    points = budget.points[rows]
+    gradient = np.zeros(points.shape)
+    schedule = np.resize(rng.permutation(budget.columns), (_DESCENT_STEPS, columns_per_step))
+    for step, columns in enumerate(schedule):
         execution.check_time()
-        progress.report(f"measuring slopes around {len(rows):,} rows", step / _DESCENTS)
+        share_done = step / _DESCENT_STEPS
+        progress.report(f"measuring slopes around {len(rows):,} rows", share_done)
         gradient[:, columns] = gradient_by_column(bracket.target, rows, points, columns)
-        best = budget.geometry.maximise(rows, -gradient)
-        bracket.offer(rows, best)
-        move = np.nan_to_num(best - budget.points[rows]) * (1 - step / _DESCENTS)
-        # Part of a whole step would be rounded away.
-        points = best if budget.is_discrete else budget.geometry.project(rows, points + move)
-        bracket.offer(rows, points)
-        left = bracket.open[rows]
-        rows, points, gradient = rows[left], points[left], gradient[left]
-    return _DESCENTS * (count + 3)
+        furthest = budget.geometry.maximise(rows, -gradient)
+        bracket.offer(rows, furthest)
+        if budget.is_discrete:  # part of a whole step would be rounded away
+            points = furthest
+        else:
+            move = np.nan_to_num(furthest - budget.points[rows]) * (1 - share_done)
+            points = budget.geometry.project(rows, points + move)
+            bracket.offer(rows, points)
+        still_open = bracket.open[rows]
+        rows = rows[still_open]
+        points = points[still_open]
+        gradient = gradient[still_open]
+    return _DESCENT_STEPS * (columns_per_step + 3)

@@ -17,101 +17,112 @@ from blunt.evasion.target import Target
 
 # Tuned by benchmarks/robust_networks.py.
 _STEP = 0.05  # of the reach
-_DIRECTIONS, _MAX_DIRECTIONS = 8, 32
-_ROWS_IN_FULL = 2
+_DIRECTIONS = 8  # for two classes; each further class adds two
+_MAX_DIRECTIONS = 32
+_ROWS_IN_FULL = 2  # whose whole gradient is measured in each step
 _MAX_COLUMNS_IN_FULL = 1024
-_FADING = 0.8
-_FEW_COLUMNS, _FRESH_STARTS = 64, 2
+_FADING = 0.8  # of the weight of earlier gradients, in each step
+_FEW_COLUMNS = 64
+_FRESH_STARTS = 2  # with few columns
+_LARGEST_RISE = 1e6
 
-Array = NDArray[Any]  # of the budget's type
+Array = NDArray[Any]  # of the rows' own float type
 
 
 class SubspaceGradientAttack:
-    """Holds each row's last move, in multiples of the reach."""
+    """Holds each row's last move, and the directions seen lately, in multiples of the reach."""
 
     def __init__(self, budget: FittedBudget, start: Floats, rng: np.random.Generator) -> None:
-        self._budget, self._rng = budget, rng
+        width = budget.points.shape[1]
+        self._budget = budget
+        self._rng = rng
+        self._dtype = budget.data.float_type
         self._columns = budget.columns[~budget.data.text[budget.columns]]
-        self._reach = np.zeros(len(budget.free), dtype=budget.data.float_type)
+        self._reach = np.zeros(width, dtype=self._dtype)
         self._reach[self._columns] = budget.reach[self._columns]
-        self._per_unit = 1 / np.where(self._reach > 0, self._reach, np.inf)
-        self._moves = np.nan_to_num((start - budget.points) * self._per_unit).astype(
-            budget.data.float_type
-        )
-        self._known = np.zeros((0, len(budget.reach)), dtype=budget.data.float_type)
+        self._inverse_reach = 1 / np.where(self._reach > 0, self._reach, np.inf)
+        moves = np.nan_to_num((start - budget.points) * self._inverse_reach)
+        self._moves = moves.astype(self._dtype)
+        self._known_directions = np.zeros((0, width), dtype=self._dtype)
 
     def step(self, target: Target, rows: Indices) -> Floats:
         """New attacking points for these rows."""
-        budget, origin = self._budget, self._budget.points[rows]
+        budget = self._budget
+        origin = budget.points[rows]
         # Estimate the gradient at a random point between the row and its last perturbation, which
         # approximates the mean gradient along that segment.
-        part = self._rng.random((len(rows), 1)).astype(budget.data.float_type)
-        moved, margins = self._descend(
-            target,
-            rows,
-            origin.astype(budget.data.float_type) + self._moves[rows] * part * self._reach,
-        )
+        share = self._rng.random((len(rows), 1)).astype(self._dtype)
+        start = origin.astype(self._dtype) + self._moves[rows] * share * self._reach
+        moved, margins = self._descend(target, rows, start)
         # With few columns a model soon learns to mislead one step, and more steps cost little.
-        for _ in range(_FRESH_STARTS if len(self._columns) <= _FEW_COLUMNS else 0):
-            other, found = self._descend(
-                target, rows, budget.sampler.sample(rows, self._rng).astype(budget.data.float_type)
-            )
-            moved, margins = (
-                np.where((found < margins)[:, None], other, moved),
-                np.minimum(found, margins),
-            )
-        self._moves[rows] = np.nan_to_num((moved - origin) * self._per_unit, copy=False)
-        return budget.sampler.with_free_cells_drawn(
-            rows, moved, budget.free & budget.data.text, self._rng
-        )
+        if len(self._columns) <= _FEW_COLUMNS:
+            for _ in range(_FRESH_STARTS):
+                start = budget.sampler.sample(rows, self._rng).astype(self._dtype)
+                other, other_margins = self._descend(target, rows, start)
+                moved = np.where((other_margins < margins)[:, None], other, moved)
+                margins = np.minimum(other_margins, margins)
+        self._moves[rows] = np.nan_to_num((moved - origin) * self._inverse_reach, copy=False)
+        free_text = budget.free & budget.data.text
+        return budget.sampler.with_free_cells_drawn(rows, moved, free_text, self._rng)
 
     def _descend(self, target: Target, rows: Indices, points: Array) -> tuple[Floats, Floats]:
         """The edge of the budget that the slope at `points` leads to, and the margin there."""
-        budget, last, margins = self._budget, self._moves[rows], target.margins(rows, points)
+        geometry = self._budget.geometry
+        margins = target.margins(rows, points)
+        gradient = self._gradient(target, rows, points, margins)
+        moved = geometry.maximise(rows, (-gradient * self._inverse_reach).astype(np.float64))
+        edge_margins = target.margins(rows, moved.astype(self._dtype))
+        # A model that sees only the budget's edge learns to be right there, and wrong inside.
+        inside = np.flatnonzero(edge_margins > margins)
+        moved[inside] = geometry.project(rows[inside], points[inside].astype(np.float64))
+        return moved, np.minimum(edge_margins, margins)
+
+    def _gradient(self, target: Target, rows: Indices, points: Array, margins: Floats) -> Array:
+        """The gradient of each margin, within the known directions and the row's last move."""
 
         def rise(direction: Array) -> Array:
-            probes = budget.geometry.within_bounds(points + direction * (_STEP * self._reach))
-            return np.clip(target.probe(target.margins, rows, probes) - margins, -1e6, 1e6).astype(
-                budget.data.float_type
-            )
+            probes = self._budget.geometry.within_bounds(points + direction * (_STEP * self._reach))
+            change = target.probe(target.margins, rows, probes) - margins
+            return np.clip(change, -_LARGEST_RISE, _LARGEST_RISE).astype(self._dtype)
 
-        basis = self._directions(target, rows, points, margins)
-        gradient = np.array([rise(line) for line in basis]).reshape(-1, len(rows)).T @ basis
-        if len(basis) < len(self._columns):  # also try the part of the last move outside the basis
-            own = last - (last @ basis.T) @ basis
-            own /= np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-6)
-            gradient += rise(own)[:, None] * own
-        flat = ~gradient.any(axis=1)  # a probability that rounds to 0 or 1 shows no slope
-        gradient[flat] = -last[flat]
-        moved = budget.geometry.maximise(rows, (gradient * -self._per_unit).astype(np.float64))
-        found = target.margins(rows, moved.astype(budget.data.float_type))
-        # A model that sees only the budget's edge learns to be right there, and wrong inside.
-        inside = np.flatnonzero(found > margins)
-        moved[inside] = budget.geometry.project(rows[inside], points[inside].astype(np.float64))
-        return moved, np.minimum(found, margins)
+        last_moves = self._moves[rows]
+        basis = self._basis(target, rows, points, margins)
+        rises = np.array([rise(direction) for direction in basis]).reshape(-1, len(rows))
+        gradient: Array = rises.T @ basis
+        if len(basis) < len(self._columns):
+            outside_basis = last_moves - (last_moves @ basis.T) @ basis
+            outside_basis /= np.maximum(np.linalg.norm(outside_basis, axis=1, keepdims=True), 1e-6)
+            gradient += rise(outside_basis)[:, None] * outside_basis
+        is_flat = ~gradient.any(axis=1)  # a probability that rounds to 0 or 1 shows no slope
+        gradient[is_flat] = -last_moves[is_flat]
+        return gradient
 
-    def _directions(self, target: Target, rows: Indices, points: Array, margins: Floats) -> Array:
-        """Orthonormal rows that span most of the gradient seen lately."""
-        budget, columns = self._budget, self._columns
+    def _basis(self, target: Target, rows: Indices, points: Array, margins: Floats) -> Array:
+        """Orthonormal rows that span most of the gradients seen lately."""
         count = min(_DIRECTIONS + 2 * (target.classes - 2), _MAX_DIRECTIONS)
-        if len(columns) <= 2 * count:
-            return np.array(
-                columns[:, None] == np.arange(points.shape[1]), dtype=budget.data.float_type
-            )
-        danger, seen = expit(-margins) + 1e-4, [self._known * budget.data.float_type(_FADING)]
+        if len(self._columns) <= 2 * count:  # we can afford every column
+            return np.array(self._columns[:, None] == np.arange(points.shape[1]), dtype=self._dtype)
+        gradients = [self._known_directions * self._dtype(_FADING)]
+        danger = expit(-margins) + 1e-4
         for p in self._rng.choice(len(rows), _ROWS_IN_FULL, p=danger / danger.sum()):
-            some = self._rng.permutation(columns)[:_MAX_COLUMNS_IN_FULL]
-            probes = np.tile(points[p], (len(some), 1))
-            step = np.where(points[p] + _STEP * self._reach > budget.bounds[1], -_STEP, _STEP)[some]
-            probes[np.arange(len(some)), some] += step * self._reach[some]
-            slope = np.zeros_like(points[:1])
-            same = np.full(len(some), rows[p])
-            found = target.probe(target.margins, same, budget.geometry.within_bounds(probes))
-            slope[0, some] = np.clip(found - margins[p], -1e6, 1e6) / step
-            seen.append(slope / max(np.linalg.norm(slope), 1e-20))
-        stacked = np.vstack(seen).astype(np.float64)
+            gradients.append(self._unit_gradient(target, rows[p], points[p], margins[p]))
+        stacked = np.vstack(gradients).astype(np.float64)
         squares, mixtures = np.linalg.eigh(stacked @ stacked.T)  # several times quicker than an SVD
         strongest = np.flatnonzero(squares > 1e-6)[::-1][: 3 * count]
-        self._known = (mixtures[:, strongest].T @ stacked).astype(budget.data.float_type)
-        lines = self._known[:count]
-        return np.asarray(lines / np.linalg.norm(lines, axis=1, keepdims=True))
+        self._known_directions = (mixtures[:, strongest].T @ stacked).astype(self._dtype)
+        basis = self._known_directions[:count]
+        return np.asarray(basis / np.linalg.norm(basis, axis=1, keepdims=True))
+
+    def _unit_gradient(self, target: Target, row: int, point: Array, margin: float) -> Array:
+        """The direction of one row's gradient, with a prediction for each column."""
+        budget = self._budget
+        columns = self._rng.permutation(self._columns)[:_MAX_COLUMNS_IN_FULL]
+        would_leave_bounds = point + _STEP * self._reach > budget.bounds[1]
+        steps = np.where(would_leave_bounds, -_STEP, _STEP)[columns]
+        probes = np.tile(point, (len(columns), 1))
+        probes[np.arange(len(columns)), columns] += steps * self._reach[columns]
+        probes = budget.geometry.within_bounds(probes)
+        changes = target.probe(target.margins, np.full(len(columns), row), probes) - margin
+        gradient = np.zeros_like(point)
+        gradient[columns] = np.clip(changes, -_LARGEST_RISE, _LARGEST_RISE) / steps
+        return np.asarray(gradient / max(np.linalg.norm(gradient), 1e-20))

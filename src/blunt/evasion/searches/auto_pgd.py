@@ -1,0 +1,164 @@
+"""Auto-PGD (Croce and Hein 2020).
+
+Projected gradient ascent with momentum. Whenever it stops making progress, it halves its step and
+goes back to the best point so far.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import softmax
+
+from blunt._runtime import execution
+from blunt._types import Flags, Floats, Indices
+from blunt.evasion.bracket import Bracket
+from blunt.evasion.descriptions.base import Differentiable
+
+ALL_RIVALS = -1  # in place of a class
+
+_STEPS = 50  # tuned by benchmarks/score_networks.py
+# The rest are the paper's own.
+_FIRST_STEP = 2.0  # radii
+_MOMENTUM = 0.25
+_RISING_SHARE = 0.75  # of the steps between two checkpoints must gain
+_CHECKPOINTS = [round(share * _STEPS) for share in (0, 0.22, 0.41, 0.57, 0.7, 0.8, 0.87, 0.93)]
+_STEPS_BEFORE = {checkpoint: checkpoint - earlier for earlier, checkpoint in pairwise(_CHECKPOINTS)}
+
+
+class AutoPgd:
+    """One ascent from each start, on the gain of its rival's score over that of its own class.
+
+    Every array has an entry for each ascent. `live` has the positions of those that go on.
+    """
+
+    def __init__(
+        self,
+        model: Differentiable,
+        bracket: Bracket,
+        rows: Indices,
+        rivals: Indices,
+        starts: Floats,
+    ) -> None:
+        self._model = model
+        self._bracket = bracket
+        self._budget = bracket.target.budget
+        self._relaxed = self._budget.relaxed().geometry  # in which small moves add up
+        self._rows = rows
+        self._rivals = rivals
+        self._starts = starts
+        self._best_points = starts.copy()
+        self._best_gradients = np.zeros_like(starts)
+        self._best_gains = np.full(len(rows), -np.inf)
+        self._best_gains_at_checkpoint = self._best_gains.copy()
+        self._last_gains = self._best_gains.copy()
+        self._rises = np.zeros(len(rows), dtype=np.int64)  # since the last checkpoint
+        self._step_sizes = np.full((len(rows), 1), _FIRST_STEP)
+        self._is_flat = np.ones(len(rows), dtype=bool)
+
+    def run(self) -> Flags:
+        """Offer the attacks to the bracket, and return which ascents saw no gradient."""
+        try:
+            self._iterate()
+        finally:  # also when time runs out
+            self._offer_best()
+        return self._is_flat
+
+    def _iterate(self) -> None:
+        live = np.arange(len(self._rows))
+        points = self._starts
+        previous = points.copy()
+        for step in range(_STEPS):
+            execution.check_time()
+            rows = self._rows[live]
+            objective = _Objective(self._bracket.target.truth[rows], self._rivals[live])
+            gradients = self._model.gradient(rows, points, objective)
+            self._record(live, points, gradients, objective.gains)
+            if step in _STEPS_BEFORE:
+                stalled = self._halve_stalled_steps(live, _STEPS_BEFORE[step])
+                points[stalled] = self._best_points[live[stalled]]
+                gradients[stalled] = self._best_gradients[live[stalled]]
+            self._offer_progress(rows, points, gradients, objective.is_wrong)
+            goes_on = self._bracket.open[rows] & ~self._is_flat[live]
+            if not goes_on.all():
+                live = live[goes_on]
+                points = points[goes_on]
+                previous = previous[goes_on]
+                gradients = gradients[goes_on]
+            if not len(live):
+                return
+            momentum = _MOMENTUM if step > 0 else 0.0
+            previous, points = points, self._advance(live, points, previous, gradients, momentum)
+
+    def _record(self, live: Indices, points: Floats, gradients: Floats, gains: Floats) -> None:
+        is_best = gains >= self._best_gains[live]
+        self._best_points[live[is_best]] = points[is_best]
+        self._best_gradients[live[is_best]] = gradients[is_best]
+        self._best_gains[live] = np.maximum(self._best_gains[live], gains)
+        self._rises[live[gains > self._last_gains[live]]] += 1
+        self._last_gains[live] = gains
+        self._is_flat[live] &= ~gradients.any(axis=1)
+
+    def _halve_stalled_steps(self, live: Indices, steps_taken: int) -> Flags:
+        """Returns which of the live ascents have stalled since the last checkpoint."""
+        seldom_rose = self._rises[live] < _RISING_SHARE * steps_taken
+        no_better = self._best_gains[live] <= self._best_gains_at_checkpoint[live]
+        stalled: Flags = seldom_rose | no_better
+        self._step_sizes[live[stalled]] /= 2
+        self._rises[:] = 0
+        self._best_gains_at_checkpoint = self._best_gains.copy()
+        return stalled
+
+    def _advance(
+        self, live: Indices, points: Floats, previous: Floats, gradients: Floats, momentum: float
+    ) -> Floats:
+        rows = self._rows[live]
+        move = self._step_sizes[live] * self._relaxed.steepest(rows, points, gradients)
+        ahead = self._relaxed.project(rows, points + move)
+        ahead += momentum * (2 * points - ahead - previous)
+        return self._relaxed.project(rows, ahead)
+
+    def _offer_progress(
+        self, rows: Indices, points: Floats, gradients: Floats, is_wrong: Flags
+    ) -> None:
+        geometry = self._budget.geometry
+        if self._budget.is_discrete:  # rounding would undo moves that are spread thinly
+            self._bracket.offer(rows, geometry.maximise(rows, gradients))
+        if self._bracket.labels_only and is_wrong.any():
+            won = rows[is_wrong]
+            self._bracket.offer(won, geometry.project(won, points[is_wrong]), ask=True)
+
+    def _offer_best(self) -> None:
+        budget = self._budget
+        rows = self._rows
+        if budget.is_discrete:
+            moves = np.nan_to_num(self._best_points - budget.points[rows])
+            direction = moves * budget.inverse_scale**2
+            self._bracket.offer(rows, budget.geometry.maximise(rows, direction))
+        # Where the model is linear, this is the optimum, which the steps only approach.
+        self._bracket.offer(rows, budget.geometry.maximise(rows, self._best_gradients))
+        self._bracket.offer(rows, budget.geometry.project(rows, self._best_points), ask=True)
+
+
+class _Objective:
+    """Turns scores into weights for the gradient, and keeps what they showed."""
+
+    def __init__(self, truth: Indices, rivals: Indices) -> None:
+        self._own = np.arange(len(truth)), truth
+        self._rivals = rivals
+        self.gains = np.zeros(len(truth))
+        self.is_wrong = np.zeros(len(truth), dtype=bool)
+
+    def __call__(self, scores: Floats) -> Floats:
+        other_scores = np.clip(scores, -1e300, 1e300)
+        own_scores = other_scores[self._own]
+        other_scores[self._own] = -np.inf
+        self.gains = other_scores.max(axis=1) - own_scores
+        self.is_wrong = self.gains > 0
+        weights = softmax(other_scores, axis=1)
+        aimed = np.flatnonzero(self._rivals != ALL_RIVALS)
+        rivals = self._rivals[aimed]
+        self.gains[aimed] = other_scores[aimed, rivals] - own_scores[aimed]
+        weights[aimed] = 0
+        weights[aimed, rivals] = 1
+        weights[self._own] = -1
+        return np.asarray(weights)
