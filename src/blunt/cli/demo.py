@@ -10,6 +10,9 @@ import blunt
 from blunt.certificates.wording import down, models_in_words
 from blunt.cli import console
 
+_PICTURE = Path("blunt-demo.png")
+_TRAINING_PAYMENTS = 20_000
+_TEST_PAYMENTS = 5_000
 _SHARES = (0.15, 0.30, 0.45, 0.60)
 _LIPSCHITZ = 1
 _ROWS_PER_CLASS, _SHOWN_PER_CLASS = 100, 6
@@ -18,14 +21,24 @@ _ROWS_PER_CLASS, _SHOWN_PER_CLASS = 100, 6
 def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", help="Where to save the picture.")
-    ] = Path("blunt-demo.png"),
+    ] = _PICTURE,
     report: Annotated[
         bool, typer.Option("--report", help="Instead, write the report of a small medical table.")
     ] = False,
+    payments: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Instead, write made-up payments, a model and a budget file."
+        ),
+    ] = None,
 ) -> None:
     """Turn handwritten 1s and 3s into each other, at four budgets."""
+    if payments is not None:
+        if report or output != _PICTURE:
+            raise ValueError("--payments writes its own files; leave out --report and --output")
+        return _payments(payments)
     if report:
-        return _report(output.with_suffix(".html") if output == Path("blunt-demo.png") else output)
+        return _report(output.with_suffix(".html") if output == _PICTURE else output)
     import numpy as np
     from sklearn.datasets import load_digits
 
@@ -91,3 +104,28 @@ def _report(output: Path) -> None:
         page.save(output)
     lines = [textwrap.fill(sentence, 96) for sentence in verdict(page._findings)[:2]]
     typer.echo("\n".join([*lines, f"Wrote {output}."]))
+
+
+def _payments(folder: Path) -> None:
+    from blunt._runtime.atomic import replacing
+    from blunt.demos import payments
+    from blunt.io.models import save_model
+
+    for name in ("train.parquet", "test.parquet", "model.skops", "budget.toml"):
+        if (folder / name).exists():
+            raise ValueError(f"{folder / name} exists; remove it or name another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = payments.payments(_TRAINING_PAYMENTS + _TEST_PAYMENTS)
+    parts = {"train": rows.head(_TRAINING_PAYMENTS), "test": rows.tail(_TEST_PAYMENTS)}
+    model = payments.fit_model(parts["train"])
+    for name, part in parts.items():
+        path = folder / f"{name}.parquet"
+        with replacing(path) as file:
+            part.write_parquet(file)
+        frauds = part[payments.LABEL].sum()
+        typer.echo(f"Wrote {path}: {len(part):,} payments, of which {frauds:,} are frauds.")
+    save_model(folder / "model.skops", model, {})
+    typer.echo(f"Wrote {folder / 'model.skops'}: boosted trees, fitted on the training rows.")
+    with replacing(folder / "budget.toml") as file:
+        file.write(payments.budget_file())
+    typer.echo(f"Wrote {folder / 'budget.toml'}: a fraudster with 10 dollars for each payment.")

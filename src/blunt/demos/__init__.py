@@ -1,0 +1,1 @@
+"""Made-up problems for `blunt demo` and the manual."""
