@@ -31,10 +31,7 @@ def margins(model, X, y):
     return scores[own] - np.where(own, -np.inf, scores).max(axis=1)
 
 
-BOXES = [seed for seed in range(90) if attackers.case_of(seed).options["norm"] == "linf"]
-
-
-@pytest.mark.parametrize("seed", BOXES)
+@pytest.mark.parametrize("seed", range(45))
 def test_no_allowed_point_is_below_the_certificate(seed):
     case = attackers.case_of(seed)
     X, y = case.frame(case.rows), case.y
@@ -129,13 +126,6 @@ def test_probabilities_match_a_rare_class_and_weights_move_them():
     assert balanced.predict(test).mean() > 3 * plain.predict(test).mean()
 
 
-@pytest.mark.parametrize("norm", ["l0", "l1", "l2", "cost"])
-def test_other_budgets_are_sent_to_robust_classifier(norm):
-    budget = blunt.Budget(1, norm=norm, price=1 if norm == "cost" else None)
-    with pytest.raises(ValueError, match="RobustClassifier"):
-        CertifiedBoostingClassifier(budget).fit(*blobs(0, [9, 9]))
-
-
 def test_the_command_trains_a_model_that_score_reads(run):
     X, y = messy(2)
     X.assign(y=y).to_csv("rows.csv", index=False)
@@ -147,7 +137,6 @@ def test_the_command_trains_a_model_that_score_reads(run):
     assert scored["exact"]
     assert scored["score"] > trained["certified"] - 0.05
     assert run(f"train {given} --learner certified -o m.txt --robust").refused("--robust")
-    assert run(f"train {given} --learner certified -o m.txt --norm l2").refused("--robust")
     assert run(f"train {given} --learner certified -o m.skops").refused(".txt")
 
 

@@ -1,11 +1,12 @@
 """`blunt train --learner certified`"""
 
 from pathlib import Path
+from typing import Any
 
 import blunt
 from blunt._names import listing
 from blunt.budgets.description import Description
-from blunt.certificates.wording import down
+from blunt.certificates.wording import down, up
 from blunt.cli import console
 from blunt.cli.learners import learner_input
 from blunt.cli.loading import Loaded
@@ -13,10 +14,11 @@ from blunt.cli.loading import Loaded
 _HELD_OUT = 0.2
 
 
-def train_certified(
-    loaded: Loaded, output: Path, seed: int, n_jobs: int | None, as_json: bool
-) -> None:
-    """The figures are of the very model that is saved, so it never sees the held-out rows."""
+def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_json: bool) -> None:
+    """The figures are of the very model that is saved, so it never sees the held-out rows.
+
+    `options` are for `CertifiedBoostingClassifier`.
+    """
     import numpy as np
 
     from blunt.budgets.fitting import fit_budget
@@ -24,50 +26,94 @@ def train_certified(
     from blunt.training.boosting.lightgbm_text import require_writable
     from blunt.training.folds import some_of_each
 
-    (X, y), weight = learner_input(loaded.table), loaded.table.weight
-    fitted = fit_budget(loaded.budget, X, y, weight, for_model=True)
-    require_writable(encoding_of(fitted))
-    held = some_of_each(fitted.data.codes, _HELD_OUT, np.random.default_rng(seed))
-    train, test = np.flatnonzero(~held), np.flatnonzero(held & (fitted.data.weight > 0))
-    if not len(test):
+    X, y = learner_input(loaded.table)
+    budget = fit_budget(loaded.budget, X, y, loaded.table.weight, for_model=True)
+    require_writable(encoding_of(budget))
+    data = budget.data
+    is_held_out = some_of_each(
+        data.codes, _HELD_OUT, np.random.default_rng(options["random_state"])
+    )
+    train = np.flatnonzero(~is_held_out)
+    test = np.flatnonzero(is_held_out & (data.weight > 0))
+    lacks_a_class = len(np.unique(data.codes[test])) < len(data.classes)
+    if not len(test) or (lacks_a_class and options["max_fpr"] is not None):
         raise ValueError("no row is left to measure the model on; give more rows of each class")
-    model = blunt.CertifiedBoostingClassifier(fitted.to_budget(), random_state=seed, n_jobs=n_jobs)
+
+    model = blunt.CertifiedBoostingClassifier(budget.to_budget(), **options)
     with console.progress_bar("Training"):
-        model.fit(X[train], y[train], fitted.data.weight[train])
-    weight, codes = fitted.data.weight[test], fitted.data.codes[test]
-    rows = {
-        "clean": model.predict(X[test]) == y[test],
-        "certified": model.certify(X[test], y[test]) > 0,
-    }
+        model.fit(X[train], y[train], data.weight[train])
+    is_right = model.predict(X[test]) == y[test]
+    is_certified = model.certify(X[test], y[test]) > 0
     model.save(output)
 
-    def shares(among: "np.typing.NDArray[np.bool_]") -> dict[str, float]:
+    def shares(among: Any) -> dict[str, float]:
+        weight = data.weight[test][among]
         return {
-            name: float(np.average(r[among], weights=weight[among])) for name, r in rows.items()
+            "clean": float(np.average(is_right[among], weights=weight)),
+            "certified": float(np.average(is_certified[among], weights=weight)),
         }
 
-    classes, overall = fitted.data.classes, shares(codes >= 0)
-    by_class = {str(classes[code]): shares(codes == code) for code in np.unique(codes)}
+    overall = shares(slice(None))
+    codes = data.codes[test]
+    by_class = {str(data.classes[code]): shares(codes == code) for code in np.unique(codes)}
     figures = {
         "learner": "certified",
         "budget": console.figures_of(loaded.budget),
-        "classes": classes,
+        "classes": data.classes,
         "n_estimators": model.n_estimators_,
         "held_out": len(test),
         "clean_score": overall["clean"],
         "certified": overall["certified"],
         "by_class": by_class,
     }
+    if model.threshold_ is None:
+        results = _accuracy_lines(figures)
+    else:
+        figures |= _operating_point(model, by_class)
+        results = _recall_lines(figures)
     summary = [
         f"Trained {model.n_estimators_:,} rounds of trees to withstand moves of "
         f"{Description.of(loaded.budget)}.",
-        f"On {len(test):,} held-out rows, its accuracy is {overall['clean']:.4f} with no attack, "
-        f"and certified to be at least {down(overall['certified'], 4)} under any.",
-        *(
-            f"  class {name!r}: {s['clean']:.4f} clean, {down(s['certified'], 4)} certified"
-            for name, s in by_class.items()
-        ),
-        f"Saved it to {output}, as a LightGBM model. Its classes are, from 0: {listing(classes)}.",
+        *results,
+        f"Saved it to {output}, as a LightGBM model. Its classes are, from 0: "
+        f"{listing(data.classes)}.",
     ]
     loaded.tell()
     console.show(as_json, figures, summary)
+
+
+def _operating_point(model: Any, by_class: dict[str, dict[str, float]]) -> dict[str, Any]:
+    positive = by_class[str(model.pos_label_)]
+    (negative,) = (shares for label, shares in by_class.items() if label != str(model.pos_label_))
+    return {
+        "max_fpr": model.max_fpr,
+        "pos_label": model.pos_label_,
+        "threshold": model.threshold_,
+        "clean_recall": positive["clean"],
+        "certified_recall": positive["certified"],
+        "clean_fpr": 1 - negative["clean"],
+        "certified_fpr": 1 - negative["certified"],
+    }
+
+
+def _accuracy_lines(figures: dict[str, Any]) -> list[str]:
+    lines = [
+        f"On {figures['held_out']:,} held-out rows, its accuracy is {figures['clean_score']:.4f} "
+        f"with no attack, and certified to be at least {down(figures['certified'], 4)} under any."
+    ]
+    for label, shares in figures["by_class"].items():
+        certified = down(shares["certified"], 4)
+        lines.append(f"  class {label!r}: {shares['clean']:.4f} clean, {certified} certified")
+    return lines
+
+
+def _recall_lines(figures: dict[str, Any]) -> list[str]:
+    return [
+        f"It predicts {figures['pos_label']!r} from a threshold of {figures['threshold']:.6g}, "
+        f"which was set for a false-positive rate of {figures['max_fpr']:g}.",
+        f"On {figures['held_out']:,} held-out rows, its recall is {figures['clean_recall']:.4f} "
+        f"with no attack, and certified to be at least {down(figures['certified_recall'], 4)} "
+        "under any.",
+        f"Its false-positive rate on them is {figures['clean_fpr']:.4f} with no attack, and at "
+        f"most {up(figures['certified_fpr'], 4)} under any.",
+    ]

@@ -14,7 +14,7 @@ from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.certified import train_certified
 from blunt.cli.learners import LearnerOptions, learner_input
 from blunt.cli.loading import load
-from blunt.cli.options import Balanced, DataFile, FileOptions, Json
+from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel
 
 
 def train(
@@ -33,6 +33,11 @@ def train(
     rounds: Annotated[
         int | None, Option(metavar="N", help="With --robust: how often each row is attacked.")
     ] = None,
+    max_fpr: Annotated[
+        float | None,
+        Option(metavar="F", help="If certified: train for recall at this false-positive rate."),
+    ] = None,
+    pos_label: PosLabel = None,
     balanced: Balanced = False,
     as_json: Json = False,
 ) -> None:
@@ -50,6 +55,10 @@ def train(
     is_certified = learning.learner == "certified"
     check_target(output, (".txt",) if is_certified else (".skops",), file)
     _check_flags(robust, rounds, learning, attacker)
+    if max_fpr is not None and not is_certified:
+        raise ValueError("--max-fpr is for --learner certified; add that, or leave it out")
+    if pos_label is not None and max_fpr is None:
+        raise ValueError("--pos-label is for --max-fpr; add that, or leave it out")
     loaded = load(file, reading, limits, radius, sized=robust or is_certified)
     if balanced:
         weight = to_dataset(loaded.table.X, loaded.table.y, loaded.table.weight).shares(
@@ -57,7 +66,13 @@ def train(
         )
         loaded.table = replace(loaded.table, weight=weight * len(weight))
     if is_certified:
-        return train_certified(loaded, output, attacker.random_state, learning.n_jobs, as_json)
+        settings = {
+            "max_fpr": max_fpr,
+            "pos_label": pos_label,
+            "random_state": attacker.random_state,
+            "n_jobs": learning.n_jobs,
+        }
+        return train_certified(loaded, output, settings, as_json)
     table, (X, y) = loaded.table, learner_input(loaded.table)
     learner, options = learning.build(attacker, X)
     budgets = [loaded.budget]
@@ -101,9 +116,15 @@ def _check_flags(
     if rounds is not None and not robust:
         raise ValueError("--rounds is for --robust; add that, or leave it out")
     unused = (learning.given() | attacker.given()).keys() - {"learner", "random_state"}
-    way = "--robust" * robust
     if learning.learner == "certified":
-        way, unused = "--learner certified", unused - {"n_jobs"} | ({"robust"} if robust else set())
-    if way and unused:
+        way = "--learner certified"
+        unused.discard("n_jobs")
+        if robust:
+            unused.add("robust")
+    elif robust:
+        way = "--robust"
+    else:
+        return
+    if unused:
         flag = "--" + min(unused).replace("_", "-")
         raise ValueError(f"{way} makes its own attacks, so {flag} has no effect; leave it out")

@@ -20,7 +20,7 @@ from blunt.reporting.study import Study, is_wide_array
 from blunt.reporting.trial import Figure, Trial
 from blunt.training.boosting.classifier import CertifiedBoostingClassifier
 from blunt.training.boosting.encoding import categories_of
-from blunt.training.boosting.ensemble import margins_of
+from blunt.training.boosting.scores import margins_of
 from blunt.training.compare import Comparison, compare
 from blunt.training.estimators import RobustClassifier
 from blunt.training.folds import some_of_each

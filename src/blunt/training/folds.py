@@ -36,8 +36,17 @@ def folds(
 
 def some_of_each(codes: Indices, share: float, rng: np.random.Generator) -> Flags:
     """A share of each class, to hold out. At least one row of each is left."""
-    chosen = np.zeros(len(codes), dtype=bool)
+    return parts_of_each(codes, share, 1, rng)[0]
+
+
+def parts_of_each(
+    codes: Indices, share: float, count: int, rng: np.random.Generator
+) -> list[Flags]:
+    """So many such shares, with no row in two. The last may be smaller, or empty."""
+    parts = np.zeros((count, len(codes)), dtype=bool)
     for code in range(codes.max() + 1):
         rows = rng.permutation(np.flatnonzero(codes == code))
-        chosen[rows[: min(int(np.ceil(len(rows) * share)), len(rows) - 1)]] = True
-    return chosen
+        size = min(int(np.ceil(len(rows) * share)), len(rows) - 1)
+        for place, part in enumerate(parts):
+            part[rows[place * size : (place + 1) * size]] = True
+    return list(parts)

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from blunt._types import Floats, Indices
-from blunt.training.boosting.ensemble import margins_of
+from blunt.training.boosting.scores import margins_of
 
 # Offsets move the boundary, which was trained for the attack. They may cost this share of the
 # certified rows, as docs/robustness.md states.
@@ -36,6 +36,11 @@ def calibration(held_out: Sample, everyone: Sample, worst: Floats) -> tuple[floa
     if not np.array_equal(shift, wanted):
         slope = _fitted(held_out._replace(scores=held_out.scores + shift), _SLOPES, (0, 0))[0]
     return slope, slope * shift
+
+
+def plain_calibration(held_out: Sample) -> tuple[float, Floats]:
+    """For a model with a threshold of its own, which no offset can harm."""
+    return _fitted(held_out, _SLOPES, _ANY)
 
 
 def _fitted(sample: Sample, slopes: Limits, offsets: Limits) -> tuple[float, Floats]:

@@ -1,75 +1,98 @@
 """The scikit-learn estimator."""
 
+import math
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from blunt._checks import count, fraction, is_number
-from blunt._messages import message, on_command_line, warn
+from blunt._messages import message, option, warn
 from blunt._names import find_classes, listing, positions_among
 from blunt._public import public
 from blunt._runtime.atomic import replacing
 from blunt._runtime.execution import Execution
-from blunt._types import Flags, Floats, Indices
+from blunt._types import Flags, Floats
 from blunt.budgets.advice import advise
-from blunt.budgets.budget import Budget, names_in, require_budget
+from blunt.budgets.budget import Budget, names_in
+from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget
 from blunt.data.dataset import Dataset
-from blunt.data.duplicates import equal_rows
 from blunt.evasion.target import by_class
 from blunt.training.base import Adversarial
-from blunt.training.boosting.boxes import Boxes, binned, boxes_of, readable
-from blunt.training.boosting.calibration import Sample, calibration
+from blunt.training.boosting.attackable import AttackableRows, attackable_rows
 from blunt.training.boosting.encoding import Encoding, categories_of, encoding_of
-from blunt.training.boosting.ensemble import forest_of, margins_of, scores_of, worst_scores
+from blunt.training.boosting.ensemble import CertifiedModel
+from blunt.training.boosting.fitting import fit_certified
 from blunt.training.boosting.lightgbm_text import lightgbm_text, require_writable
 from blunt.training.boosting.node_statistics import leaf_counts
-from blunt.training.boosting.rounds import Settings, boost
-from blunt.training.folds import some_of_each
+from blunt.training.boosting.operating_point import OperatingPoint
+from blunt.training.boosting.rounds import Settings
+from blunt.training.boosting.scores import margins_of, scored_classes
 from blunt.trees.forest import Forest
 
+_VERSION = 2  # of what a pickle holds
 _MAX_DEPTH = 16
-# With fewer rows than the first, none is held out. With fewer than the second, every row counts,
-# so the trees are grown again on all of them.
-_ROWS_TO_HOLD_OUT, _ROWS_TO_SPARE = 100, 5000
-_ROWS_FOR_OFFSETS = 5000  # of each class
+_PROBABILITY_ROUNDING = 1e-15
 
 
 @public
 class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore[misc]
     """Boosted trees that are trained on a proved bound of each row's margin under attack.
 
+    Each tree is bounded by its worst leaf in the box around the budget (Andriushchenko and Hein
+    2019). If the columns share the budget, the model may also have a step function for each
+    column, whose sum is bounded by a knapsack (Wang et al. 2020). Held-out rows decide.
+
     Args:
-        budget: An "linf" budget, with any of its options. Its scale is taken from the training
-            rows. Free columns are not read.
-        n_estimators: The most rounds. With more than two classes, each has a tree for each.
-        max_depth: Of each tree.
+        budget: Any budget. Its scale is taken from the training rows. Free columns are not read.
+        max_fpr: With two classes, train for recall at this rate of false positives, and predict
+            with the threshold that gives it on held-out rows.
+        pos_label: The positive class. By default it is the class 1, or else the only class that
+            moves, or else the last.
+        n_estimators: The most rounds of boosting. With more than two classes, a round has a tree
+            for each. Below 150, the step functions are trained for less long too.
+        max_depth: Of each boosted tree.
         learning_rate: The share of each Newton step that is taken.
         subsample: The share of the rows on which each tree is grown.
         max_features: The share of the columns that each tree may split on.
-        validation_fraction: The share of the rows that is held out, to stop early and to calibrate.
-            With None, it trains on all rows for every round, and calibrates on those.
-        class_weight: "balanced", or a mapping from classes to weights.
+        validation_fraction: The share of the rows that is held out, to choose the form, to stop
+            early, to calibrate and to set the threshold. With None, all of that is done on the
+            training rows.
+        class_weight: "balanced", or a mapping from classes to weights. With `max_fpr`, the rate
+            sets the classes' weights in training, and these shift only the probabilities.
         random_state: Seeds the samples.
         n_jobs: How many threads to use. By default, one for each core. The model is the same.
 
     Attributes:
         budget_: The budget, with the units that it had on the training rows.
-        n_estimators_: The rounds that were kept.
+        n_estimators_: The rounds that were kept, and one more for each step function.
+        threshold_: With `max_fpr`, the probability of the positive class from which it is
+            predicted. Otherwise None.
+        pos_label_: The positive class, if `max_fpr` or `pos_label` was given. Otherwise None.
+
+    Example:
+        >>> import blunt
+        >>> X = [[0, 0, 0], [1, 1, 1]] * 10
+        >>> y = [0, 1] * 10
+        >>> model = blunt.CertifiedBoostingClassifier(blunt.Budget(1, norm="l0")).fit(X, y)
+        >>> bool((model.certify(X, y) > 0).all())
+        True
     """
 
     def __init__(
         self,
         budget: Budget,
         *,
+        max_fpr: float | None = None,
+        pos_label: Any = None,
         n_estimators: int = 1000,
         max_depth: int = 6,
         learning_rate: float = 0.2,
@@ -81,6 +104,8 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         n_jobs: int | None = None,
     ) -> None:
         self.budget = budget
+        self.max_fpr = max_fpr
+        self.pos_label = pos_label
         self.n_estimators = n_estimators
         self.max_depth = max_depth
         self.learning_rate = learning_rate
@@ -91,152 +116,183 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of version 1 have no operating point."""
+        defaults = {"max_fpr": None, "pos_label": None}
+        if "classes_" in state:
+            defaults |= {"threshold_": None, "pos_label_": None}
+        super().__setstate__(defaults | state)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        settings, (X, y) = self._settings(), self._checked(X, y)
+        settings = self._settings()
+        X, y = self._checked(X, y)
+        classes = np.unique(y)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         with Execution.of(n_jobs=self.n_jobs).applied():
-            fitted = fit_budget(self.budget, X, y, sample_weight, for_model=True)
-            advise(fitted)
-            data = fitted.data
-            classes, weight = np.unique(y), self._weight(data, y)
-            encoding = encoding_of(fitted)
+            budget = fit_budget(self.budget, X, y, sample_weight, for_model=True)
+            positive = self._positive_class(budget)
+            operating_point = None
+            if self.max_fpr is not None and positive is not None:
+                operating_point = OperatingPoint(max_fpr=self.max_fpr, positive=positive)
+            weight = self._weight(budget.data, y)
+            advise(budget)
+            encoding = encoding_of(budget)
             _warn_if_unwritable(encoding)
-            numbers = encoding.numbers(X)
-            boxes = boxes_of(fitted, numbers, fitted.mobile)
-            rows, weight = _distinct(numbers, data.codes, weight)
-            columns = np.flatnonzero(readable(fitted))
-            text = encoding.has_categories(columns)
-            forest = self._train(
-                numbers, boxes, rows, columns, text, data.codes[rows], weight, settings
+            source = attackable_rows(budget, encoding, budget.data.codes, budget.mobile)
+            fitted = fit_certified(
+                source, weight, settings, self.validation_fraction, operating_point, rng
             )
-            counts = leaf_counts(forest, numbers)
-        # Plain containers, so that a pickle names nothing of ours but this class.
+            counts = leaf_counts(fitted.model.forest, source.numbers)
+
         self._model: dict[str, Any] = {
-            "version": 1,
-            "forest": forest._asdict(),
+            "version": _VERSION,
             "counts": counts,
-            "is_text": _is_text(data),
+            "is_text": _is_text(budget.data),
+            **fitted.model.stored(),
             **encoding._asdict(),
         }
-        self.budget_, self.classes_ = fitted.to_budget(), classes
-        self.n_estimators_ = len(forest.roots) // self._scores - 1
+        self.budget_ = budget.to_budget()
+        self.classes_ = classes
+        self.n_estimators_ = len(fitted.model.forest.roots) // self._scores - 1
+        self.threshold_ = fitted.threshold
+        self.pos_label_ = None if positive is None else classes.tolist()[positive]
         return self
 
     def _settings(self) -> Settings:
-        if require_budget(self.budget).norm != "linf":
-            raise ValueError(
-                message(
-                    f"certified boosting needs a box, which a budget in {self.budget.norm} is not; "
-                    "use norm linf, or train any learner with RobustClassifier",
-                    on_command_line(" (--robust)"),
-                )
-            )
         for name in ("learning_rate", "subsample", "max_features"):
-            if not (is_number(value := getattr(self, name)) and 0 < value <= 1):
+            value = getattr(self, name)
+            if not (is_number(value) and 0 < value <= 1):
                 raise ValueError(f"{name} must be above 0 and at most 1; got {value!r}")
         if count("max_depth", self.max_depth) > _MAX_DEPTH:
             raise ValueError(f"max_depth must be at most {_MAX_DEPTH}; got {self.max_depth}")
-        if self.validation_fraction is not None:
-            fraction("validation_fraction", self.validation_fraction)
-        shape = count("n_estimators", self.n_estimators), int(self.max_depth)
-        return Settings(*shape, self.learning_rate, self.subsample, self.max_features)
+        for name in ("validation_fraction", "max_fpr"):
+            if getattr(self, name) is not None:
+                fraction(name, getattr(self, name))
+        return Settings(
+            rounds=count("n_estimators", self.n_estimators),
+            depth=int(self.max_depth),
+            learning_rate=self.learning_rate,
+            row_share=self.subsample,
+            column_share=self.max_features,
+        )
+
+    def _positive_class(self, budget: FittedBudget) -> int | None:
+        if self.max_fpr is None and self.pos_label is None:
+            return None
+        classes = budget.data.classes
+        if len(classes) != 2:
+            name = "pos_label" if self.max_fpr is None else "max_fpr"
+            problem = f" needs two classes, but the labels are {listing(classes)}; leave it out"
+            raise ValueError(message(option(name), problem, ", or merge classes"))
+        if self.pos_label is not None:
+            return find_classes(self.pos_label, "pos_label", classes)[0]
+        (class_one,) = positions_among([1], classes)
+        if class_one is not None:
+            return class_one
+        return int(np.flatnonzero(budget.movers)[-1])
 
     def _weight(self, data: Dataset, y: Any) -> Floats:
-        options = {"classes": np.unique(y), "y": y, "sample_weight": data.weight}
-        by_class = compute_class_weight(self.class_weight, **options)
-        if not (np.isfinite(by_class) & (by_class > 0)).all():
+        of_class = compute_class_weight(
+            self.class_weight, classes=np.unique(y), y=y, sample_weight=data.weight
+        )
+        if not (np.isfinite(of_class) & (of_class > 0)).all():
             raise ValueError(f"class_weight must be positive; got {self.class_weight!r}")
-        return np.asarray(data.weight * by_class[data.codes])
-
-    def _train(
-        self,
-        numbers: Floats,
-        boxes: Boxes,
-        rows: Indices,
-        columns: Indices,
-        text: Flags,
-        codes: Indices,
-        weight: Floats,
-        settings: Settings,
-    ) -> Forest:
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        bins, edges = binned(boxes, rows, columns, text)
-        is_enough = len(rows) >= _ROWS_TO_HOLD_OUT
-        held_out = some_of_each(codes, (self.validation_fraction or 0) * is_enough, rng)
-        wants_high = _wants_high(codes, int(codes.max()) + 1)
-        scores, judged = wants_high.shape[1], held_out | ~held_out.any()
-        rounds = boost(bins, codes, weight, held_out, settings, rng)
-        forest = forest_of(rounds, scores, columns, edges, text)
-        unseen = Sample(
-            scores_of(forest, scores, numbers[rows[judged]]), codes[judged], weight[judged]
-        )
-        if held_out.any() and len(rows) < _ROWS_TO_SPARE:
-            as_many = replace(settings, rounds=len(rounds))
-            rounds = boost(bins, codes, weight, np.zeros_like(held_out), as_many, rng)
-            forest = forest_of(rounds, scores, columns, edges, text)
-        sample = _sample(codes)
-        some, shares = (
-            rows[sample],
-            np.bincount(codes, weight) / np.bincount(codes[sample], weight[sample]),
-        )
-        worst = worst_scores(forest, Boxes(boxes.low[some], boxes.high[some]), wants_high[sample])
-        clean, weight = scores_of(forest, scores, numbers[some]), (weight * shares[codes])[sample]
-        slope, offsets = calibration(unseen, Sample(clean, codes[sample], weight), worst)
-        forest.value[:] *= slope
-        forest.value[:scores, 0] = offsets
-        return forest
+        return np.asarray(data.weight * of_class[data.codes])
 
     @property
     def _scores(self) -> int:
-        return 1 if len(self.classes_) == 2 else len(self.classes_)
+        return len(scored_classes(len(self.classes_)))
+
+    @property
+    def _certified_model(self) -> CertifiedModel:
+        check_is_fitted(self, "classes_")
+        return CertifiedModel.from_stored(self._model, self._scores)
 
     @property
     def _forest(self) -> Forest:
-        check_is_fitted(self, "classes_")
-        return Forest(**self._model["forest"])
+        return self._certified_model.forest
 
     @property
     def _encoding(self) -> Encoding:
         return Encoding(**{name: self._model[name] for name in Encoding._fields})
 
+    @property
+    def _positive(self) -> int:
+        return 0 if self.classes_.tolist()[0] == self.pos_label_ else 1
+
+    @property
+    def _boundary(self) -> float:
+        """The log-odds of the second class at the threshold."""
+        if self.threshold_ is None:
+            return 0.0
+        log_odds = float(logit(min(self.threshold_, np.nextafter(1, 0))))
+        return log_odds if self._positive == 1 else -log_odds
+
     def _encode(self, X: Any) -> Floats:
         return self._encoding.numbers(self._rows(X, reset=False))
 
-    def decision_function(self, X: Any) -> Floats:
-        """The log-odds of the second class, or with more classes a logit for each."""
-        forest = self._forest
+    def _logits(self, X: Any) -> Floats:
+        model = self._certified_model
         with Execution.of(n_jobs=self.n_jobs).applied():
-            scores = scores_of(forest, self._scores, self._encode(X))
-        return scores[:, 0] if self._scores == 1 else scores
+            return model.scores(self._encode(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """A logit for each class, or with two classes the log-odds of the second.
+
+        With `max_fpr`, the log-odds are counted from the threshold, so that 0 is still where the
+        prediction changes.
+        """
+        logits = self._logits(X)
+        return logits[:, 0] - self._boundary if self._scores == 1 else logits
 
     def predict_proba(self, X: Any) -> Floats:
-        return np.asarray(softmax(by_class(self.decision_function(X)), axis=1))
+        return np.asarray(softmax(by_class(self._logits(X)), axis=1))
 
     def predict(self, X: Any) -> Any:
-        places = by_class(self.decision_function(X)).argmax(axis=1)
-        return self.classes_[places]
+        check_is_fitted(self, "classes_")
+        if self.threshold_ is None:
+            return self.classes_[by_class(self._logits(X)).argmax(axis=1)]
+        is_flagged = self.predict_proba(X)[:, self._positive] >= self.threshold_
+        return self.classes_[np.where(is_flagged, self._positive, 1 - self._positive)]
 
     def certify(self, X: Any, y: Any) -> Floats:
         """For each row, a margin that no move within `budget_` goes below.
 
-        A margin is the logit of the row's own class less the highest of the others. Where the bound
-        is above 0, the row is surely classified right.
+        A margin is the `decision_function` of the row's own class less the highest of the others.
+        `robust_score` gives the exact figure, which may be higher, and takes longer.
+
+        Args:
+            X: The rows, with the columns of the training rows.
+            y: Their labels.
+
+        Returns:
+            The bounds. Where one is above 0, no allowed move makes `predict` wrong.
         """
-        forest, known, numbers = self._forest, self.classes_.tolist(), self._encode(X)
+        model = self._certified_model
         with Execution.of(n_jobs=self.n_jobs).applied():
-            everyone = replace(self.budget_, movers=None)  # these rows may lack a class that moves
-            fitted = fit_budget(
-                everyone, self._rows(X, reset=False), y, for_model=True, min_classes=1
+            source = self._attackable(X, y)
+            worst = model.worst_scores(source, np.arange(len(source.codes)))
+        margins = margins_of(worst - self._boundary, source.codes)
+        if self.threshold_ is None:
+            return margins
+        # `predict` compares probabilities, which are rounded.
+        return margins - _PROBABILITY_ROUNDING * (2 + math.exp(abs(self._boundary)))
+
+    def _attackable(self, X: Any, y: Any) -> AttackableRows:
+        classes = self.classes_.tolist()
+        everyone = replace(self.budget_, movers=None)  # these rows may lack a class that moves
+        budget = fit_budget(everyone, self._rows(X, reset=False), y, for_model=True, min_classes=1)
+        self._require_same_kinds(budget.data)
+        places = positions_among(budget.data.classes, classes)
+        if None in places:
+            label = budget.data.classes[places.index(None)]
+            raise ValueError(
+                f"y has the label {label!r}, but the model's classes are {listing(classes)}"
             )
-            self._require_same_kinds(fitted.data)
-            if None in (places := positions_among(fitted.data.classes, known)):
-                label = fitted.data.classes[places.index(None)]
-                raise ValueError(
-                    f"y has the label {label!r}, but the model's classes are {listing(known)}"
-                )
-            codes, movers = np.array(places)[fitted.data.codes], names_in(self.budget_, "movers")
-            moving = [k for label in movers or known for k in find_classes(label, "movers", known)]
-            boxes = boxes_of(fitted, numbers, np.isin(codes, moving))
-            return margins_of(worst_scores(forest, boxes, _wants_high(codes, len(known))), codes)
+        codes = np.array(places)[budget.data.codes]
+        movers = names_in(self.budget_, "movers") or classes
+        moving = [code for label in movers for code in find_classes(label, "movers", classes)]
+        return attackable_rows(budget, self._encoding, codes, np.isin(codes, moving))
 
     def _require_same_kinds(self, data: Dataset) -> None:
         """Text and numbers move in different ways, so a new type would mean another attacker."""
@@ -259,12 +315,16 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         """Write the model as LightGBM's text, which needs no `blunt` to be used.
 
         It has the columns that are not ignored, or all those of an array. Text goes in as pandas
-        categories, and the classes are numbered in the order of `classes_`.
+        categories, and the classes are numbered in the order of `classes_`. The labels and
+        `threshold_` are on lines of their own, which `load_model` reads and LightGBM passes over.
         """
         forest = self._forest
         # The first pickles have no counts, so their leaves count alike.
         counts = self._model.get("counts", np.ones_like(forest.left))
-        text = lightgbm_text(forest, counts, self.classes_.tolist(), self._encoding)
+        threshold = None
+        if self.threshold_ is not None:
+            threshold = {"class": self._positive, "threshold": float(self.threshold_)}
+        text = lightgbm_text(forest, counts, self.classes_.tolist(), threshold, self._encoding)
         with replacing(Path(path)) as file:
             file.write(text.encode())
 
@@ -279,24 +339,3 @@ def _warn_if_unwritable(encoding: Encoding) -> None:
 
 def _is_text(data: Dataset) -> Flags:
     return (data.structure.spread if data.structure else data).text
-
-
-def _wants_high(codes: Indices, classes: int) -> Flags:
-    return np.asarray(codes[:, None] == np.arange(classes == 2, classes))
-
-
-def _distinct(numbers: Floats, codes: Indices, weight: Floats) -> tuple[Indices, Floats]:
-    """One of each set of equal rows, and its weight, in an order that depends on the values alone.
-
-    So no row is held out while its copy is trained on, and a weight of 2 is the row twice.
-    """
-    cells = np.column_stack([np.nan_to_num(numbers, nan=np.pi) + 0.0, codes])
-    first, group = equal_rows(cells, counted := np.flatnonzero(weight > 0))
-    total = np.bincount(group, weight[counted])
-    return first, total / total.mean()
-
-
-def _sample(codes: Indices) -> Indices:
-    """The first rows of each class, which are in the order of their hashes."""
-    firsts = (np.flatnonzero(codes == code)[:_ROWS_FOR_OFFSETS] for code in range(codes.max() + 1))
-    return np.concatenate(list(firsts))

@@ -1,51 +1,108 @@
-"""The finished trees, in the columns' own values: their scores, and bounds on those over boxes."""
+"""The finished model: trees that are bounded over boxes, and step functions that share a budget."""
 
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
-from blunt.training.boosting.boxes import MISSING, Boxes
+from blunt.training.boosting.attackable import AttackableRows
+from blunt.training.boosting.bins import HIGHEST_CUT, MISSING
+from blunt.training.boosting.grid import Grid
+from blunt.training.boosting.scores import wants_high
+from blunt.training.boosting.step_functions import StepFunctions
 from blunt.training.boosting.tree import BinTree
 from blunt.trees.forest import Forest, Tree, joined
 from blunt.trees.walks import worst_sums
 
-_HIGHEST_CUT = 1e300  # for a split of the missing cells from all others, as in LightGBM
+_ROUNDING = 1e-11  # of sums that are added in another order, as a share of their terms' sizes
 
 
-def forest_of(
-    rounds: list[list[BinTree]], scores: int, columns: Indices, edges: list[Floats], text: Flags
-) -> Forest:
-    """Tree t adds to score t % `scores`. The first of each is one leaf, for a constant."""
-    trees = [Tree([-1], [-1], [0], [0.0], [False], np.zeros((1, 1)))] * scores
-    table = np.full((len(edges) + 1, MISSING), np.inf)
-    for f, values in enumerate(edges):
-        table[f, : len(values)] = values
-    for feature, left, sides, value in (tree for each in rounds for tree in each):
-        cut = table[feature, sides[:, :MISSING].sum(axis=1) - 1]
-        categories: dict[int, Any] = {
-            node: table[feature[node]][sides[node, :MISSING]]
-            for node in np.flatnonzero(text[feature] & (feature >= 0)).tolist()
-        }
-        nodes = np.where(feature < 0, -1, left), left + 1, columns[feature]
-        cut = np.nextafter(np.minimum(cut, _HIGHEST_CUT), np.inf)
-        trees.append(Tree(*nodes, cut, sides[:, MISSING], value[:, None], categories))
-    return joined(trees)
+@dataclass(frozen=True)
+class CertifiedModel:
+    """Tree t adds to score t modulo `n_scores`. Each score's first tree is one leaf, a constant.
+
+    The forest is the whole model. After its `n_box_trees` come the step functions, as trees.
+    """
+
+    forest: Forest
+    n_scores: int
+    n_box_trees: int
+    steps: StepFunctions | None
+
+    @classmethod
+    def of(cls, box_trees: list[Tree], n_scores: int, steps: StepFunctions | None) -> Self:
+        constant = Tree([-1], [-1], [0], [0.0], [False], np.zeros((1, 1)))
+        trees = [constant] * n_scores + box_trees
+        step_trees = [tree for each in steps.rounds() for tree in each] if steps else []
+        forest = joined(trees + step_trees)
+        return cls(forest=forest, n_scores=n_scores, n_box_trees=len(trees), steps=steps)
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], n_scores: int) -> Self:
+        """Version 1 has no step functions."""
+        forest = Forest(**stored["forest"])
+        steps = None
+        if "table" in stored:
+            steps = StepFunctions(Grid(**stored["grid"]), stored["table"])
+        n_box_trees = stored.get("n_box_trees", len(forest.roots))
+        return cls(forest=forest, n_scores=n_scores, n_box_trees=n_box_trees, steps=steps)
+
+    def stored(self) -> dict[str, Any]:
+        """Plain containers, so that a pickle names none of these classes."""
+        stored: dict[str, Any] = {"forest": self.forest._asdict(), "n_box_trees": self.n_box_trees}
+        if self.steps:
+            grid = self.steps.grid
+            stored["grid"] = {field.name: getattr(grid, field.name) for field in fields(grid)}
+            stored["table"] = self.steps.table
+        return stored
+
+    def scaled(self, slope: float, offsets: Floats) -> Self:
+        value = slope * self.forest.value
+        value[: self.n_scores, 0] = offsets
+        steps = self.steps._replace(table=slope * self.steps.table) if self.steps else None
+        forest = self.forest._replace(value=value)
+        return replace(self, forest=forest, steps=steps)
+
+    def scores(self, numbers: Floats) -> Floats:
+        """As (rows, scores). A point is a box with one leaf in each tree."""
+        either_way = np.ones((len(numbers), self.n_scores), dtype=bool)
+        return worst_sums(self.forest, numbers, numbers, either_way)
+
+    def worst_scores(self, source: AttackableRows, rows: Indices) -> Floats:
+        """No allowed move gives a row a lower margin than these scores do."""
+        box_trees = self.forest._replace(roots=self.forest.roots[: self.n_box_trees])
+        is_own = wants_high(source.codes[rows], max(self.n_scores, 2))
+        worst = worst_sums(box_trees, source.boxes.low[rows], source.boxes.high[rows], is_own)
+        if self.steps is None:
+            return worst
+        largest_leaves = np.maximum.reduceat(np.abs(self.forest.value[:, 0]), self.forest.roots)
+        slack = _ROUNDING * largest_leaves.sum()
+        worst += self.steps.worst_scores(source, rows)
+        return np.where(is_own, worst - slack, worst + slack)
 
 
-def scores_of(forest: Forest, scores: int, numbers: Floats) -> Floats:
-    return worst_scores(
-        forest, Boxes(numbers, numbers), np.ones((len(numbers), scores), dtype=bool)
-    )
+def in_own_values(
+    trees: list[BinTree], columns: Indices, edges: list[Floats], is_text: Flags
+) -> list[Tree]:
+    """From splits between bins to splits on the columns' values."""
+    edge_table = np.full((len(edges), MISSING), np.inf)
+    for feature, values in enumerate(edges):
+        edge_table[feature, : len(values)] = values
 
+    def converted(tree: BinTree) -> Tree:
+        is_split = tree.feature >= 0
+        bins_on_left = tree.goes_left[:, :MISSING]
+        highest_on_left = edge_table[tree.feature, bins_on_left.sum(axis=1) - 1]
+        by_category = np.flatnonzero(is_text[tree.feature] & is_split).tolist()
+        return Tree(
+            left=np.where(is_split, tree.left, -1),
+            right=tree.left + 1,
+            feature=columns[tree.feature],
+            cut=np.nextafter(np.minimum(highest_on_left, HIGHEST_CUT), np.inf),
+            missing_left=tree.goes_left[:, MISSING],
+            value=tree.value[:, None],
+            categories={k: edge_table[tree.feature[k]][bins_on_left[k]] for k in by_category},
+        )
 
-def worst_scores(forest: Forest, boxes: Boxes, wants_high: Flags) -> Floats:
-    return worst_sums(forest, boxes.low, boxes.high, wants_high)
-
-
-def margins_of(scores: Floats, codes: Indices) -> Floats:
-    """Each row's own score less its highest rival's. A single score speaks for the second class."""
-    if scores.shape[1] == 1:
-        return np.asarray(scores[:, 0] * (2 * codes - 1))
-    is_own = codes[:, None] == np.arange(scores.shape[1])
-    return np.asarray(scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1))
+    return [converted(tree) for tree in trees]

@@ -13,8 +13,9 @@ from blunt.training.boosting.encoding import Encoding
 from blunt.training.boosting.node_statistics import NodeStatistics, node_statistics
 from blunt.trees.forest import Forest
 
-# LightGBM passes over this line. Without it, a label could be taken for the other class.
+# LightGBM passes over these lines. Without the first, a label could be taken for the other class.
 CLASSES_KEY = "blunt_classes_v1:"
+THRESHOLD_KEY = "blunt_threshold_v1:"
 # Bits of a node's decision type.
 _BY_CATEGORY = 1
 _MISSING_LEFT = 2
@@ -23,7 +24,13 @@ _ZERO = 1.1e-35  # LightGBM takes anything smaller as 0
 _WORD = 32  # categories in each word of a split's bitset
 
 
-def lightgbm_text(forest: Forest, counts: Indices, classes: list[Any], encoding: Encoding) -> str:
+def lightgbm_text(
+    forest: Forest,
+    counts: Indices,
+    classes: list[Any],
+    threshold: dict[str, Any] | None,
+    encoding: Encoding,
+) -> str:
     """The file has just the encoding's columns. `counts` has the training rows in each leaf."""
     require_writable(encoding)
     _require_no_tiny_cuts(forest, encoding)
@@ -39,8 +46,10 @@ def lightgbm_text(forest: Forest, counts: Indices, classes: list[Any], encoding:
         "tree\n" + _lines(head),
         "".join(trees) + "end of trees\n",
         f"{CLASSES_KEY}{json.dumps(classes, default=str)}\n",
-        f"pandas_categorical:{json.dumps(categories if encoding.names else None)}\n",
     ]
+    if threshold is not None:
+        sections.append(f"{THRESHOLD_KEY}{json.dumps(threshold)}\n")
+    sections.append(f"pandas_categorical:{json.dumps(categories if encoding.names else None)}\n")
     return "\n".join(sections)
 
 
@@ -106,7 +115,7 @@ def _tree(forest: Forest, statistics: NodeStatistics, nodes: Indices) -> dict[st
     is_leaf = forest.left[nodes] < 0
     splits, leaves = nodes[~is_leaf], nodes[is_leaf]
     # LightGBM numbers splits from 0 upwards, and leaves from -1 downwards.
-    number = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
+    number = np.where(is_leaf, -np.cumsum(is_leaf, dtype=np.int64), np.cumsum(~is_leaf) - 1)
 
     by_category = np.isnan(forest.cut[splits])
     bitsets = [_bitset(forest, node) for node in splits[by_category]]
@@ -124,11 +133,11 @@ def _tree(forest: Forest, statistics: NodeStatistics, nodes: Indices) -> dict[st
         "left_child": number[forest.left[splits] - nodes[0]],
         "right_child": number[forest.right[splits] - nodes[0]],
         "leaf_value": forest.value[leaves, 0].tolist(),
-        "leaf_weight": statistics.count[leaves],
-        "leaf_count": statistics.count[leaves],
+        "leaf_weight": statistics.n_rows[leaves],
+        "leaf_count": statistics.n_rows[leaves],
         "internal_value": [f"{mean:.7g}" for mean in statistics.mean[splits]],
-        "internal_weight": statistics.count[splits],
-        "internal_count": statistics.count[splits],
+        "internal_weight": statistics.n_rows[splits],
+        "internal_count": statistics.n_rows[splits],
     }
     if bitsets:
         fields["cat_boundaries"] = np.cumsum([0, *map(len, bitsets)])

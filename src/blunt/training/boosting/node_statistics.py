@@ -14,7 +14,7 @@ _WORK_PER_ROW = 8  # of one tree, in the values that `in_parts` counts
 
 
 class NodeStatistics(NamedTuple):
-    count: Indices  # (nodes,) the rows that pass through each node
+    n_rows: Indices  # (nodes,) the rows that pass through each node
     mean: Floats  # the mean of the leaves in which those rows end
     gain: Floats  # how much of the squared spread of the tree's values a split explains
 
@@ -65,4 +65,4 @@ def node_statistics(forest: Forest, counts: Indices) -> NodeStatistics:
         left_share = count[left] / count[splits]
         mean[splits] = left_share * mean[left] + (1 - left_share) * mean[right]
         gain[splits] = left_share * count[right] * (mean[left] - mean[right]) ** 2
-    return NodeStatistics(count=count, mean=mean, gain=gain)
+    return NodeStatistics(n_rows=count, mean=mean, gain=gain)

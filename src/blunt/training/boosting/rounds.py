@@ -1,26 +1,26 @@
 """Boosting on each row's worst-case scores: the least of its own class, the greatest of the others.
 
-The loss is the generalised cross-entropy (1 - p^a)/a of Zhang and Sabuncu (2018). It is bounded, so
-rows that no tree can hold stop pulling on the rest.
+Each tree is bounded by its worst leaf in the row's box (Andriushchenko and Hein 2019).
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from blunt._runtime import progress
-from blunt._runtime.jit import jit
 from blunt._runtime.threads import in_parts
-from blunt._types import Flags, Floats, Indices, Singles
-from blunt.training.boosting.boxes import MISSING, Binned
+from blunt._types import Flags, Floats, Indices
+from blunt.training.boosting.bins import Binned, splittable
+from blunt.training.boosting.loss import losses_at
+from blunt.training.boosting.scores import wants_high
 from blunt.training.boosting.splits import Penalty
 from blunt.training.boosting.tree import BinTree, grow, worst_leaves
 
 # Chosen on splits of the training rows of benchmarks/certified.py.
-_POWER, _MIN_SHARE, _PATIENCE = 0.3, 0.3, 100
+_POWER = 0.3
 _PENALTY = Penalty(l2=3.0, min_curvature=0.1)
-_WORK_PER_ROW = 200  # of one walk, in the values that `in_parts` counts
 _STEPS = (1.0, 0.3)  # shares of the learning rate, tried until the loss falls
+_FEWEST_FEATURES = 3
+_WORK_PER_ROW = 200  # of one walk, in the values that `in_parts` counts
 
 
 @dataclass(frozen=True)
@@ -32,88 +32,70 @@ class Settings:
     column_share: float
 
 
-def boost(
-    data: Binned,
-    codes: Indices,
-    weight: Floats,
-    is_held_out: Flags,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> list[list[BinTree]]:
-    """Each round's trees: one for two classes, and otherwise one for each."""
-    classes, training = int(codes.max()) + 1, np.flatnonzero(~is_held_out).astype(np.int32)
-    wants_high = codes == np.arange(classes == 2, classes)[:, None]
-    usable = np.flatnonzero(data.bins > 1 - (data.ends[..., 0] == MISSING).any(axis=1))
-    scores = np.zeros(wants_high.shape)
-    slopes, losses = _measured(scores, codes, weight)
-    rounds, best, best_loss, stalled = list[list[BinTree]](), 0, np.inf, 0
-    for done in range(settings.rounds if len(usable) else 0):
-        progress.report(f"round {done + 1:,}", done / settings.rounds)
-        rows = training[rng.random(len(training), dtype=np.float32) < settings.row_share]
-        rows = rows if len(rows) else training
-        trees, found = [], np.empty(scores.shape)
-        for k in range(len(scores)):
-            count = max(round(settings.column_share * len(usable)), min(len(usable), 3))
-            features = np.sort(rng.permutation(usable)[:count])
-            trees.append(
-                grow(data, rows, slopes[k].take(rows, axis=0), features, settings.depth, _PENALTY)
-            )
-            _walk(data, trees[k], wants_high[k], found[k])
-        stalled += 1
-        for step in (settings.learning_rate * share for share in _STEPS):
-            tried = scores + step * found
-            new_slopes, new_losses = _measured(tried, codes, weight)
-            if np.sum(new_losses - losses, where=~is_held_out) < 0:
-                scores, slopes, losses = tried, new_slopes, new_losses
-                rounds.append([tree._replace(value=step * tree.value) for tree in trees])
-                break
-        if (loss := np.sum(losses, where=is_held_out if is_held_out.any() else True)) < best_loss:
-            best, best_loss, stalled = len(rounds), loss, 0
-        if stalled >= _PATIENCE:
-            break
-    return rounds[:best]
+class Booster:
+    """Adds trees to the worst-case scores that it is given, as (rows, scores).
 
+    Attributes:
+        rounds: The trees of each round: one for two classes, and otherwise one for each class.
+        scores: Every row's worst-case scores so far, as (scores, rows).
+        losses: The loss at those scores.
+    """
 
-def _walk(data: Binned, tree: BinTree, wants_high: Flags, found: Floats) -> None:
-    in_parts(
-        lambda p: worst_leaves(data, tree, wants_high, p.start, found[p]), len(found), _WORK_PER_ROW
-    )
+    def __init__(
+        self,
+        data: Binned,
+        codes: Indices,
+        weight: Floats,
+        is_training: Flags,
+        start: Floats,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> None:
+        self._data = data
+        self._codes = codes
+        self._weight = weight
+        self._is_training = is_training
+        self._training_rows = np.flatnonzero(is_training).astype(np.int32)
+        self._settings = settings
+        self._rng = rng
+        self._features = splittable(data)
+        self._wants_high = wants_high(codes, int(codes.max()) + 1).T.copy()
+        self.rounds: list[list[BinTree]] = []
+        self.scores = start.T.copy()
+        self.losses = losses_at(self.scores, codes, weight, _POWER)
 
+    def try_round(self) -> None:
+        """The trees are kept only if they lower the loss."""
+        if not len(self._features):
+            return
+        draws = self._rng.random(len(self._training_rows), dtype=np.float32)
+        rows = self._training_rows[draws < self._settings.row_share]
+        if not len(rows):
+            rows = self._training_rows
+        trees = [self._grow(rows, score) for score in range(len(self.scores))]
+        worst = np.array([self._worst_leaves(tree, score) for score, tree in enumerate(trees)])
 
-def _measured(scores: Floats, codes: Indices, weight: Floats) -> tuple[Singles, Floats]:
-    slopes, losses = np.empty((*scores.shape, 2), dtype=np.float32), np.empty(len(codes))
+        for share in _STEPS:
+            step = share * self._settings.learning_rate
+            scores = self.scores + step * worst
+            losses = losses_at(scores, self._codes, self._weight, _POWER)
+            if np.sum(losses.values - self.losses.values, where=self._is_training) < 0:
+                self.scores = scores
+                self.losses = losses
+                self.rounds.append([tree._replace(value=step * tree.value) for tree in trees])
+                return
 
-    def fill(part: slice) -> None:
-        end = min(part.stop, len(codes))
-        _measure(scores, codes, weight, part.start, end, slopes, losses)
+    def _grow(self, rows: np.typing.NDArray[np.int32], score: int) -> BinTree:
+        count = max(round(self._settings.column_share * len(self._features)), _FEWEST_FEATURES)
+        features = np.sort(self._rng.permutation(self._features)[:count])
+        slopes = self.losses.slopes[score].take(rows, axis=0)
+        return grow(self._data, rows, slopes, features, self._settings.depth, _PENALTY)
 
-    in_parts(fill, len(codes), 50 * len(scores))
-    return slopes, losses
+    def _worst_leaves(self, tree: BinTree, score: int) -> Floats:
+        found = np.empty(len(self._codes))
 
+        def walk(part: slice) -> None:
+            worst_leaves(self._data, tree, self._wants_high[score], part.start, found[part])
 
-@jit
-def _measure(
-    scores: Floats,
-    codes: Indices,
-    weight: Floats,
-    first: int,
-    end: int,
-    slopes: Singles,
-    losses: Floats,
-) -> None:
-    """The loss is not convex, so the curvature is that of a reweighted log loss, kept from 0."""
-    offset = int(len(scores) == 1)  # with two classes, the first has the score 0
-    odds = np.ones(len(scores) + offset)
-    for row in range(first, end):
-        total = float(offset)
-        for k in range(len(scores)):
-            odds[k + offset] = np.exp(min(max(scores[k, row], -300.0), 300.0))
-            total += odds[k + offset]
-        own = odds[codes[row]] / total
-        kept = own**_POWER
-        losses[row] = weight[row] * (1 - kept) / _POWER
-        for k in range(len(scores)):
-            share = odds[k + offset] / total
-            miss = 1 - share if k + offset == codes[row] else -share
-            slopes[k, row, 0] = weight[row] * kept * miss
-            slopes[k, row, 1] = weight[row] * kept * abs(miss) * max(1 - abs(miss), _MIN_SHARE)
+        in_parts(walk, len(found), _WORK_PER_ROW)
+        return found

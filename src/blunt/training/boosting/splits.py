@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices, Singles
-from blunt.training.boosting.boxes import MISSING, Binned
+from blunt.training.boosting.bins import MISSING, Binned
 
 _PULL, _CURVATURE = 0, 1
 # Keeps a rare level from either end of the order, as LightGBM's cat_smooth does.

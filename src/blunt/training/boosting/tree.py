@@ -9,7 +9,7 @@ from blunt._runtime import execution
 from blunt._runtime.jit import jit
 from blunt._runtime.threads import run_all
 from blunt._types import Flags, Floats, Indices, Singles
-from blunt.training.boosting.boxes import MISSING, Binned
+from blunt.training.boosting.bins import MISSING, Binned
 from blunt.training.boosting.splits import Level, Penalty, best_gains, best_split
 
 _MAX_COPIES = 16  # of the rows in a level, which keeps memory linear in the rows

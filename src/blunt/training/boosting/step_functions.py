@@ -1,0 +1,78 @@
+"""A step function for each column: the bound on their sum, and the same functions as trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blunt._types import Floats, Indices
+from blunt.training.boosting.attackable import AttackableRows
+from blunt.training.boosting.grid import Grid
+from blunt.training.boosting.knapsack import worst_attacks
+from blunt.training.boosting.options import reach_of
+from blunt.training.boosting.scores import scored_classes, scores_from_leads
+from blunt.trees.forest import Tree
+
+_OPTIONS_AT_ONCE = 2**21
+
+
+class StepFunctions(NamedTuple):
+    grid: Grid
+    table: Floats  # (cells, classes) each cell's part of each class's score
+
+    def worst_scores(self, source: AttackableRows, rows: Indices) -> Floats:
+        """As (rows, scores). No allowed move gives a row a lower margin than these scores do."""
+        leads = []
+        for some in np.array_split(rows, len(rows) * self.table.size // _OPTIONS_AT_ONCE + 1):
+            reach = reach_of(source, some, self.grid)
+            leads.append(worst_attacks(self.table, reach, np.arange(len(some))).lead)
+        return scores_from_leads(np.hstack(leads))
+
+    def rounds(self) -> list[list[Tree]]:
+        """For each column that matters, a tree for each score."""
+        values = self.table[:, scored_classes(self.table.shape[1])]
+        return [
+            [_tree(self.grid, feature, by_cell) for by_cell in part.T]
+            for feature, part in enumerate(np.split(values, self.grid.start[1:-1]))
+            if part.any()
+        ]
+
+
+def _tree(grid: Grid, feature: int, values: Floats) -> Tree:
+    """A balanced tree, with a leaf for each group of cells. The last cell goes right throughout."""
+    edges = grid.edges[feature]
+    if grid.is_text[feature]:
+        ranked = np.where(values == values[-1], np.inf, values)
+        _, leaf_of_cell = np.unique(ranked, return_inverse=True)
+    else:
+        leaf_of_cell = np.cumsum(np.diff(values, prepend=values[0]) != 0)
+    leaf_values = np.empty(leaf_of_cell[-1] + 1)
+    leaf_values[leaf_of_cell] = values
+    leaf_of_edge = leaf_of_cell[:-1]
+
+    n_nodes = 2 * len(leaf_values) - 1
+    left = np.full(n_nodes, -1)
+    cut = np.zeros(n_nodes)
+    value = np.zeros((n_nodes, 1))
+    categories = {}
+    spans = [(0, len(leaf_values))]
+    for node, (first, end) in enumerate(spans):  # the list grows as nodes are split
+        if end - first == 1:
+            value[node] = leaf_values[first]
+            continue
+        middle = (first + end) // 2
+        left[node] = len(spans)
+        spans += [(first, middle), (middle, end)]
+        on_left = edges[(first <= leaf_of_edge) & (leaf_of_edge < middle)]
+        if grid.is_text[feature]:
+            categories[node] = on_left
+        else:
+            cut[node] = on_left[-1]
+    return Tree(
+        left=left,
+        right=left + 1,
+        feature=np.full(n_nodes, grid.columns[feature]),
+        cut=cut,
+        missing_left=np.zeros(n_nodes, dtype=bool),
+        value=value,
+        categories=categories,
+    )
