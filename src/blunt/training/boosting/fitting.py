@@ -23,6 +23,7 @@ _ROWS_FOR_OFFSETS = 5000  # of each class
 # A threshold should rest on this many held-out false positives, which may take several folds.
 _FALSE_POSITIVES = 25
 _MAX_FOLDS = 5
+_ROUNDS_FOR_A_FOLD = 100
 
 
 class Fitted(NamedTuple):
@@ -40,28 +41,29 @@ def fit_certified(
 ) -> Fitted:
     rows, weight = _distinct(source.numbers, source.codes, weight)
     codes = source.codes[rows]
-    folds = _folds(codes, held_out_share, operating_point, rng)
+    most_folds = min(max(settings.rounds // _ROUNDS_FOR_A_FOLD, 1), _MAX_FOLDS)
+    folds = _folds(codes, held_out_share, operating_point, most_folds, rng)
     trainer = Trainer(source, rows, weight, settings, operating_point, rng)
-    choice = trainer.choose(folds)
+    fits = trainer.best_form(folds)
 
-    models = list(map(trainer.model, choice.fits, choice.n_rounds))
     judged = [judged_rows(held_out) for held_out in folds]
     scores = [
-        model.scores(source.numbers[rows[some]]) for model, some in zip(models, judged, strict=True)
+        trainer.mean_of([fit]).scores(source.numbers[rows[some]])
+        for fit, some in zip(fits, judged, strict=True)
     ]
     pooled = np.concatenate(judged)
     unseen = Sample(scores=np.concatenate(scores), codes=codes[pooled], weight=weight[pooled])
 
-    model = models[0]
-    if folds[0].any() and (len(rows) < _ROWS_TO_SPARE or len(folds) > 1):
-        model = trainer.on_all_rows(choice)
+    if len(folds) == 1 and folds[0].any() and len(rows) < _ROWS_TO_SPARE:
+        fits = [trainer.on_all_rows(fits[0])]
+    model = trainer.mean_of(fits)
     if operating_point is None:
         return Fitted(_calibrated(model, unseen, source, rows, weight), threshold=None)
 
     slope, offsets = plain_calibration(unseen)
     model = model.scaled(slope, offsets)
     unseen = unseen._replace(scores=slope * unseen.scores + offsets)
-    # Many rows may share a score, which a second training shifts. So its own rows count too.
+    # Many rows may share a score, which the final model may shift. So its own rows count too.
     seen = Sample(scores=model.scores(source.numbers[rows]), codes=codes, weight=weight)
     return Fitted(model, threshold=max(_threshold(operating_point, s) for s in (unseen, seen)))
 
@@ -82,6 +84,7 @@ def _folds(
     codes: Indices,
     share: float | None,
     operating_point: OperatingPoint | None,
+    most_folds: int,
     rng: np.random.Generator,
 ) -> list[Flags]:
     """The rows that each fold holds out."""
@@ -93,7 +96,7 @@ def _folds(
         return parts_of_each(codes, 0.0, 1, rng)
     n_negatives = np.count_nonzero(codes != operating_point.positive)
     needed = math.ceil(_FALSE_POSITIVES / (operating_point.max_fpr * share * n_negatives))
-    folds = parts_of_each(codes, share, min(needed, _MAX_FOLDS), rng)
+    folds = parts_of_each(codes, share, min(needed, most_folds), rng)
     return [held_out for held_out in folds if held_out.any()]
 
 

@@ -23,25 +23,26 @@ from blunt.training.boosting.rounds import Booster, Settings
 from blunt.training.boosting.scores import scored_classes, scores_from_leads
 from blunt.training.boosting.step_fitting import MAX_BATCHES, fit_table
 from blunt.training.boosting.step_functions import StepFunctions
+from blunt.training.boosting.tree import BinTree
 
 # Chosen on splits of the training rows of benchmarks/certified.py.
 _PATIENCE = 100
-_SHARE_TO_CHOOSE = 0.1  # of the rounds, after which only the better form goes on
+_ROUNDS_TO_CHOOSE = 50  # after these, only the better form goes on
 _BATCHES_PER_ROUND = 4
 _RECALL_TOLERANCE = 0.005  # held-out recall is noisy, so a later round this near the best is kept
 _ROWS_AT_ONCE = 4096
 
 
 class Fit(NamedTuple):
+    table: Floats | None  # of the step functions, if the form has them
+    rounds: list[list[BinTree]]
+
+
+class _Learner(NamedTuple):
     """One form, on the rows that one fold leaves for training."""
 
-    steps: StepFunctions | None
+    table: Floats | None
     booster: Booster
-
-
-class Choice(NamedTuple):
-    fits: list[Fit]  # for each fold
-    n_rounds: list[int]  # that each should keep
 
 
 class Trainer:
@@ -74,8 +75,8 @@ class Trainer:
             self._grid = grid_of(source.numbers[rows], self.codes, columns, is_text)
             self._reach = reach_of(source, rows, self._grid, roughly=True)
 
-    def choose(self, folds: list[Flags]) -> Choice:
-        """Each fold has the rows that it holds out. A fold with none is judged on all rows."""
+    def best_form(self, folds: list[Flags]) -> list[Fit]:
+        """A fit for each fold, which flags the rows that it holds out. Folds share the rounds."""
         forms = [False, True] if self._may_have_steps else [False]
         trials = [
             _Trial([self._start(~held_out, has_steps) for held_out in folds], folds)
@@ -83,42 +84,47 @@ class Trainer:
         ]
         for trial in trials:
             self._judge(trial)
-        n_rounds = self._settings.rounds if len(self._columns) else 0
+        n_rounds = self._settings.rounds // len(folds) if len(self._columns) else 0
         for done in range(1, n_rounds + 1):
             progress.report(f"round {done:,}", done / n_rounds)
             for trial in trials:
-                for fit in trial.fits:
-                    fit.booster.try_round()
+                for learner in trial.learners:
+                    learner.booster.try_round()
                 self._judge(trial)
-            if done >= _SHARE_TO_CHOOSE * n_rounds:
+            if done >= min(_ROUNDS_TO_CHOOSE, n_rounds / 4):
                 trials = [min(trials, key=lambda trial: trial.least_loss)]
             if all(trial.stalled >= _PATIENCE for trial in trials):
                 break
-        best = min(trials, key=lambda trial: trial.least_loss)
-        return Choice(fits=best.fits, n_rounds=best.n_rounds)
+        return min(trials, key=lambda trial: trial.least_loss).best_fits
 
-    def on_all_rows(self, choice: Choice) -> CertifiedModel:
-        """The chosen form, trained again with as many rounds."""
+    def on_all_rows(self, chosen: Fit) -> Fit:
+        """The same form, trained again with as many rounds."""
         everyone = np.ones(len(self.codes), dtype=bool)
-        fit = self._start(everyone, has_steps=choice.fits[0].steps is not None)
-        n_rounds = max(choice.n_rounds)
-        for done in range(n_rounds):
-            progress.report(f"round {done + 1:,} on all rows", done / n_rounds)
-            fit.booster.try_round()
-        return self.model(fit, n_rounds)
+        learner = self._start(everyone, has_steps=chosen.table is not None)
+        for done in range(len(chosen.rounds)):
+            progress.report(f"round {done + 1:,} on all rows", done / len(chosen.rounds))
+            learner.booster.try_round()
+        return Fit(table=learner.table, rounds=learner.booster.rounds)
 
-    def model(self, fit: Fit, n_rounds: int) -> CertifiedModel:
-        trees = [tree for each in fit.booster.rounds[:n_rounds] for tree in each]
+    def mean_of(self, fits: list[Fit]) -> CertifiedModel:
+        """A mean of sums is a sum, so the mean of some models is one more of the same form."""
+        trees = [
+            tree._replace(value=tree.value / len(fits))
+            for fit in fits
+            for each_round in fit.rounds
+            for tree in each_round
+        ]
+        tables = [fit.table for fit in fits if fit.table is not None]
+        steps = StepFunctions(self._grid, np.mean(tables, axis=0)) if tables else None
         box_trees = in_own_values(trees, self._columns, self._edges, self._is_text)
-        return CertifiedModel.of(box_trees, self._n_scores, fit.steps)
+        return CertifiedModel.of(box_trees, self._n_scores, steps)
 
-    def _start(self, is_training: Flags, has_steps: bool) -> Fit:
-        steps = None
+    def _start(self, is_training: Flags, has_steps: bool) -> _Learner:
+        table = None
         scores = np.zeros((len(self.codes), self._n_scores))
         if has_steps:
             n_batches = min(_BATCHES_PER_ROUND * self._settings.rounds, MAX_BATCHES)
             table = fit_table(self._grid, self._reach, self._weight, is_training, n_batches)
-            steps = StepFunctions(self._grid, table)
             parts = np.array_split(np.arange(len(scores)), len(scores) // _ROWS_AT_ONCE + 1)
             leads = [worst_attacks(table, self._reach, rows).lead for rows in parts]
             scores = scores_from_leads(np.hstack(leads))
@@ -131,15 +137,15 @@ class Trainer:
             settings=self._settings,
             rng=self._rng,
         )
-        return Fit(steps=steps, booster=booster)
+        return _Learner(table=table, booster=booster)
 
     def _judge(self, trial: "_Trial") -> None:
-        judged = list(zip(trial.fits, trial.judged_rows, strict=True))
+        judged = list(zip(trial.learners, trial.judged_rows, strict=True))
         if self.operating_point is None or not trial.holds_out:
-            loss = sum(fit.booster.losses.values[rows].sum() for fit, rows in judged)
+            loss = sum(each.booster.losses.values[rows].sum() for each, rows in judged)
             trial.record(loss, tolerance=0.0)
             return
-        log_odds = np.concatenate([fit.booster.scores[0, rows] for fit, rows in judged])
+        log_odds = np.concatenate([each.booster.scores[0, rows] for each, rows in judged])
         pooled = np.concatenate(trial.judged_rows)
         recall = self.operating_point.recall(log_odds, self.codes[pooled], self._weight[pooled])
         trial.record(1 - recall, tolerance=_RECALL_TOLERANCE)
@@ -153,16 +159,16 @@ def judged_rows(held_out: Flags) -> Indices:
 class _Trial:
     """One form on every fold, and the best that it has done."""
 
-    def __init__(self, fits: list[Fit], folds: list[Flags]) -> None:
-        self.fits = fits
+    def __init__(self, learners: list[_Learner], folds: list[Flags]) -> None:
+        self.learners = learners
         self.judged_rows = [judged_rows(held_out) for held_out in folds]
         self.holds_out = bool(folds[0].any())
         self.least_loss = np.inf
-        self.n_rounds = [0] * len(fits)
+        self.best_fits: list[Fit] = []
         self.stalled = 0
 
     def record(self, loss: float, tolerance: float) -> None:
         if loss <= self.least_loss + tolerance:
-            self.n_rounds = [len(fit.booster.rounds) for fit in self.fits]
+            self.best_fits = [Fit(each.table, each.booster.rounds.copy()) for each in self.learners]
         self.stalled = 0 if loss < self.least_loss else self.stalled + 1
         self.least_loss = min(loss, self.least_loss)

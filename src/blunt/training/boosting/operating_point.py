@@ -20,11 +20,16 @@ class OperatingPoint(NamedTuple):
     positive: int  # 0 or 1
 
     def weights(self, codes: Indices, weight: Floats) -> Floats:
-        """Weights of mean 1, which bring the boundary that training settles near to the rate."""
-        totals = np.full(2, _RECALL_PER_LOG_RATE / self.max_fpr)
+        """Weights that bring the boundary that training settles near to the rate.
+
+        The lighter class has a mean weight of 1, so that the penalties on leaves keep their scale.
+        """
+        sizes = np.bincount(codes)
+        rate = max(self.max_fpr, 1 / sizes[1 - self.positive])  # the rows can show no lower one
+        totals = np.full(2, _RECALL_PER_LOG_RATE / rate)
         totals[self.positive] = 1.0
-        balanced = weight * (totals / np.bincount(codes, weight))[codes]
-        return np.asarray(balanced / balanced.mean())
+        totals /= (totals / sizes).min()
+        return np.asarray(weight * (totals / np.bincount(codes, weight))[codes])
 
     def recall(self, log_odds: Floats, codes: Indices, weight: Floats) -> float:
         """The mean recall at rates near ours, from the log-odds of class 1."""
