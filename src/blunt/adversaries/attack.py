@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 # As many as a scatter plot can show.
 _DRAWN_ROWS = 400
+_CUT_BACK_TO_RULES = (
+    "Every row keeps its rules. Moves were cut back to them, so a better attack may exist."
+)
 
 
 @public
@@ -115,8 +118,13 @@ def attack(
     with fitted_within(execution, budget, X, y, sample_weight, copies=3) as fitted:
         if budget.norm == "cost" and (obstacle := fitted.meetings.obstacle_to_floor()):
             raise ValueError(obstacle)
-        notes, moves = advise(fitted), move_within(fitted, adversary)
-        data, points, source = fitted.data, moves.points, moves.source
+        notes = advise(fitted)
+        if fitted.rules:
+            notes += (_CUT_BACK_TO_RULES,)
+        moves = move_within(fitted, adversary)
+        data = fitted.data
+        points = moves.points
+        source = moves.source
         cost, converged = _cost(
             moves, fitted.on(data.copies(source, points, moves.weight)).at_rest()
         )

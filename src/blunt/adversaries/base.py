@@ -95,9 +95,10 @@ class _Own(Adversary):
                 f"the adversary returned shape {points.shape}; return the moved X, of {X.shape}"
             )
         points = np.ascontiguousarray(points.reshape(data.points.shape))
-        if (
-            bad := np.flatnonzero((np.isfinite(data.points) > np.isfinite(points)).any(axis=1))
-        ).size:
+        is_lost = np.isfinite(data.points) & ~np.isfinite(points)
+        for action in budget.actions:
+            is_lost[:, action.blanked] &= np.isinf(points[:, action.blanked])
+        if (bad := np.flatnonzero(is_lost.any(axis=1))).size:
             raise ValueError(f"the adversary moved row {bad[0]} to NaN or infinity; keep it finite")
         return Moves.row_for_row(data, points if structure is None else structure.collapse(points))
 

@@ -35,6 +35,8 @@ class Monge(Adversary):
     problem with cost g². Classes of equal sizes and weights reach it with one row for each row.
     With more classes, it lowers the mean of W2² over their pairs. Under a cost there is no known
     optimum: rows are paired by their clean distance, and spend greedily towards their partners.
+    Under rules, rows are paired as if there were none, and each move is cut back until it keeps
+    them. The result may then be short of the optimum, which `Attack.cost_bound` still bounds.
 
     Args:
         split: Return a weighted copy of a row for each of its partners, which always reaches the
@@ -176,8 +178,7 @@ def _towards(
         targets = share * targets + (1 - share) * data.points[rows]
     # A mean can round to just outside the values it was taken from, even when they are all equal.
     np.clip(targets, *data.extent, out=targets)
-    budget.geometry.project(rows, targets)
-    return targets
+    return budget.geometry.approach(rows, targets)
 
 
 def _heaviest(partners: csr_array) -> Indices:

@@ -17,7 +17,8 @@ class Worst(Adversary):
 
     Each row gets a weighted copy for each of its partners in the floor's proof, moved towards that
     partner. The floor of the result at radius 0 is the floor of the input at the full budget. The
-    arguments are those of `blunt.floor`.
+    arguments are those of `blunt.floor`. A row that cannot meet its partner stops where its rules
+    allow, and it may fall short of a partner whose free cells a rule reads.
     """
 
     loss: str | ProperLoss = "log"

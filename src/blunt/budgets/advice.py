@@ -8,8 +8,9 @@ import numpy as np
 from blunt._messages import message, option, warn
 from blunt._names import listing
 from blunt._types import Flags
+from blunt.budgets.actions import columns_of
 from blunt.budgets.fitted import FittedBudget
-from blunt.budgets.fitting import down_and_up
+from blunt.budgets.fitting.columns import down_and_up
 from blunt.data.dataset import Dataset
 from blunt.data.duplicates import equal_rows
 from blunt.data.guesses import likely_formulas, likely_groups, likely_ids
@@ -26,7 +27,22 @@ def advise(budget: FittedBudget) -> tuple[str, ...]:
     found = cautions(budget)
     for caution in found:
         warn(caution, InputWarning)
-    return *sentences(column_roles(budget, [])), *map(str, found)
+    return *sentences(column_roles(budget, [])), *exemptions(budget), *map(str, found)
+
+
+def exemptions(budget: FittedBudget) -> list[str]:
+    """A note for each rule that some rows broke as they came."""
+    notes = []
+    for place, rule in enumerate(budget.rules):
+        exempt = np.flatnonzero(~budget.ties.binds[:, place])
+        if len(exempt) == 1:
+            notes.append(f"1 row breaks the rule {rule.text!r} as it came, and is exempt from it.")
+        elif len(exempt):
+            notes.append(
+                f"{len(exempt):,} rows break the rule {rule.text!r} as they came, and are exempt "
+                "from it."
+            )
+    return notes
 
 
 def column_roles(budget: FittedBudget, dropped: list[str]) -> dict[str, list[Any]]:
@@ -72,8 +88,9 @@ def cautions(budget: FittedBudget) -> list[str]:
 def _can_move(budget: FittedBudget) -> Flags:
     """A whole number needs a radius of at least one step. A radius of 0 is one yet to be chosen."""
     if not budget.radius:
-        return budget.moving | budget.with_radius(budget.meetings.closing_radius()).changeable_text
-    return np.asarray(budget.max_move.any(axis=0) | budget.changeable_text)
+        text = budget.with_radius(budget.meetings.closing_radius()).changeable_text
+        return budget.moving | text | columns_of(budget.actions, len(text)).any(axis=0)
+    return np.asarray(budget.max_move.any(axis=0) | budget.changeable_text | budget.set_by_actions)
 
 
 def _loose_groups(budget: FittedBudget) -> list[str]:

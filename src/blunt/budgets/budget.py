@@ -1,7 +1,6 @@
 """What the user allows the adversary."""
 
-import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from blunt._checks import non_negative
 from blunt._messages import message, option
 from blunt._public import public
+from blunt.budgets import arguments
 from blunt.budgets.file import read_budget_file
 from blunt.budgets.norms import NORMS, NormName
 
@@ -26,12 +25,13 @@ DownAndUp = float | tuple[float | None, float | None]
 
 COLUMN_LISTS = ("frozen", "free", "ignore", "increase_only", "decrease_only", "integer")
 COLUMN_MAPS = ("radius", "scale", "bounds", "price", "fee", "choices", "derived")
-# The norms that an option needs, and what comes nearest under the others.
+# The norm that an option needs, and what comes nearest under the others.
 _NEEDS = {
-    "price": (("cost",), "the radius is then the sum to spend"),
-    "fee": (("cost",), "the radius is then the sum to spend"),
-    "choices": (("cost",), "with a fee of 1 for each column, that counts cells as l0 does"),
-    "relative": (("linf",), "under other norms a move cannot depend on its cell's size"),
+    "price": ("cost", "the radius is then the sum to spend"),
+    "fee": ("cost", "the radius is then the sum to spend"),
+    "actions": ("cost", "the radius is then the sum to spend"),
+    "choices": ("cost", "with a fee of 1 for each column, that counts cells as l0 does"),
+    "relative": ("linf", "under other norms a move cannot depend on its cell's size"),
 }
 
 
@@ -70,6 +70,21 @@ class Budget:
         one_hot: Groups of 0/1 columns, by a name that the other options use. Each counts as one
             text column: exactly one stays set, or at most one if some row has none.
         derived: Columns that are worked out again after every move, each by an SQL expression.
+        rules: SQL conditions that a moved row must keep. NULL passes, and a row that breaks a rule
+            as it came is exempt from that rule.
+        actions: For "cost": by name, changes to several cells for one ``fee``. ``set`` gives
+            values, ``add`` gives amounts, and ``blank`` lists the cells that go missing.
+
+    Example:
+        >>> budget = Budget(
+        ...     10,
+        ...     norm="cost",
+        ...     price={"n_1h": (1, None), "n_24h": (2, None)},
+        ...     rules=["n_1h <= n_24h"],
+        ...     actions={"proxy": {"fee": 3, "set": {"ip_risk": 5}}},
+        ... )
+        >>> budget.rules
+        ('n_1h <= n_24h',)
     """
 
     radius: float | PerColumn | Mapping[Any, DownAndUp]
@@ -90,17 +105,14 @@ class Budget:
     choices: Mapping[Any, Iterable[Any]] | None = None
     one_hot: Mapping[str, Iterable[Any]] | None = None
     derived: Mapping[Any, str] | None = None
+    # A budget that was pickled before it had these fields finds their defaults on the class.
+    rules: Iterable[str] = ()
+    actions: Mapping[str, Mapping[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.norm, str) or self.norm not in NORMS:
             raise ValueError(f"norm must be one of {list(NORMS)}; got {self.norm!r}")
-        tidy = {name: _names(name, getattr(self, name)) for name in (*COLUMN_LISTS, "relative")}
-        tidy["movers"] = None if self.movers is None else _names("movers", self.movers)
-        tidy["radius"], tidy["derived"] = _radius(self.radius), _derived(self.derived)
-        tidy["scale"], tidy["bounds"] = _scale(self.scale), _bounds(self.bounds)
-        tidy |= {name: _amounts(name, getattr(self, name)) for name in ("price", "fee")}
-        tidy |= {name: _lists(name, getattr(self, name)) for name in ("choices", "one_hot")}
-        for name, value in tidy.items():
+        for name, value in self._tidied().items():
             object.__setattr__(self, name, value)
         if self.movers == ():
             raise ValueError("movers is empty; name a class, or leave it out to move them all")
@@ -111,11 +123,29 @@ class Budget:
             )
         self._require_suitable_norm()
 
+    def _tidied(self) -> dict[str, Any]:
+        column_lists = (*COLUMN_LISTS, "relative")
+        return {
+            **{name: arguments.names(name, getattr(self, name)) for name in column_lists},
+            "movers": None if self.movers is None else arguments.names("movers", self.movers),
+            "radius": arguments.radius(self.radius),
+            "scale": arguments.scale(self.scale),
+            "bounds": arguments.bounds(self.bounds),
+            "price": arguments.price(self.price),
+            "fee": arguments.fee(self.fee),
+            "choices": arguments.named_lists("choices", self.choices),
+            "one_hot": arguments.named_lists("one_hot", self.one_hot),
+            "derived": arguments.derived(self.derived),
+            "rules": arguments.rules(self.rules),
+            "actions": arguments.actions(self.actions),
+        }
+
     def _require_suitable_norm(self) -> None:
-        for name, (norms, nearest) in _NEEDS.items():
-            if getattr(self, name) not in (None, ()) and self.norm not in norms:
-                needed = option("norm", norms[0])
-                raise ValueError(message(option(name), " needs ", needed, f": {nearest}"))
+        for name, (norm, nearest) in _NEEDS.items():
+            if getattr(self, name) not in (None, ()) and self.norm != norm:
+                # Only a budget file has actions, so no flag names them.
+                subject = "an action" if name == "actions" else option(name)
+                raise ValueError(message(subject, " needs ", option("norm", norm), f": {nearest}"))
         if self.norm != "linf" and not isinstance(self.radius, float):
             raise ValueError(
                 "a radius for each column needs norm='linf'; under l1 and l2, give each column "
@@ -123,28 +153,47 @@ class Budget:
             )
         if self.norm not in ("linf", "cost") and (self.increase_only or self.decrease_only):
             raise ValueError("one-way columns need norm='linf' or 'cost'; use one, or freeze them")
-        if self.norm == "l0" and largest_radius(self) % 1:
+        if self.norm == "l0" and not largest_radius(self).is_integer():
             raise ValueError(
                 f"under l0 the radius counts cells, so it is whole; got {self.radius!r}"
             )
-        if self.norm == "cost" and self.price is None and self.fee is None:
-            said = " moves nothing without ", option("price"), " or ", option("fee"), "; give one"
-            raise ValueError(message(option("norm", "cost"), *said))
+        if self.norm == "cost" and self.price is None and self.fee is None and not self.actions:
+            raise ValueError(
+                message(
+                    option("norm", "cost"),
+                    " moves nothing without ",
+                    option("price"),
+                    " or ",
+                    option("fee"),
+                    "; give one",
+                )
+            )
 
     def __repr__(self) -> str:
-        shown = (
-            f for f in fields(self)[1:] if getattr(self, f.name) != f.default or f.name == "norm"
-        )
-        options = "".join(f", {f.name}={getattr(self, f.name)!r}" for f in shown)
-        return f"Budget({self.radius!r}{options})"
+        shown = [repr(self.radius), f"norm={self.norm!r}"]
+        for name in OPTIONS:
+            value = getattr(self, name)
+            if name not in ("radius", "norm") and value != getattr(Budget, name):
+                shown.append(f"{name}={value!r}")
+        return f"Budget({', '.join(shown)})"
 
     @classmethod
     def from_toml(cls, path: str | PathLike[str]) -> Self:
-        """Read a budget whose keys are the arguments above."""
-        options = read_budget_file(Path(path), [field.name for field in fields(cls)])
+        """Read a budget file.
+
+        Args:
+            path: A TOML file whose keys are the arguments of `Budget`.
+
+        Returns:
+            The budget that the file describes.
+        """
+        options = read_budget_file(Path(path), OPTIONS)
         if "radius" not in options:
             raise ValueError(f"{path} has no radius; add a line such as radius = 0.05")
         return cls(**options)
+
+
+OPTIONS = [each.name for each in fields(Budget) if each.repr]
 
 
 def names_in(budget: Budget, *options: str) -> tuple[Any, ...]:
@@ -159,11 +208,25 @@ def spelt_out(budget: Budget, *options: str) -> list[Any]:
     return [column for name in names_in(budget, *options) for column in groups.get(name, [name])]
 
 
+def renamed_actions(budget: Budget, rename: Callable[[Any], Any]) -> dict[str, Any]:
+    """The budget's actions, with each column that they change called by another name."""
+    return {
+        name: {
+            "fee": action["fee"],
+            "set": {rename(column): value for column, value in action.get("set", {}).items()},
+            "add": {rename(column): amount for column, amount in action.get("add", {}).items()},
+            "blank": [rename(column) for column in action.get("blank", ())],
+        }
+        for name, action in (budget.actions or {}).items()
+    }
+
+
 def largest_radius(budget: Budget) -> float:
     return float(_all_radii(budget.radius).max(initial=0))
 
 
 def _all_radii(radius: Any, columns: Any = None) -> Any:
+    """As an array. `columns` gives the order of a mapping's entries."""
     if isinstance(radius, dict):
         return np.array([np.broadcast_to(radius[column], 2) for column in columns or radius])
     return np.array(radius)
@@ -176,8 +239,11 @@ def differ_only_in_size(budget: Budget, widest: Budget) -> bool:
         return False
     if isinstance(own, dict) and own.keys() != expected.keys():
         return False
-    own, expected = _all_radii(own), _all_radii(expected, own)
-    return own.shape == expected.shape and np.allclose(own, expected, rtol=1e-14, atol=0)
+    own_radii = _all_radii(own)
+    expected_radii = _all_radii(expected, columns=own)
+    if own_radii.shape != expected_radii.shape:
+        return False
+    return np.allclose(own_radii, expected_radii, rtol=1e-14, atol=0)
 
 
 def has_limits(budget: Budget) -> bool:
@@ -192,7 +258,8 @@ def resized(budget: Budget, radius: float) -> Budget:
     if isinstance(budget.radius, float):
         return replace(budget, radius=radius)
     largest = largest_radius(budget) or 1.0
-    return replace(budget, radius=_each(budget.radius, lambda r: np.divide(r, largest) * radius))
+    radii = arguments.each(budget.radius, lambda own: np.divide(own, largest) * radius)
+    return replace(budget, radius=radii)
 
 
 def require_budget(budget: object) -> Budget:
@@ -208,116 +275,3 @@ def require_budgets(budgets: object) -> list[Budget]:
     if not given:
         raise ValueError("budgets must be a list of one or more, such as [Budget(0.1)]")
     return given
-
-
-def _each(values: Any, check: Any) -> Any:
-    """One checked value, or a tuple or a dictionary of them."""
-    if hasattr(values, "items"):  # a pandas Series too, whose order must not matter
-        return {column: check(value) for column, value in values.items()}
-    entries = np.asarray(values, dtype=object)
-    if 1 in entries.shape[1:]:  # its shape says how it spreads over a row, as over channels
-        return _nested(entries, check)
-    return tuple(map(check, entries.ravel().tolist())) if entries.ndim else check(entries.item())
-
-
-def _radius(radius: Any) -> Any:
-    if not hasattr(radius, "items"):
-        return _each(radius, lambda each: non_negative("the budget's radius", each))
-    return {
-        column: _down_and_up(f"the radius of column {column!r}", each, 0.0)
-        for column, each in radius.items()
-    }
-
-
-def _down_and_up(what: str, value: Any, forbidden: float | None) -> Any:
-    value = value.tolist() if isinstance(value, np.ndarray) else value
-    if not isinstance(value, list | tuple):
-        return non_negative(what, value)
-    if len(value) != 2:
-        raise ValueError(f"{what} must be a number or (down, up); got {value!r}")
-    # TOML has no None, so a file forbids a way with an infinite price.
-    closed = (None, math.inf) if forbidden is None else (None,)
-    return tuple(forbidden if way in closed else non_negative(what, way) for way in value)
-
-
-def _amounts(name: str, amounts: Any) -> Any:
-    def checked(what: str, value: Any) -> Any:
-        return _down_and_up(what, value, None) if name == "price" else non_negative(what, value)
-
-    if hasattr(amounts, "items"):
-        found = {k: checked(f"the {name} of column {k!r}", value) for k, value in amounts.items()}
-        return found or None
-    if amounts is not None and np.ndim(np.asarray(amounts, dtype=object)):
-        raise ValueError(f"{name} must be one number, or a mapping from columns; got {amounts!r}")
-    return None if amounts is None else checked(f"the {name}", amounts)
-
-
-def _lists(name: str, lists: Any) -> Any:
-    if lists is not None and not isinstance(lists, Mapping):
-        raise ValueError(f"{name} must be a mapping from names to lists; got {lists!r}")
-    tidy = {key: _names(name, listed) for key, listed in (lists or {}).items()}
-    for key, listed in tidy.items():
-        if not listed:
-            raise ValueError(f"{name} lists nothing for {key!r}; fill it or leave it out")
-        if not all(isinstance(value, Hashable) for value in listed):
-            raise ValueError(f"{name} must list plain values for {key!r}; got {listed!r}")
-    return tidy or None
-
-
-def _derived(derived: Any) -> Any:
-    if derived is not None and not (
-        isinstance(derived, Mapping) and all(isinstance(text, str) for text in derived.values())
-    ):
-        raise ValueError(
-            f"derived must map columns to SQL, as in {{'ratio': 'a / b'}}; got {derived!r}"
-        )
-    return dict(derived or {}) or None
-
-
-def _nested(entries: Any, check: Any) -> Any:
-    return tuple(_nested(part, check) if entries.ndim > 1 else check(part) for part in entries)
-
-
-def _names(kind: str, names: Any) -> Any:
-    if names is True and kind == "integer":
-        return True
-    if names is None or names is False:
-        return ()
-    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-    plain = tuple(name.item() if isinstance(name, np.generic) else name for name in listed)
-    if kind not in ("movers", "choices") and any(isinstance(name, bool) for name in plain):
-        raise ValueError(f"{kind} takes names or positions, not a mask; use numpy.flatnonzero")
-    return plain
-
-
-def _scale(scale: Scale) -> Any:
-    advice = "scale must be None, 'range', 'std' or one positive, finite number for each column"
-    if scale is None or (isinstance(scale, str) and scale in ("none", "range", "std")):
-        return None if scale == "none" else scale
-    try:
-        units = _each(scale if hasattr(scale, "items") else np.atleast_1d(scale), float)
-    except (TypeError, ValueError):
-        raise ValueError(f"{advice}; got {scale!r}") from None
-    for column, unit in units.items() if isinstance(units, dict) else enumerate(np.ravel(units)):
-        if not 0 < unit < math.inf:
-            raise ValueError(f"{advice}; entry {column!r} is {unit}")
-    return units
-
-
-def _bounds(bounds: Any) -> Any:
-    def pair(ends: Any) -> tuple[Any, Any]:
-        low, high = ends
-        low = _each(low, lambda end: -math.inf if end is None else float(end))
-        high = _each(high, lambda end: math.inf if end is None else float(end))
-        if not np.less_equal(low, high).all():
-            raise ValueError
-        return low, high
-
-    try:
-        if isinstance(bounds, Mapping):
-            return {column: tuple(map(float, pair(ends))) for column, ends in bounds.items()}
-        return None if bounds is None else pair(bounds)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"bounds must be (low, high) with low <= high, or such a pair by column; got {bounds!r}"
-        ) from None

@@ -1,11 +1,14 @@
 """A budget as data, from which the command line, the report and the figures take their words."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from blunt._names import listing
 from blunt.budgets.budget import COLUMN_LISTS, Budget, largest_radius
+
+# A slack below this share of the radius changes no figure that anyone would type.
+_NEGLIGIBLE_SLACK = 1e-9
 
 
 class _Unit(NamedTuple):
@@ -16,17 +19,25 @@ class _Unit(NamedTuple):
 
 
 _UNITS = {
-    "none": _Unit("", "data units", "", ""),
+    "none": _Unit(after_budget="", on_axis="data units", of_row="", of_column=""),
     "range": _Unit(
-        "each column's range",
-        "share of each column's range",
-        " of the columns' ranges",
-        " of its range",
+        after_budget="each column's range",
+        on_axis="share of each column's range",
+        of_row=" of the columns' ranges",
+        of_column=" of its range",
     ),
     "std": _Unit(
-        "each column's standard deviation", "standard deviations", *[" standard deviations"] * 2
+        after_budget="each column's standard deviation",
+        on_axis="standard deviations",
+        of_row=" standard deviations",
+        of_column=" standard deviations",
     ),
-    "given": _Unit("the given scale", "scaled units", " scaled units", " of its units"),
+    "given": _Unit(
+        after_budget="the given scale",
+        on_axis="scaled units",
+        of_row=" scaled units",
+        of_column=" of its units",
+    ),
 }
 _LIMITS = {
     "increase_only": "Can only rise",
@@ -36,29 +47,35 @@ _LIMITS = {
     "one_hot": "Stay one-hot",
     "derived": "Are worked out again after every move",
 }
+_LISTED = ("movers", *COLUMN_LISTS, "relative", "one_hot", "derived", "rules", "actions")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Description:
     radius: float  # the largest
     by_column: bool
     norm: str
     scale: str  # a key of _UNITS
-    lists: dict[str, Any]  # the options that name columns or classes, if they are set
+    lists: dict[str, Any]  # the options that name columns, classes, rules or actions, if set
     has_bounds: bool
-    prices: tuple[str, ...]  # a sentence for each option that sets some
+    prices: tuple[str, ...]  # a sentence for each option that sets some, and for each action
 
     @classmethod
     def of(cls, budget: Budget) -> Self:
-        scale = (
-            budget.scale if isinstance(budget.scale, str) else "given" if budget.scale else "none"
+        if isinstance(budget.scale, str):
+            scale = budget.scale
+        else:
+            scale = "given" if budget.scale else "none"
+        given = {name: getattr(budget, name) for name in _LISTED if getattr(budget, name)}
+        return cls(
+            radius=largest_radius(budget),
+            by_column=not isinstance(budget.radius, float),
+            norm=budget.norm,
+            scale=scale,
+            lists={name: value if value is True else list(value) for name, value in given.items()},
+            has_bounds=bool(budget.bounds),
+            prices=(*_prices(budget), *_actions(budget)),
         )
-        named = ("movers", *COLUMN_LISTS, "relative", "one_hot", "derived")
-        lists = {name: value for name in named if (value := getattr(budget, name))}
-        lists = {name: list(v) if isinstance(v, dict) else v for name, v in lists.items()}
-        by_column = not isinstance(budget.radius, float)
-        terms = by_column, budget.norm, scale, lists, bool(budget.bounds), _prices(budget)
-        return cls(largest_radius(budget), *terms)
 
     @property
     def _is_priced(self) -> bool:
@@ -66,15 +83,15 @@ class Description:
 
     def _spending(self) -> str:
         if self.norm == "l0":
-            return f"up to {self.radius:g} cell{'s' * (self.radius != 1)}"
+            return "up to 1 cell" if self.radius == 1 else f"up to {self.radius:g} cells"
         return f"changes that cost up to {self.radius:g}"
 
     def __str__(self) -> str:
         if self._is_priced:
             return self._spending() + self._listed(self.lists)
-        words = (
-            f"{'a radius for each column, up to ' * self.by_column}{self.radius:g} in {self.norm}"
-        )
+        words = f"{self.radius:g} in {self.norm}"
+        if self.by_column:
+            words = f"a radius for each column, up to {words}"
         if unit := _UNITS[self.scale].after_budget:
             words += f", in units of {unit}"
         return words + self._listed(self.lists)
@@ -93,63 +110,96 @@ class Description:
         return f"{100 * radius:.{digits}g}%" if self.in_percent else f"{radius:.{digits}g}"
 
     def slack(self, slack: float) -> str:
-        """Nothing if it is too small to change a figure that anyone would type."""
-        return f" (and {slack:.2g} more, for the rounding of its values)" * (
-            slack > 1e-9 * self.radius
-        )
+        if slack <= _NEGLIGIBLE_SLACK * self.radius:
+            return ""
+        return f" (and {slack:.2g} more, for the rounding of its values)"
 
     def condition(self, columns: str, has_text: bool) -> str:
         """What follows "If", where `columns` is what to call a column that moves."""
-        size, unit, lists = self.size(self.radius, 6), _UNITS[self.scale], self.lists
-        whose = f" of class {listing(lists['movers'])}" if "movers" in lists else ""
+        words = self._move(columns, has_text)
+        words += self._listed(("frozen", *_LIMITS, "rules", "actions"))
+        if "free" in self.lists:
+            words += f", and column {listing(self.lists['free'])} can become anything"
+        return words
+
+    def _move(self, columns: str, has_text: bool) -> str:
+        size = self.size(self.radius, 6)
+        unit = _UNITS[self.scale]
+        of_class = f" of class {listing(self.lists['movers'])}" if "movers" in self.lists else ""
         if self._is_priced:
             verb = "change" if self.norm == "l0" else "make"
-            words = f"each row{whose} can {verb} {self._spending()}"
-        elif self.by_column:
-            words = f"each row{whose} can shift its columns by their own radii, the largest {size}"
-        elif self.norm == "linf":
-            words = (
-                f"every {columns}{whose and ' in rows' + whose} can shift by {size}{unit.of_column}"
+            return f"each row{of_class} can {verb} {self._spending()}"
+        if self.by_column:
+            return (
+                f"each row{of_class} can shift its columns by their own radii, the largest {size}"
             )
-        else:
-            words = f"every row{whose} can move by {size}{unit.of_row} in {self.norm} distance"
-            words += " over its numeric columns" * has_text
-        words += self._listed(("frozen", *_LIMITS))
-        if "free" in lists:
-            words += f", and column {listing(lists['free'])} can become anything"
-        return words
+        if self.norm == "linf":
+            in_rows = f" in rows{of_class}" if of_class else ""
+            return f"every {columns}{in_rows} can shift by {size}{unit.of_column}"
+        over = " over its numeric columns" if has_text else ""
+        return f"every row{of_class} can move by {size}{unit.of_row} in {self.norm} distance{over}"
 
     def _listed(self, names: Iterable[str]) -> str:
         limits = [
-            f"{name.replace('_', ' ')}: {'all' if value is True else listing(value)}"
+            f"{name.replace('_', ' ')}: {self._entries(name, everything='all')}"
             for name in names
-            if (value := self.lists.get(name))
+            if name in self.lists
         ]
         return f" ({'; '.join(limits)})" if limits else ""
 
+    def _entries(self, name: str, everything: str) -> str:
+        entries = self.lists[name]
+        if name == "rules":  # which are too long to list within a sentence
+            return f"{len(entries):,}"
+        return everything if entries is True else listing(entries)
+
     def limits(self) -> list[str]:
         """A sentence for each limit that the roles of the columns do not show."""
-        named = {words: self.lists[name] for name, words in _LIMITS.items() if name in self.lists}
-        said = [
-            f"{words}: {'all that move' if v is True else listing(v)}."
-            for words, v in named.items()
+        sentences = list(self.prices)
+        for name, title in _LIMITS.items():
+            if name in self.lists:
+                sentences.append(f"{title}: {self._entries(name, everything='all that move')}.")
+        sentences += [
+            f"Every move keeps the rule {text!r}." for text in self.lists.get("rules", [])
         ]
-        return [*self.prices, *said] + ["No row leaves the budget's bounds."] * self.has_bounds
+        if self.has_bounds:
+            sentences.append("No row leaves the budget's bounds.")
+        return sentences
 
 
-def _prices(budget: Budget) -> tuple[str, ...]:
-    def amount(value: Any) -> str:
-        if not isinstance(value, tuple):
-            return f"{value:g}"
-        ways = zip(value, ("down", "up"), strict=True)
-        return " and ".join(f"never {way}" if v is None else f"{v:g} {way}" for v, way in ways)
-
-    titles = {"price": "Price of a move by 1", "fee": "Fee for a change", "choices": "Choices"}
-    said = []
-    for name, title in titles.items():
-        given, words = getattr(budget, name), listing if name == "choices" else amount
+def _prices(budget: Budget) -> list[str]:
+    options: list[tuple[str, Any, Callable[[Any], str]]] = [
+        ("Price of a move by 1", budget.price, _amount),
+        ("Fee for a change", budget.fee, _amount),
+        ("Choices", budget.choices, listing),
+    ]
+    sentences = []
+    for title, given, in_words in options:
         if isinstance(given, dict):
-            said.append(f"{title}: {'; '.join(f'{k!r}: {words(v)}' for k, v in given.items())}.")
+            entries = [f"{column!r}: {in_words(value)}" for column, value in given.items()]
+            sentences.append(f"{title}: {'; '.join(entries)}.")
         elif given is not None:
-            said.append(f"{title}: {amount(given)} in every column.")
-    return tuple(said)
+            sentences.append(f"{title}: {_amount(given)} in every column.")
+    return sentences
+
+
+def _amount(value: Any) -> str:
+    if not isinstance(value, tuple):
+        return f"{value:g}"
+    ways = zip(("down", "up"), value, strict=True)
+    return " and ".join(f"never {way}" if each is None else f"{each:g} {way}" for way, each in ways)
+
+
+def _actions(budget: Budget) -> list[str]:
+    return [
+        f"The action {name!r} costs {action['fee']:g}: it {', '.join(_changes(action))}."
+        for name, action in (budget.actions or {}).items()
+    ]
+
+
+def _changes(action: Mapping[str, Any]) -> list[str]:
+    return [
+        *(f"sets {column!r} to {value!r}" for column, value in action.get("set", {}).items()),
+        *(f"adds {amount:g} to {column!r}" for column, amount in action.get("add", {}).items()),
+        *(f"blanks {column!r}" for column in action.get("blank", ())),
+    ]

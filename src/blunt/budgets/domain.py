@@ -25,28 +25,43 @@ class Domain:
     changeable_text: Flags  # (columns,)
     bounds: Floats  # (2, columns)
     choices: dict[int, Indices]  # for some text columns, the codes that a cell may be changed to
+    set_by_actions: Flags  # (columns,)
+    action_levels: dict[int, Indices]  # for some text columns, codes that only an action gives
     row_ends: dict[int, Floats]  # for some free columns, (2, rows) ends that are each row's own
+
+    @property
+    def precision(self) -> Floats:
+        """The relative spacing of each column's values."""
+        return self.data.precision
 
     @cached_property
     def may_be_missing(self) -> Flags:
-        """The columns whose cells the attacker can leave blank."""
+        """The columns whose cells the attacker can leave blank, without an action."""
         return self.free & self.data.has_missing
 
     @cached_property
     def changing_levels(self) -> dict[int, list[Any]]:
         """The values of each text column that can change. A cell holds a position among them."""
-        changes = self.free | self.changeable_text
+        changes = self.free | self.changeable_text | self.set_by_actions
         return {column: levels for column, levels in self.data.levels.items() if changes[column]}
 
     def allowed_levels(self, column: int) -> Flags:
-        """The levels to which a cell of this text column may be changed."""
+        """The levels to which a cell of this text column may be changed, without an action."""
         codes = np.arange(len(self.data.levels[column]))
-        return np.isin(codes, self.choices.get(column, codes))
+        if self._changes_only_by_actions(column):
+            return np.zeros(len(codes), dtype=bool)
+        if column in self.choices:
+            return np.isin(codes, self.choices[column])
+        return ~np.isin(codes, self.action_levels.get(column, []))
 
     def has_listed_levels(self, column: int) -> bool:
         """Whether the budget itself says what a text column may become."""
         structure = self.data.structure
-        return column in self.choices or bool(structure and column in structure.groups)
+        is_group = structure is not None and column in structure.groups
+        return is_group or column in self.choices or self._changes_only_by_actions(column)
+
+    def _changes_only_by_actions(self, column: int) -> bool:
+        return bool(self.set_by_actions[column] and not self.changeable_text[column])
 
     @cached_property
     def whole_bounds(self) -> Floats:
@@ -102,6 +117,10 @@ class Domain:
 
 class RealDomain(Domain):
     """For transport and the floor: nothing is rounded, and free columns are hidden as zeros."""
+
+    @property
+    def precision(self) -> Floats:
+        return np.zeros(len(self.free))
 
     def free_cells(self, rows: Indices, wanted: Floats, mobile: Flags) -> Floats:
         return self.data.points[rows][:, self.free]

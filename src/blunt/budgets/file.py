@@ -1,10 +1,10 @@
-"""Budget files. Version 2 added keys and pairs of radii, so version 1 reads as it is."""
+"""Budget files. Each version has only added keys, so the older ones read as they are."""
 
 import tomllib
 from pathlib import Path
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 
 
 def read_budget_file(path: Path, keys: list[str]) -> dict[str, Any]:

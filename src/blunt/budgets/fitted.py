@@ -41,18 +41,13 @@ class FittedBudget(MoveLimits):
     def meetings(self) -> Meetings:
         return Meetings(self, self.geometry)
 
-    @cached_property
-    def columns(self) -> Indices:
-        """The columns that can change."""
-        return np.flatnonzero(self.changing)
-
     @property
     def derives(self) -> bool:
         """Whether a derived column changes when rows move."""
         structure = self.data.structure
         if structure is None:
             return False
-        return bool(structure.affected(self.changing)[list(structure.derived)].any())
+        return bool(structure.affected(self.ties.changing)[list(structure.derived)].any())
 
     @cached_property
     def as_input(self) -> Callable[[Indices, Floats], Any]:
@@ -61,7 +56,7 @@ class FittedBudget(MoveLimits):
         structure = self.data.structure
         if structure is None:
             return Container(self.data, self.columns, ends, self.ignore)
-        changing = structure.affected(self.changing)
+        changing = structure.affected(self.ties.changing)
         changing[list(self.row_ends)] = True
         for group in structure.groups.values():
             ends[:, group.members] = [[0], [1]]
@@ -75,6 +70,11 @@ class FittedBudget(MoveLimits):
         max_fall, max_rise = self.max_move
         ends = np.clip([low - max_fall, high + max_rise], self.bounds[0], self.bounds[1])
         ends = np.where(self.open_ended, self.domain.open_ends(np.inf), ends)
+        for action in self.ties.actions:
+            values, _ = action.result(np.array([low, high]))
+            reached = np.vstack([ends[:, action.columns], values])
+            # A blank makes both ends NaN, which no type of whole numbers holds.
+            ends[:, action.columns] = [reached.min(axis=0), reached.max(axis=0)]
         return np.where(self.integer, ends, np.inf)
 
     # Other attackers that follow from this one.
@@ -89,7 +89,8 @@ class FittedBudget(MoveLimits):
         # The radius is that of the column that moves furthest.
         largest = float(self.share[~still].max(initial=0)) or 1.0
         share = np.where(still, 0.0, self.share / largest)
-        return self.with_limits(share=share, radius=self.radius * largest, **lists)
+        actions = tuple(action for action in self.actions if not still[action.columns].any())
+        return self.with_limits(share=share, radius=self.radius * largest, actions=actions, **lists)
 
     def with_limits(self, **limits: Any) -> Self:
         changed = replace(self, is_plain=False, **limits)
@@ -102,7 +103,11 @@ class FittedBudget(MoveLimits):
     def at_rest(self) -> "FittedBudget":
         """The budget of radius 0, whose gaps are plain distances."""
         kept = {field.name: getattr(self, field.name) for field in fields(FittedBudget)}
-        return replace(FittedBudget(**kept), radius=0.0, norm_name="l2")
+        return replace(FittedBudget(**kept), radius=0.0, norm_name="l2", rules=(), actions=())
+
+    def untied(self) -> Self:
+        """The budget of a row's own moves, whose geometry knows no rule, action or formula."""
+        return replace(self, data=replace(self.data, structure=None), rules=(), actions=())
 
     def relaxed(self) -> Self:
         """The budget without whole steps, in which small moves can add up."""

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from blunt._runtime.threads import in_parts
-from blunt._types import Floats, Indices
+from blunt._types import Flags, Floats, Indices
 from blunt.budgets.domain import FAR
 from blunt.budgets.knapsack import best_moves
 from blunt.budgets.limits import AFFORDABLE, WHOLE, MoveLimits
 from blunt.budgets.norms.common import all_scaled_sizes
 from blunt.budgets.norms.cost import spending
 from blunt.budgets.purchases import best_purchases
+from blunt.budgets.repair import Repair
+from blunt.data.dataset import same_cells
 
 
 class Geometry:
@@ -68,7 +70,34 @@ class Geometry:
     # Keeping points within the budget.
 
     def project(self, rows: Indices, moved: Floats) -> Floats:
-        """`moved`, changed in place so that each point is within its row's budget."""
+        """`moved`, changed in place so that every point is allowed. Allowed points stay."""
+        self._fit_to_radius(rows, moved)
+        if self.limits.ties.conditions:
+            failing = np.flatnonzero(~self.limits.ties.keeps_all(rows, moved))
+            moved[failing] = self._repaired(rows[failing], moved[failing])
+        return moved
+
+    def allows(self, rows: Indices, points: Floats) -> Flags:
+        """Whether each point is one that its row can reach, and keeps every rule."""
+        fitted = self._fit_to_radius(rows, points.astype(np.float64))
+        is_within_radius = same_cells(fitted, points).all(axis=1)
+        return np.asarray(is_within_radius & self.limits.ties.keeps_all(rows, fitted))
+
+    def approach(self, rows: Indices, targets: Floats) -> Floats:
+        """An allowed point near each target. `targets` may be overwritten."""
+        return self.project(rows, targets)
+
+    def actions_taken(self, rows: Indices, moved: Floats) -> Flags:
+        """Which actions each point takes, as (points, actions)."""
+        return np.zeros((len(rows), len(self.limits.actions)), dtype=bool)
+
+    def _repaired(self, rows: Indices, points: Floats) -> Floats:
+        if len(rows):
+            Repair(self.limits, rows, points, self.actions_taken(rows, points)).run()
+        return points
+
+    def _fit_to_radius(self, rows: Indices, moved: Floats) -> Floats:
+        """`project`, without regard to rules and derived columns."""
         limits = self.limits
         free_cells = None
         if limits.free.any():
@@ -141,7 +170,8 @@ class Geometry:
     def maximise(self, rows: Indices, direction: Floats) -> Floats:
         """The point in each row's budget that is furthest along its direction, or nearly."""
         ideal, _ = self.maximise_in_reals(rows, direction, ranges=1.0, max_nodes=1)
-        return ideal if self.limits.is_box else self.project(rows, ideal)
+        is_allowed = self.limits.is_box and not self.limits.is_tied
+        return ideal if is_allowed else self.project(rows, ideal)
 
     def maximise_in_reals(
         self,
@@ -153,7 +183,8 @@ class Geometry:
     ) -> tuple[Floats, Floats]:
         """The furthest points before rounding to their types, and by how much they may be beaten.
 
-        `level_gains` has (rows, levels) for each text column that can change at a cost.
+        They use a row's own moves, and may break its rules. `level_gains` has (rows, levels) for
+        each text column that can change at a cost.
         """
         limits = self.limits
         shortfall = np.zeros(len(rows))

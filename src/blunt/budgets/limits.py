@@ -1,15 +1,18 @@
 """A budget's options as arrays over the columns, and how far they let each cell move."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.actions import Action, columns_of
 from blunt.budgets.domain import FAR, Domain
 from blunt.budgets.knapsack import MoveCosts
 from blunt.budgets.norms import Norm, NormName, norm_named
+from blunt.budgets.ties import Ties
 from blunt.data.dataset import Dataset
+from blunt.expressions import Rule
 
 # 5% of a range of 100 is five whole steps, whichever way the product rounds.
 WHOLE = 1 + 2.0**-41
@@ -39,7 +42,10 @@ class MoveLimits:
     movers: Flags  # (classes,)
     is_plain: bool  # every cell of every row moves alike, which has quicker paths
     domain_type: type[Domain] = Domain
-    choices: dict[int, Indices] = field(default_factory=dict)  # see Domain for these two
+    rules: tuple[Rule, ...] = ()
+    actions: tuple[Action, ...] = ()  # read them from `ties`, where they know the bounds and types
+    choices: dict[int, Indices] = field(default_factory=dict)  # see Domain for these three
+    action_levels: dict[int, Indices] = field(default_factory=dict)
     row_ends: dict[int, Floats] = field(default_factory=dict)
 
     @cached_property
@@ -51,8 +57,31 @@ class MoveLimits:
             changeable_text=self.changeable_text,
             bounds=self.bounds,
             choices=self.choices,
+            set_by_actions=self.set_by_actions,
+            action_levels=self.action_levels,
             row_ends=self.row_ends,
         )
+
+    @cached_property
+    def ties(self) -> Ties:
+        # Rules read the members of a one-hot group as numbers.
+        groups = self.data.structure.groups if self.data.structure else {}
+        levels = {k: values for k, values in self.data.levels.items() if k not in groups}
+        return Ties(
+            data=self.data,
+            rules=[rule.with_levels(levels) for rule in self.rules],
+            actions=tuple(map(self._within_domain, self.actions)),
+            changing=self.changing | self.set_by_actions,
+        )
+
+    def _within_domain(self, action: Action) -> Action:
+        bounds = self.bounds[:, action.columns]
+        return replace(action, bounds=bounds, precision=self.domain.precision[action.columns])
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether a derived column can change, a rule can be broken or an action can be taken."""
+        return bool(self.ties.conditions or self.set_by_actions.any())
 
     @property
     def norm(self) -> Norm:
@@ -91,6 +120,17 @@ class MoveLimits:
     def changing(self) -> Flags:
         """The columns that a row can change by its own moves."""
         return np.asarray(self.max_move.any(axis=0) | self.free | self.changeable_text)
+
+    @cached_property
+    def set_by_actions(self) -> Flags:
+        """The columns that an affordable action changes."""
+        affordable = tuple(action for action in self.actions if action.fee <= self.costs.total)
+        return np.asarray(columns_of(affordable, len(self.free)).any(axis=0))
+
+    @cached_property
+    def columns(self) -> Indices:
+        """The columns that can change in any way, except by being derived."""
+        return np.flatnonzero(self.changing | self.set_by_actions)
 
     @property
     def unbounded(self) -> Flags:

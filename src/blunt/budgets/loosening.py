@@ -42,4 +42,4 @@ def loosened(budget: FittedBudget) -> FittedBudget:
         free[k], row_ends[k] = True, np.array([low[:, k], high[:, k]])
     structure = replace(structure, derived={})
     data = replace(data, points=points, has_missing=has_missing, structure=structure)
-    return replace(budget, data=data, free=free, row_ends=row_ends)
+    return replace(budget, data=data, free=free, row_ends=row_ends, rules=())

@@ -100,7 +100,7 @@ class Meetings:
             donors = np.where(limits.mobile[partners], np.minimum(rows, partners), partners)
             donors = np.where(limits.mobile[rows], donors, rows)
             moved[:, limits.free] = limits.points[donors][:, limits.free]
-        return self._geometry.project(rows, moved)
+        return self._geometry.approach(rows, moved)
 
     def _meeting_points(self, rows: Indices, partners: Indices) -> Floats:
         limits = self._limits

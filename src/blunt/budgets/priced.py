@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass
 
+from blunt.budgets.action_geometry import ActionGeometry
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.geometry import Geometry, PricedGeometry
 from blunt.budgets.limits import PricedLimits
 from blunt.budgets.meetings import Meetings, PricedMeetings
-from blunt.budgets.sampler import PricedSampler, Sampler
+from blunt.budgets.sampler import ActionSampler, PricedSampler, Sampler
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PricedBudget(FittedBudget, PricedLimits):
     @property
     def geometry(self) -> Geometry:
-        return PricedGeometry(self)
+        return ActionGeometry(self) if self.actions else PricedGeometry(self)
 
     @property
     def sampler(self) -> Sampler:
-        return PricedSampler(self.geometry)
+        return ActionSampler(ActionGeometry(self)) if self.actions else PricedSampler(self.geometry)
 
     @property
     def meetings(self) -> Meetings:

@@ -3,7 +3,10 @@
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.action_geometry import ActionGeometry
 from blunt.budgets.geometry import Geometry
+
+_CHANCE_OF_AN_ACTION = 0.5
 
 
 class Sampler:
@@ -52,3 +55,24 @@ class PricedSampler(Sampler):
             rows, direction, ranges=0.0, max_nodes=1, level_gains=level_gains
         )
         return self._geometry.project(rows, bought)
+
+
+class ActionSampler(Sampler):
+    """Each row takes actions at random, and spends what is left on its own moves."""
+
+    _geometry: ActionGeometry
+
+    def _on_edge(self, rows: Indices, rng: np.random.Generator) -> Floats:
+        geometry = self._geometry
+        taken = np.zeros((len(rows), len(self._limits.actions)), dtype=bool)
+        # Each row has its own order, since an early action can rule a later one out.
+        turns = rng.random(taken.shape).argsort(axis=1)
+        is_wanted = rng.random(taken.shape) < _CHANCE_OF_AN_ACTION
+        for turn in turns.T:
+            for place in np.unique(turn).tolist():
+                which = np.flatnonzero((turn == place) & is_wanted[:, place])
+                taken[which, place] = geometry.can_also_take(rows[which], taken[which], place)
+        points = self._limits.points[rows]
+        for which, own_geometry in geometry.after_paying(taken):
+            points[which] = PricedSampler(own_geometry)._on_edge(rows[which], rng)
+        return geometry.project(rows, geometry.with_actions(rows, points, taken))

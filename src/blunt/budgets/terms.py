@@ -36,6 +36,10 @@ def terms_of(limits: "MoveLimits") -> Terms | None:
     if data.structure and data.structure.derived:
         formulas = data.structure.derived.items()
         terms["derived"] = [[column, formula.text] for column, formula in formulas]
+    if limits.rules:
+        terms["rules"] = [rule.text for rule in limits.rules]
+    if limits.actions:
+        terms["actions"] = [[action.name, action.fee, action.changes] for action in limits.actions]
     if limits.norm_name == "cost":
         terms |= _price_terms(cast("PricedLimits", limits))
     return terms
@@ -74,6 +78,16 @@ def budget_from_terms(
         group: [own_names[k] for k in members] for group, members in terms.get("one_hot", [])
     }
     options["derived"] = {names[k]: text for k, text in terms.get("derived", [])}
+    options["rules"] = terms.get("rules", [])
+    options["actions"] = {
+        name: {
+            "fee": fee,
+            "set": {names[k]: value for k, value in changes["set"]},
+            "add": {names[k]: amount for k, amount in changes["add"]},
+            "blank": [names[k] for k in changes["blank"]],
+        }
+        for name, fee, changes in terms.get("actions", [])
+    }
     if terms["staying"]:
         moving_codes = np.setdiff1d(data.codes, data.codes[terms["staying"]])
         options["movers"] = [data.classes[code] for code in moving_codes]
@@ -91,12 +105,20 @@ def _unnamed(terms: Terms) -> set[int]:
     return {*terms["free"], *terms["ignore"], *in_groups, *derived}
 
 
+def _set_by_actions(terms: Terms) -> set[int]:
+    columns: set[int] = set()
+    for _, _, changes in terms.get("actions", []):
+        columns.update(changes["blank"], (k for k, _ in changes["set"] + changes["add"]))
+    return columns
+
+
 def _without_share(terms: Terms) -> set[int]:
     return {k for k, share in enumerate(terms["share"]) if share == 0}
 
 
 def _column_lists(terms: Terms) -> dict[str, set[int]]:
-    frozen = set(terms["frozen"]) | (_without_share(terms) - _unnamed(terms) - set(terms["text"]))
+    unmoved = _without_share(terms) - _unnamed(terms) - _set_by_actions(terms) - set(terms["text"])
+    frozen = set(terms["frozen"]) | unmoved
     lists = {name: set(terms.get(name, [])) - frozen for name in (*COLUMN_LISTS, "relative")}
     return lists | {"frozen": frozen}
 
@@ -114,7 +136,7 @@ def _radii(radius: float, terms: Terms, names: list[Any]) -> Any:
 def _price_options(terms: Terms, names: list[Any], data: Dataset) -> dict[str, Any]:
     choices = dict(terms.get("choices", []))
     paid = [k for k, fee in enumerate(terms["fee"]) if fee is not None and choices.get(k) != []]
-    if not paid:
+    if not paid and "actions" not in terms:
         # Nothing can change, but a budget has to price something.
         frozen = {*terms["text"], *terms["frozen"], *_without_share(terms)} - _unnamed(terms)
         return {"fee": 0, "frozen": [names[k] for k in sorted(frozen)]}

@@ -1,7 +1,7 @@
 """The flags that make a budget."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,18 +47,21 @@ class BudgetOptions(OptionGroup):
     derived: Annotated[
         list[str] | None, text_option("A=SQL", "A column that follows the others. Repeat it.")
     ] = None
+    rule: Annotated[
+        list[str] | None, text_option("SQL", "A condition that moved rows keep. Repeat it.")
+    ] = None
     budget_file: Annotated[
-        Path | None, text_option("FILE.toml", "Holds any of these. Flags override it.")
+        Path | None, text_option("FILE.toml", "Holds any of these, and actions. Flags override it.")
     ] = None
 
     def merged(self, radius: str | None) -> dict[str, Any]:
         """Arguments for `Budget`, with columns as the user names them."""
-        from blunt.budgets.budget import Budget
+        from blunt.budgets import arguments
+        from blunt.budgets.budget import OPTIONS
         from blunt.budgets.file import read_budget_file
         from blunt.io.table import split_list
 
-        keys = [field.name for field in fields(Budget)]
-        options = {} if self.budget_file is None else read_budget_file(self.budget_file, keys)
+        options = {} if self.budget_file is None else read_budget_file(self.budget_file, OPTIONS)
         given: dict[str, Any] = self.given() | ({"radius": radius} if radius else {})
         for name, text in given.items():
             if name in ("relative", "price", "fee"):  # which may be repeated
@@ -69,8 +72,13 @@ class BudgetOptions(OptionGroup):
                 options[name] = _numbers(name, split_list(text))
             elif name in ("choices", "one_hot", "derived"):
                 options[name] = _named(name, text, str.strip if name == "derived" else split_list)
+            elif name == "rule":
+                # Rules have no names to be overridden by, so those of the file stay.
+                options["rules"] = [*arguments.rules(options.get("rules")), *text]
+            elif name == "integer" and text == "all":
+                options[name] = True
             elif name != "budget_file":
-                options[name] = (name, text) == ("integer", "all") or split_list(text)
+                options[name] = split_list(text)
         return options
 
 

@@ -66,7 +66,7 @@ def load(
     budget that the notes should describe, for a verb that adds choices of its own.
     """
     from blunt._messages import with_flags
-    from blunt.budgets.advice import cautions, column_roles, sentences
+    from blunt.budgets.advice import cautions, column_roles, exemptions, sentences
     from blunt.budgets.fitting import fit_budget
     from blunt.io.files import read_table
 
@@ -95,6 +95,7 @@ def load(
     if in_effect is not None:
         fitted = fit_budget(in_effect(fitted), table.X, table.y, table.weight)
     notes = [what_was_read(file, table), *changes, *sentences(column_roles(fitted, table.ignored))]
+    notes += exemptions(fitted)
     notes += [f"Warning: {with_flags(caution)}" for caution in cautions(fitted)]
     loaded = Loaded(table, budget, reading, notes, fitted.rounds_moves)
     # A person watching wants to know at once. A script wants a refusal to be its only line.
@@ -106,7 +107,7 @@ def load(
 def _with_the_tables_names(
     budget: "blunt.Budget", table: "Table", reading: FileOptions
 ) -> "blunt.Budget":
-    from blunt.budgets.budget import COLUMN_LISTS, COLUMN_MAPS
+    from blunt.budgets.budget import COLUMN_LISTS, COLUMN_MAPS, renamed_actions
     from blunt.io.table import split_list
 
     groups = budget.one_hot or {}
@@ -124,6 +125,9 @@ def _with_the_tables_names(
             changes[name] = {named(column, name): each for column, each in value.items()}
         elif name not in COLUMN_MAPS and value is not True:
             changes[name] = [named(column, name) for column in value]
+    changes["actions"] = renamed_actions(
+        budget, lambda column: column if column in groups else table.column(column, "an action")
+    )
     return replace(budget, **changes)
 
 

@@ -23,6 +23,8 @@ class Container:
             self._keeps_type[k] = low <= whole_ends[0, k] and whole_ends[1, k] <= high
         self._text = {k: levels.TextCells(data, k) for k in columns.tolist() if data.text[k]}
         self._types = np.array(frames.numpy_types(X) if data.names else [])
+        self._has_missing_cell = data.has_missing.copy()
+        self._has_missing_cell[data.has_missing] = np.isnan(data.points[:, data.has_missing]).any(0)
         self._stored_zeros = None
         if scipy.sparse.issparse(X) and X.nnz > X.count_nonzero():
             stored = X.tocoo()
@@ -53,9 +55,11 @@ class Container:
         data, columns = self._data, self._columns
         has_plain_names = all(isinstance(name, str) for name in data.names or ())
         plain = columns[(self._types[columns] != "") & has_plain_names]
+        # The first missing cell of a column is the frame's own null, which NaN need not be.
+        plain = plain[self._has_missing_cell[plain] | ~np.isnan(points[:, plain]).any(axis=0)]
         numbers = {int(k): points[:, k] for k in np.setdiff1d(columns, plain) if not data.text[k]}
         cells = {k: text(rows, points[:, k]) for k, text in self._text.items()}
-        for k in (k for k in numbers if data.has_missing[k]):
+        for k in (k for k in numbers if self._has_missing_cell[k]):
             # A cell that became missing is marked as the column's other missing cells are.
             was = np.isnan(data.points[:, k])
             if (emptied := np.isnan(points[:, k]) & ~was[rows]).any():

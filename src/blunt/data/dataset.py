@@ -1,7 +1,7 @@
 """Checks labelled rows from Python and turns them into plain arrays."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,6 +37,7 @@ class Dataset:
     levels: dict[int, list[Any]]  # for each text column, the value of each code
     has_missing: Flags  # (columns,)
     structure: "Structure | None" = None  # the columns that others determine, if there are any
+    hidden: dict[int, Floats] = field(default_factory=dict)  # the cells that `without` took out
 
     def __post_init__(self) -> None:
         # A formula may name a level that the rows lack, and that a budget or a model adds later.
@@ -88,15 +89,44 @@ class Dataset:
 
     def copies(self, source: Indices, points: Floats, weight: Floats) -> Self:
         """New rows with the labels of the rows at `source`."""
-        return replace(self, container=None, points=points, codes=self.codes[source], weight=weight)
+        structure = self.structure
+        if structure is not None:
+            spread = structure.spread
+            structure = replace(
+                structure, spread=spread.copies(source, spread.points[source], weight)
+            )
+        return replace(
+            self,
+            container=None,
+            points=points,
+            codes=self.codes[source],
+            weight=weight,
+            structure=structure,
+            hidden={column: cells[source] for column, cells in self.hidden.items()},
+        )
 
     def without(self, columns: Flags) -> Self:
         """The rows as if these columns had been skipped."""
         if not columns.any():
             return self
         levels = {k: values for k, values in self.levels.items() if not columns[k]}
-        points, has_missing = np.where(columns, 0.0, self.points), self.has_missing & ~columns
-        return replace(self, points=points, levels=levels, has_missing=has_missing)
+        hidden = {k: self.points[:, k].copy() for k in np.flatnonzero(columns).tolist()}
+        return replace(
+            self,
+            points=np.where(columns, 0.0, self.points),
+            levels=levels,
+            has_missing=self.has_missing & ~columns,
+            hidden=hidden | self.hidden,
+        )
+
+    def unhidden(self, rows: Indices, points: Floats) -> Floats:
+        """Points that came from these rows, with the rows' own cells in the hidden columns."""
+        if not self.hidden:
+            return points
+        points = points.copy()
+        for column, cells in self.hidden.items():
+            points[:, column] = cells[rows]
+        return points
 
     def shares(self, *, balanced: bool = False) -> Floats:
         """The weights, scaled to sum to 1, and to the same in every class if `balanced`."""
@@ -110,6 +140,11 @@ class Dataset:
             said = f"the labels hold {len(self.classes):,} classes ({listing(self.classes)})"
             remedy = " but this needs two; keep the rows of two"
             raise ValueError(message(said, remedy, on_command_line(" with --classes A,B")))
+
+
+def same_cells(first: Floats, second: Floats) -> Flags:
+    """Whether each pair of cells is equal, or both are missing."""
+    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
 
 def shape_and_names(X: Any) -> tuple[tuple[int, ...], list[Any] | None]:

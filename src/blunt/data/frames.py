@@ -145,13 +145,28 @@ def decode(
         column = old.cast(nw.Float64).zip_with(
             missing, nw.new_series("new", values, backend=backend)
         )
-        dtype = _numpy_name(old.dtype)
-        if keeps_type[k] and (
-            old.dtype.is_float() or (old.dtype.is_integer() and holds(dtype, values))
-        ):
+        is_missing_now = np.isnan(values)
+        if is_missing_now.any() and (emptied := is_missing_now & ~np.isnan(_floats(old))).any():
+            column = _with_nulls(column, emptied)
+        if keeps_type[k] and _type_holds(old, values):
             column = column.cast(old.dtype)
         new.append(column)
     return (result.with_columns(*new) if new else result).to_native()
+
+
+def _with_nulls(column: "nw.Series[Any]", rows: Flags) -> "nw.Series[Any]":
+    null = nw.new_series("null", [None], dtype=nw.Float64, backend=column.implementation)
+    places = np.flatnonzero(rows)
+    return column.scatter(places.tolist(), null[np.zeros_like(places)])
+
+
+def _type_holds(column: "nw.Series[Any]", values: Floats) -> bool:
+    if not column.dtype.is_integer():
+        return column.dtype.is_float()
+    has_no_null = isinstance(getattr(column.to_native(), "dtype", None), np.dtype)
+    if has_no_null and np.isnan(values).any():
+        return False
+    return holds(_numpy_name(column.dtype), values)
 
 
 def numpy_types(frame: Any) -> list[str]:

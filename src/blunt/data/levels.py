@@ -60,5 +60,11 @@ def extended(cells: "nw.Series[Any]", more: list[Any]) -> "nw.Series[Any]":
     return joined.cast(dtype)
 
 
+def can_be_missing(frame: Any, column: int) -> bool:
+    """Whether the column's type has a missing value, as all have but NumPy's booleans."""
+    cells = frames.cells(frame, column, np.arange(1))
+    return frames.is_missing(extended(cells, [None]).to_list()[-1])
+
+
 def are_strings(values: list[Any]) -> bool:
     return all(isinstance(value, str) or frames.is_missing(value) for value in values)

@@ -6,8 +6,8 @@ import numpy as np
 
 from blunt._names import listing
 from blunt._types import Floats, Indices
+from blunt.budgets.actions import Action
 from blunt.budgets.fitted import FittedBudget
-from blunt.budgets.priced import PricedBudget
 from blunt.evasion.evaluation import Evaluation
 from blunt.evasion.gains import ColumnFreezer, fooling_rows
 from blunt.reporting.study import Study, is_wide_array
@@ -15,6 +15,7 @@ from blunt.reporting.study import Study, is_wide_array
 # Each freeze costs an attack, so these keep to the time of benchmarks/report.py.
 _FREEZES_SHOWN, _FREEZES_TRIED = 5, 15
 _EXAMPLES, _CHANGES_SHOWN, _COLUMNS_LISTED = 3, 5, 200
+_ANY_AMOUNT = 1e15
 
 
 @dataclass(frozen=True)
@@ -87,38 +88,62 @@ def _number(value: float, digits: int = 3) -> str:
 
 def abilities(study: Study, budget: FittedBudget) -> list[tuple[str, str, str]]:
     """For each column, those that move first: its name, what may be done to it, and its values."""
-    data, changing = budget.data, np.isin(np.arange(len(budget.free)), budget.columns)
+    data = budget.data
     derived = data.structure.derived if data.structure else {}
-    found = []
-    for k in np.argsort(~changing, kind="stable")[:_COLUMNS_LISTED].tolist():
-        values = f"{_number(data.extent[0][k])} to {_number(data.extent[1][k])}"
-        values = f"{len(data.levels[k]):,} texts" if data.text[k] else values
+    table = []
+    for k in np.argsort(~budget.ties.changing, kind="stable")[:_COLUMNS_LISTED].tolist():
+        name = study.column_name(k)
         if k in derived:
-            found.append((study.column_name(k), f"follows {derived[k].text}", ""))
+            table.append((name, f"follows {derived[k].text}", ""))
         elif budget.ignore[k]:
-            found.append((study.column_name(k), "is no feature", ""))
+            table.append((name, "is no feature", ""))
         elif not data.implied[k]:
-            found.append(
-                (study.column_name(k), _ability(budget, k) if changing[k] else "nothing", values)
-            )
-    return found
+            table.append((name, _ability(budget, k), _values(budget, k)))
+    return table
+
+
+def _values(budget: FittedBudget, k: int) -> str:
+    if budget.text[k]:
+        return f"{len(budget.data.levels[k]):,} texts"
+    low, high = budget.data.extent
+    return f"{_number(low[k])} to {_number(high[k])}"
 
 
 def _ability(budget: FittedBudget, k: int) -> str:
-    down, up = (
-        100 * budget.radius * budget.ways[:, k] if budget.relative[k] else budget.max_move[:, k]
-    )
-    sizes = [
-        "any amount" if size > 1e15 else _number(size) + "%" * bool(budget.relative[k])
-        for size in (down, up)
-    ]
-    if budget.free[k] or budget.text[k] or min(down, up) > 1e15:
+    ways = [_own_move(budget, k)] if budget.changing[k] else []
+    for action in budget.actions:
+        if k in action.columns and action.fee <= budget.costs.total:
+            ways.append(f"{_effect(action, k)} by the action {action.name!r}")
+    if not ways:
+        return "nothing"
+    rules = [rule.text for rule in budget.rules if budget.ties.inputs_of(rule.columns)[k]]
+    return "; or ".join(ways) + (f", keeping {' and '.join(map(repr, rules))}" if rules else "")
+
+
+def _own_move(budget: FittedBudget, k: int) -> str:
+    if k in budget.choices:
+        return f"set it to {listing([budget.data.levels[k][code] for code in budget.choices[k]])}"
+    is_relative = budget.relative[k]
+    down, up = 100 * budget.radius * budget.ways[:, k] if is_relative else budget.max_move[:, k]
+
+    def size(move: float) -> str:
+        if move > _ANY_AMOUNT:
+            return "any amount"
+        return f"{_number(move)}%" if is_relative else _number(move)
+
+    if budget.free[k] or budget.text[k] or min(down, up) > _ANY_AMOUNT:
         words = "set it to anything"
     elif down == up:
-        words = f"shift it by ±{sizes[0]}"
+        words = f"shift it by ±{size(up)}"
     else:
-        ways = zip(("lower", "raise"), sizes, (down, up), strict=True)
-        words = ", or ".join(f"{verb} it by {size}" for verb, size, step in ways if step)
-    if isinstance(budget, PricedBudget) and k in budget.choices:
-        words = f"set it to {listing([budget.data.levels[k][code] for code in budget.choices[k]])}"
-    return words + ", in whole steps" * bool(budget.integer[k])
+        ways = {"lower": down, "raise": up}
+        words = ", or ".join(f"{verb} it by {size(move)}" for verb, move in ways.items() if move)
+    return f"{words}, in whole steps" if budget.integer[k] else words
+
+
+def _effect(action: Action, k: int) -> str:
+    values = dict(action.changes["set"])
+    amounts = dict(action.changes["add"])
+    if k in values:
+        return f"set it to {values[k]!r}"
+    return f"add {_number(amounts[k])} to it" if k in amounts else "blank it"

@@ -1,6 +1,6 @@
 """The two stages: make adversarial data, then fit as usual."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,9 @@ def adversarial_rows(
     data = dataset_for(budget, X, y, sample_weight, allow_nan=True)
     counted, everyone = np.flatnonzero(data.weight > 0), np.arange(len(data.points))
     weighed = data.copies(counted, data.points[counted], data.weight[counted])
-    fitted = fit_to(budget, weighed).hiding_free()
-    data = data.without(fitted.free)
+    # The container's types say which values a choice or an action may give.
+    fitted = fit_to(budget, replace(weighed, container=data.container)).hiding_free()
+    data = replace(data.without(fitted.free), levels=fitted.data.levels)
     if advising:
         advise(fitted)
     # Equal rows move as one, so that a weight of two and a repeated row train the same model.

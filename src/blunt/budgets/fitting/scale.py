@@ -1,0 +1,50 @@
+"""The unit of each column."""
+
+import numpy as np
+
+from blunt._messages import warn
+from blunt._names import listing
+from blunt._types import Flags, Floats
+from blunt.budgets.budget import Budget
+from blunt.budgets.fitting.columns import named_in, per_column
+from blunt.data.dataset import Dataset
+from blunt.errors import InputWarning
+
+# Squared distances have to fit in a float64.
+_WIDEST = 1e150
+_NARROWEST = 1e-150
+
+
+def fit_units(budget: Budget, data: Dataset, free: Flags) -> Floats:
+    low, high = data.extent
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        varies = (high > low) & ~data.text & ~free
+        spans = np.where(varies, high - low, 0)
+        units: Floats = np.where(varies, spans, 1.0)
+        if budget.scale is None:
+            units = np.ones_like(spans)
+        elif budget.scale == "std":
+            # Taken on values from 0 to 1, whose squares cannot overflow.
+            units[varies] *= np.nanstd(((data.points - low) / units)[:, varies], axis=0)
+        elif budget.scale != "range":
+            units = _given_units(budget, data)
+        widths = spans * (1 / units)
+    widest = int(np.argmax(widths))
+    if varies.any() and not _NARROWEST <= widths[widest] <= _WIDEST:
+        raise ValueError(
+            f"the widest column, {data.title(widest)}, spans {widths[widest]:.3g} units, outside "
+            f"the limits {_NARROWEST:g} to {_WIDEST:g}; change its units, or scale by range"
+        )
+    return units
+
+
+def _given_units(budget: Budget, data: Dataset) -> Floats:
+    units = per_column(budget.scale, "scale", data, 1.0)
+    unused = named_in(budget.scale, "scale", data) & data.text & (units != 1)
+    if unused.any():
+        warn(
+            f"Column {listing(data.names_of(unused))} is text, whose values are always 1 apart, so "
+            "its scale has no effect. Leave it out of scale.",
+            InputWarning,
+        )
+    return np.where(data.text, 1.0, units)
