@@ -1,5 +1,7 @@
 """An option is honoured or refused, and what the command line would say reaches Python too."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,7 +32,6 @@ Y = [0, 0, 1, 1]
         ({"bounds": {"word": (0, 1)}}, "'word' is text"),
         ({"bounds": {"word": (0, 1)}, "free": ["word"]}, "'word' is text"),
         ({"integer": ["flag"], "free": ["flag"]}, "'flag' is text"),
-        ({"scale": {"word": 2}}, "'word' is text"),
         ({"bounds": {"count": (0, 5)}, "free": ["count"]}, "row 3 has 6 in column 'count'"),
         ({"integer": ["size"], "free": ["size"]}, "row 0 holds 0.5"),
     ],
@@ -39,6 +40,16 @@ def test_what_cannot_be_honoured_is_refused(options, words):
     for verb in (blunt.floor, blunt.attack):
         with pytest.raises(ValueError, match=words):
             verb(TABLE, Y, blunt.Budget(**{"radius": 1, "norm": "linf"} | options))
+
+
+@pytest.mark.parametrize("scale", [{"size": 2, "word": 2}, [1, 1, 2, 1, 2]])
+def test_a_scale_for_a_text_column_has_no_effect(scale):
+    budget = blunt.Budget(1, scale=scale)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        units = blunt.attack(TABLE, Y, budget).units
+    assert units[list(TABLE).index("word")] == 1
+    said = [str(each.message) for each in caught]
+    assert any("'word' is text, whose" in each for each in said) == isinstance(scale, dict)
 
 
 @pytest.mark.parametrize("method", ["auto", "search"])

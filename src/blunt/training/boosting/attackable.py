@@ -20,6 +20,8 @@ class AttackableRows(NamedTuple):
 def attackable_rows(
     budget: FittedBudget, encoding: Encoding, codes: Indices, mobile: Flags
 ) -> AttackableRows:
+    if budget.ties.actions:
+        raise ValueError("certified boosting takes no actions; leave them out of the budget")
     numbers = encoding.numbers(budget.data.container)
     return AttackableRows(
         budget=budget,
