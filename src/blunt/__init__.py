@@ -29,6 +29,8 @@ _HOMES = {
     "budgets.budget": ["Budget"],
     "training.compare": ["Comparison", "compare"],
     "training.estimators": ["AdversarialSampler", "RobustClassifier", "TwoStageClassifier"],
+    "evasion.cost": ["evasion_cost"],
+    "evasion.cost_result": ["EvasionCost"],
     "evasion.gains": ["column_gains"],
     "evasion.result": ["RobustScore"],
     "evasion.score": ["robust_score"],
@@ -51,6 +53,7 @@ __all__ = [
     "Claim",
     "Comparison",
     "ConvergenceError",
+    "EvasionCost",
     "Floor",
     "FloorCurve",
     "Link",
@@ -70,6 +73,7 @@ __all__ = [
     "bound",
     "column_gains",
     "compare",
+    "evasion_cost",
     "floor",
     "floor_curve",
     "load_model",
@@ -97,6 +101,8 @@ if TYPE_CHECKING:
     from blunt.certificates.models import Lipschitz, RKHSBall
     from blunt.certificates.verify import Claim, verify
     from blunt.errors import ConvergenceError, ProofError
+    from blunt.evasion.cost import evasion_cost
+    from blunt.evasion.cost_result import EvasionCost
     from blunt.evasion.gains import column_gains
     from blunt.evasion.result import RobustScore
     from blunt.evasion.score import robust_score

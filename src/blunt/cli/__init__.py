@@ -17,6 +17,7 @@ from blunt.cli import (
     budget,
     compare,
     console,
+    cost,
     curve,
     demo,
     failures,
@@ -52,7 +53,20 @@ app = typer.Typer(
     subcommand_metavar="VERB [ARGS]...",
     rich_markup_mode=None,
 )
-for module in (demo, budget, report, score, attack, floor, curve, bound, verify, train, compare):
+for module in (
+    demo,
+    budget,
+    report,
+    score,
+    cost,
+    attack,
+    floor,
+    curve,
+    bound,
+    verify,
+    train,
+    compare,
+):
     app.command(cls=_Verb)(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
 
 

@@ -1,198 +1,165 @@
 """`blunt score`"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import blunt
-from blunt._messages import with_flags
-from blunt.budgets.description import Description
-from blunt.certificates.wording import blind_to
-from blunt.cli import console, failures
+from blunt.cli import console, failures, score_summary, scoring
 from blunt.cli.budgets import BudgetOptions, Radius
-from blunt.cli.loading import Loaded, load
-from blunt.cli.options import (
-    DataFile,
-    FileOptions,
-    Json,
-    MaxFpr,
-    OptionGroup,
-    PosLabel,
-    text_option,
-)
-from blunt.cli.resources import TimeLimit
+from blunt.cli.loading import Loaded
+from blunt.cli.options import DataFile, FileOptions, Json, OptionGroup, text_option
+from blunt.cli.scoring import By, ModelFile, RowsFile, ScoreOptions, Trust
 
-_EXAMPLES, _CHANGES_SHOWN, _COLUMNS_SHOWN = 3, 4, 12
+if TYPE_CHECKING:
+    from blunt.evasion.baseline import ModelComparison
+    from blunt.evasion.evaluation import Evaluation, Options
+    from blunt.evasion.gate import Gate
 
 
 @dataclass(frozen=True)
-class ScoreOptions(OptionGroup):
-    scoring: Annotated[
-        str | None,
-        text_option("NAME", "A scikit-learn score. [default: accuracy; with --max-fpr, recall]"),
+class GateOptions(OptionGroup):
+    fail_under: Annotated[
+        float | None, text_option("S", "Exit with 1 if the score is below this.")
     ] = None
-    threshold: Annotated[float | None, text_option("T", "Flag rows from this probability up.")] = (
-        None
-    )
-    max_fpr: MaxFpr = None
-    pos_label: PosLabel = None
-    model_output: Annotated[
-        str | None,
-        text_option("KIND", "For a network: logits, probabilities or log-probabilities."),
+    baseline: Annotated[
+        Path | None, text_option("MODEL", "Compare with this model, on the same rows.")
     ] = None
-    method: Annotated[str, text_option("auto|search", "search asks only for predictions.")] = "auto"
-    queries: Annotated[int, Option(help="The effort for each row.")] = 4000
-    ceiling: Annotated[bool, Option(help="Whether to find the score that no model passes.")] = True
-    time_limit: TimeLimit = None
-    n_jobs: Annotated[int | None, Option(help="How many threads. [default: one a core]")] = None
-    random_state: Annotated[int, Option(min=0, help="Seeds the search.")] = 0
+    max_drop: Annotated[
+        float | None, text_option("D", "Exit with 1 if the score is further below the baseline's.")
+    ] = None
+    require_proof: Annotated[
+        bool, Option("--require-proof", help="Pass those gates only on a proof.")
+    ] = False
+
+    def build(self) -> "Gate":
+        from blunt.evasion.gate import Gate
+
+        if self.max_drop is not None and self.baseline is None:
+            raise ValueError("--max-drop is for --baseline; add that, or leave it out")
+        return Gate(self.fail_under, self.max_drop, self.require_proof)
 
 
 def score(
-    model_file: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
+    model_file: ModelFile,
     file: DataFile,
     limits: BudgetOptions,
     terms: ScoreOptions,
+    gating: GateOptions,
     reading: FileOptions,
     radius: Radius = None,
-    fail_under: Annotated[
-        float | None, text_option("S", "Exit with 1 if the score is below this.")
-    ] = None,
-    require_proof: Annotated[
-        bool, Option("--require-proof", help="With --fail-under: also if the certified score is.")
-    ] = False,
+    ceiling: Annotated[bool, Option(help="Whether to find the best score of any model.")] = True,
     by_column: Annotated[
         bool, Option("--by-column", help="Add the score with each column frozen.")
     ] = False,
-    trust: Annotated[bool, Option("--trust", help="Open a model file that can run code.")] = False,
+    by: By = None,
+    trust: Trust = False,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="OUT", help="Write the rows that fooled the model."),
     ] = None,
+    rows_file: RowsFile = None,
     as_json: Json = False,
 ) -> None:
     """Attack a saved model, and say what it keeps and what any model could."""
-    from blunt._runtime.atomic import check_target
-    from blunt.cli.models import for_model, matched
-    from blunt.evasion.evaluation import Options, evaluated
+    from blunt.evasion.baseline import compared
+    from blunt.evasion.evaluation import evaluated
     from blunt.evasion.gains import fooling_rows, gains_of
-    from blunt.evasion.gate import ScoreGate
-    from blunt.io.writers import WRITABLE, require_fit, write_moved
+    from blunt.evasion.outcomes import row_outcomes
+    from blunt.evasion.result import count_statuses
+    from blunt.evasion.segments import scores_by_segment
+    from blunt.io.outcomes import write_outcomes
+    from blunt.io.segments import segments_of
+    from blunt.io.writers import require_fit, write_moved
 
-    if require_proof and fail_under is None:
-        raise ValueError("--require-proof is for --fail-under; add that, or leave it out")
-    gate = None if fail_under is None else ScoreGate(fail_under, require_proof)
-    given: dict[str, Any] = vars(terms) | {
-        "scoring": terms.scoring or ("accuracy" if terms.max_fpr is None else "recall")
-    }
-    given["output"] = given.pop("model_output")
-    for source in (file, model_file) if output is not None else ():
-        check_target(output or Path(), WRITABLE, source)
-    model = blunt.load_model(model_file, trust=trust)
-    loaded = load(
-        file, reading, limits, radius, adjust=lambda table, budget: for_model(model, table, budget)
-    )
+    gate = gating.build()
+    files = {"model": model_file, "data": file, "baseline": gating.baseline}
+    scoring.check_outputs(list(files.values()), output, rows_file)
+    model, loaded = scoring.load_for_model(model_file, trust, file, reading, limits, radius)
     table = loaded.table
-    if output is not None:
-        require_fit(output, table)
-    given["pos_label"] = loaded.pos_label(terms.pos_label)
-    options = Options(**given, sample_weight=table.weight)
-    with (
-        console.progress_bar("Scoring"),
-        evaluated(matched(model, table), table.X, table.y, loaded.budget, options) as found,
-    ):
-        gains = gains_of(found) if by_column else None
-        result = found.result
-        rows, points = fooling_rows(found, simplest=not table.is_array)
-        fooling = found.target.budget.as_input(rows, points)
+    for path in (output, rows_file):
+        if path is not None:
+            require_fit(path, table)
+    segments = None if by is None else segments_of(table, by)
+    options = terms.build(loaded, ceiling=ceiling)
+    figures = scoring.record(files, loaded, options)
 
-    figures = console.figures_of(result) | {
-        "fooled": len(rows),
-        "by_column": gains and gains.scores,
-    }
-    figures["status"] = {
-        name: int((result.status == name).sum()) for name in ("missed", "fooled", "safe", "open")
-    }
-    summary = _in_words(result, loaded, terms.max_fpr) + _examples(loaded, rows, fooling)
+    with console.progress_bar("Scoring"):
+        baseline = None
+        if gating.baseline is not None:
+            if options.time_limit is not None:  # the two models share it
+                options = replace(options, time_limit=options.time_limit / 2)
+            other, for_other = scoring.load_for_model(
+                gating.baseline, trust, file, reading, limits, radius
+            )
+            baseline = _attacked(other, for_other, replace(options, ceiling=False))
+        with evaluated(model, table.X, table.y, loaded.budget, options) as found:
+            gains = gains_of(found) if by_column else None
+            result = found.result
+            by_segment = None if segments is None else scores_by_segment(found, segments)
+            comparison = None if baseline is None else compared(found, baseline)
+            rows, points = fooling_rows(found, simplest=not table.is_array)
+            if rows_file is not None:
+                every_point = found.bracket.points.copy()
+                every_point[rows] = points
+                outcomes = row_outcomes(found, every_point, found.status)
+                if baseline is not None:
+                    outcomes["baseline_status"] = baseline.status
+
+    figures |= console.figures_of(result) | scoring.resolved(result.budget)
+    figures |= {"fooled": len(rows), "status": count_statuses(result.status), "by_column": None}
+    summary = score_summary.of_result(result, loaded, terms.max_fpr)
+    summary += score_summary.of_attacks(loaded, found, rows, points)
     if gains is not None:
-        summary += _gains(gains.scores, result.score)
+        figures["by_column"] = gains.scores
+        figures["by_column_unproved"] = gains.unproved
+        figures["by_column_unfinished"] = gains.unfinished
+        summary += score_summary.of_gains(gains, result.score)
+    if by is not None and by_segment is not None:
+        figures["by"] = {name: console.figures_of(each) for name, each in by_segment.items()}
+        summary += score_summary.of_segments(by, by_segment)
+    if comparison is not None:
+        figures["baseline"] = _comparison_figures(comparison, loaded)
+        summary += score_summary.of_comparison(comparison, loaded)
     if output is not None:
-        write_moved(output, table, fooling, rows, None, split=True)
-        summary.append(f"Wrote those {len(rows):,} rows to {output}.")
-    verdict = None if gate is None else gate.judge(result)
+        write_moved(
+            output, table, found.target.budget.as_input(rows, points), rows, None, split=True
+        )
+        summary.append(f"Wrote the {len(rows):,} rows that fooled it to {output}.")
+    if rows_file is not None:
+        write_outcomes(rows_file, table, outcomes)
+        summary.append(f"Wrote every row, with its status, to {rows_file}.")
+    verdict = gate.judge(result, None if comparison is None else comparison.baseline)
     if verdict is not None:
         figures["passed"] = verdict.passed
+        figures["gate"] = console.figures_of(gate) | console.figures_of(verdict)
         summary.append(str(verdict))
-    loaded.notes += [with_flags(note) for note in found.own_notes]
-    loaded.tell()
+    scoring.tell_notes(loaded, found)
     console.show(as_json, figures, summary)
     if verdict is not None and not verdict.passed:
         raise typer.Exit(failures.REJECTED if verdict.outcome == "failed" else failures.UNFINISHED)
 
 
-def _in_words(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None) -> list[str]:
-    from blunt.evasion.result import ceiling_in_words, certainty
+def _attacked(model: Any, loaded: Loaded, options: "Options") -> "Evaluation":
+    from blunt.evasion.evaluation import evaluated
 
-    lines = [
-        f"If each row can move by {Description.of(loaded.budget)}, the model's {result.scoring} "
-        f"goes from {result.clean_score:.4f} to {result.score:.4f} ({certainty(result)})."
-    ]
-    if result.reason is not None:
-        lines.append(f"Not exact: {result.reason}.")
-    if result.fpr is not None and (result.threshold is not None or result.scoring == "recall"):
-        at = (
-            "its own threshold" if result.threshold is None else f"threshold {result.threshold:.6g}"
-        )
-        lines.append(f"At {at}, it flags {result.fpr:.2%} of the negatives under attack.")
-    if (ceiling := ceiling_in_words(result)) is not None:
-        rate = f" with {max(result.fpr or 0, max_fpr or 0):.2%} false positives" * (
-            result.scoring == "recall"
-        )
-        lines.append(f"No model{blind_to(loaded.ignored)} {ceiling} on these rows{rate}.")
-    return lines
+    with evaluated(model, loaded.table.X, loaded.table.y, loaded.budget, options) as found:
+        _ = found.result  # the model is asked only inside this block
+    return found
 
 
-def _examples(loaded: Loaded, rows: Any, fooling: Any) -> list[str]:
-    table, lines = loaded.table, [f"The attack fools it on {len(rows):,} rows that it had right."]
-    if table.is_array or not len(rows):
-        return lines
-    before = table.X[rows]
-    changes: Any = sum(
-        before[name].ne_missing(fooling[name]).to_numpy() * 1 for name in before.columns
-    )
-    for p in changes.argsort(kind="stable")[:_EXAMPLES].tolist():
-        cells = zip(before.columns, before.row(p), fooling.row(p), strict=True)
-        shown = [_change(*cell) for cell in cells if cell[1] != cell[2] and cell[1] == cell[1]]
-        more = f", and {len(shown) - _CHANGES_SHOWN} more" * (len(shown) > _CHANGES_SHOWN)
-        changed = ", ".join(shown[:_CHANGES_SHOWN]) + more
-        lines.append(f"  row {table.source[rows[p]]} ({table.y[rows[p]]}): {changed}")
-    return lines
+def _comparison_figures(comparison: "ModelComparison", loaded: Loaded) -> dict[str, Any]:
+    from blunt.evasion.result import count_statuses
 
-
-def _change(name: str, before: Any, after: Any) -> str:
-    def text(value: Any, digits: int) -> str:
-        return (
-            "missing"
-            if value is None
-            else f"{value:.{digits}g}"
-            if isinstance(value, float)
-            else str(value)
-        )
-
-    digits = next((d for d in range(6, 17) if text(before, d) != text(after, d)), 17)
-    return f"{'column ' * name.isdecimal()}{name} {text(before, digits)} → {text(after, digits)}"
-
-
-def _gains(gains: dict[Any, float], score: float) -> list[str]:
-    useful = [(name, frozen) for name, frozen in gains.items() if frozen > score]
-    if not useful:
-        return ["Freezing any one column gains it nothing."]
-    lines = [
-        f"  {frozen:.4f} ({frozen - score:+.4f})  {name}"
-        for name, frozen in useful[:_COLUMNS_SHOWN]
-    ]
-    rest = [f"  and {len(useful) - _COLUMNS_SHOWN} that gain less"] * (len(useful) > _COLUMNS_SHOWN)
-    return ["With one column frozen:", *lines, *rest]
+    baseline: blunt.RobustScore = comparison.baseline
+    source = loaded.table.source
+    return console.figures_of(baseline) | {
+        "status": count_statuses(baseline.status),
+        "difference": comparison.difference,
+        "interval": comparison.interval,
+        "only_model_loses": source[comparison.only_model_loses].tolist(),
+        "only_baseline_loses": source[comparison.only_baseline_loses].tolist(),
+    }

@@ -101,7 +101,7 @@ class Bracket:
     @property
     def settled(self) -> Flags:
         """The rows on which no better attack exists."""
-        return self._lost | ~self._can_move | (self._bounds >= self.upper)
+        return np.asarray(self._lost | ~self._can_move | (self._bounds >= self.upper))
 
     @property
     def open(self) -> Flags:

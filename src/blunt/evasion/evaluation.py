@@ -141,6 +141,15 @@ class Evaluation:
         If that shows the reading of the model to be wrong, the first proofs are void too.
         """
         bracket = self.prepared.solve(rows, **smaller)
+        self._void_if_distrusted()
+        return bracket
+
+    def distrust(self, reason: str) -> None:
+        """Void the proofs, since a later attack has beaten one of them."""
+        self.prepared.distrust(reason)
+        self._void_if_distrusted()
+
+    def _void_if_distrusted(self) -> None:
         if self._has_proofs and not self.prepared.proves:
             self._has_proofs = False
             self.bracket.void()
@@ -148,7 +157,6 @@ class Evaluation:
             self._method = self.prepared.method
             for stale in ("predictions", "status", "result"):
                 vars(self).pop(stale, None)
-        return bracket
 
     @cached_property
     def predictions(self) -> Indices:

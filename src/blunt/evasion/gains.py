@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from blunt._messages import message, option
+from blunt._messages import message, option, warn
 from blunt._names import listing
 from blunt._runtime import progress
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.budget import Budget
 from blunt.evasion.evaluation import Evaluation, Options, evaluated
-from blunt.evasion.simplest import without_needless_changes
+from blunt.evasion.shrinking import without_needless_changes
 from blunt.evasion.target import changed_cells
 
 
@@ -70,7 +70,7 @@ def gains_of(found: Evaluation) -> ColumnGains:
             f"Time ran out, so the score with column {listing(gains.unfinished)} frozen may be far "
             "too high; raise "
         )
-        found.note(message(said, option("time_limit"), "."))
+        warn(message(said, option("time_limit"), "."))
     return gains
 
 

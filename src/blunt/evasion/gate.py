@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from blunt._messages import message, option
-from blunt.certificates.wording import down
+from blunt.certificates.wording import down, up
 from blunt.evasion.result import RobustScore
+
+_WORST_FIRST = ("failed", "undecided", "passed")
+_SUBTRACTION = 1e-12  # 0.9 - 0.85 is a little more than 0.05
 
 
 @dataclass(frozen=True)
@@ -27,30 +29,98 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class ScoreGate:
-    """Passes a model whose score under attack is at least `least`."""
+class Gate:
+    """What a model's score under attack must reach.
 
-    least: float
+    Attributes:
+        fail_under: The least score.
+        max_drop: The most by which it may be below a baseline's.
+        require_proof: Whether an attack that ran to its end is not enough to pass.
+    """
+
+    fail_under: float | None = None
+    max_drop: float | None = None
     require_proof: bool = False
 
     def __post_init__(self) -> None:
-        if not math.isfinite(self.least):
-            said = f" takes a score, such as 0.8; got {self.least}"
-            raise ValueError(message(option("fail_under"), said))
+        if self.require_proof and self.fail_under is None and self.max_drop is None:
+            raise ValueError(
+                "--require-proof is for --fail-under or --max-drop; add one, or leave it out"
+            )
+        if self.fail_under is not None and not math.isfinite(self.fail_under):
+            raise ValueError(f"--fail-under takes a score, such as 0.8; got {self.fail_under}")
+        if self.max_drop is not None and not math.isfinite(self.max_drop):
+            raise ValueError(
+                f"--max-drop takes a difference of scores, such as 0.01; got {self.max_drop}"
+            )
 
-    def judge(self, result: RobustScore) -> Verdict:
-        least = f"{self.least:g}"
-        if not result.score >= self.least:  # NaN fails too
-            said = f"{result.scoring} under attack is {down(result.score, 4)}, below {least}"
-            return Verdict("failed", None, said)
-        if result.certified is not None and result.certified >= self.least:
-            return Verdict("passed", "proof", f"it is proved to be at least {least}")
+    def judge(self, result: RobustScore, baseline: RobustScore | None = None) -> Verdict | None:
+        """None if nothing is asked. Of two demands, the one that the model meets worse decides."""
+        verdicts = []
+        if math.isnan(result.score) and (self.fail_under, self.max_drop) != (None, None):
+            return _failed(f"{result.scoring} under attack is not a number")
+        if self.fail_under is not None:
+            verdicts.append(self._judge_score(result, self.fail_under))
+        if self.max_drop is not None and baseline is not None:
+            verdicts.append(self._judge_drop(result, baseline, self.max_drop))
+        if not verdicts:
+            return None
+        outcome = min((each.outcome for each in verdicts), key=_WORST_FIRST.index)
+        deciding = [each for each in verdicts if each.outcome == outcome]
+        basis = "attack" if any(each.basis == "attack" for each in deciding) else deciding[0].basis
+        return Verdict(outcome, basis, ", and ".join(each.words for each in deciding))
+
+    def _judge_score(self, result: RobustScore, least: float) -> Verdict:
+        if result.score < least:
+            return _failed(
+                f"{result.scoring} under attack is {down(result.score, 4)}, below {least:g}"
+            )
+        if result.certified is not None and result.certified >= least:
+            return Verdict("passed", "proof", f"it is proved to be at least {least:g}")
         if not result.finished:
-            said = f"time ran out before the attack could show whether it is at least {least}"
-            return Verdict("undecided", None, f"{said}; allow more time")
+            return _out_of_time(f"it is at least {least:g}")
         if not self.require_proof:
-            said = f"it is at least {least} after an attack that ran to its end, which is no proof"
-            return Verdict("passed", "attack", said)
+            return _passed_by_attack(f"it is at least {least:g}")
         if result.certified is None:
-            return Verdict("failed", None, "nothing is proved of this model")
-        return Verdict("failed", None, f"only {down(result.certified, 4)} is proved, below {least}")
+            return _failed("nothing is proved of this model")
+        return _failed(f"only {down(result.certified, 4)} is proved, below {least:g}")
+
+    def _judge_drop(self, result: RobustScore, baseline: RobustScore, most: float) -> Verdict:
+        """More attack can only lower a score, so an unfinished one bounds the drop on one side."""
+        claim = f"it drops by at most {most:g}"
+        allowed = most + _SUBTRACTION
+        drop = baseline.score - result.score
+        if math.isnan(drop):
+            return _failed(f"the baseline's {result.scoring} under attack is not a number")
+        if drop > allowed:
+            is_proved = (
+                baseline.certified is not None and baseline.certified - result.score > allowed
+            )
+            if not (baseline.finished or is_proved):
+                return _out_of_time(claim)
+            said = f"{result.scoring} under attack is {up(drop, 4)} below the baseline's"
+            return _failed(f"{said}, which is more than {most:g}")
+        if result.certified is not None and baseline.score - result.certified <= allowed:
+            return Verdict("passed", "proof", f"it is proved to drop by at most {most:g}")
+        if not result.finished or (self.require_proof and not baseline.finished):
+            return _out_of_time(claim)
+        if not self.require_proof:
+            return _passed_by_attack(claim)
+        if result.certified is None:
+            return _failed("nothing is proved of this model")
+        proved = up(baseline.score - result.certified, 4)
+        return _failed(f"the drop is proved to be at most {proved}, but not {most:g}")
+
+
+def _failed(words: str) -> Verdict:
+    return Verdict("failed", None, words)
+
+
+def _out_of_time(claim: str) -> Verdict:
+    said = f"time ran out before the attack could show whether {claim}; raise --time-limit"
+    return Verdict("undecided", None, said)
+
+
+def _passed_by_attack(claim: str) -> Verdict:
+    said = f"{claim} under an attack that ran to its end, which is no proof"
+    return Verdict("passed", "attack", said)

@@ -1,7 +1,7 @@
 """Which scores have a worst case that each row's own worst case gives, and how low they can go."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
@@ -11,11 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from blunt._types import Flags, Floats, Indices
 from blunt.evasion.bracket import Bracket
 from blunt.evasion.operating_point import required
+from blunt.evasion.tallies import LabelScore
 from blunt.evasion.target import Response, Target
 
 # These can only fall as rows go from right to wrong, or, for two classes, as margins fall.
 _BY_LABEL = ("accuracy", "balanced_accuracy", "recall_macro")
 _BY_LABEL_OF_TWO = ("f1", "jaccard", "precision", "recall")
+SCORES_OF_LABELS = (*_BY_LABEL, *_BY_LABEL_OF_TWO)
 _BY_PROBABILITY = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
 _BY_RANK = ("roc_auc", "average_precision")
 _OF_POSITIVES = {
@@ -27,6 +29,8 @@ NOT_MONOTONE = {
     "recall_macro": "the mean is also over the classes that no row has but that are predicted",
     "average_precision": "an attacker can lower it further by changing the order of positive rows",
 }
+
+_ALL = slice(None)
 
 
 def scoring_name(scoring: Any) -> str:
@@ -47,11 +51,32 @@ class Metric:
         """The model's score with every row at its point. Known `predictions` there save a call."""
         if not self.labels_only:
             # All rows go in one call, since a score can depend on the last digit of a probability.
-            X = target.budget.as_input(np.arange(len(points)), points)
-            return self._score(target.model, X, target)
+            return self.on_rows(target, np.arange(len(points)), points)
         if predictions is None:
             predictions = target.predictions_at(points)
         return self.of_predictions(target, predictions)
+
+    def on_rows(self, target: Target, rows: Indices, points: Floats) -> float:
+        """The model's score on these rows alone, at these points."""
+        return self._score(target.model, target.budget.as_input(rows, points), target, rows)
+
+    def of_margins(self, target: Target, margins: Floats) -> float:
+        """A score of two classes' probabilities or ranks, from each row's margin."""
+        log_odds = np.clip(np.where(target.truth == 1, margins, -margins), -1e300, 1e300)
+        return self._score(_Replay(target.model.classes_, log_odds), None, target)
+
+    def of_labels(self, target: Target) -> LabelScore:
+        """This score of labels, in the form that is quick to work out many times."""
+        return LabelScore(
+            name=self.name,
+            positive=self.positive,
+            classes=target.classes,
+            truth=target.truth,
+            weight=target.budget.data.weight,
+        )
+
+    def weighted(self, weight: Floats) -> Self:
+        return replace(self, weight=weight)
 
     def of_predictions(self, target: Target, predictions: Indices) -> float:
         """A score of labels, from each row's position among the model's classes."""
@@ -60,7 +85,7 @@ class Metric:
     def lower_bound(self, bracket: Bracket, score: float) -> float:
         """The score if each open row were lost, or were at its proved bound."""
         target = bracket.target
-        if self._counts_absent_classes(target):
+        if self.counts_absent_classes(target):
             return _least_macro_recall(bracket, score)
         if not bracket.open.any() and self.name != "average_precision":
             return score
@@ -74,19 +99,18 @@ class Metric:
             scores = np.where(is_positive, margins, -margins)
             least = _least_average_precision(scores, is_positive, target.budget.data.weight)
             return min(least, score)
-        log_odds = np.clip(np.where(target.truth == 1, margins, -margins), -1e300, 1e300)
-        return min(self._score(_Replay(target.model.classes_, log_odds), None, target), score)
+        return min(self.of_margins(target, margins), score)
 
-    def _counts_absent_classes(self, target: Target) -> bool:
+    def counts_absent_classes(self, target: Target) -> bool:
         """Whether predicting a class that no row has can lower the score."""
         data = target.budget.data
         if self.name != "recall_macro" or len(data.classes) == target.classes:
             return False
         return target.classes > 2 or bool((data.weight == 0).any())
 
-    def _score(self, model: Any, X: Any, target: Target) -> float:
-        labels = np.asarray(target.model.classes_)[target.truth]
-        weighted = {} if self.weight is None else {"sample_weight": self.weight.copy()}
+    def _score(self, model: Any, X: Any, target: Target, rows: Indices | slice = _ALL) -> float:
+        labels = np.asarray(target.model.classes_)[target.truth[rows]]
+        weighted = {} if self.weight is None else {"sample_weight": self.weight[rows].copy()}
         return float(self.scorer(model, X, labels, **weighted))
 
 

@@ -1,6 +1,7 @@
 """The second stage of scoring: read and check a model once, so that it can be solved many times."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from blunt._runtime import execution
@@ -22,6 +23,7 @@ class PreparedModel:
 
     Attributes:
         method: The name of the attack that ran last.
+        obstacle: Why the model has no exact attack, if it could not be read.
     """
 
     def __init__(
@@ -34,7 +36,7 @@ class PreparedModel:
         self._search_only = search_only
         self._description: Any = None
         self._exact: ExactAttack | None = None
-        self._obstacle: str | None = None  # to an exact attack
+        self.obstacle: str | None = None
         self._loose_proves = False
         if search_only or target.budget.derives:
             return
@@ -43,7 +45,7 @@ class PreparedModel:
             if isinstance(self._description, Solvable):
                 self._exact = ExactAttack.checked(self._description, target, effort, labels_only)
         except Unrecognised as error:
-            self._drop_description(error)
+            self.distrust(str(error))
 
     @property
     def proves(self) -> bool:
@@ -55,8 +57,10 @@ class PreparedModel:
         rows: Indices | None = None,
         *,
         radii: Floats | None = None,
+        radius: float | None = None,
         frozen: Indices | None = None,
         hints: Floats | None = None,
+        queries: int | None = None,
     ) -> Bracket:
         """Attack these rows, or all.
 
@@ -64,10 +68,14 @@ class PreparedModel:
             rows: Their positions.
             radii: A smaller radius for each row of the budget. Only a solver can keep to them, so
                 no search runs.
+            radius: One smaller radius for all the rows.
             frozen: Columns that may not change.
             hints: For each of the `rows`, a point to try first, projected into its budget.
+            queries: The effort of a search, in place of the usual.
         """
         target = self.target
+        if radius is not None:
+            target = target.within(target.budget.with_radius(radius))
         if frozen is not None:
             target = target.within(target.budget.with_frozen(frozen))
         bracket = Bracket(target, labels_only=self.labels_only, only=rows, radii=radii)
@@ -77,7 +85,7 @@ class PreparedModel:
             # What stood in the way of an exact attack may have been a frozen column.
             self.anew(target).attack(bracket)
         else:
-            self.attack(bracket)
+            self.attack(bracket, queries)
         return bracket
 
     def anew(self, target: Target) -> "PreparedModel":
@@ -86,7 +94,7 @@ class PreparedModel:
             target, self.effort, labels_only=self.labels_only, search_only=self._search_only
         )
 
-    def attack(self, bracket: Bracket) -> None:
+    def attack(self, bracket: Bracket, queries: int | None = None) -> None:
         """Close as many of the bracket's open rows as possible, and say why the rest stay open."""
         if bracket.target.budget.derives and not self._search_only:
             loose = intervals.run(bracket, self.effort, self.anew)
@@ -98,16 +106,17 @@ class PreparedModel:
             try:
                 self._attack_exactly(self._exact, bracket)
             except Unrecognised as error:
-                self._drop_description(error)
+                self.distrust(str(error))
                 bracket.void()
             else:
                 return
         if bracket.radii is None:
             budget = bracket.target.budget
             strongest = next(each for each in SEARCHES if each.supports(self._description, budget))
-            self.method = strongest.run(self._description, bracket, self.effort)
-        if self._obstacle is not None:
-            bracket.leave(self._obstacle)
+            effort = self.effort if queries is None else replace(self.effort, queries=queries)
+            self.method = strongest.run(self._description, bracket, effort)
+        if self.obstacle is not None:
+            bracket.leave(self.obstacle)
         _name_time_limit(bracket)
 
     def _attack_exactly(self, exact: ExactAttack, bracket: Bracket) -> None:
@@ -117,10 +126,11 @@ class PreparedModel:
         _name_time_limit(bracket)
         exact.cross_check(bracket)
 
-    def _drop_description(self, error: Unrecognised) -> None:
+    def distrust(self, reason: str) -> None:
+        """Drop the description, and attack by search from now on."""
         self._description = None
         self._exact = None
-        self._obstacle = str(error)
+        self.obstacle = reason
 
 
 def _name_time_limit(bracket: Bracket) -> None:

@@ -8,6 +8,8 @@ from blunt._public import public
 from blunt.budgets.budget import Budget, names_in
 from blunt.certificates.wording import blind_to, down, up
 
+STATUSES = ("missed", "fooled", "safe", "open")
+
 
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -79,6 +81,10 @@ class RobustScore(Readable):
         if self.output is not None:
             text += f". Outputs are read as {self.output}"
         return text if self.reason is None else f"{text}. Not exact: {self.reason}"
+
+
+def count_statuses(status: Any) -> dict[str, int]:
+    return {name: int((status == name).sum()) for name in STATUSES}
 
 
 def certainty(result: RobustScore) -> str:

@@ -85,3 +85,29 @@ def draw_margins(ax: Axes | None, margins: Floats, loss: str) -> Axes:
         ax.set(title="How safe the best model keeps each row", ylabel="Rows")
         ax.set_xlabel(f"Margin under attack ({loss} loss's score){remark}")
         return ax
+
+
+def draw_bracket(
+    ax: Axes | None,
+    radii: Floats,
+    certified: Floats | None,
+    scores: Floats,
+    *,
+    labels: tuple[str, str],
+) -> Axes:
+    """A score that falls in steps as the radius grows. The truth lies in the shaded band."""
+    with drawing(ax) as ax:
+        handles: list[Any] = ax.step(radii, scores, where="post", color=RED, zorder=3)
+        names = ["Under the cheapest attacks"]
+        if certified is None:
+            band = ax.fill_between(radii, 0, scores, step="post", color=GREY, alpha=0.15, lw=0)
+            names.append("Not proved")
+        else:
+            ax.step(radii, certified, where="post", color=BLUE, linewidth=1)
+            band = ax.fill_between(radii, certified, scores, step="post", color=BLUE, alpha=0.3)
+            names.append("Down to what is proved")
+        ax.set(title="What evasion costs", xlabel=labels[0], ylabel=labels[1], ylim=(-0.03, 1.03))
+        ax.yaxis.set_major_formatter(as_percent)
+        ax.grid(alpha=0.25)
+        legend_below(ax, [*handles, band], names)
+        return ax

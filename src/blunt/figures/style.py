@@ -4,17 +4,21 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from blunt._runtime.atomic import replacing
+
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes repeat what it says.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#555555"
 COLOURS = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", "#000000")
 MARKERS = "o^sDvPX<>*"
 SIZE = (4.6, 3.5)  # inches; still legible at a phone's width
+_DPI = 200
 
 _SETTINGS: Any = {
     "font.size": 10,
@@ -64,6 +68,14 @@ def as_svg(ax: Axes) -> str:
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )
     return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def save(ax: Axes, path: Path) -> None:
+    """In the format that the name's ending says."""
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    with styled(), replacing(path) as file:
+        figure.savefig(file, format=path.suffix.lower().removeprefix("."), dpi=_DPI)
 
 
 def legend_below(

@@ -1,0 +1,195 @@
+"""`blunt cost`"""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import blunt
+from blunt.budgets.description import Description
+from blunt.cli import console, scoring
+from blunt.cli.budgets import BudgetOptions
+from blunt.cli.loading import Loaded
+from blunt.cli.options import DataFile, FileOptions, Json
+from blunt.cli.scoring import (
+    LINES_SHOWN,
+    By,
+    ModelFile,
+    RowsFile,
+    ScoreOptions,
+    Trust,
+    aligned,
+    figure,
+    printable,
+)
+
+if TYPE_CHECKING:
+    from blunt.evasion.cost import Costs
+    from blunt.evasion.spending import CostSummary, Spending
+
+_PICTURES = (".png", ".svg", ".pdf")
+_USES_SHOWN = 5
+_CAP_HELP = "The most that a row may spend. [default: enough to reach any other row]"
+
+
+def cost(
+    model_file: ModelFile,
+    file: DataFile,
+    limits: BudgetOptions,
+    terms: ScoreOptions,
+    reading: FileOptions,
+    radius: Annotated[
+        str | None, Option("--budget", "--radius", metavar="RADIUS", help=_CAP_HELP)
+    ] = None,
+    by: By = None,
+    trust: Trust = False,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="OUT", help="Write the cheapest attacks."),
+    ] = None,
+    rows_file: RowsFile = None,
+    plot: Annotated[
+        Path | None, Option(metavar="PICTURE", help="Draw the score against the radius.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find what it costs to fool a saved model on each row, and how many can afford it.
+
+    Without a radius, and unless told otherwise, it measures moves as `blunt report` does.
+    """
+    import numpy as np
+
+    from blunt._runtime.atomic import check_target
+    from blunt.evasion.cost import costed
+    from blunt.evasion.outcomes import row_outcomes
+    from blunt.evasion.result import count_statuses
+    from blunt.evasion.spending import summary_of
+    from blunt.io.outcomes import write_outcomes
+    from blunt.io.segments import segments_of
+    from blunt.io.writers import require_fit, write_moved
+    from blunt.reporting.study import usual_measure
+
+    files: dict[str, Path | None] = {"model": model_file, "data": file}
+    scoring.check_outputs(list(files.values()), output, rows_file)
+    if plot is not None:
+        check_target(plot, _PICTURES, model_file, file)
+    model, loaded = scoring.load_for_model(
+        model_file, trust, file, reading, limits, radius, sized=False, unsized_measure=usual_measure
+    )
+    table = loaded.table
+    for path in (output, rows_file):
+        if path is not None:
+            require_fit(path, table)
+    segments = {} if by is None else segments_of(table, by)
+    options = terms.build(loaded, ceiling=False)
+    figures = scoring.record(files, loaded, options)
+    budget = loaded.budget
+    if "radius" not in limits.merged(radius):
+        budget = _with_ample_cap(loaded)
+
+    with (
+        console.progress_bar("Finding the costs"),
+        costed(model, table.X, table.y, budget, options) as costs,
+    ):
+        result = costs.result
+        if rows_file is not None:
+            outcomes = row_outcomes(costs.at_cap, costs.points, result.status)
+            outcomes |= {"cost_lower": result.lower, "cost_upper": result.upper}
+    found = summary_of(costs.at_cap, costs.points, result, segments)
+
+    figures |= console.figures_of(result) | scoring.resolved(result.budget)
+    figures |= {"status": count_statuses(result.status), **console.figures_of(found.overall)}
+    figures |= {"columns": found.columns, "actions": found.actions}
+    summary = _in_words(costs, found, loaded, Description.of(budget))
+    if by is not None:
+        figures["by"] = {name: console.figures_of(each) for name, each in found.segments.items()}
+        summary += _segments(by, found.segments, result.cap)
+    if output is not None:
+        rows = np.flatnonzero(result.status == "fooled")
+        cheapest = costs.at_cap.target.budget.as_input(rows, costs.points[rows])
+        write_moved(output, table, cheapest, rows, None, split=True)
+        summary.append(f"Wrote the {len(rows):,} cheapest attacks to {output}.")
+    if rows_file is not None:
+        write_outcomes(rows_file, table, outcomes)
+        summary.append(f"Wrote every row, with its cost, to {rows_file}.")
+    if plot is not None:
+        from blunt.figures.style import new_axes, save
+
+        save(result.plot(new_axes()), plot)
+        summary.append(f"Drew the score against the radius in {plot}.")
+    scoring.tell_notes(loaded, costs.at_cap)
+    console.show(as_json, figures, summary)
+
+
+def _with_ample_cap(loaded: Loaded) -> "blunt.Budget":
+    from blunt.evasion.cost import with_ample_cap
+
+    return with_ample_cap(loaded.budget, loaded.table.X, loaded.table.y, loaded.table.weight)
+
+
+def _in_words(
+    costs: "Costs", found: "CostSummary", loaded: Loaded, attacker: Description
+) -> list[str]:
+    result = costs.result
+    overall = found.overall
+    lines = [
+        f"Each row can move by {attacker}. With no attack, the model's {result.scoring} is "
+        f"{result.clean_score:.4f} at {scoring.threshold_in_words(result.threshold)}.",
+        *scoring.weighting_in_words(loaded),
+    ]
+    if overall.median is None:
+        return [*lines, "No row that can move is left for an attack to fool."]
+    median = _median(overall.median, result.cap)
+    if result.reason is not None and math.isfinite(overall.median):
+        median = f"at most {median}"
+    lines.append(
+        f"For the {overall.at_stake:,} rows that it has right and that can move, the median cost "
+        f"of evasion is {median}."
+    )
+    if result.reason is not None:
+        lines.append(f"Not exact: {result.reason}.")
+    table = [["spend", "evade", result.scoring, "proved"]]
+    table += [
+        [f"{at.radius:g}", f"{at.evading:.1%}", figure(at.score), figure(at.certified)]
+        for at in overall.sums
+    ]
+    lines += aligned(table)
+    if found.columns:
+        lines.append(f"The cheapest attacks most often change {_uses(found.columns)}.")
+    if found.actions:
+        lines.append(f"They take the actions {_uses(found.actions)}.")
+    if len(found.examples) and not loaded.table.is_array:
+        rows = found.examples
+        changes = scoring.examples(loaded, costs.at_cap, rows, costs.points[rows])
+        lines.append("A cheap, a middling and a dear one:" if len(rows) == 3 else "For example:")
+        lines += [
+            f"{line}, for {spent:.4g}"
+            for line, spent in zip(changes, result.upper[rows], strict=True)
+        ]
+    return lines
+
+
+def _median(median: float | None, cap: float) -> str:
+    if median is None:
+        return "-"
+    return f"{median:.4g}" if math.isfinite(median) else f"above {cap:g}"
+
+
+def _uses(shares: dict[Any, float]) -> str:
+    shown = list(shares.items())[:_USES_SHOWN]
+    return ", ".join(f"{printable(str(name))} ({share:.0%})" for name, share in shown)
+
+
+def _segments(column: str, segments: "dict[str, Spending]", cap: float) -> list[str]:
+    sums = next(iter(segments.values())).sums
+    table = [[printable(column), "at stake", "of losses", "median"]]
+    table[0] += [f"≤ {at.radius:g}" for at in sums]
+    for name, segment in list(segments.items())[:LINES_SHOWN]:
+        cells = [f"{segment.at_stake:,}", f"{segment.share_of_losses:.1%}"]
+        evading = [figure(at.evading, ".1%") for at in segment.sums]
+        table.append([printable(name), *cells, _median(segment.median, cap), *evading])
+    lines = ["By segment, with the share that evades for each sum:", *aligned(table)]
+    if len(segments) > LINES_SHOWN:
+        lines.append(f"  and {len(segments) - LINES_SHOWN:,} more, which --json lists")
+    return lines

@@ -1,0 +1,182 @@
+"""What `blunt score` and `blunt cost` share: their flags, their inputs and their record."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import blunt
+from blunt._messages import with_flags
+from blunt.cli import console
+from blunt.cli.budgets import BudgetOptions
+from blunt.cli.loading import Loaded, load
+from blunt.cli.options import FileOptions, MaxFpr, OptionGroup, PosLabel, text_option
+from blunt.cli.resources import TimeLimit
+
+if TYPE_CHECKING:
+    from blunt._types import Floats, Indices
+    from blunt.evasion.evaluation import Evaluation, Options
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
+Trust = Annotated[bool, Option("--trust", help="Open a model file that can run code.")]
+RowsFile = Annotated[
+    Path | None,
+    Option("--rows", metavar="OUT", help="Write every row with its status, spend and changes."),
+]
+By = Annotated[str | None, text_option("COLUMN", "Add the figures for each value of this column.")]
+
+EXAMPLES = 3
+LINES_SHOWN = 12  # of a list of columns or segments
+_CHANGES_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class ScoreOptions(OptionGroup):
+    scoring: Annotated[
+        str | None,
+        text_option("NAME", "A scikit-learn score. [default: accuracy; with --max-fpr, recall]"),
+    ] = None
+    threshold: Annotated[float | None, text_option("T", "Flag rows from this probability up.")] = (
+        None
+    )
+    max_fpr: MaxFpr = None
+    pos_label: PosLabel = None
+    model_output: Annotated[
+        str | None,
+        text_option("KIND", "For a network: logits, probabilities or log-probabilities."),
+    ] = None
+    method: Annotated[str, text_option("auto|search", "search asks only for predictions.")] = "auto"
+    queries: Annotated[int, Option(help="The effort for each row.")] = 4000
+    time_limit: TimeLimit = None
+    n_jobs: Annotated[int | None, Option(help="How many threads. [default: one a core]")] = None
+    random_state: Annotated[int, Option(min=0, help="Seeds the search.")] = 0
+
+    def build(self, loaded: Loaded, *, ceiling: bool) -> "Options":
+        from blunt.evasion.evaluation import Options
+
+        return Options(
+            scoring=self.scoring or ("accuracy" if self.max_fpr is None else "recall"),
+            sample_weight=loaded.table.weight,
+            threshold=self.threshold,
+            max_fpr=self.max_fpr,
+            pos_label=loaded.pos_label(self.pos_label),
+            output=self.model_output,  # type: ignore[arg-type]
+            method=self.method,  # type: ignore[arg-type]
+            queries=self.queries,
+            ceiling=ceiling,
+            time_limit=self.time_limit,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+        )
+
+
+def check_outputs(inputs: list[Path | None], output: Path | None, rows: Path | None) -> None:
+    """Refuse, before any work is done, the paths of -o and --rows that cannot be written."""
+    from blunt._runtime.atomic import check_target
+    from blunt.io import outcomes, writers
+
+    given = [path for path in inputs if path is not None]
+    if output is not None:
+        check_target(output, writers.WRITABLE, *given)
+    if rows is not None:
+        check_target(rows, outcomes.WRITABLE, *given)
+    if output is not None and rows is not None and output.resolve() == rows.resolve():
+        raise ValueError(f"--output and --rows both name {rows}; give two files")
+
+
+def load_for_model(
+    model_file: Path,
+    trust: bool,
+    file: Path,
+    reading: FileOptions,
+    limits: BudgetOptions,
+    radius: str | None,
+    **more: Any,
+) -> tuple[Any, Loaded]:
+    from blunt.cli.models import for_model, matched
+
+    model = blunt.load_model(model_file, trust=trust)
+    loaded = load(
+        file,
+        reading,
+        limits,
+        radius,
+        adjust=lambda table, budget: for_model(model, table, budget),
+        **more,
+    )
+    return matched(model, loaded.table), loaded
+
+
+def record(files: dict[str, Path | None], loaded: Loaded, options: "Options") -> dict[str, Any]:
+    """The keys of --json that say what was run and on what. They are taken before the attack."""
+    from blunt.io.record import fingerprint
+
+    reading = loaded.reading
+    files = files | {"labels": Path(reading.labels) if reading.labels else None}
+    settings = {name: value for name, value in vars(options).items() if name != "sample_weight"}
+    return {
+        "files": {
+            role: fingerprint(path, None) for role, path in files.items() if path is not None
+        },
+        "rows": len(loaded.table.y),
+        "weighted_by": loaded.table.weight_column,
+        "options": settings | reading.given(),
+    }
+
+
+def resolved(budget: "blunt.Budget") -> dict[str, Any]:
+    """The rest of the record, which is known only after the attack."""
+    from blunt.io.record import versions
+
+    return {"budget": console.figures_of(budget), "versions": versions()}
+
+
+def tell_notes(loaded: Loaded, found: "Evaluation") -> None:
+    loaded.notes += [with_flags(note) for note in found.own_notes]
+    loaded.tell()
+
+
+def threshold_in_words(threshold: float | None) -> str:
+    return "its own threshold" if threshold is None else f"threshold {threshold:.6g}"
+
+
+def weighting_in_words(loaded: Loaded) -> list[str]:
+    name = loaded.table.weight_column
+    if name is None:
+        return []
+    return [f"Rows are weighted by {name!r}, so scores and shares are of its total, not of rows."]
+
+
+def examples(loaded: Loaded, found: "Evaluation", rows: "Indices", points: "Floats") -> list[str]:
+    """A line for each of these attacks, in the file's own units."""
+    from blunt.evasion.changes import changes_in_words
+
+    table = loaded.table
+    changes = changes_in_words(found.target.budget, rows, points, most=_CHANGES_SHOWN)
+    return [
+        f"  row {table.source[row]} ({table.y[row]}): {changed}"
+        for row, changed in zip(rows, changes, strict=True)
+    ]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """A table whose first column is on the left, and whose figures are on the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for name, *cells in rows:
+        figures = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
+        lines.append("  " + "  ".join([name.ljust(widths[0]), *figures]))
+    return lines
+
+
+def printable(name: str, longest: int = 30) -> str:
+    """A cell of the user's file as a name on one line."""
+    text = "".join(char if char.isprintable() else " " for char in name)
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def figure(value: float | None, form: str = ".4f") -> str:
+    """A dash for what is unknown or undefined."""
+    return "-" if value is None or math.isnan(value) else format(value, form)

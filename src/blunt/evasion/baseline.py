@@ -1,0 +1,106 @@
+"""Compares two models that were attacked on the same rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from blunt._types import Flags, Floats, Indices
+from blunt.evasion.evaluation import Evaluation
+from blunt.evasion.result import RobustScore
+from blunt.evasion.tallies import LabelScore
+
+LEVEL = 0.95
+_DRAWS = 4000
+_RANKED_DRAWS = 200  # each of these scores all the rows again
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    result: RobustScore
+    baseline: RobustScore
+    difference: float  # the model's score under attack, less the baseline's
+    interval: tuple[float, float]  # for the difference on other rows like these
+    only_model_loses: Indices  # the rows that it gets wrong under attack, and the baseline right
+    only_baseline_loses: Indices
+
+
+def compared(found: Evaluation, baseline: Evaluation) -> ModelComparison:
+    """The interval is from a paired Bayesian bootstrap (Rubin 1981)."""
+    metric = found.metric
+    if not metric.is_monotone:
+        raise ValueError(
+            f"two models cannot be compared by {metric.name}, whose worst case is not known to be "
+            "each row's own; use a score such as accuracy, recall or roc_auc"
+        )
+    _require_same_question(found, baseline)
+    is_right = found.predictions == found.target.truth
+    baseline_is_right = baseline.predictions == baseline.target.truth
+    rng = np.random.default_rng(found.options.random_state)
+    if metric.labels_only:
+        draws = _label_differences(metric.of_labels(found.target), is_right, baseline_is_right, rng)
+    else:
+        draws = _margin_differences(found, baseline, rng)
+    difference = found.result.score - baseline.result.score
+    low, high = np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    is_counted = found.target.budget.data.weight > 0
+    if metric.name == "recall":
+        is_counted &= found.target.truth == metric.positive
+    return ModelComparison(
+        result=found.result,
+        baseline=baseline.result,
+        difference=difference,
+        interval=(min(float(low), difference), max(float(high), difference)),
+        only_model_loses=np.flatnonzero(is_counted & ~is_right & baseline_is_right),
+        only_baseline_loses=np.flatnonzero(is_counted & is_right & ~baseline_is_right),
+    )
+
+
+def _require_same_question(found: Evaluation, baseline: Evaluation) -> None:
+    if found.metric.positive is None or baseline.metric.positive is None:
+        return
+    is_positive = found.target.truth == found.metric.positive
+    if (is_positive != (baseline.target.truth == baseline.metric.positive)).any():
+        raise ValueError(
+            "the two models have different positive classes; name one with --pos-label"
+        )
+
+
+def _label_differences(
+    metric: LabelScore, first: Flags, second: Flags, rng: np.random.Generator
+) -> Floats:
+    """Draws of the difference in score between two models that have these rows right.
+
+    The bootstrap gives each row an exponential weight. Only the sums matter, over the rows of a
+    class that both, one or neither model has right, so each sum is drawn from the gamma
+    distribution of its mean and variance. Each gets a fraction of a row more, so that two models
+    that happen to agree on every row are not declared equal for certain.
+    """
+    cells = np.ravel_multi_index((metric.truth, first, second), (metric.classes, 2, 2))
+    sums = np.bincount(cells, metric.weight, 4 * metric.classes).reshape(-1, 2, 2)
+    squares = np.bincount(cells, metric.weight**2, 4 * metric.classes).reshape(-1, 2, 2)
+    class_sums = sums.sum(axis=(1, 2), keepdims=True)
+    usual_weight = squares.sum(axis=(1, 2), keepdims=True) / np.where(class_sums > 0, class_sums, 1)
+    mean = sums + usual_weight / metric.classes
+    variance = squares + usual_weight**2 / metric.classes
+    scale = variance / np.where(mean > 0, mean, 1)
+    shape = mean / np.where(scale > 0, scale, 1)
+    drawn = rng.gamma(shape, scale, (_DRAWS, *mean.shape))
+    total = drawn.sum(axis=(2, 3))
+    first_right = drawn[:, :, 1, :].sum(axis=2)
+    second_right = drawn[:, :, :, 1].sum(axis=2)
+    return metric.of_tallies(first_right, total) - metric.of_tallies(second_right, total)
+
+
+def _margin_differences(
+    found: Evaluation, baseline: Evaluation, rng: np.random.Generator
+) -> Floats:
+    weight = found.target.budget.data.weight
+    draws = np.empty(_RANKED_DRAWS)
+    for k in range(_RANKED_DRAWS):
+        drawn = weight * rng.exponential(size=len(weight))
+        first, second = (
+            each.metric.weighted(drawn).of_margins(each.target, each.bracket.margins)
+            for each in (found, baseline)
+        )
+        draws[k] = first - second
+    return draws

@@ -1,0 +1,82 @@
+"""An attack as a list of changes, in the units and the words of the user's own table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.rounding import FLOAT64
+from blunt.data.frames import is_missing
+from blunt.evasion.target import changed_cells
+
+_LEAST_DIGITS = 6
+_ALL_DIGITS = 17
+
+
+@dataclass(frozen=True)
+class Change:
+    column: Any
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        name = f"column {self.column}" if str(self.column).isdecimal() else self.column
+        return f"{name} {self.before} → {self.after}"
+
+
+def changes_in_words(
+    budget: FittedBudget, rows: Indices, points: Floats, *, most: int, in_full: bool = False
+) -> list[str]:
+    """For each attack, its first few changes. Derived columns follow from these, and are left out.
+
+    Numbers are rounded as far as still shows the change, unless they are wanted `in_full`.
+    """
+    origin = budget.points[rows]
+    is_changed = changed_cells(origin, points)
+    described = []
+    for p in range(len(rows)):
+        columns = np.flatnonzero(is_changed[p])
+        parts = [
+            str(_change(budget, k, origin[p, k], points[p, k], in_full)) for k in columns[:most]
+        ]
+        if len(columns) > most:
+            parts.append(f"and {len(columns) - most:,} more")
+        described.append(", ".join(parts))
+    return described
+
+
+def simplest_first(budget: FittedBudget, rows: Indices, points: Floats) -> Indices:
+    """Positions among these attacks, by the number of cells that they change."""
+    counts = changed_cells(budget.points[rows], points).sum(axis=1)
+    return np.argsort(counts, kind="stable")
+
+
+def _change(
+    budget: FittedBudget, column: int, before: float, after: float, in_full: bool
+) -> Change:
+    data = budget.data
+    name = data.name(column)
+    if data.text[column]:
+        levels = data.levels[column]
+        return Change(name, _text(levels[int(before)]), _text(levels[int(after)]))
+    if in_full:
+        kind = np.float32 if data.precision[column] > FLOAT64 else np.float64
+        return Change(name, _exact(kind(before)), _exact(kind(after)))
+    digits = _LEAST_DIGITS
+    while digits < _ALL_DIGITS and _rounded(before, digits) == _rounded(after, digits):
+        digits += 1
+    return Change(name, _rounded(before, digits), _rounded(after, digits))
+
+
+def _text(level: Any) -> str:
+    return "missing" if is_missing(level) else str(level)
+
+
+def _exact(value: Any) -> str:
+    return "missing" if np.isnan(value) else str(value).removesuffix(".0")
+
+
+def _rounded(value: float, digits: int) -> str:
+    return "missing" if np.isnan(value) else f"{value:.{digits}g}"
