@@ -221,16 +221,6 @@ def test_a_booster_is_not_given_another_columns_categories():
         blunt.robust_score(model.booster_, rows.astype(float), grade > 2, budget)
 
 
-def test_categories_that_xgboost_garbles_need_their_whole_type():
-    rows = pd.DataFrame({"c": pd.Categorical(["Basel", "Bern", "Zürich"] * 20), "x": 0.0})
-    y = 1 * (rows["c"] == "Bern")
-    booster = XGBClassifier(n_estimators=3, enable_categorical=True).fit(rows, y).get_booster()
-    assert blunt.robust_score(booster, rows, y, blunt.Budget(1)).score == 1
-    fewer = rows.assign(c=rows["c"].cat.remove_categories("Basel"))
-    with pytest.raises(ValueError, match="the categorical type that it had"):
-        blunt.robust_score(booster, fewer, y, blunt.Budget(1))
-
-
 def test_labels_keep_their_meaning_for_a_booster(run):
     x = np.linspace(-1, 1, 150)[:, None]
     booster = LGBMClassifier(n_estimators=5, verbose=-1).fit(x, x[:, 0] > 0).booster_

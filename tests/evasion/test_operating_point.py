@@ -74,13 +74,18 @@ def test_the_worst_average_precision_is_not_at_each_rows_worst_score():
         ({"threshold": 2}, "from 0 to 1"),
         ({"max_fpr": 1}, "such as 0.01"),
         ({"pos_label": "spam"}, "'fraud'"),
-        ({"pos_label": None}, "pos_label"),
         ({"scoring": "roc_auc", "threshold": 0.5}, "no threshold"),
     ],
 )
 def test_an_operating_point_that_cannot_be_honoured_is_refused(options, words):
     with pytest.raises(ValueError, match=words):
         recall(**options)
+
+
+def test_without_a_class_1_the_positive_class_is_the_only_one_that_moves():
+    assert recall(pos_label=None).score == recall().score
+    with pytest.raises(ValueError, match="pos_label"):
+        blunt.robust_score(MODEL, X, LABELS, blunt.Budget(0.3), scoring="recall")
 
 
 def test_column_gains_are_the_scores_with_each_column_frozen():

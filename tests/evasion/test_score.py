@@ -228,9 +228,10 @@ def test_free_columns_take_their_worst_values():
 
 def test_what_is_not_affine_is_not_called_exact():
     X, y = blobs(7, [40, 40], apart=3)
+    moving_codes = blunt.Budget(1, integer=True)
     for step in (PolynomialFeatures(), OneHotEncoder(handle_unknown="ignore")):
         model = make_pipeline(step, LogisticRegression()).fit(np.round(X), y)
-        result = blunt.robust_score(model, np.round(X), y, blunt.Budget(0.01), queries=20)
+        result = blunt.robust_score(model, np.round(X), y, moving_codes, queries=20)
         assert (result.method, result.exact) == ("search", result.score == 0)
     linear = LogisticRegression().fit(np.round(X), y)
     rounded = blunt.robust_score(linear, np.round(X), y, blunt.Budget(1.2, integer=True))

@@ -14,8 +14,8 @@ import numpy as np
 
 from blunt._checks import is_number
 from blunt._messages import message, option
-from blunt._names import find_classes
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.positive import positive_class
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class BoundsThresholds:
         if found.lipschitz is not None:
             said = "a ceiling on recall needs a floor for every model; leave out "
             raise ValueError(message(said, option("lipschitz")))
-        positive = 1 if pos_label is None else find_classes(pos_label, "pos_label", classes)[0]
+        positive = positive_class(classes, found.budget, pos_label)
         if min(np.bincount(codes, found.weight)) == 0:
             raise ValueError("one class has no weight, so it has no rate; use another proof")
         return RocCeiling.of(codes == positive, found.weight, pairs, mass)
@@ -65,7 +65,8 @@ class BoundsThresholds:
         """No model, at any threshold, has more recall under attack at this false-positive rate.
 
         If negatives move, the rate is the one under attack. Any loss gives a true ceiling, and the
-        log loss the lowest. `pos_label` is by default the label that sorts last.
+        log loss the lowest. `pos_label` is by default the only class that moves, or else the label
+        that sorts last.
         """
         return self._roc_ceiling(pos_label).at(max_fpr)
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from blunt._names import find_classes
-from blunt.budgets.budget import names_in
+from blunt.budgets.positive import positive_class
 from blunt.certificates.wording import up
 
 
@@ -13,9 +12,7 @@ def recall_ceiling(
     """The figures and the sentences, for a `Floor` or a `Claim`."""
     if max_fpr is None:
         return {}, []
-    movers = names_in(result.budget, "movers")
-    wanted = pos_label or (movers[0] if len(movers) == 1 else classes[-1])
-    label = classes[find_classes(wanted, "--pos-label", classes)[0]]
+    label = classes[positive_class(classes, result.budget, pos_label)]
     recall, auc = result.recall_ceiling(max_fpr, pos_label=label), result.auc_ceiling
     figures = {"recall_ceiling": recall, "auc_ceiling": auc, "max_fpr": max_fpr, "pos_label": label}
     lines = [

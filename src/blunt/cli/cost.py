@@ -10,7 +10,7 @@ import blunt
 from blunt.budgets.description import Description
 from blunt.cli import console, scoring
 from blunt.cli.budgets import BudgetOptions
-from blunt.cli.loading import Loaded
+from blunt.cli.loading import Loaded, load, open_model
 from blunt.cli.options import DataFile, FileOptions, Json
 from blunt.cli.scoring import (
     LINES_SHOWN,
@@ -74,8 +74,9 @@ def cost(
     scoring.check_outputs(list(files.values()), output, rows_file)
     if plot is not None:
         check_target(plot, _PICTURES, model_file, file)
-    model, loaded = scoring.load_for_model(
-        model_file, trust, file, reading, limits, radius, sized=False, unsized_measure=usual_measure
+    model = open_model(model_file, trust, terms.model_classes)
+    loaded = load(
+        file, reading, limits, radius, sized=False, unsized_measure=usual_measure, model=model
     )
     table = loaded.table
     for path in (output, rows_file):
@@ -90,7 +91,7 @@ def cost(
 
     with (
         console.progress_bar("Finding the costs"),
-        costed(model, table.X, table.y, budget, options) as costs,
+        costed(loaded.model, table.X, table.y, budget, options) as costs,
     ):
         result = costs.result
         if rows_file is not None:

@@ -1,6 +1,5 @@
 """What `blunt train` and `blunt compare` share."""
 
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,10 +45,7 @@ class LearnerOptions(OptionGroup):
 
 def learner_input(table: "Table") -> tuple[Any, Any]:
     """The rows, and labels that are integers if the file spells them all that way."""
-    y = table.y
-    if y.dtype.kind == "O":
-        whole = all(
-            re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(label)) for label in table.class_sizes()
-        )
-        y = y.astype(int if whole else str)
+    from blunt.io.labels import typed_labels
+
+    y = typed_labels(table.y)
     return table.X.reshape(len(y), -1) if table.is_array else table.X, y

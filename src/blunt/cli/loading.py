@@ -4,21 +4,28 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import blunt
 from blunt.budgets.budget import names_in
 from blunt.cli.budgets import BudgetOptions
-from blunt.cli.options import FileOptions
+from blunt.cli.options import FileOptions, text_option
 
 if TYPE_CHECKING:
     from blunt.budgets.fitted import FittedBudget
     from blunt.data.dataset import Dataset
+    from blunt.io.source import Source
     from blunt.io.table import Table
 
 _CLASSES_SHOWN = 10
+
+
+ModelClasses = Annotated[
+    str | None, text_option("A,B", "The labels of the model's classes 0, 1, ..., in that order.")
+]
+Measure = Callable[["Dataset"], dict[str, Any]]
 
 
 @dataclass
@@ -28,6 +35,9 @@ class Loaded:
     reading: FileOptions
     notes: list[str]
     rounds_moves: bool
+    source: "Source"
+    model: Any  # as it is to be scored on these rows, if there is one
+    for_model: Callable[[Any], "Loaded"]  # the same file and flags, as another model sees them
 
     def at(self, radii: list[float]) -> list["blunt.Budget"]:
         from blunt.budgets.budget import resized
@@ -47,6 +57,13 @@ class Loaded:
             typer.echo(self.notes.pop(0), err=True)
 
 
+def open_model(path: Path, trust: bool, classes: str | None) -> Any:
+    from blunt.io.table import split_list
+
+    names = None if classes is None else split_list(classes)
+    return blunt.load_model(path, trust=trust, classes=names)
+
+
 def load(
     file: Path,
     reading: FileOptions,
@@ -54,54 +71,102 @@ def load(
     radius: str | None,
     *,
     sized: bool = True,
-    unsized_measure: Callable[["Dataset"], dict[str, Any]] | None = None,
-    adjust: Callable[["Table", "blunt.Budget"], tuple["Table", "blunt.Budget", list[str]]]
-    | None = None,
+    unsized_measure: Measure | None = None,
+    model: Any = None,
     in_effect: Callable[["FittedBudget"], "blunt.Budget"] | None = None,
 ) -> Loaded:
     """`sized` is false for a verb that can choose its own radii.
 
     If no radius is given, `unsized_measure` gives the norm and scale that the flags leave open.
-    `adjust` fits the table and the budget to a model, and gives notes. `in_effect` gives the
-    budget that the notes should describe, for a verb that adds choices of its own.
+    With a `model`, the rows are read as it sees them. `in_effect` gives the budget that the notes
+    should describe, for a verb that adds choices of its own.
     """
     from blunt._messages import with_flags
     from blunt.budgets.advice import cautions, column_roles, exemptions, sentences
     from blunt.budgets.fitting import fit_budget
-    from blunt.io.files import read_table
+    from blunt.io.files import opened, read_table
 
     options = limits.merged(radius)
     if sized and "radius" not in options:
         raise ValueError("say how far a row may move, with --budget or in a --budget-file")
-    if unsized_measure is not None and options.keys() & {
-        "increase_only",
-        "decrease_only",
-        "relative",
-    }:
+    needs_linf = options.keys() & {"increase_only", "decrease_only", "relative"}
+    if unsized_measure is not None and needs_linf:
         options.setdefault("norm", "l2" if "radius" in options else "linf")
-    budget = blunt.Budget(**{"radius": 0, **options})
-    if reading.ignore is None and budget.ignore:
-        quoted = ('"' + str(name).replace('"', '""') + '"' for name in names_in(budget, "ignore"))
+    flagged = blunt.Budget(**{"radius": 0, **options})
+    if reading.ignore is None and flagged.ignore:
+        quoted = ('"' + str(name).replace('"', '""') + '"' for name in names_in(flagged, "ignore"))
         reading = replace(reading, ignore=",".join(quoted))
-    table = read_table(file, reading.build())
-    budget = _with_the_tables_names(budget, table, reading)
-    table, budget, changes = (table, budget, []) if adjust is None else adjust(table, budget)
-    if unsized_measure is not None and "radius" not in options:
-        usual = unsized_measure(fit_budget(budget, table.X, table.y, table.weight).data)
-        if usual["norm"] == "l0" and options.get("norm", "l0") != "l0":
-            usual["scale"] = "range"
-        budget = replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
-    fitted = fit_budget(budget, table.X, table.y, table.weight, min_classes=1 if adjust else 2)
-    if in_effect is not None:
-        fitted = fit_budget(in_effect(fitted), table.X, table.y, table.weight)
-    notes = [what_was_read(file, table), *changes, *sentences(column_roles(fitted, table.ignored))]
-    notes += exemptions(fitted)
-    notes += [f"Warning: {with_flags(caution)}" for caution in cautions(fitted)]
-    loaded = Loaded(table, budget, reading, notes, fitted.rounds_moves)
+    source = opened(file)
+    as_read = read_table(file, reading.build(), source)
+
+    def for_model(model: Any) -> Loaded:
+        table = as_read
+        if model is not None:
+            from blunt.io.for_model import read_for
+
+            model, table = read_for(model, table)
+        budget = _with_the_tables_names(flagged, table, reading)
+        if unsized_measure is not None and "radius" not in options:
+            budget = _with_usual_measure(budget, table, unsized_measure, options)
+        if model is None:
+            changes: list[str] = []
+            fitted = fit_budget(budget, table.X, table.y, table.weight)
+        else:
+            table, fitted, changes = _conformed(model, table, budget)
+            budget = fitted.given
+        if in_effect is not None:
+            fitted = fit_budget(in_effect(fitted), table.X, table.y, table.weight)
+        notes = [what_was_read(file, table), *changes]
+        notes += sentences(column_roles(fitted, table.ignored))
+        notes += exemptions(fitted)
+        notes += [f"Warning: {with_flags(caution)}" for caution in cautions(fitted)]
+        return Loaded(
+            table=table,
+            budget=budget,
+            reading=reading,
+            notes=notes,
+            rounds_moves=fitted.rounds_moves,
+            source=source,
+            model=model,
+            for_model=for_model,
+        )
+
+    loaded = for_model(model)
     # A person watching wants to know at once. A script wants a refusal to be its only line.
     if sys.stderr.isatty():
         loaded.tell()
     return loaded
+
+
+def _with_usual_measure(
+    budget: "blunt.Budget", table: "Table", measure: Measure, options: dict[str, Any]
+) -> "blunt.Budget":
+    from blunt.budgets.fitting import fit_budget
+
+    usual = measure(fit_budget(budget, table.X, table.y, table.weight).data)
+    if usual["norm"] == "l0" and options.get("norm", "l0") != "l0":
+        usual["scale"] = "range"
+    return replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
+
+
+def _conformed(
+    model: Any, table: "Table", budget: "blunt.Budget"
+) -> tuple["Table", "FittedBudget", list[str]]:
+    """The table and the budget as the library will bind them, and notes that say how."""
+    from blunt._names import listing
+    from blunt.budgets.fitting import fit_budget
+    from blunt.evasion.conform import conform
+
+    conformed = conform(model, table.X, budget)
+    table = replace(table, X=conformed.X)
+    with conformed.expecting_text():
+        fitted = fit_budget(conformed.budget, table.X, table.y, table.weight, min_classes=1)
+    names = [] if table.is_array else table.X.columns
+    unread = [name for k, name in enumerate(names) if k not in conformed.match.places]
+    notes = [f"The model does not read {listing(unread)}."] if unread else []
+    notes += conformed.notes
+    notes += [f"Warning: {caution}" for caution in conformed.cautions]
+    return table, fitted, notes
 
 
 def _with_the_tables_names(

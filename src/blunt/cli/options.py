@@ -86,6 +86,9 @@ class FileOptions(OptionGroup):
     ] = None
     decimal: Annotated[str | None, text_option(".|,", "The decimal mark.")] = None
     encoding: Annotated[str | None, text_option("NAME", "If not UTF-8, UTF-16 or cp1252.")] = None
+    first_index: Annotated[
+        int | None, text_option("0|1", "In LIBSVM: the index of the first column.")
+    ] = None
 
     def build(self) -> "Reading":
         from blunt.io.table import Reading

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,7 @@ from typer import Option
 import blunt
 from blunt.cli import console, loading
 from blunt.cli.budgets import BudgetOptions, Radius
-from blunt.cli.loading import load
+from blunt.cli.loading import ModelClasses, load, open_model
 from blunt.cli.options import Balanced, DataFile, FileOptions, Json, MaxFpr, PosLabel
 
 
@@ -28,6 +27,7 @@ def report(
         Path | None, Option("--model", metavar="MODEL", help="A saved model, as for `blunt score`.")
     ] = None,
     trust: Annotated[bool, Option("--trust", help="Open a model file that can run code.")] = False,
+    model_classes: ModelClasses = None,
     max_fpr: MaxFpr = None,
     pos_label: PosLabel = None,
     balanced: Balanced = False,
@@ -43,7 +43,6 @@ def report(
     shares of each column's range, 0/1 columns by l0, and images and embeddings by l2.
     """
     from blunt._runtime.atomic import check_target
-    from blunt.cli.models import for_model, matched
     from blunt.cli.steps import CommandSteps
     from blunt.reporting.choices import choose
     from blunt.reporting.page import Origin, next_step
@@ -51,12 +50,12 @@ def report(
     from blunt.reporting.verdict import verdict
 
     check_target(output, (".html", ".htm"), file)
-    if trust and model_file is None:
-        raise ValueError("--trust is for --model; add that, or leave it out")
-    model = None if model_file is None else blunt.load_model(model_file, trust=trust)
+    if model_file is None and (trust or model_classes is not None):
+        flag = "--trust" if trust else "--model-classes"
+        raise ValueError(f"{flag} is for --model; add that, or leave it out")
+    model = None if model_file is None else open_model(model_file, trust, model_classes)
     if max_fpr is not None:
         pos_label = loading.pos_label(pos_label, reading)
-    adjust = None if model is None else partial(for_model, model)
     loaded = load(
         file,
         reading,
@@ -64,7 +63,7 @@ def report(
         radius,
         sized=False,
         unsized_measure=usual_measure,
-        adjust=adjust,
+        model=model,
         in_effect=lambda fitted: choose(fitted, max_fpr, pos_label).budget,
     )
     table = loaded.table
@@ -74,7 +73,7 @@ def report(
             table.X,
             table.y,
             loaded.budget,
-            model=None if model is None else matched(model, table),
+            model=loaded.model,
             max_fpr=max_fpr,
             pos_label=pos_label,
             sample_weight=table.weight,
@@ -85,11 +84,13 @@ def report(
         terms = {
             "model": model_file,
             "trust": trust or None,
+            "model_classes": model_classes,
             "max_fpr": max_fpr,
             "pos_label": pos_label,
             "balanced": balanced or None,
         }
-        ids, chosen = found._choices.ids, found._choices.notes
+        ids = found._choices.ids
+        chosen = found._choices.notes
         origin = Origin(
             title=file.name,
             again=shlex.join(["blunt", *sys.argv[1:]]),

@@ -10,7 +10,7 @@ from typer import Option
 import blunt
 from blunt.cli import console, failures, score_summary, scoring
 from blunt.cli.budgets import BudgetOptions, Radius
-from blunt.cli.loading import Loaded
+from blunt.cli.loading import Loaded, load, open_model
 from blunt.cli.options import DataFile, FileOptions, Json, OptionGroup, text_option
 from blunt.cli.scoring import By, ModelFile, RowsFile, ScoreOptions, Trust
 
@@ -78,7 +78,8 @@ def score(
     gate = gating.build()
     files = {"model": model_file, "data": file, "baseline": gating.baseline}
     scoring.check_outputs(list(files.values()), output, rows_file)
-    model, loaded = scoring.load_for_model(model_file, trust, file, reading, limits, radius)
+    model = open_model(model_file, trust, terms.model_classes)
+    loaded = load(file, reading, limits, radius, model=model)
     table = loaded.table
     for path in (output, rows_file):
         if path is not None:
@@ -92,11 +93,9 @@ def score(
         if gating.baseline is not None:
             if options.time_limit is not None:  # the two models share it
                 options = replace(options, time_limit=options.time_limit / 2)
-            other, for_other = scoring.load_for_model(
-                gating.baseline, trust, file, reading, limits, radius
-            )
-            baseline = _attacked(other, for_other, replace(options, ceiling=False))
-        with evaluated(model, table.X, table.y, loaded.budget, options) as found:
+            other = loaded.for_model(open_model(gating.baseline, trust, terms.model_classes))
+            baseline = _attacked(other, replace(options, ceiling=False))
+        with evaluated(loaded.model, table.X, table.y, loaded.budget, options) as found:
             gains = gains_of(found) if by_column else None
             result = found.result
             by_segment = None if segments is None else scores_by_segment(found, segments)
@@ -143,10 +142,10 @@ def score(
         raise typer.Exit(failures.REJECTED if verdict.outcome == "failed" else failures.UNFINISHED)
 
 
-def _attacked(model: Any, loaded: Loaded, options: "Options") -> "Evaluation":
+def _attacked(loaded: Loaded, options: "Options") -> "Evaluation":
     from blunt.evasion.evaluation import evaluated
 
-    with evaluated(model, loaded.table.X, loaded.table.y, loaded.budget, options) as found:
+    with evaluated(loaded.model, loaded.table.X, loaded.table.y, loaded.budget, options) as found:
         _ = found.result  # the model is asked only inside this block
     return found
 

@@ -10,9 +10,8 @@ from typer import Argument, Option
 import blunt
 from blunt._messages import with_flags
 from blunt.cli import console
-from blunt.cli.budgets import BudgetOptions
-from blunt.cli.loading import Loaded, load
-from blunt.cli.options import FileOptions, MaxFpr, OptionGroup, PosLabel, text_option
+from blunt.cli.loading import Loaded, ModelClasses
+from blunt.cli.options import MaxFpr, OptionGroup, PosLabel, text_option
 from blunt.cli.resources import TimeLimit
 
 if TYPE_CHECKING:
@@ -43,9 +42,10 @@ class ScoreOptions(OptionGroup):
     )
     max_fpr: MaxFpr = None
     pos_label: PosLabel = None
+    model_classes: ModelClasses = None
     model_output: Annotated[
         str | None,
-        text_option("KIND", "For a network: logits, probabilities or log-probabilities."),
+        text_option("KIND", "logits, probabilities, log-probabilities or scores."),
     ] = None
     method: Annotated[str, text_option("auto|search", "search asks only for predictions.")] = "auto"
     queries: Annotated[int, Option(help="The effort for each row.")] = 4000
@@ -86,29 +86,6 @@ def check_outputs(inputs: list[Path | None], output: Path | None, rows: Path | N
         raise ValueError(f"--output and --rows both name {rows}; give two files")
 
 
-def load_for_model(
-    model_file: Path,
-    trust: bool,
-    file: Path,
-    reading: FileOptions,
-    limits: BudgetOptions,
-    radius: str | None,
-    **more: Any,
-) -> tuple[Any, Loaded]:
-    from blunt.cli.models import for_model, matched
-
-    model = blunt.load_model(model_file, trust=trust)
-    loaded = load(
-        file,
-        reading,
-        limits,
-        radius,
-        adjust=lambda table, budget: for_model(model, table, budget),
-        **more,
-    )
-    return matched(model, loaded.table), loaded
-
-
 def record(files: dict[str, Path | None], loaded: Loaded, options: "Options") -> dict[str, Any]:
     """The keys of --json that say what was run and on what. They are taken before the attack."""
     from blunt.io.record import fingerprint
@@ -116,9 +93,12 @@ def record(files: dict[str, Path | None], loaded: Loaded, options: "Options") ->
     reading = loaded.reading
     files = files | {"labels": Path(reading.labels) if reading.labels else None}
     settings = {name: value for name, value in vars(options).items() if name != "sample_weight"}
+    settings["model_classes"] = getattr(loaded.model.model, "blunt_class_names", None)
     return {
         "files": {
-            role: fingerprint(path, None) for role, path in files.items() if path is not None
+            role: fingerprint(path, loaded.source if role == "data" else None)
+            for role, path in files.items()
+            if path is not None
         },
         "rows": len(loaded.table.y),
         "weighted_by": loaded.table.weight_column,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,11 +14,9 @@ from blunt._checks import count, is_number
 from blunt._messages import message, option, warn
 from blunt._runtime import execution
 from blunt._types import Floats, Indices
-from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget
-from blunt.budgets.fitting import fit_budget
 from blunt.certificates.roc import RocCeiling
-from blunt.evasion.adapter import Adapted, adapt, is_random
+from blunt.evasion.bind import BoundModel, bind, is_random
 from blunt.evasion.bracket import Bracket
 from blunt.evasion.ceiling import ceiling_of
 from blunt.evasion.descriptions.base import Unrecognised
@@ -26,8 +24,8 @@ from blunt.evasion.descriptions.wrappers import own_threshold
 from blunt.evasion.effort import Effort
 from blunt.evasion.metrics import NOT_MONOTONE, metric_for
 from blunt.evasion.modules import restoring_buffers, rows_of_loader
-from blunt.evasion.operating_point import class_order, positive_class, required
-from blunt.evasion.outputs import Output, OutputMismatch
+from blunt.evasion.operating_point import required
+from blunt.evasion.outputs import OUTPUT_OPTION, Output, OutputMismatch
 from blunt.evasion.prepared import PreparedModel
 from blunt.evasion.result import RobustScore
 from blunt.evasion.target import Target, moved_rows
@@ -37,6 +35,14 @@ _RANDOM = "the model's output for a row changes from call to call"
 _RANDOM_NOTE = (
     "The model's output for a row changes from call to call, so an attack that worked once may "
     "not work again."
+)
+_UNCUT = message(
+    "the model gives a score but no probabilities; say where to cut it with ",
+    option("threshold"),
+    " or ",
+    option("max_fpr"),
+    ", or what it is with ",
+    OUTPUT_OPTION,
 )
 _ROUNDING = 1e-6  # of a mean of float32 losses
 _CEILING_SHARE = 0.3  # of a time limit; the attack matters more
@@ -84,14 +90,21 @@ def evaluated(model: Any, X: Any, y: Any, budget: Any, options: Options) -> Iter
     X, y = rows_of_loader(X, y)
     limits = execution.Execution.of(options.time_limit, options.n_jobs)
     with limits.applied(), threadpool_limits(limits.threads), restoring_buffers(model):
-        fitted = fit_budget(budget, X, y, options.sample_weight, for_model=True, min_classes=1)
-        notes = advise(fitted)
+        bound = partial(
+            bind,
+            model,
+            X,
+            y,
+            budget,
+            sample_weight=options.sample_weight,
+            pos_label=options.pos_label,
+        )
         try:
-            found = Evaluation(adapt(model, X, fitted, options.output), options, notes)
+            found = Evaluation(bound(output=options.output), options)
         except OutputMismatch:  # only the clean rows' outputs looked like probabilities
             if options.output is not None:
                 raise
-            found = Evaluation(adapt(model, X, fitted, "logits"), options, notes)
+            found = Evaluation(bound(output="logits"), options)
         yield found
 
 
@@ -107,10 +120,10 @@ class Evaluation:
         own_notes: Those that concern the model, and not the budget.
     """
 
-    def __init__(self, model: Adapted, options: Options, notes: tuple[str, ...]) -> None:
+    def __init__(self, model: BoundModel, options: Options) -> None:
         self.options = options
         self.own_notes = list(model.notes)
-        self._budget_notes = notes
+        self._budget_notes = model.advice
         self._output = model.output
         self._set_operating_point(model)
         target = self.target
@@ -201,18 +214,18 @@ class Evaluation:
             spent=self._spent(),
         )
 
-    def _set_operating_point(self, model: Adapted) -> None:
+    def _set_operating_point(self, model: BoundModel) -> None:
         options = self.options
-        data = model.budget.data
-        known = np.asarray(model.classifier.classes_).tolist()
-        is_unnamed = model.output is not None and known == list(range(len(known)))
-        order = class_order(known, data.classes, options.pos_label, unnamed=is_unnamed)
-        positive = positive_class(known, data.classes, order, options.pos_label)
-        weight = None if options.sample_weight is None else data.weight
+        known = model.classes
+        order = model.order
+        positive = model.positive
+        weight = None if options.sample_weight is None else model.budget.data.weight
         self.metric = metric_for(options.scoring, known, weight, positive)
         self.target = Target(model.classifier, model.budget, self.metric.response, order)
         self.threshold: float | None = None
         if options.threshold is None and options.max_fpr is None:
+            if model.needs_threshold and self.metric.response != "rank":
+                raise ValueError(_UNCUT)
             with suppress(Unrecognised):
                 self.threshold = own_threshold(model.classifier)
             return

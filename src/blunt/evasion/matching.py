@@ -1,139 +1,296 @@
 """Gives a model the columns that it was trained on: by name, and categories by value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
+import scipy.sparse
 
-from blunt._messages import warn
 from blunt._names import find_column, listing, positions_among
 from blunt.data import frames, levels
-from blunt.evasion.native import Stored
+from blunt.evasion.libraries.base import Schema
+
+# "same" is a frame of the library that the rows came in.
+Container = Literal["matrix", "sparse", "pandas", "same"]
+
+
+@dataclass(frozen=True)
+class OnFileRows:
+    """A model whose rows come from a file, so that their container is not its owner's choice."""
+
+    model: Any
+    is_sparse: bool = False  # whether the file leaves its zeros out
 
 
 @dataclass  # not frozen, since a pipeline sets attributes on its steps
 class ModelColumns:
-    """A step from the user's frame to the model's input."""
+    """A step from the user's rows to the model's input."""
 
-    places: list[int]  # of each of the model's columns, in the frame
+    places: list[int]  # of each of the model's columns, in the rows
     names: list[Any]
-    categories: dict[int, list[Any]]  # by the model's own places
-    as_matrix: bool
+    categories: dict[int, list[Any]]  # by the model's own positions
+    container: Container
+    numbers: list[int] = field(default_factory=list)  # its positions where text stands for numbers
 
     def fit(self, X: Any, y: Any = None) -> "ModelColumns":
         """So that it can start a pipeline."""
         return self
 
     def transform(self, X: Any) -> Any:
+        if not frames.is_frame(X):
+            return X.reshape(X.shape[0], -1)[:, self.places]
         X = frames.pick(X, self.places)
-        if self.as_matrix:
+        if self.container == "matrix":
             return frames.as_numbers(X, self.categories)
+        if self.container == "sparse":
+            return scipy.sparse.csr_matrix(frames.as_numbers(X, self.categories))
         table = nw.from_native(X)
         table = table.rename(dict(zip(table.columns, self.names, strict=True)))
-        # Most models were trained on pandas, and some can read nothing else.
-        if not find_spec("pandas") or (table.implementation.is_pandas() and not self.categories):
+        for k in self.numbers:
+            values = frames.as_numbers(frames.pick(X, [k]), {})[:, 0]
+            column = nw.new_series(self.names[k], values, backend=table.implementation)
+            table = table.with_columns(column)
+        if self.container == "same":
             return table.to_native()
+        return self._with_categories(_as_pandas(table), X)
+
+    def _with_categories(self, frame: Any, picked: Any) -> Any:
         import pandas as pd
 
-        frame = pd.DataFrame({column.name: column.to_numpy() for column in table.iter_columns()})
-        frame = frame.where(frame.notna(), np.nan)
         for k, values in self.categories.items():
-            codes = frames.as_numbers(frames.pick(X, [k]), {0: values})[:, 0]
-            frame[self.names[k]] = pd.Categorical.from_codes(
-                np.nan_to_num(codes, nan=-1).astype(int), values
-            )
+            codes = frames.as_numbers(frames.pick(picked, [k]), {0: values})[:, 0]
+            codes = np.nan_to_num(codes, nan=-1).astype(int)
+            frame[self.names[k]] = pd.Categorical.from_codes(codes, values)
         return frame
 
 
-def match_columns(stored: Stored, X: Any) -> ModelColumns | None:
-    """None for an array, whose columns can only be taken in order."""
-    is_frame = frames.is_frame(X)
-    width = int(np.prod(X.shape[1:]))
-    if (stored.names is None or not is_frame) and stored.width not in (None, width):
-        raise ValueError(
-            f"the model takes {stored.width} columns, but the rows have {width}, and they cannot "
-            "be matched by name; give just the model's columns, in its order"
-        )
-    if not is_frame:
-        return None
+def _as_pandas(table: Any) -> Any:
+    """A frame of our own, whose missing cells are NaN, as those that pandas reads are."""
+    import pandas as pd
+
+    if table.implementation.is_pandas():
+        return table.to_native().copy(deep=False)
+    frame = pd.DataFrame({column.name: column.to_numpy() for column in table.iter_columns()})
+    return frame.where(frame.notna(), np.nan)
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where a model's columns are among those of the rows.
+
+    Attributes:
+        places: The position of each of its columns.
+        names: What it calls them.
+        categories: The category of each of the learner's codes, by the model's own positions.
+        known: For the positions in the rows that it reads as categories, the values that it knows.
+            The list is empty where it has not kept them.
+        assumed: The positions in the rows whose categories were taken from their type.
+        lacking: Why a column that it may need was not found.
+    """
+
+    places: list[int]
+    names: list[Any]
+    categories: dict[int, list[Any]]
+    known: dict[int, list[Any]]
+    assumed: list[int] = field(default_factory=list)
+    lacking: ValueError | None = None
+
+
+def match_columns(schema: Schema, X: Any, ignored: list[int]) -> Match:
+    """An array's columns can only be taken in order."""
+    if not frames.is_frame(X):
+        return _match_array(schema, X)
     given = frames.column_names(X)
-    places = (
-        list(range(width)) if stored.names is None else [_place(n, given) for n in stored.names]
-    )
+    lacking = None
+    if schema.names is None or _are_numbered(given, schema.names):
+        places = _in_order(schema, len(given), ignored)
+        has_all = schema.names is not None and len(places) == len(schema.names)
+        names = schema.names if has_all else [given[k] for k in places]
+    else:
+        places, names, lacking = _by_name(schema, given)
+    assert names is not None
     picked = frames.pick(X, places)
-    text = {k: frames.levels_of(picked, k) for k in frames.text_columns(picked)}
-    categories = _categories(stored, picked, text)
-    for k in range(len(places)):
-        name = given[places[k]]
-        if k in categories:
-            _check_values(name, frames.levels_of(picked, k), categories[k])
-        elif stored.as_matrix and k in text and not all(map(_is_number, text[k])):
-            raise ValueError(
-                f"column {name!r} holds text, such as "
-                f"{next(v for v in text[k] if v is not None)!r}, "
-                "but the model has no categories stored for it; encode it as it was in training"
-            )
-    return ModelColumns(places, stored.names or given, categories, stored.as_matrix)
+    categories = schema.find_categories(picked)
+    assumed = _codes_of_types(schema, picked, categories)
+    categories |= assumed
+
+    known: dict[int, list[Any]] = {places[k]: [] for k in (*schema.coded, *schema.words)}
+    known |= {places[k]: values for k, values in categories.items()}
+    by_key = dict(zip(names if schema.names else range(len(names)), places, strict=True))
+    known |= {by_key[key]: values for key, values in schema.encoded.items() if key in by_key}
+    for key, values in schema.encoded_later.items():
+        if key in by_key and _holds_only(X, by_key[key], values):
+            known.setdefault(by_key[key], values)
+    return Match(places, names, categories, known, [places[k] for k in assumed], lacking)
 
 
-def _place(name: str, given: list[Any]) -> int:
-    # LightGBM writes a space in a name as an underscore.
-    spelt = given if name in given else [str(each).replace(" ", "_") for each in given]
-    wanted = name if name in given else str(name).replace(" ", "_")
-    return find_column(wanted, "the model", spelt, 0)
+def _match_array(schema: Schema, X: Any) -> Match:
+    width = int(np.prod(X.shape[1:]))
+    places = _in_order(schema, width, [])
+    if width != schema.width:
+        return Match(places, [], {}, {})
+    known: dict[int, list[Any]] = {k: [] for k in (*schema.coded, *schema.words)}
+    for k, key in enumerate(schema.names or places):
+        if key in schema.encoded:
+            known[k] = schema.encoded[key]
+    return Match(places, [], {}, known)
 
 
-def _categories(stored: Stored, picked: Any, text: dict[int, list[Any]]) -> dict[int, list[Any]]:
-    typed = frames.categorical_columns(picked)
-    if not any(stored.categories):  # it was trained on codes, which a categorical type also has
-        return {
-            k: levels.declared(picked, k) or []
-            for k in typed
-            if k in stored.categorical and stored.as_matrix
-        }
-    # LightGBM lists the categories of ordered columns too, and does not say which those are.
-    words = [k for k, values in text.items() if not all(isinstance(v, bool | None) for v in values)]
-    guesses = [typed, stored.categorical, sorted({*stored.categorical, *words}), words]
-    for places in guesses if stored.highest else [stored.categorical]:
-        pairs = dict(zip(places, stored.categories, strict=False))
-        # It saw each of them as codes.
-        fits = all(stored.highest.get(k, 0) < len(values) for k, values in pairs.items())
-        if fits and len(places) == len(stored.categories):
-            return {k: _declared(picked, k, len(v)) if None in v else v for k, v in pairs.items()}
+def _are_numbered(given: list[Any], wanted: list[str]) -> bool:
+    """Whether the rows have no names of their own, as in a file without a header."""
+    return all(str(name).isdecimal() and str(name) not in wanted for name in given)
+
+
+def _in_order(schema: Schema, width: int, ignored: list[int]) -> list[int]:
+    everything = list(range(width))
+    if schema.width in (None, width):
+        return everything
+    if schema.width == width - len(ignored):
+        return [k for k in everything if k not in ignored]
+    if schema.checks_columns:
+        return everything
     raise ValueError(
-        f"the model has categories for {len(stored.categories)} columns, and it is not clear "
-        "which; give those columns a categorical type"
+        f"the model takes {schema.width} columns, but the rows have {width}, and they cannot be "
+        "matched by name; give just the model's columns, in its order"
     )
 
 
-def _declared(picked: Any, place: int, count: int) -> list[Any]:
-    if (values := levels.declared(picked, place)) is None or len(values) != count:
+def _by_name(schema: Schema, given: list[Any]) -> tuple[list[int], list[Any], ValueError | None]:
+    """The positions and names of the columns that were found, and why another was not."""
+    found: dict[Any, int] = {}
+    lacking = None
+    exact = {name: k for k, name in enumerate(given)}
+    # LightGBM writes a space in a name as an underscore.
+    underscored = [str(name).replace(" ", "_") for name in given]
+    for name in schema.names or ():
+        try:
+            if name in exact:
+                found[name] = exact[name]
+            else:
+                found[name] = find_column(str(name).replace(" ", "_"), "the model", underscored, 0)
+        except ValueError as error:
+            lacking = lacking or error
+    if lacking is not None and not (schema.checks_columns and found):
+        raise lacking
+    return list(found.values()), list(found), lacking
+
+
+def _codes_of_types(
+    schema: Schema, picked: Any, stored: dict[int, list[Any]]
+) -> dict[int, list[Any]]:
+    """For a learner that kept no categories, words stand for their position in their type."""
+    categories = {}
+    for k in frames.text_columns(picked):
+        if k in stored or not (schema.as_matrix or k in schema.coded):
+            continue
+        name = frames.column_names(picked)[k]
+        values = [value for value in frames.levels_of(picked, k) if value is not None]
+        declared = levels.declared(picked, k)
+        if not all(map(is_numeral, values)):
+            if k not in schema.coded or declared is None:
+                raise ValueError(
+                    f"column {name!r} holds text, such as {values[0]!r}, but the model has no "
+                    "categories stored for it; encode it as it was in training"
+                )
+            if schema.highest.get(k, 0) >= len(declared):
+                raise ValueError(
+                    f"the type of column {name!r} lists {len(declared)} categories, but the model "
+                    "was trained on more; give it the categorical type that it had in training"
+                )
+            categories[k] = declared
+        elif k in schema.coded and declared not in (None, list(range(len(declared or ())))):
+            _require_values_as_codes(name, values, schema.highest.get(k))
+    return categories
+
+
+def _require_values_as_codes(name: Any, values: list[Any], highest: float | None) -> None:
+    """The codes in training may have been a type's numbers, or their positions in it."""
+    if highest is None or any(float(value) > highest for value in values):
         raise ValueError(
-            "the model has not stored the categories of column "
-            f"{frames.column_names(picked)[place]!r} "
-            "legibly; give it the categorical type that it had in training"
-        )
-    return values
-
-
-def _check_values(name: Any, values: list[Any], known: list[Any]) -> None:
-    values = [value for value in values if value is not None]
-    unknown = [
-        v for v, place in zip(values, positions_among(values, known), strict=True) if place is None
-    ]
-    if unknown and len(unknown) == len(values):
-        raise ValueError(
-            f"column {name!r} holds {listing(values)}, but the model's categories are "
-            f"{listing(known)}; spell them as in training"
-        )
-    if unknown:
-        warn(
-            f"In column {name!r}, the model does not know {listing(unknown)}, which count as "
-            "missing."
+            f"column {name!r} has the categories {listing(sorted(values))}, and the model has not "
+            "stored whether its codes are those numbers or their positions; give the codes "
+            "themselves, as a column of integers"
         )
 
 
-def _is_number(value: Any) -> bool:
-    return value is None or not isinstance(value, str)
+def is_numeral(value: Any) -> bool:
+    """Whether it is a number or a boolean, or spells a number."""
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _holds_only(X: Any, place: int, known: list[Any]) -> bool:
+    values = [value for value in frames.levels_of(X, place) if not frames.is_missing(value)]
+    return None not in positions_among(values, known)
+
+
+def column_steps(
+    schema: Schema, match: Match, X: Any, source: OnFileRows | None
+) -> list[ModelColumns | None]:
+    """Ways to give the rows to the model, the likeliest first. None gives them as they are."""
+    step = ModelColumns(match.places, match.names, match.categories, "matrix")
+    if not frames.is_frame(X):
+        can_flatten = X.ndim > 2 and len(match.places) == schema.width
+        return [None, step] if can_flatten else [None]
+    ways: list[ModelColumns | None] = []
+    if source is not None and source.is_sparse and schema.absent_is_missing:
+        ways.append(replace(step, container="sparse"))
+    if schema.as_matrix:
+        return [*ways, step]
+    if schema.names is None and schema.width is not None and _is_plain_table(X, match.places):
+        ways.append(step)  # it was trained on an array
+
+    table = nw.from_native(X)
+    numbers = _text_for_numbers(schema, match, X)
+    same = replace(step, container="same", numbers=numbers)
+    pandas = [replace(same, container="pandas")] if find_spec("pandas") else []
+    is_ready = (
+        match.places == list(range(table.shape[1]))
+        and not numbers
+        and all(levels.declared(X, k) == values for k, values in match.categories.items())
+    )
+    if not is_ready:
+        return [*ways, *pandas] if match.categories and pandas else [*ways, *pandas, same]
+    if schema.width is None or table.implementation.is_pandas():
+        return [*ways, None, *pandas]
+    # Most models were trained on pandas, and some can read nothing else.
+    if source is None and schema.checks_columns and not _has_unknown_nulls(match, X):
+        return [*ways, None, *pandas]
+    return [*ways, *pandas, None]
+
+
+def _is_plain_table(X: Any, places: list[int]) -> bool:
+    """Whether its columns have names, and a float64 matrix is what NumPy would make of them."""
+    types = nw.from_native(frames.pick(X, places)).schema
+    return all(
+        isinstance(name, str) and (dtype.is_integer() or dtype == nw.Float64)
+        for name, dtype in types.items()
+    )
+
+
+def _text_for_numbers(schema: Schema, match: Match, X: Any) -> list[int]:
+    """The model's positions at which it reads numbers as categories, and the rows have text."""
+    text = frames.text_columns(X)
+    found = []
+    for k, place in enumerate(match.places):
+        if place not in text or place not in match.known or k in (*match.categories, *schema.words):
+            continue
+        values = frames.levels_of(X, place)
+        wants_numbers = not any(isinstance(value, str | bool) for value in match.known[place])
+        if wants_numbers and (k in schema.coded or any(isinstance(v, str) for v in values)):
+            found.append(k)
+    return found
+
+
+def _has_unknown_nulls(match: Match, X: Any) -> bool:
+    """An encoder that was fitted on pandas knows a missing word as NaN, and not as None."""
+    return any(
+        None in frames.levels_of(X, k) and None not in match.known.get(k, ())
+        for k in frames.text_columns(X)
+        if k in match.places
+    )

@@ -27,7 +27,8 @@ class ModuleFunction:
     module: Any
     dtype: Any
     device: Any
-    batch: int | None  # the only number of rows that an exported module may take
+    fewest_rows: int = 1  # that an exported module takes in one call
+    most_rows: int = ROWS_PER_BATCH
 
     @property
     def precision(self) -> float:
@@ -53,9 +54,9 @@ class ModuleFunction:
         import torch
 
         parts = []
-        for part in rows.split(self.batch or ROWS_PER_BATCH):
+        for part in rows.split(self.most_rows):
             # Indexing makes a copy, on which the module may work in place.
-            filled = part[torch.arange(self.batch or len(part)).clamp(max=len(part) - 1)]
+            filled = part[torch.arange(max(self.fewest_rows, len(part))).clamp(max=len(part) - 1)]
             parts.append(scores_in(self.module(filled)).reshape(len(filled), -1)[: len(part)])
         return torch.cat(parts)
 
@@ -79,7 +80,7 @@ class ModuleFunction:
         # cuDNN differentiates a recurrent layer only in training mode, where dropout is on.
         names = (getattr(part, "original_name", "") for part in self.module.modules())
         is_recurrent = any(isinstance(part, torch.nn.RNNBase) for part in self.module.modules())
-        is_recurrent |= bool({"RNN", "LSTM", "GRU"} & set(names))
+        is_recurrent = is_recurrent or any(name in ("RNN", "LSTM", "GRU") for name in names)
         plain = torch.backends.cudnn.flags(enabled=False) if is_recurrent else nullcontext()
         with plain, torch.inference_mode(False), torch.enable_grad():
             yield
@@ -98,7 +99,8 @@ def module_functions(model: Any, X: Any) -> list[ModuleFunction]:
     else:
         own = []
     wanted = dict.fromkeys([*dtypes, torch.float32, torch.float64, *own])
-    return [ModuleFunction(module, dtype, device, _fixed_batch(module)) for dtype in wanted]
+    fewest, most = _batch_sizes(module)
+    return [ModuleFunction(module, dtype, device, fewest, most) for dtype in wanted]
 
 
 @contextmanager
@@ -125,14 +127,21 @@ def restoring_buffers(model: Any) -> Iterator[None]:
                     buffer.copy_(values)
 
 
-def _fixed_batch(module: Any) -> int | None:
+def _batch_sizes(module: Any) -> tuple[int, int]:
+    """The fewest and the most rows for one call. An exported module may have limits of its own."""
     import torch
 
     if not isinstance(module, torch.fx.GraphModule):
-        return None
+        return 1, ROWS_PER_BATCH
     given = (node.meta.get("val") for node in module.graph.nodes if node.op == "placeholder")
     size = getattr(next(given, None), "shape", [None])[0]
-    return size if isinstance(size, int) else None
+    if isinstance(size, int):
+        return size, size
+    if not isinstance(size, torch.SymInt):
+        return 1, ROWS_PER_BATCH
+    allowed = size.node.shape_env.bound_sympy(size.node.expr)
+    fewest = max(int(allowed.lower), 1)
+    return fewest, max(int(min(allowed.upper, ROWS_PER_BATCH)), fewest)
 
 
 def rows_of_loader(X: Any, y: Any) -> tuple[Any, Any]:
@@ -145,5 +154,6 @@ def rows_of_loader(X: Any, y: Any) -> tuple[Any, Any]:
     batches = list(X)
     if y is not None or not all(isinstance(b, list | tuple) and len(b) >= 2 for b in batches):
         raise ValueError("a DataLoader must give batches of (rows, labels), and then takes no y")
-    rows, labels = (torch.cat([batch[k].cpu() for batch in batches]) for k in (0, 1))
+    rows = torch.cat([batch[0].cpu() for batch in batches])
+    labels = torch.cat([batch[1].cpu() for batch in batches])
     return rows, labels

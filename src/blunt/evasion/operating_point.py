@@ -4,9 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from blunt._messages import message, option, warn
+from blunt._messages import Message, message, option, warn
 from blunt._names import listing, positions_among
 from blunt._types import Floats
+from blunt.budgets.budget import Budget
+from blunt.budgets.positive import only_mover
+
+CLASSES_OPTION = Message("load_model(path, classes=[...])")
+CLASSES_OPTION.with_flags = "--model-classes"
+
+
+def class_names(model: Any, classifier: Any) -> list[Any]:
+    """The labels of the classifier's classes: those given to `load_model`, or else its own."""
+    own: list[Any] = np.asarray(classifier.classes_).tolist()
+    given = getattr(model, "blunt_class_names", None)
+    if given is None:
+        return own
+    if len(given) != len(own):
+        said = f" names {len(given)} classes, but the model has {len(own)}; name each of them"
+        raise ValueError(message(CLASSES_OPTION, said))
+    is_named = any(isinstance(label, str) for label in own)
+    if is_named and positions_among(given, own) != list(range(len(own))):
+        said = f"the model names its classes itself, as {listing(own)}; leave out "
+        raise ValueError(message(said, CLASSES_OPTION))
+    return list(given)
 
 
 def class_order(
@@ -16,47 +37,65 @@ def class_order(
     found = positions_among(labels, known)
     if None not in found and len(set(found)) == len(found):
         return [place for place in found if place is not None]
-    if len(known) == 2 and pos_label is not None and len(labels) <= 2:
-        (named,), (given,) = (
-            positions_among([pos_label], known),
-            positions_among([pos_label], labels),
-        )
-        if (named is not None or known == [0, 1]) and (given is not None or len(labels) == 1):
-            positive = 1 if named is None or unnamed else named
-            return [positive if k == given else 1 - positive for k in range(len(labels))]
+    is_binary = len(known) == 2 and len(labels) <= 2
+    if is_binary and pos_label is not None:
+        in_model = _position(pos_label, known)
+        in_rows = _position(pos_label, labels)
+        if (in_model is not None or known == [0, 1]) and (in_rows is not None or len(labels) == 1):
+            positive = 1 if in_model is None or unnamed else in_model
+            return [positive if k == in_rows else 1 - positive for k in range(len(labels))]
     if unnamed and len(labels) == len(known) > 2:
-        warn(
-            f"The model's classes have no names, so they are taken to be {listing(labels)}, in "
-            "order."
-        )
+        said = f"The model's classes have no names, so they are taken to be {listing(labels)}, in "
+        warn(message(said, "order. If they are not, name them with ", CLASSES_OPTION, "."))
         return list(range(len(known)))
+
     label = labels[found.index(None)] if None in found else labels[-1]
-    said = f"the rows have the label {label!r}, but the model's classes are {listing(known)}; "
-    if known == [0, 1] and len(labels) <= 2:
-        raise ValueError(message(said, "say which label is its class 1 with ", option("pos_label")))
-    raise ValueError(said + "give the labels that the model was fitted on")
+    problem = f"the rows have the label {label!r}, but the model's classes are {listing(known)}; "
+    if known == [0, 1] and is_binary:
+        remedy = message("say which label is its class 1 with ", option("pos_label"), ", or name")
+    elif not any(isinstance(own, str) for own in known):
+        remedy = message("give the labels that the model was fitted on, or name")
+    else:
+        raise ValueError(problem + "give the labels that the model was fitted on")
+    raise ValueError(message(problem, remedy, " its classes with ", CLASSES_OPTION))
 
 
-def positive_class(
-    known: list[Any], labels: list[Any], order: list[int], pos_label: Any
+def positive_of(
+    known: list[Any],
+    labels: list[Any],
+    order: list[int],
+    pos_label: Any,
+    budget: Budget,
+    own: int | None,
 ) -> int | None:
-    """Its position among the model's classes. By default it is the class 1, if there is one."""
+    """The position of the positive class among the model's, by the rule of `budgets.positive`.
+
+    Without `pos_label`, it is the class at `own`, for which the model stored a threshold, or its
+    class 1, or the only class that moves. A model's score never falls back on how labels sort.
+    """
     if len(known) != 2:
         if pos_label is not None:
-            raise ValueError(
-                message(
-                    option("pos_label"),
-                    f" needs a model of two classes, not {len(known)}; leave it out",
-                )
-            )
+            said = f" needs a model of two classes, not {len(known)}; leave it out"
+            raise ValueError(message(option("pos_label"), said))
         return None
     if pos_label is None:
-        return positions_among([1], known)[0]
-    (named,), (given,) = positions_among([pos_label], known), positions_among([pos_label], labels)
-    if given is None and named is None and (len(labels) > 1 or known != [0, 1]):
-        said = f" is {pos_label!r}, but the labels are {listing(labels)}; give one of them"
-        raise ValueError(message(option("pos_label"), said))
-    return order[given] if given is not None else 1 - order[0] if named is None else named
+        mover = only_mover(labels, budget)
+        candidates = (own, _position(1, known), None if mover is None else order[mover])
+        return next((place for place in candidates if place is not None), None)
+    in_rows = _position(pos_label, labels)
+    if in_rows is not None:
+        return order[in_rows]
+    in_model = _position(pos_label, known)
+    if in_model is not None:
+        return in_model
+    if len(labels) == 1 and known == [0, 1]:  # the rows are all negative
+        return 1 - order[0]
+    said = f" is {pos_label!r}, but the labels are {listing(labels)}; give one of them"
+    raise ValueError(message(option("pos_label"), said))
+
+
+def _position(label: Any, among: list[Any]) -> int | None:
+    return positions_among([label], among)[0]
 
 
 def required(positive: int | None, known: list[Any], purpose: str) -> int:
@@ -74,4 +113,5 @@ def threshold_for(max_fpr: float, negative_scores: Floats, weight: Floats) -> fl
     flagged = np.cumsum(weight[order]) / weight.sum()
     # 1% of 300 rows is three of them, whichever way the shares round.
     first_kept = np.searchsorted(flagged, max_fpr * (1 + 1e-12), side="right")
-    return float(np.nextafter(negative_scores[order[min(int(first_kept), len(order) - 1)]], np.inf))
+    highest_kept = negative_scores[order[min(int(first_kept), len(order) - 1)]]
+    return float(np.nextafter(highest_kept, np.inf))

@@ -13,11 +13,12 @@ from blunt._names import listing
 from blunt._types import Floats, Indices
 from blunt.evasion.target import by_class
 
-Output = Literal["logits", "probabilities", "log-probabilities"]
+Output = Literal["logits", "probabilities", "log-probabilities", "scores"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
 OUTPUT_OPTION = Message("output=")
 OUTPUT_OPTION.with_flags = "--model-output"
 _ROUNDING = 2e-2  # a sum of bfloat16 probabilities can be this far from 1
+_MIDDLE = 0.5  # where a single score is cut for a metric that needs no threshold
 
 
 class OutputMismatch(ValueError):
@@ -25,16 +26,25 @@ class OutputMismatch(ValueError):
 
 
 class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A single column speaks for the second class."""
+    """A single column speaks for the second class.
 
-    def __init__(self, function: Callable[[Any], Any], output: Output, classes_: Indices) -> None:
-        self.function, self.output, self.classes_ = function, output, classes_
+    If the function has labels of its own, they are the predictions. With no `output`, it has
+    nothing else.
+    """
 
-    @available_if(lambda self: self.output == "logits")  # type: ignore[untyped-decorator]
+    def __init__(
+        self, function: Callable[[Any], Any], output: Output | None, classes_: Indices
+    ) -> None:
+        self.function = function
+        self.output = output
+        self.classes_ = classes_
+
+    @available_if(lambda self: self.output in ("logits", "scores"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         scores = by_class(self._outputs(X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    @available_if(lambda self: self.output not in (None, "scores"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         outputs = self._outputs(X)
         if self.output == "logits":
@@ -45,17 +55,27 @@ class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300))
 
     def predict(self, X: Any) -> Indices:
-        scores = by_class(self._outputs(X)) if self.output == "logits" else self.predict_proba(X)
+        function: Any = self.function
+        if getattr(function, "has_labels", False):
+            return np.asarray(function.labels(X))
+        if self.output == "logits":
+            scores = by_class(self._outputs(X))
+        elif self.output == "scores":
+            scores = self._outputs(X)
+            scores = by_class(scores - _MIDDLE) if scores.shape[1] == 1 else scores
+        else:
+            scores = self.predict_proba(X)
         return np.asarray(self.classes_[scores.argmax(axis=1)])
 
     def _outputs(self, X: Any) -> Floats:
         outputs = as_table(self.function(X), X.shape[0])
-        if not _may_be(self.output, outputs):
-            raise OutputMismatch(
-                f"the model returned values from {np.nanmin(outputs):g} to {np.nanmax(outputs):g}, "
-                f"which are not {self.output}; set output to one of {list(OUTPUTS)}"
-            )
-        return outputs
+        # A regression on the labels 0 and 1 estimates a probability, but can overshoot.
+        if getattr(self.function, "is_regression", False) or _may_be(self.output, outputs):
+            return outputs
+        raise OutputMismatch(
+            f"the model returned values from {np.nanmin(outputs):g} to {np.nanmax(outputs):g}, "
+            f"which are not {self.output}; set output to one of {list(OUTPUTS)}"
+        )
 
 
 def scores_in(returned: Any) -> Any:
@@ -106,8 +126,7 @@ def guess_output(outputs: Floats, has_positives: bool) -> Output:
     return "log-probabilities" if is_log else "logits"
 
 
-def _may_be(output: Output, outputs: Floats) -> bool:
-    low, high = {"probabilities": (0, 1), "log-probabilities": (-np.inf, 0)}.get(
-        output, (-np.inf, np.inf)
-    )
-    return not ((outputs < low - 1e-6) | (outputs > high + 1e-6)).any()
+def _may_be(output: Output | None, outputs: Floats) -> bool:
+    if output == "probabilities":
+        return not ((outputs < -1e-6) | (outputs > 1 + 1e-6)).any()
+    return output != "log-probabilities" or not (outputs > 1e-6).any()

@@ -15,8 +15,10 @@ class Wrapped(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self, model: Any, columns: Any = None, threshold: float | None = None, positive: int = 1
     ) -> None:
-        self.model, self.columns = model, columns
-        self.threshold, self.positive = threshold, positive
+        self.model = model
+        self.columns = columns
+        self.threshold = threshold
+        self.positive = positive
 
     @property
     def classes_(self) -> Any:
@@ -40,7 +42,8 @@ class Wrapped(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The probability of the positive class, or without probabilities its margin."""
         if hasattr(self, "predict_proba"):
             return np.asarray(self.predict_proba(X), dtype=np.float64)[:, self.positive]
-        return np.ravel(self.decision_function(X)).astype(np.float64) * (2 * self.positive - 1)
+        margins = np.ravel(self.decision_function(X)).astype(np.float64)
+        return margins if self.positive == 1 else -margins
 
     def _ask(self, method: str, X: Any) -> Any:
         return getattr(self.model, method)(X if self.columns is None else self.columns.transform(X))

@@ -13,7 +13,7 @@ from blunt.io.columnar import read_feather, read_parquet
 from blunt.io.csv_reader import read_delimited
 from blunt.io.records import read_json, read_xlsx
 from blunt.io.source import Source, parsing
-from blunt.io.table import Reading, Sheet
+from blunt.io.table import Reading, Sheet, SparseCells
 
 _ENDINGS = {
     **dict.fromkeys(["pq", "parq"], "parquet"),
@@ -47,7 +47,9 @@ _FLAGS = {
     "csv": (*_TYPING, *_LAYOUT, "separator", "encoding"),
     "xlsx": (*_TYPING, *_LAYOUT, "sheet"),
     **dict.fromkeys(["parquet", "feather"], _TYPING),
-    **dict.fromkeys(["arff", "libsvm", "jsonl"], (*_TYPING, "encoding")),
+    "arff": (*_TYPING, "encoding"),
+    "libsvm": (*_TYPING, "encoding", "first_index"),
+    "jsonl": (*_TYPING, "encoding"),
     "npz": ("features",),
     "npy": ("labels",),
 }
@@ -80,6 +82,7 @@ def idle_flags(kind: str, reading: Reading) -> list[str]:
 
 
 def _read_libsvm(source: Source, reading: Reading) -> Sheet:
+    from scipy.sparse import csr_array
     from sklearn.datasets import load_svmlight_file
 
     data = io.BytesIO(source.text(reading.encoding).encode())
@@ -87,11 +90,23 @@ def _read_libsvm(source: Source, reading: Reading) -> Sheet:
         X, y = load_svmlight_file(data, zero_based=True)
     require_size(*X.shape)
     # Columns are named by the file's own indices, which usually start at 1.
-    first = int(X.indices.min(initial=1))
+    first_index = _first_index(int(X.indices.min(initial=1)), reading)
+    first = 1 if first_index is None else first_index
     names = [str(index) for index in range(first, X.shape[1])]
     cells = pl.DataFrame(X[:, first:].toarray(), names, orient="row")
     labels = pl.Series("label", y if (y % 1).any() else y.astype(int))
-    return Sheet(cells.insert_column(0, labels), ["label", *names])
+    written_zeros = csr_array((X.data == 0, X.indices, X.indptr), X.shape, copy=True)
+    written_zeros.eliminate_zeros()
+    sparse = SparseCells(first_index, written_zeros)
+    return Sheet(cells.insert_column(0, labels), ["label", *names], sparse=sparse)
+
+
+def _first_index(lowest: int, reading: Reading) -> int | None:
+    if reading.first_index not in (None, 0, 1):
+        raise ValueError(f"--first-index must be 0 or 1; got {reading.first_index}")
+    if lowest == 0 and reading.first_index == 1:
+        raise ValueError("it has the index 0, so it does not count from 1; leave out --first-index")
+    return 0 if lowest == 0 else reading.first_index
 
 
 READERS: dict[str, Callable[[Source, Reading], Sheet]] = {

@@ -1,7 +1,11 @@
 """Reads the column of labels, and stops at a row that is no row of data."""
 
+import re
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from blunt.io.cells import without, without_numbers
 from blunt.io.numbers import LEADING_ZERO, MISSING_NUMBER
@@ -11,6 +15,7 @@ _TOTAL = (
     r"(?i)\b((sub|grand ?)?totals?|sum|summe|gesamt\w*|ergebnis|totaal|totale|totaux|somme|suma|"
     r"razem|average|mean)\b|合计|总计|合計|итого"
 )
+_INTEGER = r"0|-?[1-9][0-9]{0,17}"
 _ONLY_TOTAL = r"(?i)^\s*((sub|grand)[- ]?)?totals?:?\s*$"
 
 
@@ -47,6 +52,14 @@ def labels_of(sheet: Sheet, name: str, reading: Reading) -> tuple[pl.Series, lis
     merged = {spelling: shortest[key] for spelling, key in by_length if spelling != shortest[key]}
     first = next(iter(merged.items()))
     return labels.replace(merged), [f"labels such as {first[0]!r} and {first[1]!r} as one class"]
+
+
+def typed_labels(y: NDArray[Any]) -> NDArray[Any]:
+    """Labels as a learner takes them: integers, if the file spells them all that way."""
+    if y.dtype.kind != "O":
+        return y
+    is_whole = all(re.fullmatch(_INTEGER, str(label)) for label in set(y.tolist()))
+    return y.astype(int if is_whole else str)
 
 
 def refuse_stray_rows(sheet: Sheet, labels: pl.Series, columns: list[pl.Series]) -> None:

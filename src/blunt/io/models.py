@@ -1,35 +1,30 @@
 """Model files: opens those of other libraries by their content, and saves ours."""
 
-import json
+import io
 import os
-import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from blunt._messages import message, option
-from blunt._names import listing
-from blunt._runtime.atomic import replacing
-from blunt.training.boosting.lightgbm_text import CLASSES_KEY
+import numpy as np
 
-VERSION = 1
-_FORMATS = (
+from blunt._messages import message
+from blunt._names import positions_among
+from blunt._runtime.atomic import replacing
+from blunt.evasion.libraries import FORMATS
+from blunt.evasion.libraries.base import TRUST_OPTION, FileFormat, Refused
+from blunt.evasion.libraries.sklearn import VERSION
+from blunt.evasion.operating_point import CLASSES_OPTION
+
+_READABLE = (
     "LightGBM text, XGBoost JSON or UBJSON, CatBoost .cbm, skops, ONNX, a pickle or a torch file"
 )
-# Beyond skops' own list: the parts of the learners that `blunt train` saves, and of their like.
-# None of them runs anything that the file chooses.
-_HARMLESS = {
-    *("builtins.slice", "collections.OrderedDict", "collections.defaultdict", "numpy.dtype"),
-    *("lightgbm.basic.Booster", "lightgbm.sklearn.LGBMClassifier"),
-    *("xgboost.core.Booster", "xgboost.sklearn.XGBClassifier"),
-    *("sklearn.tree._tree.Tree", "sklearn.neural_network._stochastic_optimizers.AdamOptimizer"),
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    *("sklearn.calibration._CalibratedClassifier", "sklearn.calibration._SigmoidCalibration"),
-}
+_HEAD_BYTES = 4096
+_STDOUT_AND_STDERR = (1, 2)
 
 
 def save_model(path: Path, model: Any, details: dict[str, Any]) -> None:
@@ -41,159 +36,102 @@ def save_model(path: Path, model: Any, details: dict[str, Any]) -> None:
         file.write(skops.io.dumps(model))
 
 
-def load_model(path: str | PathLike[str], *, trust: bool = False) -> Any:
+def load_model(
+    path: str | PathLike[str], *, trust: bool = False, classes: Sequence[Any] | None = None
+) -> Any:
     """Open a model file as its own library's object, which `robust_score` takes.
 
     Args:
         path: LightGBM text, XGBoost JSON or UBJSON, CatBoost `.cbm`, skops or ONNX, under any name.
         trust: Also open files that can run code: pickle, joblib, torch, and skops with types of
             its own.
+        classes: The labels of the model's classes 0, 1, ..., if the file does not keep them.
+
+    Returns:
+        A booster, an estimator, an ONNX session or a torch module.
 
     Raises:
         ValueError: The file is damaged or unknown, needs trust, or its library is missing.
+
+    Example:
+        `LGBMClassifier` numbers labels in sorted order, and its text file keeps only the numbers:
+
+            booster = blunt.load_model("model.txt", classes=["fraud", "legit"])
     """
+    names = None if classes is None else _class_names(classes)
     path = Path(path)
-    kind, load = _recognised(path)
-    if load in (_pickle, _torch) and not trust:
-        said = f"{path} is {kind}, which can run any code; if you trust its source, open it with "
-        packed = "" if kind != _PACKED else ", or if it is some other model, unpack it"
-        raise ValueError(message(said, _TRUST, packed))
-    try:
-        with _silencing_libraries():
-            return load(path, trust)
-    except ModuleNotFoundError as error:
-        package = (error.name or "").split(".")[0]
-        raise ValueError(
-            f"{path} is {kind}, which needs a package: pip install {package}"
-        ) from None
-    except _Refused as error:
-        raise ValueError(message(f"{path} ", error.args[0])) from None
-    except Exception as error:  # each library has errors of its own
-        reason = " ".join(str(error).strip().split("\n")[0].split())[:160] or type(error).__name__
-        raise ValueError(
-            f"{path} looks like {kind}, but cannot be read ({reason}); save or copy it again"
-        ) from None
+    file_format = _recognised(path)
+    if file_format.runs_code and not trust:
+        said = f"{path} is {file_format.name}, which can run any code; if you trust its source, "
+        raise ValueError(message(said, "open it with ", TRUST_OPTION, file_format.other_remedy))
+    model = _loaded(path, file_format, trust)
+    if names is not None:
+        try:
+            model.blunt_class_names = names
+        except AttributeError:
+            raise ValueError(
+                f"{path} holds a {type(model).__name__}, which is no model; save the model itself"
+            ) from None
+    return model
 
 
-class _Refused(Exception):
-    pass
+def _class_names(classes: Any) -> list[Any]:
+    is_list = isinstance(classes, Sequence | np.ndarray) and not isinstance(classes, str)
+    names = np.array(classes, dtype=object).tolist() if is_list and np.ndim(classes) == 1 else []
+    if len(names) < 2 or positions_among(names, names) != list(range(len(names))):
+        said = f" takes a different label for each of the model's classes; got {classes!r}"
+        raise ValueError(message(CLASSES_OPTION, said))
+    return list(names)
 
 
-_PACKED = "a compressed pickle"
-_TRUST = option("trust", True)
-
-
-def _recognised(path: Path) -> tuple[str, Callable[[Path, bool], Any]]:
+def _recognised(path: Path) -> FileFormat:
     with path.open("rb") as file:
-        head = file.read(4096).removeprefix(b"\xef\xbb\xbf")
-    if re.match(rb"tree\s", head):
-        return "a LightGBM model", _lightgbm
-    if head.lstrip().startswith(b"{") and b"learner" in head:
-        return "an XGBoost model", _xgboost
-    if head.startswith(b"CBM1"):
-        return "a CatBoost model", _catboost
+        head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+    members = []
     if head.startswith(b"PK"):
         try:
             with zipfile.ZipFile(path) as archive:
-                names = archive.namelist()
+                members = archive.namelist()
         except zipfile.BadZipFile:
             raise ValueError(f"{path} is not a whole archive; save or copy it again") from None
-        if "schema.json" in names:
-            return "a skops file", _skops
-        if any(name.endswith((".pkl", "archive_format")) for name in names):
-            return "a torch file", _torch
-    if head.startswith(b"\x80"):
-        return "a pickle", _pickle
-    if head.startswith((b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")):
-        return _PACKED, _pickle
-    if head.startswith(b"\x08"):
-        return "an ONNX model", _onnx
-    raise ValueError(f"{path} is no model that blunt can read; give {_FORMATS}")
+    matching = [each for each in FORMATS if each.matches(head, members)]
+    if not matching:
+        raise ValueError(f"{path} is no model that blunt can read; give {_READABLE}")
+    return min(matching, key=lambda each: each.runs_code)
 
 
-def _lightgbm(path: Path, trust: bool) -> Any:
-    import lightgbm
-
-    text = path.read_text("utf-8-sig")
-    if "\nend of trees" not in text or not re.search(
-        r"\npandas_categorical:.*\s*$|\nend of (parameters|trees)\s*$", text
-    ):
-        raise ValueError("it is cut short")
-    if "\0" in text:  # LightGBM would stop there, and crash on what is missing
-        raise ValueError("part of it is zeros")
-    # With the sizes it reads on several threads, where a damaged tree ends the whole process.
-    booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
-    if found := re.search(rf"\n{CLASSES_KEY}(.*)", text):
-        booster.blunt_classes = json.loads(found[1])
-    return booster
-
-
-def _xgboost(path: Path, trust: bool) -> Any:
-    import xgboost
-
-    return xgboost.Booster(
-        model_file=bytearray(path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip())
-    )
-
-
-def _catboost(path: Path, trust: bool) -> Any:
-    import catboost
-
-    return catboost.CatBoostClassifier().load_model(str(path))
-
-
-def _onnx(path: Path, trust: bool) -> Any:
-    import onnxruntime
-
-    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-
-
-def _skops(path: Path, trust: bool) -> Any:
-    import skops.io
-
-    types = skops.io.get_untrusted_types(file=path)
-    if (others := sorted(set(types) - _HARMLESS)) and not trust:
-        said = (
-            f"holds {listing(others)}, which might run code; if you trust its source, open it with "
-        )
-        raise _Refused(message(said, _TRUST))
-    model = skops.io.load(path, trusted=types)
-    if (version := getattr(model, "blunt_", {}).get("version", VERSION)) != VERSION:
-        raise _Refused(f"has version {version!r}; upgrade blunt")
-    return model
-
-
-def _pickle(path: Path, trust: bool) -> Any:
-    import joblib
-
-    return joblib.load(path)
-
-
-def _torch(path: Path, trust: bool) -> Any:
-    import torch
-
-    with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
-    with path.open("rb") as file:
-        if any(name.endswith("archive_format") for name in names):
-            return torch.export.load(file)
-        if any(name.endswith("constants.pkl") for name in names):
-            return torch.jit.load(file, map_location="cpu")
-        model = torch.load(file, map_location="cpu", weights_only=False)
-    if not isinstance(model, torch.nn.Module):
-        raise _Refused("holds weights but no network; save the module with torch.export.save")
-    return model
+def _loaded(path: Path, file_format: FileFormat, trust: bool) -> Any:
+    try:
+        with _silencing_libraries():
+            return file_format.load(path, trust)
+    except ModuleNotFoundError as error:
+        package = (error.name or "").split(".")[0]
+        raise ValueError(
+            f"{path} is {file_format.name}, which needs a package: pip install {package}"
+        ) from None
+    except Refused as error:
+        raise ValueError(message(f"{path} ", error.args[0])) from None
+    except Exception as error:  # each library has errors of its own
+        first_line = " ".join(str(error).strip().split("\n")[0].split())
+        reason = first_line[:160] or type(error).__name__
+        raise ValueError(
+            f"{path} looks like {file_format.name}, but cannot be read ({reason}); save or copy it "
+            "again"
+        ) from None
 
 
 @contextmanager
 def _silencing_libraries() -> Iterator[None]:
-    """They print their errors as well as raising them."""
+    """They print their errors as well as raising them, and LightGBM its warnings on stdout."""
+    sys.stdout.flush()
     sys.stderr.flush()
-    saved, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    saved = {stream: os.dup(stream) for stream in _STDOUT_AND_STDERR}
     try:
-        os.dup2(nowhere, 2)
-        yield
+        with Path(os.devnull).open("wb") as nowhere, redirect_stdout(io.StringIO()):
+            for stream in saved:
+                os.dup2(nowhere.fileno(), stream)
+            yield
     finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-        os.close(nowhere)
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)

@@ -38,6 +38,15 @@ class Reading:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    first_index: int | None = None
+
+
+@dataclass(frozen=True)
+class SparseCells:
+    """What a LIBSVM file says beyond the values of its cells."""
+
+    first_index: int | None  # 0 or 1, if the file or a flag settles it
+    written_zeros: Any  # a CSR array of flags, by row and by the file's own index
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ class Sheet:
     index: list[str] = field(default_factory=list)  # the columns that pandas kept as its index
     nested: list[str] = field(default_factory=list)  # those that hold lists or objects, as text
     weight: str | None = None  # the column of weights, if the format has them
+    sparse: SparseCells | None = None
 
     @property
     def is_text(self) -> bool:

@@ -86,7 +86,7 @@ class Workshop:
             return model
         kept, known = np.flatnonzero(~self._seen.ignore).tolist(), categories_of(data)
         categories = {place: known[k] for place, k in enumerate(kept) if k in known}
-        return make_pipeline(ModelColumns(kept, [], categories, True), model)
+        return make_pipeline(ModelColumns(kept, [], categories, "matrix"), model)
 
     def ordinary(self) -> Any:
         with warnings.catch_warnings(action="ignore"):

@@ -18,6 +18,8 @@ from blunt.budgets.budget import Budget
 from blunt.budgets.fitting import fit_budget
 from blunt.certificates.floor import Floor
 from blunt.data.dataset import to_dataset
+from blunt.evasion.bind import advise_on
+from blunt.evasion.conform import conform
 from blunt.reporting.choices import Choices, choose
 from blunt.reporting.findings import Findings, find
 from blunt.reporting.page import Origin, render
@@ -120,6 +122,10 @@ def report(
         random_state: Seeds the samples behind the pictures and the model's curve.
     """
     budget = Budget(0, **usual_measure(to_dataset(X, y))) if budget is None else budget
+    if model is not None:
+        conformed = conform(model, X, budget)
+        advise_on(conformed)
+        X, budget = conformed.X, conformed.budget
     chosen = choose(fit_budget(budget, X, y, sample_weight), max_fpr, pos_label)
     advise(fitted := fit_budget(chosen.budget, X, y, sample_weight))
     if obstacle := fitted.meetings.obstacle_to_floor():  # before any model is trained

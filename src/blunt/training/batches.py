@@ -21,7 +21,7 @@ from blunt.budgets.budget import Budget
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget
 from blunt.data.restore import take_rows
-from blunt.evasion.adapter import as_classifier
+from blunt.evasion.bind import as_classifier
 from blunt.evasion.searches.subspace import SubspaceGradientAttack
 from blunt.evasion.target import Target
 from blunt.training.two_stage import weight_parameter

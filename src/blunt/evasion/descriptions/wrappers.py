@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from blunt._names import class_name
+from blunt._names import class_name, positions_among
 from blunt.evasion.descriptions.base import Unrecognised
 
 # Where each keeps the model that it passes its calls on to.
@@ -16,6 +16,8 @@ _DELEGATES = {
     "blunt.RobustClassifier": "estimator_",
 }
 _THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
+_PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
+_CERTIFIED = "blunt.CertifiedBoostingClassifier"
 _METHODS = {"predict", "predict_proba", "decision_function", "transform"}
 
 
@@ -27,18 +29,21 @@ def unwrap(model: Any, *, by_probability: bool = False) -> tuple[list[Any], Any]
     *steps, learner = chain(model)
     name = class_name(learner)
     if name == "blunt.Wrapped":
-        steps += [] if learner.columns is None else [learner.columns]
-        inner, by_probability = learner.model, by_probability or learner.threshold is not None
+        if learner.columns is not None:
+            steps.append(learner.columns)
+        inner = learner.model
+        by_probability = by_probability or learner.threshold is not None
     elif name in _THRESHOLDS:
-        by_probability |= learner.response_method != "decision_function"
         inner = getattr(learner, "estimator_", learner.estimator)
+        by_probability = by_probability or learner.response_method != "decision_function"
     elif name == "sklearn.CalibratedClassifierCV":
         if len(learner.classes_) > 2 or len(learner.calibrated_classifiers_) > 1:
             raise Unrecognised(
                 "a calibrator is monotone only for one model of two classes; calibrate with "
                 "ensemble=False, or a FrozenEstimator"
             )
-        inner, by_probability = learner.calibrated_classifiers_[0].estimator, False
+        inner = learner.calibrated_classifiers_[0].estimator
+        by_probability = False
     else:
         is_libsvm = name in ("sklearn.SVC", "sklearn.NuSVC")
         if is_libsvm and by_probability and hasattr(learner, "predict_proba"):
@@ -58,16 +63,58 @@ def chain(model: Any) -> list[Any]:
     name = class_name(model)
     if replaced := _METHODS & getattr(model, "__dict__", {}).keys():
         raise Unrecognised(f"the {type(model).__name__}'s {min(replaced)} was replaced")
-    if name in ("sklearn.Pipeline", "imblearn.Pipeline"):
+    if name in _PIPELINES:
         used = (step for _, step in model.steps if not hasattr(step, "fit_resample"))
         return [part for step in used for part in chain(step)]
     return chain(getattr(model, _DELEGATES[name])) if name in _DELEGATES else [model]
 
 
+def parts_of(model: Any) -> list[Any]:
+    """The steps and the learner that a row passes through, whether or not a proof could follow it.
+
+    Of the several models in a calibrator, it gives the first.
+    """
+    if model is None or isinstance(model, str):  # "passthrough"
+        return []
+    name = class_name(model)
+    if name in _PIPELINES:
+        used = (step for _, step in model.steps if not hasattr(step, "fit_resample"))
+        return [part for step in used for part in parts_of(step)]
+    inner = None
+    if name in _DELEGATES:
+        inner = getattr(model, _DELEGATES[name], None)
+    elif name in _THRESHOLDS:
+        inner = getattr(model, "estimator_", model.estimator)
+    elif name == "sklearn.CalibratedClassifierCV" and hasattr(model, "calibrated_classifiers_"):
+        inner = model.calibrated_classifiers_[0].estimator
+    return [model] if inner is None else parts_of(inner)
+
+
+def first_part(model: Any) -> Any:
+    return next(iter(parts_of(model)), model)
+
+
+def last_part(model: Any) -> Any:
+    return next(reversed(parts_of(model)), model)
+
+
 def own_threshold(model: Any) -> float | None:
-    """The threshold that was fixed or tuned for a model."""
+    """The threshold that was fixed, tuned or stored for a model."""
     *_, last = chain(model)
+    name = class_name(last)
+    if name == "blunt.Wrapped":
+        found = own_threshold(last.model) if last.threshold is None else last.threshold
+    elif name in _THRESHOLDS:
+        found = getattr(last, "best_threshold_", getattr(last, "threshold", None))
+    else:
+        found = getattr(last, "threshold_", None) if name == _CERTIFIED else None
+    return None if found in (None, "auto") else float(found)
+
+
+def own_positive(model: Any) -> int | None:
+    """The position of the class that one of our own models was trained to catch."""
+    last = last_part(model)
     if class_name(last) == "blunt.Wrapped":
-        return own_threshold(last.model)
-    found: Any = getattr(last, "best_threshold_", getattr(last, "threshold", None))
-    return float(found) if class_name(last) in _THRESHOLDS and found != "auto" else None
+        return own_positive(last.model) if last.threshold is None else int(last.positive)
+    label = getattr(last, "pos_label_", None) if class_name(last) == _CERTIFIED else None
+    return None if label is None else positions_among([label], last.classes_.tolist())[0]

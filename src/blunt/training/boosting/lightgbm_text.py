@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from blunt._types import Indices
+from blunt.evasion.libraries.lightgbm import CLASSES_KEY, THRESHOLD_KEY
 from blunt.training.boosting.encoding import Encoding
 from blunt.training.boosting.node_statistics import NodeStatistics, node_statistics
 from blunt.trees.forest import Forest
 
-# LightGBM passes over these lines. Without the first, a label could be taken for the other class.
-CLASSES_KEY = "blunt_classes_v1:"
-THRESHOLD_KEY = "blunt_threshold_v1:"
 # Bits of a node's decision type.
 _BY_CATEGORY = 1
 _MISSING_LEFT = 2

@@ -21,7 +21,7 @@ _ACTIVATIONS: dict[str, tuple[Any, Any]] = {
 }
 
 
-def read(learner: Any, preprocessing: Preprocessing) -> "Perceptron | None":
+def describe(learner: Any, preprocessing: Preprocessing) -> "Perceptron | None":
     is_mlp = class_name(learner) == "sklearn.MLPClassifier"
     return Perceptron(learner, AdditiveFeatures(preprocessing)) if is_mlp else None
 
@@ -30,10 +30,12 @@ class Perceptron:
     flaw = None
 
     def __init__(self, network: Any, features: AdditiveFeatures) -> None:
-        self._network, self._features = network, features
+        self._network = network
+        self._features = features
 
     def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
-        network, layers = self._network, [self._features(rows, points)]
+        network = self._network
+        layers = [self._features(rows, points)]
         activation, derivative = _ACTIVATIONS[network.activation]
         for weights, bias in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
             layers.append(activation(layers[-1] @ weights + bias))

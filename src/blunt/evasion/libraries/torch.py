@@ -1,6 +1,8 @@
-"""A torch module, which gives gradients by autograd."""
+"""torch's files, and its modules, which give gradients by autograd."""
 
+import zipfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from blunt._names import class_name
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.descriptions.steps import Preprocessing
+from blunt.evasion.libraries.base import FileFormat, Refused
 from blunt.evasion.modules import ModuleFunction
 from blunt.evasion.outputs import Output
 from blunt.evasion.target import by_class
@@ -19,7 +22,30 @@ _ROUNDING = ("RoundBackward", "FloorBackward", "CeilBackward", "TruncBackward", 
 _SQUASHING = ("SoftmaxBackward", "SigmoidBackward", "LogSoftmaxBackward", "LogSigmoidBackward")
 
 
-def read(learner: Any, preprocessing: Preprocessing) -> "Network | None":
+def load(path: Path, trust: bool) -> Any:
+    import torch
+
+    with zipfile.ZipFile(path) as archive:
+        members = archive.namelist()
+    with path.open("rb") as file:
+        if any(name.endswith("archive_format") for name in members):
+            return torch.export.load(file)
+        if any(name.endswith("constants.pkl") for name in members):
+            return torch.jit.load(file, map_location="cpu")
+        model = torch.load(file, map_location="cpu", weights_only=False)
+    if not isinstance(model, torch.nn.Module):
+        raise Refused("holds weights but no network; save the module with torch.export.save")
+    return model
+
+
+def _is_torch_archive(head: bytes, members: list[str]) -> bool:
+    return any(name.endswith((".pkl", "archive_format")) for name in members)
+
+
+FORMATS = [FileFormat("a torch file", _is_torch_archive, load, runs_code=True)]
+
+
+def describe(learner: Any, preprocessing: Preprocessing) -> "Network | None":
     is_function = class_name(learner) == "blunt.FunctionClassifier"
     if is_function and isinstance(learner.function, ModuleFunction):
         return Network(learner.function, learner.output, preprocessing.budget)
@@ -28,13 +54,16 @@ def read(learner: Any, preprocessing: Preprocessing) -> "Network | None":
 
 class Network:
     def __init__(self, function: ModuleFunction, output: Output, budget: FittedBudget) -> None:
-        self._function, self._output, self._budget = function, output, budget
+        self._function = function
+        self._output = output
+        self._budget = budget
         self.flaw: str | None = None
 
     def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
         import torch
 
-        function, found = self._function, None
+        function = self._function
+        found = None
         try:
             with function.evaluating(), function.differentiable():
                 given = function.tensor(self._budget.as_input(rows, points)).requires_grad_()
@@ -52,27 +81,28 @@ class Network:
         return np.asarray(found.nan_to_num().cpu().double().reshape(len(rows), -1))
 
     def _as_logits(self, outputs: Floats) -> Floats:
-        if self._output == "logits":
+        if self._output in ("logits", "scores"):
             return by_class(outputs)
         shares = outputs if self._output == "probabilities" else np.exp(outputs)
-        return np.log(
-            np.maximum(np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares, 1e-300)
-        )
+        if shares.shape[1] == 1:
+            shares = np.hstack([1 - shares, shares])
+        return np.log(np.maximum(shares, 1e-300))
 
     def _bypass_flat_steps(self, last: Any) -> None:
         """Rounding anywhere, and the softmax or sigmoid that made the output."""
-        waiting, seen = [(last, self._output != "logits")], set()
+        waiting = [(last, self._output in ("probabilities", "log-probabilities"))]
+        seen = set()
         while waiting:
             node, is_squashed = waiting.pop()
             if node is None or node in seen:
                 continue
             seen.add(node)
             name = node.name()
-            if name.startswith(_ROUNDING):
+            rounds = name.startswith(_ROUNDING)
+            made_output = is_squashed and name.startswith((*_SQUASHING, "LogBackward"))
+            if rounds:
                 self.flaw = "are 0 where it rounds"
-            if name.startswith(_ROUNDING) or (
-                is_squashed and name.startswith((*_SQUASHING, "LogBackward"))
-            ):
+            if rounds or made_output:
                 node.register_hook(lambda _, incoming: incoming)
-            is_squashed &= not name.startswith(_SQUASHING)
+            is_squashed = is_squashed and not name.startswith(_SQUASHING)
             waiting += [(parent, is_squashed) for parent, _ in node.next_functions]

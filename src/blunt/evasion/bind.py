@@ -1,0 +1,256 @@
+"""The first stage of scoring: settles, once, what a model is given and what its answers mean.
+
+Python and the command line both come here, so they attack the same model with the same attacker.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from blunt._messages import message, warn
+from blunt.budgets.advice import advise
+from blunt.budgets.budget import Budget, largest_radius
+from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.fitting import fit_budget
+from blunt.errors import InputWarning
+from blunt.evasion.calls import (
+    TRIAL_ROWS,
+    Call,
+    Ranges,
+    first_that_works,
+    plain_functions,
+    with_all_levels,
+    with_integers,
+)
+from blunt.evasion.conform import Conformed, conform
+from blunt.evasion.descriptions.wrappers import own_positive
+from blunt.evasion.libraries import function_of
+from blunt.evasion.libraries.base import ModelFunction
+from blunt.evasion.matching import ModelColumns, OnFileRows, column_steps
+from blunt.evasion.operating_point import class_names, class_order, positive_of
+from blunt.evasion.outputs import OUTPUT_OPTION, OUTPUTS, FunctionClassifier, Output, guess_output
+from blunt.evasion.reversal import reversal_caution
+from blunt.evasion.target import Target, by_class
+from blunt.evasion.wrapped import Wrapped
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundModel:
+    """A model, and the attacker that faces it on some rows.
+
+    Attributes:
+        classifier: It has scikit-learn's methods, and takes what `budget.as_input` gives.
+        budget: What each row may do.
+        output: What the model returns. None if it is a classifier itself.
+        order: The position of each of the rows' classes among the classifier's.
+        positive: The position of the positive class among those, if there is one.
+        needs_threshold: Whether the model has no classes until its score is cut somewhere.
+        advice: Cautions about the rows and the budget.
+        notes: What was found out or assumed about the model.
+    """
+
+    classifier: Any
+    budget: FittedBudget
+    output: Output | None
+    order: list[int]
+    positive: int | None
+    needs_threshold: bool
+    advice: tuple[str, ...]
+    notes: list[str]
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(np.asarray(self.classifier.classes_).tolist())
+
+
+def bind(
+    model: Any,
+    X: Any,
+    y: Any,
+    budget: Budget,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    output: Output | None = None,
+) -> BoundModel:
+    """Bind a model to labelled rows and a budget. The arguments are those of `robust_score`."""
+    if output is not None and output not in OUTPUTS:
+        raise ValueError(f"output must be None or one of {list(OUTPUTS)}; got {output!r}")
+    source = model if isinstance(model, OnFileRows) else None
+    model = model if source is None else source.model
+    conformed = conform(model, X, budget)
+    with conformed.expecting_text():
+        fitted = fit_budget(
+            conformed.budget, conformed.X, y, sample_weight, for_model=True, min_classes=1
+        )
+    advice = (*advise(fitted), *advise_on(conformed))
+
+    steps = column_steps(conformed.schema, conformed.match, conformed.X, source)
+    function = function_of(model)
+    calls = _calls(model, function, steps, X, fitted)
+    try:
+        working = first_that_works(calls, fitted)
+    except Exception as error:
+        raise conformed.match.lacking or error from None
+    fitted, notes = with_integers(fitted, working.integers | _cast_to_integers(conformed))
+    if function is not None and function.caution is not None:
+        notes.append(function.caution)
+    for note in notes:
+        warn(note)
+
+    if function is None and _is_classifier(model):
+        _refuse_output(model, output)
+        reading = _Reading(model, None, [])
+    else:
+        reading = _read_function(model, function, working.call, fitted, output)
+        fitted = _at_precision(fitted, getattr(function or working.call.function, "precision", 0))
+    classifier = _wrapped(reading.classifier, working.call.columns, function)
+    fitted = with_all_levels(classifier, working.call, fitted)
+
+    labels = fitted.data.classes
+    names = class_names(model, classifier)
+    is_unnamed = reading.output is not None and names == list(range(len(names)))
+    order = class_order(names, labels, pos_label, unnamed=is_unnamed)
+    positive = positive_of(names, labels, order, pos_label, budget, own_positive(classifier))
+    caution = reversal_caution(Target(classifier, fitted, "rank", order), names)
+    if caution is not None:
+        warn(caution)
+        reading.notes.append(caution)
+    return BoundModel(
+        classifier=classifier,
+        budget=fitted,
+        output=reading.output,
+        order=order,
+        positive=positive,
+        needs_threshold=reading.needs_threshold,
+        advice=advice,
+        notes=notes + reading.notes,
+    )
+
+
+def advise_on(conformed: Conformed) -> list[str]:
+    """Warn of what conforming found, and return the same words."""
+    # Freezing a column changes nothing while the radius is 0.
+    changes = conformed.notes if largest_radius(conformed.budget) else []
+    for words in changes + conformed.cautions:
+        warn(words, InputWarning)
+    return changes + conformed.cautions
+
+
+def as_classifier(model: Any, budget: FittedBudget) -> Any:
+    """For training, where only the order of a function's outputs matters."""
+    if _is_classifier(model):
+        return model
+    X = budget.data.container
+    function = function_of(model)
+    call = first_that_works(_calls(model, function, [None], X, budget), budget).call
+    output: Output | None = "logits" if function is None else None
+    return _read_function(model, function, call, budget, output).classifier
+
+
+def is_random(target: Target) -> bool:
+    """Whether a row's scores change from call to call, or with the other rows in the call."""
+    budget = target.budget
+    n_rows = len(budget.points)
+    rows = np.arange(0, n_rows, n_rows // TRIAL_ROWS + 1)
+    first = target.scores(rows, budget.points[rows])
+    some = np.arange(len(rows))[::-2]
+    again = target.scores(rows[some], budget.points[rows[some]])
+    noise = 16 * max(budget.data.precision.max(), 2.0**-16) * max(np.abs(first).max(), 1e-3)
+    return bool(np.abs(again - first[some]).max() > noise)
+
+
+def _is_classifier(model: Any) -> bool:
+    return hasattr(model, "predict") and hasattr(model, "classes_")
+
+
+def _calls(
+    model: Any,
+    function: ModelFunction | None,
+    steps: list[ModelColumns | None],
+    X: Any,
+    budget: FittedBudget,
+) -> list[Call]:
+    """Ways to ask the model, the likeliest first."""
+    if function is not None and function.has_scores:
+        return [Call(function, step) for step in steps]
+    if function is not None:
+        return [Call(function.labels, step, gives_labels=True) for step in steps]
+    if _is_classifier(model):
+        return [Call(model.predict, step, gives_labels=True) for step in steps]
+    return [Call(each) for each in plain_functions(model, X, budget.data.container)]
+
+
+def _cast_to_integers(conformed: Conformed) -> Ranges:
+    """The columns that the model would truncate in silence."""
+    whole = conformed.schema.whole
+    places = conformed.match.places
+    if conformed.schema.width is None and whole:
+        return dict.fromkeys(places, next(iter(whole.values())))
+    return {places[k]: ends for k, ends in whole.items()}
+
+
+@dataclass(frozen=True)
+class _Reading:
+    classifier: Any
+    output: Output | None
+    notes: list[str]
+    needs_threshold: bool = False
+
+
+def _read_function(
+    model: Any,
+    function: ModelFunction | None,
+    call: Call,
+    budget: FittedBudget,
+    output: Output | None,
+) -> _Reading:
+    """Make a classifier of a function. `function` is None for a module or a user's own."""
+    traits = function or ModelFunction()
+    if traits.output not in (None, output):
+        _refuse_output(model, output)
+    n_rows = len(budget.points)
+    must_look = traits.has_labels or (output or traits.output) is None
+    rows = np.arange(n_rows if must_look else 1)
+    clean = budget.as_input(rows, budget.points[rows])
+    traits.observe(call.model_input(clean), budget.data.classes)
+    if not traits.has_scores:
+        _refuse_output(model, output)
+        classifier = FunctionClassifier(traits, None, np.array(traits.classes))
+        return _Reading(classifier, None, [])
+
+    outputs = call(budget.as_input(rows, budget.points[rows]))
+    notes: list[str] = []
+    output = output or traits.output or ("scores" if traits.is_regression else None)
+    if output is None:
+        labels = budget.data.classes
+        output = guess_output(outputs, has_positives=len(labels) > 1 or 1 in labels)
+        said = f"The model's outputs were taken to be {output}. If they are not, set "
+        notes.append(message(said, OUTPUT_OPTION, "."))
+        # As logits, these would give other labels.
+        if outputs.shape[1] == 1 and output != "logits" and not traits.has_labels:
+            warn(notes[0])
+    classes = traits.classes or range(by_class(outputs).shape[1])
+    classifier = FunctionClassifier(call.function, output, np.array(classes))
+    is_uncut = output == "scores" and outputs.shape[1] == 1 and not traits.has_labels
+    return _Reading(classifier, output, notes, needs_threshold=is_uncut)
+
+
+def _refuse_output(model: Any, output: Output | None) -> None:
+    if output is not None:
+        said = f"a {type(model).__name__} like this says itself what it returns; leave it out"
+        raise ValueError(message(OUTPUT_OPTION, " is for functions and torch modules, and ", said))
+
+
+def _at_precision(budget: FittedBudget, precision: float) -> FittedBudget:
+    """A model that casts its input to float32 is given only points that this type holds."""
+    coarser = np.maximum(budget.data.precision, precision)
+    return budget.on(replace(budget.data, precision=coarser))
+
+
+def _wrapped(classifier: Any, columns: ModelColumns | None, function: ModelFunction | None) -> Any:
+    stored = None if function is None else function.threshold
+    if stored is not None:
+        return Wrapped(classifier, columns, stored.probability, stored.positive)
+    return classifier if columns is None else Wrapped(classifier, columns)

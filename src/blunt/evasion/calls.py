@@ -1,0 +1,203 @@
+"""Finds out, by trying, how a model wants to be called and which rows it accepts."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from blunt._names import listing, positions_among
+from blunt.budgets.fitted import FittedBudget
+from blunt.data import frames, levels
+from blunt.data.restore import take_rows
+from blunt.evasion.libraries import known_levels
+from blunt.evasion.matching import ModelColumns
+from blunt.evasion.modules import ModuleFunction, is_torch_module, module_functions
+from blunt.evasion.outputs import as_table
+from blunt.evasion.spelling import as_word
+
+# Enough to show whether a call works, and whether it is repeatable.
+TRIAL_ROWS = 64
+
+Ranges = dict[int, tuple[float, float]]  # by column, what an integer type can hold
+
+
+@dataclass(frozen=True)
+class Call:
+    """One way to ask a model about rows that are in the user's container."""
+
+    function: Callable[[Any], Any]
+    columns: ModelColumns | None = None
+    gives_labels: bool = False
+
+    def model_input(self, X: Any) -> Any:
+        return X if self.columns is None else self.columns.transform(X)
+
+    def __call__(self, X: Any) -> Any:
+        """A label for each row, or a table of scores."""
+        returned = self.function(self.model_input(X))
+        return np.ravel(returned) if self.gives_labels else as_table(returned, X.shape[0])
+
+
+@dataclass(frozen=True)
+class WorkingCall:
+    call: Call
+    integers: Ranges  # the columns that have to stay whole for it to work
+
+
+def plain_functions(model: Any, X: Any, container: Any) -> list[Any]:
+    """Ways to call a torch module or a function. `X` is as the user gave it, perhaps a tensor."""
+    if is_torch_module(model):
+        return module_functions(model, container)
+    if isinstance(model, type) or not callable(model):
+        if hasattr(model, "fit") or isinstance(model, type):
+            problem = "has no predict or no classes_; fit it first, or pass"
+        else:
+            problem = "is no fitted classifier; give the model itself, or"
+        raise ValueError(
+            f"the {type(model).__name__} {problem} a function from rows to one logit for each class"
+        )
+    return [partial(_on_tensors, model, X.device), model] if hasattr(X, "detach") else [model]
+
+
+def _on_tensors(function: Callable[[Any], Any], device: Any, rows: Any) -> Any:
+    import torch
+
+    with torch.no_grad():
+        return function(torch.as_tensor(rows, device=device))
+
+
+def first_that_works(calls: Sequence[Call], budget: FittedBudget) -> WorkingCall:
+    """A moved integer becomes a float. For a model that cannot take that, it stays whole.
+
+    If no call works, this raises the first one's error.
+    """
+    rows = np.arange(min(len(budget.points), TRIAL_ROWS))
+    integers = _integers_that_become_floats(budget)
+    as_input = (budget.relaxed() if integers else budget).as_input
+    errors = []
+    for call in calls:
+        is_module = isinstance(call.function, ModuleFunction)
+        truncates = bool(integers) and is_module and getattr(call.function, "precision", 0) == 0
+        on_floats = _attempt(call, as_input(rows, budget.points[rows]))
+        works = not isinstance(on_floats, Exception) and not truncates
+        if integers and not (works and is_module):
+            on_integers = _attempt(call, take_rows(budget.data.container, rows))
+            is_the_same = works and _agree(on_integers, on_floats)
+            if not isinstance(on_integers, Exception) and not is_the_same:
+                return WorkingCall(call, integers)
+        if works:
+            return WorkingCall(call, {})
+        errors.append(on_floats)
+    raise errors[0]
+
+
+def _integers_that_become_floats(budget: FittedBudget) -> Ranges:
+    ranges = frames.integer_ranges(budget.data.container, budget.columns)
+    return {
+        k: ends
+        for k, ends in ranges.items()
+        if not budget.data.text[k] and not _stays_within(budget, k, ends)
+    }
+
+
+def _stays_within(budget: FittedBudget, column: int, ends: tuple[float, float]) -> bool:
+    low, high = budget.bounds[:, column]
+    return bool(budget.integer[column] and ends[0] <= low and high <= ends[1])
+
+
+def _attempt(call: Call, X: Any) -> Any:
+    """What the call returns, or what it raises."""
+    try:
+        return call(X)
+    except Exception as error:
+        return error
+
+
+def _agree(first: Any, second: Any) -> bool:
+    if isinstance(first, Exception):
+        return False
+    if first.dtype.kind != "f":
+        return bool((first == second).all())
+    slack = 1e-3 * np.abs(first).max()
+    return bool(np.allclose(first, second, rtol=1e-3, atol=slack, equal_nan=True))
+
+
+def with_integers(budget: FittedBudget, ranges: Ranges) -> tuple[FittedBudget, list[str]]:
+    """The budget in which these columns stay whole, and a note if that changes what they can do."""
+    moving = set(budget.columns.tolist())
+    ranges = {
+        k: ends
+        for k, ends in ranges.items()
+        if k in moving and not budget.data.text[k] and not _stays_within(budget, k, ends)
+    }
+    if not ranges:
+        return budget, []
+    bounds = budget.bounds.copy()
+    integer = budget.integer.copy()
+    for k, (low, high) in ranges.items():
+        cells = budget.points[:, k]
+        unfit = cells[(cells % 1 > 0) | (cells < low) | (cells > high)]
+        if len(unfit):
+            raise ValueError(
+                f"column {budget.data.title(k)} holds {unfit[0]:g}, which the model's integer "
+                "input cannot take; convert it as it was in training"
+            )
+        bounds[:, k] = np.clip(bounds[:, k], low, high)
+        integer[k] = True
+    names = [budget.data.name(k) for k in ranges]
+    note = f"The model needs integers, so column {listing(names)} stays whole."
+    return budget.with_limits(bounds=bounds, integer=integer), [note]
+
+
+def with_all_levels(classifier: Any, call: Call, budget: FittedBudget) -> FittedBudget:
+    """Text that can change may also take what its type or the model lists, or a new string."""
+    if not budget.domain.changing_levels:
+        return budget
+    known = known_levels(classifier, budget)
+    more = {}
+    for k in budget.domain.changing_levels:
+        if not budget.domain.has_listed_levels(k):
+            more[k] = _accepted(call, budget, k, _new_levels(budget, k, known.get(k, [])))
+    return _with_levels(budget, more)
+
+
+def _new_levels(budget: FittedBudget, column: int, known: list[Any]) -> list[Any]:
+    present = budget.domain.changing_levels[column]
+    listed = levels.declared(budget.data.container, column)
+    if listed is None:
+        listed = [levels.UNSEEN] if levels.are_strings(present) else []
+    if any(isinstance(value, str) for value in present):
+        # The rows may spell as text the numbers that the model knows.
+        places = positions_among(known, present)
+        absent = [value for value, place in zip(known, places, strict=True) if place is None]
+        known = [value if frames.is_missing(value) else as_word(value) for value in absent]
+    distinct = {None if frames.is_missing(value) else value: value for value in known + listed}
+    return [value for key, value in distinct.items() if key not in present]
+
+
+def _accepted(call: Call, budget: FittedBudget, column: int, values: list[Any]) -> list[Any]:
+    """Those that the model takes. It most often takes all, or all but the last, a new string."""
+    for some in (values, values[:-1]):
+        if not some or _accepts(call, budget, column, some):
+            return some
+    return [value for value in values if _accepts(call, budget, column, [value])]
+
+
+def _accepts(call: Call, budget: FittedBudget, column: int, values: list[Any]) -> bool:
+    rows = np.zeros(len(values), dtype=np.int64)
+    points = budget.points[rows]
+    points[:, column] = len(budget.domain.changing_levels[column]) + np.arange(len(values))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            call(_with_levels(budget, {column: values}).as_input(rows, points))
+    except Exception:  # a value that the model refuses is no attack on it
+        return False
+    return True
+
+
+def _with_levels(budget: FittedBudget, more: dict[int, list[Any]]) -> FittedBudget:
+    extended = {k: known + more.get(k, []) for k, known in budget.data.levels.items()}
+    return budget.on(replace(budget.data, levels=extended))

@@ -1,0 +1,95 @@
+"""What the module of a model library provides: file formats, a schema and a function."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from blunt._messages import option
+from blunt.evasion.outputs import Output
+
+TRUST_OPTION = option("trust", True)
+
+
+class Refused(Exception):
+    """A model file is whole, but we will not use it. The message follows the file's name."""
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    name: str  # as in "model.txt is a LightGBM model"
+    matches: Callable[[bytes, list[str]], bool]  # from the first bytes, and an archive's members
+    load: Callable[[Path, bool], Any]  # from the path, and whether the user trusts the file
+    runs_code: bool = False
+    other_remedy: str = ""  # besides trusting it
+
+
+def _no_categories(frame: Any) -> dict[int, list[Any]]:
+    return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    """What a model has kept of the columns that it was trained on.
+
+    Attributes:
+        names: The columns' names, if it was trained on a frame.
+        width: The number of columns.
+        as_matrix: Whether it takes only a matrix of numbers and codes.
+        checks_columns: Whether it refuses wrong columns itself. It may then need only some.
+        coded: The positions that the learner reads as codes of categories.
+        find_categories: From a frame of its columns to the category of each code, by position.
+        highest: The greatest value seen in training, for some positions.
+        encoded: The categories of scikit-learn's encoders, by the column's name or position.
+        encoded_later: The same for encoders behind a step that may have changed the column.
+        words: The positions that it reads as strings, without keeping a list of them.
+        hashed_scores: Its scores for a frame of its columns, if it keeps hashes of those strings.
+        whole: For each position that it casts to an integer type, the range of that type.
+        absent_is_missing: Whether a cell that a sparse matrix leaves out is missing, and not 0.
+    """
+
+    names: list[str] | None = None
+    width: int | None = None
+    as_matrix: bool = False
+    checks_columns: bool = False
+    coded: Sequence[int] = ()
+    find_categories: Callable[[Any], dict[int, list[Any]]] = _no_categories
+    highest: dict[int, float] = field(default_factory=dict)
+    encoded: dict[str | int, list[Any]] = field(default_factory=dict)
+    encoded_later: dict[str | int, list[Any]] = field(default_factory=dict)
+    words: Sequence[int] = ()
+    hashed_scores: Callable[[Any], Any] | None = None
+    whole: dict[int, tuple[float, float]] = field(default_factory=dict)
+    absent_is_missing: bool = False
+
+
+@dataclass(frozen=True)
+class StoredThreshold:
+    """The class at the position `positive` is predicted from this probability up."""
+
+    positive: int
+    probability: float
+
+
+class ModelFunction:
+    """A library's model that is no classifier, such as a booster, as a function of rows."""
+
+    output: Output | None = None  # what it returns, if it says
+    is_regression = False  # if so, the user may say how to read what it returns
+    has_scores = True
+    has_labels = False
+    classes: list[Any] | None = None  # None if they are 0, 1, ...
+    threshold: StoredThreshold | None = None
+    precision = 0.0  # the relative spacing of the floats to which it casts its input
+    caution: str | None = None  # where its owner might run it in another way
+
+    def __call__(self, X: Any) -> Any:
+        """A score for each class, or one for the second of two."""
+        raise NotImplementedError
+
+    def labels(self, X: Any) -> Any:
+        """Its own predictions, if it `has_labels`."""
+        raise NotImplementedError
+
+    def observe(self, X: Any, labels: list[Any]) -> None:
+        """Learn what only its answers show, from clean rows that have these distinct labels."""

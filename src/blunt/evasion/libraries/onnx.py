@@ -1,0 +1,213 @@
+"""ONNX files and sessions. They are not described, so they get the search."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blunt._names import class_name, positions_among
+from blunt.data import frames
+from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
+from blunt.evasion.outputs import guess_output
+from blunt.evasion.target import by_class
+
+_NUMPY_TYPES: dict[str, Any] = {
+    "tensor(float16)": np.float16,
+    "tensor(float)": np.float32,
+    "tensor(double)": np.float64,
+    "tensor(bool)": np.bool_,
+    **{f"tensor(int{bits})": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"tensor(uint{bits})": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
+# Operators that hand a value on with no change but to its type or shape.
+_PASS_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
+
+
+def load(path: Path, trust: bool) -> Any:
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+
+FORMATS = [FileFormat("an ONNX model", lambda head, _: head.startswith(b"\x08"), load)]
+
+
+def _is_session(model: Any) -> bool:
+    return class_name(model) == "onnxruntime.InferenceSession"
+
+
+def _dtype(tensor: Any) -> Any:
+    return np.dtype(_NUMPY_TYPES.get(tensor.type, object))
+
+
+def _row_size(tensor: Any) -> int | None:
+    """None if the graph leaves it open."""
+    sides = tensor.shape[1:]
+    return int(np.prod(sides)) if all(isinstance(side, int) for side in sides) else None
+
+
+def _takes_columns(inputs: list[Any]) -> bool:
+    """Whether it has one input for each column, named after it, and not one for all."""
+    return len(inputs) > 1 or (_dtype(inputs[0]).kind == "O" and _row_size(inputs[0]) == 1)
+
+
+def schema(model: Any) -> Schema | None:
+    if not _is_session(model):
+        return None
+    inputs = model.get_inputs()
+    by_name = _takes_columns(inputs)
+    width = len(inputs) if by_name else _row_size(inputs[0])
+    # An input of any width has only the position -1, which stands for all.
+    places = range(width) if width is not None else [-1]
+    dtypes = {k: _dtype(inputs[k if by_name else 0]) for k in places}
+    return Schema(
+        names=[each.name for each in inputs] if by_name else None,
+        width=width,
+        as_matrix=not by_name,
+        words=[k for k, dtype in dtypes.items() if by_name and dtype.kind == "O"],
+        whole={k: frames.integer_range(each) for k, each in dtypes.items() if each.kind in "biu"},
+    )
+
+
+def function(model: Any) -> "SessionFunction | None":
+    return SessionFunction(model) if _is_session(model) else None
+
+
+class SessionFunction(ModelFunction):
+    """The graph's label output decides, if it has one. Its first output of floats is its scores."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+        self._inputs = session.get_inputs()
+        outputs = session.get_outputs()
+        scores = [each.name for each in outputs if "float" in each.type or "double" in each.type]
+        labels = [each.name for each in outputs if each.name not in scores and _is_label(each)]
+        if not scores and not labels:
+            raise ValueError("the ONNX model gives no labels and no scores; export it with either")
+        self._scores_output = scores[0] if scores else None
+        self._labels_output = labels[0] if labels else None
+        self.has_scores = bool(scores)
+        self.has_labels = bool(labels)
+        self._is_reversed = False
+        floats = [_dtype(each) for each in self._inputs if _dtype(each).kind == "f"]
+        self.precision = max((float(np.finfo(dtype).eps) for dtype in floats), default=0.0)
+
+    def __call__(self, X: Any) -> Any:
+        scores = self._run(self._scores_output, X)
+        return -scores if self._is_reversed else scores
+
+    def labels(self, X: Any) -> Any:
+        return self._run(self._labels_output, X).ravel()
+
+    def observe(self, X: Any, labels: list[Any]) -> None:
+        """Find the classes, and check our reading of the scores against the model's own labels."""
+        outputs = self(X) if self.has_scores else None
+        if not self.has_labels:
+            maker = _maker(_graph(self._session), self._scores_output)
+            self.is_regression = maker is not None and _is_regressor(maker)
+            return
+        said = self.labels(X).tolist()
+        n_classes = None if outputs is None else by_class(outputs).shape[1]
+        self.classes = (
+            self.classes
+            or _classes_in_graph(_graph(self._session), self._labels_output)
+            or _classes_seen(said, labels, n_classes)
+        )
+        if outputs is None:
+            return
+        if n_classes != len(self.classes):  # such as one score for each pair of classes
+            self.has_scores = False
+        # Probabilities may be cut anywhere, so they need not agree with the labels.
+        elif guess_output(outputs, has_positives=True) == "logits" or outputs.shape[1] == 1:
+            best = by_class(outputs).argmax(axis=1)
+            agreement = np.mean(best == np.array(positions_among(said, self.classes)))
+            if n_classes > 2:
+                self.has_scores = bool(agreement > 0.5)
+            elif outputs.min() < 0:  # a converted SVC gives its two margins the other way round
+                self._is_reversed = bool(agreement < 0.1)
+
+    def _run(self, output: str | None, X: Any) -> Any:
+        """One output, as (rows, columns)."""
+        X = X.toarray() if hasattr(X, "toarray") else X
+        if _takes_columns(self._inputs) and frames.is_frame(X):
+            given = [np.asarray(X[each.name]) for each in self._inputs]
+        elif _takes_columns(self._inputs):
+            given = list(np.asarray(X).T)
+        else:
+            given = [np.asarray(X)]
+        fixed_size = self._inputs[0].shape[0]
+        size = fixed_size if isinstance(fixed_size, int) else len(X)
+        parts = []
+        for start in range(0, len(X), size):
+            rows = np.minimum(np.arange(start, start + size), len(X) - 1)  # fills the last batch
+            pairs = zip(self._inputs, given, strict=True)
+            feed = {each.name: _as_input(each, cells[rows]) for each, cells in pairs}
+            (answer,) = self._session.run([output], feed)
+            if isinstance(answer, list):  # a mapping from classes to scores for each row
+                self.classes = self.classes or list(answer[0])
+                answer = [[row[label] for label in self.classes] for row in answer]
+            parts.append(np.reshape(answer, (size, -1)))
+        return np.concatenate(parts)[: len(X)]
+
+
+def _is_label(output: Any) -> bool:
+    """Whether it has one value for each row. A list of all the classes is not such an output."""
+    is_class_list = output.name == "class_labels"
+    return output.type.startswith("tensor") and _row_size(output) == 1 and not is_class_list
+
+
+def _as_input(tensor: Any, cells: Any) -> Any:
+    cells = cells.astype(_dtype(tensor))
+    return cells if _row_size(tensor) is None else cells.reshape(len(cells), *tensor.shape[1:])
+
+
+def _graph(session: Any) -> Any:
+    import onnx
+
+    if session._model_bytes:
+        return onnx.load_from_string(session._model_bytes).graph
+    return onnx.load(session._model_path, "protobuf", load_external_data=False).graph
+
+
+def _maker(graph: Any, output: str | None) -> Any:
+    """The node that works out an output's values, if there is one."""
+    makers = {name: node for node in graph.node for name in node.output}
+    node = makers.get(output or "")
+    while node is not None and node.op_type in _PASS_VALUES_ON:
+        node = makers.get(node.input[0])
+    return node
+
+
+def _is_regressor(node: Any) -> bool:
+    links = [each.s for each in node.attribute if each.name == "post_transform"]
+    return bool(node.op_type.endswith("Regressor") and links in ([], [b"NONE"]))
+
+
+def _classes_in_graph(graph: Any, output: str | None) -> list[Any] | None:
+    """The table from which the graph takes its labels, if it has one."""
+    import onnx
+
+    node = _maker(graph, output)
+    if node is None:
+        return None
+    tables = [each for each in node.attribute if each.name.startswith("classlabels")]
+    if tables:
+        values = onnx.helper.get_attribute_value(tables[0])
+    elif node.op_type in ("ArrayFeatureExtractor", "Gather"):
+        constants = [each for each in graph.initializer if each.name == node.input[0]]
+        values = onnx.numpy_helper.to_array(constants[0]).ravel().tolist() if constants else []
+    else:
+        return None
+    return [value.decode() if isinstance(value, bytes) else value for value in values] or None
+
+
+def _classes_seen(said: list[Any], labels: list[Any], n_classes: int | None) -> list[Any]:
+    """For a graph that computes its labels, as by an argmax or an outlier detector's sign."""
+    seen = set(said)
+    if seen <= {-1, 1} and (-1 in seen or -1 in labels):
+        return [-1, 1]
+    is_text = all(isinstance(label, str) for label in seen)
+    alike = {label for label in labels if isinstance(label, str) == is_text}
+    if is_text:
+        return sorted(seen | alike)
+    return list(range(n_classes or int(max(1, *seen, *alike)) + 1))

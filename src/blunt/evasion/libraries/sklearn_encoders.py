@@ -1,0 +1,63 @@
+"""Finds the columns that the encoders in a scikit-learn model read, and their categories."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from blunt._names import class_name
+from blunt.evasion.descriptions.wrappers import parts_of
+
+Column = str | int  # a name, or a position for a model that was trained on an array
+
+
+@dataclass
+class Encoded:
+    directly: dict[Column, list[Any]] = field(default_factory=dict)
+    # Behind a step that kept the column's name, but may have changed its values.
+    later: dict[Column, list[Any]] = field(default_factory=dict)
+
+
+def encoded_columns(model: Any, columns: list[Any]) -> Encoded:
+    found = Encoded()
+    _follow(model, columns, found, is_direct=True)
+    return found
+
+
+def _follow(model: Any, columns: list[Any], found: Encoded, *, is_direct: bool) -> None:
+    """Add what the steps of `model` encode, when the first of them is given these columns."""
+    for step in parts_of(model):
+        if not is_direct or not columns:
+            columns = list(getattr(step, "feature_names_in_", columns))
+            is_direct = False
+        categories = getattr(step, "categories_", None)
+        if isinstance(categories, list) and len(categories) == len(columns):
+            table = found.directly if is_direct else found.later
+            for column, values in zip(columns, categories, strict=True):
+                table.setdefault(column, np.asarray(values).tolist())
+        for part, its_columns in _branches(step, columns):
+            _follow(part, its_columns, found, is_direct=is_direct)
+        if not _keeps_values(step):
+            columns = []
+
+
+def _branches(step: Any, columns: list[Any]) -> list[tuple[Any, list[Any]]]:
+    """The parts that a step gives some of its columns to, with those columns."""
+    if class_name(step) == "sklearn.ColumnTransformer":
+        places = step._transformer_to_input_indices
+        return [
+            (part, [columns[k] for k in places[name]] if columns else [])
+            for name, part, _ in step.transformers_
+        ]
+    if class_name(step) == "sklearn.FeatureUnion":
+        return [(part, columns) for _, part in step.transformer_list]
+    if class_name(step) in ("sklearn.VotingClassifier", "sklearn.StackingClassifier"):
+        return [(part, columns) for part in step.estimators_]
+    # Histogram boosting encodes its categorical columns itself.
+    return [(getattr(step, "_preprocessor", None), columns)]
+
+
+def _keeps_values(step: Any) -> bool:
+    if class_name(step) == "sklearn.FunctionTransformer":
+        return step.func is None
+    return class_name(step) == "sklearn.SimpleImputer"

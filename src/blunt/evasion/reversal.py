@@ -1,0 +1,68 @@
+"""Notices when a model's classes were matched to the labels in the wrong order."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import roc_auc_score
+
+from blunt._messages import message
+from blunt._names import positions_among
+from blunt._types import Floats, Indices
+from blunt.evasion.operating_point import CLASSES_OPTION
+from blunt.evasion.target import Target
+
+_ROWS_PER_CLASS = 200
+_FAR_BELOW = 0.15  # how much worse than chance, or than another order, the model must do
+_STANDARD_ERRORS = 3
+# With one class there is no chance level, and a true recall may be low.
+_FEWEST_ROWS = 20
+_LOWEST_RECALL = 0.1
+
+
+def reversal_caution(target: Target, names: list[Any]) -> str | None:
+    """`names` are the labels that the model's classes go by."""
+    if any(isinstance(own, str) for own in np.asarray(target.model.classes_).tolist()):
+        return None  # it names its classes itself
+    data = target.budget.data
+    rows = np.concatenate([_spread(data.codes == code) for code in range(len(data.classes))])
+    scores = target.scores(rows, data.points[rows])
+    truth = target.truth[rows]
+    if len(data.classes) == 1:
+        is_assumed = None in positions_among(data.classes, names)
+        is_reversed = is_assumed and _misses_nearly_all(scores, truth)
+    elif target.classes == 2:
+        is_reversed = _ranks_backwards(scores, truth)
+    else:
+        is_reversed = _fits_another_order(scores, truth)
+    if not is_reversed:
+        return None
+    said = "With no attack the model does far worse than chance, so its classes look reversed. "
+    return message(said, "Give their labels, in the model's own order, with ", CLASSES_OPTION, ".")
+
+
+def _spread(is_member: Any) -> Indices:
+    members = np.flatnonzero(is_member)
+    return members[:: len(members) // _ROWS_PER_CLASS + 1]
+
+
+def _misses_nearly_all(scores: Floats, truth: Indices) -> bool:
+    recall = np.mean(scores.argmax(axis=1) == truth)
+    return bool(len(truth) >= _FEWEST_ROWS and recall < _LOWEST_RECALL)
+
+
+def _ranks_backwards(scores: Floats, truth: Indices) -> bool:
+    """By the ROC AUC, which no threshold affects, with the standard error of Mann and Whitney."""
+    auc = roc_auc_score(truth, scores[:, 1] - scores[:, 0])
+    error = np.sqrt((len(truth) + 1) / (12 * np.bincount(truth).prod()))
+    return bool(0.5 - auc > max(_FAR_BELOW, _STANDARD_ERRORS * error))
+
+
+def _fits_another_order(scores: Floats, truth: Indices) -> bool:
+    n_classes = scores.shape[1]
+    confusion = np.zeros((n_classes, n_classes))
+    np.add.at(confusion, (truth, scores.argmax(axis=1)), 1 / len(truth))
+    best = confusion[linear_sum_assignment(confusion, maximize=True)].sum()
+    # Some order does better by luck, and the more so with many classes.
+    luck = _STANDARD_ERRORS * np.sqrt(np.log(n_classes) / len(truth))
+    return bool(best - np.trace(confusion) > max(2 * _FAR_BELOW, luck))
