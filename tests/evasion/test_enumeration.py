@@ -16,20 +16,15 @@ def test_the_truth_lies_between_certified_and_score(seed):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["impure forest", "hist", "lgbm", "xgb", "catboost one-hot"])
-def test_the_mixed_integer_programme_alone_keeps_the_bracket(name, monkeypatch):
-    monkeypatch.setattr(trees, "_solve", lambda batch, *_: nothing_found(batch))
-    monkeypatch.setattr(trees, "_NODES_PER_MILP_NODE", 1)
-    monkeypatch.setattr(trees, "_MILP_SECONDS_PER_NODE", 1)
+@pytest.mark.parametrize("name", ["forest", "impure forest", "hist", "xgb", "catboost one-hot"])
+def test_the_dual_solver_alone_is_exact(name, monkeypatch):
+    monkeypatch.setattr(trees, "_MAX_NODES_BY_BOXES", 0)
     monkeypatch.setattr(search, "run", lambda *_: "search")
-    first, count = list(enumeration.LEARNERS).index(name), len(enumeration.LEARNERS)
+    first = list(enumeration.LEARNERS).index(name)
+    count = len(enumeration.LEARNERS)
     seeds = range(first, first + 2 * count, count)
-    results = [each for seed in seeds for each in enumeration.run(seed, 3, must_settle=False)]
+    results = [each for seed in seeds for each in enumeration.run(seed, 3)]
     assert any(each.exact and each.score < each.clean_score for each in results)
-
-
-def nothing_found(batch):
-    return np.zeros((0, len(batch.cells.columns) + 1), dtype=np.int64)
 
 
 def test_a_model_that_works_in_place_cannot_reach_the_callers_frame():

@@ -4,7 +4,8 @@ import numpy as np
 
 from blunt._types import Floats, Indices
 from blunt.evasion.bracket import RIGHT, WRONG
-from blunt.evasion.descriptions.base import ClassPairs, Solvable, Unrecognised
+from blunt.evasion.descriptions.base import Solvable, Unrecognised
+from blunt.evasion.solvers.pairs import ClassPairs
 from blunt.evasion.target import Target, comparable
 
 _RESPONSE_ROUNDING = 1e-6  # a float32 sigmoid is monotone only to about this

@@ -10,11 +10,11 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.rounding import FLOAT64
 from blunt.evasion.bracket import RIGHT, WRONG, Bracket, flags_of
 from blunt.evasion.consistency import ConsistencyCheck
-from blunt.evasion.descriptions.base import ClassPairs, Solutions, Solvable, Unrecognised
+from blunt.evasion.descriptions.base import Solvable, Unrecognised
 from blunt.evasion.effort import Effort
-from blunt.evasion.libraries import describe
 from blunt.evasion.searches import search
 from blunt.evasion.searches.local_search import anneal
+from blunt.evasion.solvers.pairs import ClassPairs, Solutions
 from blunt.evasion.target import CELLS_PER_CALL, Target
 
 # Tuned by benchmarks/score.py. Most rows take a few nodes, so all get a few before any gets many.
@@ -55,12 +55,10 @@ class ExactAttack:
             return
         description = self._description
         if bracket.target is not self._check.target:
-            description = describe(bracket.target)
+            description = description.within(bracket.target.budget)
         unsolved = attacked
-        limits = _node_limits(_NODES_PER_QUERY * self._effort.queries)
-        for max_nodes in limits:
-            is_last = max_nodes == limits[-1]
-            unsolved = self._solve(description, bracket, unsolved, max_nodes, is_last)
+        for max_nodes in _node_limits(_NODES_PER_QUERY * self._effort.queries):
+            unsolved = self._solve(description, bracket, unsolved, max_nodes)
             _require_unbeaten(bracket)
         bracket.leave(_ROUNDED)
         bracket.leave(_unsolved_reason(bracket.target), unsolved)
@@ -93,7 +91,7 @@ class ExactAttack:
         _require_unbeaten(bracket)
 
     def _solve(
-        self, description: Solvable, bracket: Bracket, rows: Indices, max_nodes: int, is_last: bool
+        self, description: Solvable, bracket: Bracket, rows: Indices, max_nodes: int
     ) -> Indices:
         """Offer the solver's points, record its bounds, and return the rows that need more work."""
         target = bracket.target
@@ -106,14 +104,14 @@ class ExactAttack:
             pairs = self._check.class_pairs(part)
             if bracket.radii is not None:
                 pairs = replace(pairs, radius=bracket.radii[pairs.rows])
-            found = description.solve(pairs, max_nodes, is_last)
+            found = description.solve(pairs, max_nodes)
             is_done = self._record(bracket, pairs, found)
             needs_work[np.setdiff1d(part, pairs.rows[~is_done])] = False
         return np.flatnonzero(needs_work & bracket.open)
 
     def _record(self, bracket: Bracket, pairs: ClassPairs, found: Solutions) -> Flags:
         """Replay the solver's points on the model. Returns which pairs need no more work."""
-        point_rows = pairs.rows[found.duel]
+        point_rows = pairs.rows[found.pair]
         reached = self._check.check(point_rows, found.points)
         # A solver stops at a gain that is surely enough. The check has made sure that it was.
         bracket.offer(point_rows, found.points, ask=True)
@@ -140,7 +138,7 @@ class ExactAttack:
         else:
             at_best = target.clean_margins[pairs.rows]
             unsolved = self._check.least_margins(pairs, found.bound)
-        np.minimum.at(at_best, found.duel, reached)
+        np.minimum.at(at_best, found.pair, reached)
         bounds = np.where(found.solved, at_best, unsolved)
         rounded = pairs.rows[found.rounded]
         if bracket.labels_only:

@@ -6,7 +6,6 @@ from typing import Any
 
 from blunt._runtime import execution
 from blunt._types import Floats, Indices
-from blunt.evasion import intervals
 from blunt.evasion.bracket import OUT_OF_TIME, Bracket
 from blunt.evasion.descriptions.base import Solvable, Unrecognised
 from blunt.evasion.effort import Effort, Search
@@ -37,8 +36,7 @@ class PreparedModel:
         self._description: Any = None
         self._exact: ExactAttack | None = None
         self.obstacle: str | None = None
-        self._loose_proves = False
-        if search_only or target.budget.derives:
+        if search_only:
             return
         try:
             self._description = describe(target)
@@ -50,7 +48,7 @@ class PreparedModel:
     @property
     def proves(self) -> bool:
         """Whether there is a solver, and nothing has yet shown its reading to be wrong."""
-        return self._exact is not None or self._loose_proves
+        return self._exact is not None
 
     def solve(
         self,
@@ -96,12 +94,6 @@ class PreparedModel:
 
     def attack(self, bracket: Bracket, queries: int | None = None) -> None:
         """Close as many of the bracket's open rows as possible, and say why the rest stay open."""
-        if bracket.target.budget.derives and not self._search_only:
-            loose = intervals.run(bracket, self.effort, self.anew)
-            self.method = loose.method if not bracket.is_void else "search"
-            self._loose_proves = loose.proves and not bracket.is_void
-            _name_time_limit(bracket)
-            return
         if self._exact is not None:
             try:
                 self._attack_exactly(self._exact, bracket)

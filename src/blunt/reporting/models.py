@@ -13,7 +13,7 @@ from blunt.adversaries.monge import Monge
 from blunt.budgets.budget import resized
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames
-from blunt.evasion.descriptions.steps import as_numbers
+from blunt.evasion.descriptions.features import as_numbers
 from blunt.evasion.matching import ModelColumns
 from blunt.evasion.operating_point import threshold_for
 from blunt.reporting.study import Study, is_wide_array

@@ -13,12 +13,13 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.bracket import Bracket
 from blunt.evasion.descriptions import linear
-from blunt.evasion.descriptions.base import ClassPairs, Unrecognised
+from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.wrappers import unwrap
 from blunt.evasion.searches.finite_differences import is_smooth
 from blunt.evasion.searches.local_search import anneal
 from blunt.evasion.searches.subspace import SubspaceGradientAttack
+from blunt.evasion.solvers.pairs import ClassPairs
 from blunt.evasion.target import Target
 from blunt.training.copies import CopyFitter
 from blunt.training.warm_start import best_margins, transported
@@ -29,7 +30,7 @@ _RANDOM_COPIES = 2
 _STEPS = 20
 _DROP_BELOW_MARGIN = -0.5  # a margin under attack
 _WORTH_OF_RATES = 0.03  # the accuracy that a model may give up to predict the classes' rates
-_ROWS_PER_STEP, _DUELS_AT_ONCE = 1000, 20_000
+_ROWS_PER_STEP, _PAIRS_AT_ONCE = 1000, 20_000
 
 
 def fit_in_rounds(
@@ -109,13 +110,19 @@ def _offer_exact(bracket: Bracket, rows: Indices) -> bool:
         model = linear.read(learner, Preprocessing(steps, target.budget))
     except Unrecognised:
         return False
-    if model is None or target.budget.derives:
+    if model is None or target.budget.is_tied:
         return False
-    for some in np.array_split(rows, len(rows) * target.classes // _DUELS_AT_ONCE + 1):
+    for some in np.array_split(rows, len(rows) * target.classes // _PAIRS_AT_ONCE + 1):
         place, rival = np.nonzero(target.truth[some, None] != np.arange(target.classes))
-        limits = np.full(len(rival), -np.inf), np.zeros(len(rival))
-        duels = ClassPairs(some[place], target.truth[some[place]], rival, *limits, False)
-        found = model.solve(duels, 1, False)
+        pairs = ClassPairs(
+            rows=some[place],
+            own=target.truth[some[place]],
+            rival=rival,
+            prune_below=np.full(len(rival), -np.inf),
+            stop_at=np.zeros(len(rival)),
+            with_ties=False,
+        )
+        found = model.solve(pairs, max_nodes=1)
         best = found.bound.reshape(len(some), -1).argmax(axis=1)
         bracket.offer(some, found.points[best + np.arange(len(some)) * (target.classes - 1)])
     return True

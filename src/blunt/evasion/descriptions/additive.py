@@ -1,70 +1,67 @@
 """Features that are a sum of one term for each column that moves."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse
 
 from blunt._types import Floats, Indices
 from blunt.evasion.descriptions.base import Unrecognised
-from blunt.evasion.descriptions.steps import (
-    STEPWISE,
-    Preprocessing,
-    as_numbers,
-    extremes,
-)
+from blunt.evasion.descriptions.features import STEPWISE, Features, as_numbers
+from blunt.evasion.descriptions.steps import Preprocessing, extremes, moving_numbers
 
-# 800 MB of probes.
-_MAX_PROBED_CELLS = 10**8
+_MAX_PROBED_CELLS = 10**8  # 800 MB
 
 
 class AdditiveFeatures:
-    """The features change by `slopes` for each unit of a number, measured from one reference row.
+    """Measured from one reference row. A derived column counts as one that moves on its own.
 
-    A level of a text column, and a missing cell, each change them by a row of `jumps`.
+    Attributes:
+        slopes: How the features change for each unit of a number, as sparse (columns, features).
+        jumps: How they change for each level of a text column, or for a missing number.
+        curved: The features that are monotone in a number, but not affine. Their slopes are secants
+            over all that the number can become, since they may be flat near the rows.
+        reference: The point from which those were measured.
+        spans: How far each number was moved to measure its slopes.
+        is_single: Whether the learner is given single precision.
     """
 
     def __init__(self, preprocessing: Preprocessing) -> None:
-        self._preprocessing, budget = preprocessing, preprocessing.budget
+        self._preprocessing = preprocessing
+        budget = preprocessing.budget
         features, sample = preprocessing.trace()
         preprocessing.require_listed_levels(features)
         self.is_single = _is_single(sample)
-        # The features that are monotone in a number, but not affine. Their slopes are secants over
-        # all that the number can become, since they may be flat near the rows.
         self.curved = preprocessing.is_curved(features)
         is_curved = np.isin(np.arange(len(budget.free)), features.column[self.curved])
         self.reference, top = np.where(is_curved, preprocessing.ends, extremes(budget, 1.0))
-        numbers, shape = (
-            budget.columns[~budget.data.text[budget.columns]],
-            (len(top), len(features.column)),
-        )
         self.spans = np.where(top > self.reference, top - self.reference, 1.0)
-        if preprocessing.steps:
-            slopes = self._changes(numbers, top[numbers]) / self.spans[numbers, None]
-            cells = scipy.sparse.coo_array(slopes)
-            cells = (cells.data, (numbers[cells.row], cells.col))
-        else:
-            cells = (np.ones(len(numbers)), (numbers, numbers))
-        self.slopes = scipy.sparse.csr_array(cells, shape=shape)  # (columns, features)
-        self.jumps = {
-            k: self._changes(np.full(len(levels), k), np.arange(len(levels), dtype=np.float64))
-            for k, levels in budget.domain.changing_levels.items()
-        }
-        for k in np.flatnonzero(budget.domain.may_be_missing).tolist():
-            self.jumps[k] = self._changes(np.array([k]), np.array([np.nan]))
-        for column, kind in zip(
-            features.column[self.curved], features.kind[self.curved], strict=True
-        ):
-            alone = (
-                self.slopes[[column]].count_nonzero() <= 1
-                and not budget.domain.may_be_missing[column]
-            )
-            if kind == STEPWISE or not alone or not budget.is_box:
-                raise Unrecognised(
-                    f"column {budget.data.title(column)} moves, and reaches the learner through "
-                    "a step that is not linear"
-                )
+        self.slopes = self._slopes(top, len(features.column))
+        self.jumps = {}
+        for column, levels in budget.domain.changing_levels.items():
+            codes = np.arange(len(levels), dtype=np.float64)
+            self.jumps[column] = self._changes(np.full(len(codes), column), codes)
+        for column in np.flatnonzero(budget.domain.may_be_missing).tolist():
+            self.jumps[column] = self._changes(np.array([column]), np.array([np.nan]))
+        self._require_best_at_ends(features[self.curved])
 
     def __call__(self, rows: Indices, points: Floats) -> Floats:
-        return np.concatenate([as_numbers(X) for X in self._preprocessing(rows, points)])
+        """The features at the attacker's points."""
+        return np.concatenate([as_numbers(X) for X in self._preprocessing.inputs(rows, points)])
+
+    def in_envelope(self, rows: Indices, points: Floats) -> Floats:
+        given = self._preprocessing.envelope_inputs(rows, points)
+        return np.concatenate([as_numbers(X) for X in given])
+
+    def _slopes(self, top: Floats, features: int) -> Any:
+        numbers = moving_numbers(self._preprocessing.budget)
+        if self._preprocessing.steps:
+            measured = self._changes(numbers, top[numbers]) / self.spans[numbers, None]
+            cells = scipy.sparse.coo_array(measured)
+            entries = (cells.data, (numbers[cells.row], cells.col))
+        else:
+            entries = (np.ones(len(numbers)), (numbers, numbers))
+        return scipy.sparse.csr_array(entries, shape=(len(top), features))
 
     def _changes(self, columns: Indices, values: Floats) -> Floats:
         """How the features change when one cell of the reference row takes each value."""
@@ -72,8 +69,21 @@ class AdditiveFeatures:
             raise Unrecognised("too many columns move for the pipeline's slopes to be measured")
         probes = np.tile(self.reference, (len(columns) + 1, 1))
         probes[np.arange(1, len(probes)), columns] = values
-        features = self(np.zeros(len(probes), dtype=np.int64), probes)
+        features = self.in_envelope(np.zeros(len(probes), dtype=np.int64), probes)
         return np.asarray(features[1:] - features[0])
+
+    def _require_best_at_ends(self, curved: Features) -> None:
+        """A curved feature's worst case is an end of its column's range, if nothing competes."""
+        budget = self._preprocessing.budget
+        shares_budget = not budget.is_box or budget.set_by_actions.any()
+        for column, kind in zip(curved.column, curved.kind, strict=True):
+            has_others = self.slopes[[column]].count_nonzero() > 1
+            has_others |= budget.domain.may_be_missing[column]
+            if kind == STEPWISE or has_others or shares_budget:
+                raise Unrecognised(
+                    f"column {budget.data.title(column)} moves, and reaches the learner through "
+                    "a step that is not linear"
+                )
 
 
 def _is_single(X: object) -> bool:

@@ -1,28 +1,38 @@
 """scikit-learn's linear classifiers. Their worst case is the furthest point along a line."""
 
-from typing import Any
+import copy
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from blunt._names import class_name
-from blunt._types import Floats, Indices
-from blunt.budgets.rounding import FLOAT32, FLOAT64, ceil_in_type, floor_in_type
-from blunt.evasion.descriptions.additive import AdditiveFeatures
-from blunt.evasion.descriptions.base import ClassPairs, Solutions
+from blunt._types import Flags, Floats, Indices
+from blunt.budgets.blocks.layout import layout_of
+from blunt.budgets.fitted import FittedBudget
+from blunt.budgets.rounding import ceil_in_type, floor_in_type
+from blunt.evasion.descriptions.envelope import stays_allowed
+from blunt.evasion.descriptions.linear_scores import LinearScores
 from blunt.evasion.descriptions.steps import Preprocessing
-from blunt.evasion.target import CELLS_PER_CALL, by_class
+from blunt.evasion.solvers.linear import LinearRelaxation
+from blunt.evasion.solvers.pairs import ClassPairs, Solutions
+from blunt.evasion.solvers.refinement import refined
+from blunt.evasion.target import by_class
 
 _LINEAR = {
-    f"sklearn.{name}"
-    for name in (
-        *("LogisticRegression", "LogisticRegressionCV", "RidgeClassifier", "RidgeClassifierCV"),
-        *("Perceptron", "SGDClassifier", "LinearDiscriminantAnalysis", "LinearSVC"),
-    )
+    "sklearn.LogisticRegression",
+    "sklearn.LogisticRegressionCV",
+    "sklearn.RidgeClassifier",
+    "sklearn.RidgeClassifierCV",
+    "sklearn.Perceptron",
+    "sklearn.SGDClassifier",
+    "sklearn.LinearDiscriminantAnalysis",
+    "sklearn.LinearSVC",
 }
 # A free number goes only as many of its column's ranges out as it takes to lose the row.
 _RANGES = (1.0, 1e2, 1e4, 1e8, np.inf)
 _NEGLIGIBLE = 1e-9  # of what a move gains: the loss to float64's own rounding
-_ROUNDINGS = 32  # of the largest terms, which covers a scaler, a projection and the sum
+_OVERSHOOTS = (1e-6, 1e-4)  # of a move, to find a point beyond a bound that is nearly met
 
 
 def read(learner: Any, preprocessing: Preprocessing) -> "LinearModel | None":
@@ -33,136 +43,155 @@ def read(learner: Any, preprocessing: Preprocessing) -> "LinearModel | None":
     return None
 
 
+class _Best(NamedTuple):
+    """One point for each pair, which is its row if nothing better was found."""
+
+    points: Floats
+    bound: Floats
+    solved: Flags
+    is_rounded: Flags  # see `Solutions` for these two
+    beyond: Floats
+
+
 class LinearModel:
     method = "linear"
 
     def __init__(self, learner: Any, preprocessing: Preprocessing) -> None:
-        self._learner, self._preprocessing, self._budget = (
-            learner,
-            preprocessing,
-            preprocessing.budget,
-        )
-        self._features = features = AdditiveFeatures(preprocessing)
-        coef = np.atleast_2d(
-            learner.coef_.toarray() if hasattr(learner.coef_, "nnz") else learner.coef_
-        )
-        single = features.is_single or coef.dtype == np.float32
-        narrowest = self._budget.data.precision.max() if preprocessing.steps else 0
-        self._precision = max(FLOAT32 if single else FLOAT64, narrowest)
-        self._coef = by_class(coef.T)  # (features, classes)
-        self._weights = features.slopes @ self._coef  # (columns, classes)
-        self._straight = features.slopes @ (self._coef * ~features.curved[:, None])
-        self._jumps = {k: changes @ self._coef for k, changes in features.jumps.items()}
-        # libsvm sums over its support vectors, whose terms cancel.
-        vectors = getattr(learner, "support_vectors_", None)
-        sizes = np.abs(self._coef).max(axis=1)
-        if vectors is not None:
-            sizes = sizes + np.ravel((abs(learner.dual_coef_) @ abs(vectors)).sum(axis=0))
-        self._sizes, self._column_sizes = sizes, abs(features.slopes) @ sizes
-        self._intercept = by_class(np.reshape(learner.intercept_ + np.zeros(len(coef)), (1, -1)))
-        points, size = self._budget.points, CELLS_PER_CALL // len(sizes) + 1
-        parts = np.array_split(np.arange(len(points)), -(-len(points) // size))
-        clean = [self._clean(rows) for rows in parts]
-        self._start, self._start_size = (np.concatenate(each) for each in zip(*clean, strict=True))
-
-    def _clean(self, rows: Indices) -> tuple[Floats, Floats]:
-        """The part of each row's scores that no move changes, and the size of its terms."""
-        features = self._features(rows, self._budget.points[rows])
-        fixed = (features * ~self._features.curved) @ self._coef + self._intercept
-        return fixed, np.abs(features) @ self._sizes + np.abs(self._intercept).max()
+        self._learner = learner
+        self._preprocessing = preprocessing
+        self._attacker = preprocessing.attacker
+        self._scores = LinearScores(learner, preprocessing)
 
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
-        features, origin, budget = self._features, self._budget.points[rows], self._budget
-        # A missing cell that may change counts as the reference value and a jump.
-        now, before = (
-            np.where(np.isnan(cells), np.nan_to_num(features.reference), cells)
-            for cells in (points, origin)
-        )
-        raw = self._start[rows] + (now - before) @ self._straight
-        for k, jumps in self._jumps.items():
-            for sign, cells in ((1, points[:, k]), (-1, origin[:, k])):
-                chosen = (
-                    jumps[cells.astype(np.int64)]
-                    if budget.data.text[k]
-                    else np.isnan(cells)[:, None] * jumps
-                )
-                raw += sign * chosen
-        size = self._start_size[rows] + (np.abs(now) + np.abs(before)) @ self._column_sizes
-        size += sum(np.abs(jumps).max() for jumps in self._jumps.values())
-        if features.curved.any():
-            curved = features(rows, points) * features.curved
-            raw, size = raw + curved @ self._coef, size + np.abs(curved) @ self._sizes
-        # The error of a slope grows with the move, beyond the span that it was measured on.
-        spans = np.abs(now - before) / features.spans * (self._column_sizes > 0)
-        size += spans @ (self._column_sizes * np.abs(np.nan_to_num(features.reference)))
-        size += spans.sum(axis=1) * self._start_size[0] * bool(self._preprocessing.steps)
-        return raw, _ROUNDINGS * self._precision * size
+        return self._scores.raw(rows, self._scores.with_derived(rows, points))
 
     def own_raw(self, rows: Indices, points: Floats) -> Floats:
-        given = self._preprocessing(rows, points)
+        given = self._preprocessing.inputs(rows, points)
         return np.concatenate([by_class(self._learner.decision_function(X)) for X in given])
 
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
         """Every level of each text column that can change."""
-        budget, rows, cells = self._budget, [np.zeros(0, dtype=np.int64)], []
-        for k in budget.domain.changing_levels:
-            codes = np.flatnonzero(budget.domain.allowed_levels(k))
-            rows.append(rng.choice(np.flatnonzero(budget.mobile), len(codes)))
-            cells += [(k, code) for code in codes]
-        points = budget.points[np.concatenate(rows)]
-        for p, (k, code) in enumerate(cells):
-            points[p, k] = code
-        return np.concatenate(rows), points
+        budget = self._attacker
+        all_rows = [np.zeros(0, dtype=np.int64)]
+        all_points = [budget.points[:0]]
+        for column in budget.domain.changing_levels:
+            codes = np.flatnonzero(budget.domain.allowed_levels(column))
+            all_rows.append(rng.choice(np.flatnonzero(budget.mobile), len(codes)))
+            all_points.append(budget.points[all_rows[-1]])
+            all_points[-1][:, column] = codes
+        rows, points = np.concatenate(all_rows), np.concatenate(all_points)
+        is_allowed = stays_allowed(budget, rows, points)
+        return rows[is_allowed], points[is_allowed]
 
-    def solve(self, duels: ClassPairs, max_nodes: int, is_last: bool) -> Solutions:
-        budget, count = self._budget, len(duels.rows)
-        points, bound, solved = (
-            budget.points[duels.rows],
-            np.empty(count),
-            np.empty(count, dtype=bool),
-        )
-        beyond, rounded, waiting = points.copy(), np.zeros(count, dtype=bool), np.arange(count)
-        for ranges in _RANGES if budget.unbounded.any() else (1.0,):
-            some = duels[waiting]
-            direction = self._weights.T[some.rival] - self._weights.T[some.own]
-            by_level = {k: each.T[some.rival] - each.T[some.own] for k, each in self._jumps.items()}
-            ideal, shortfall = budget.geometry.maximise_in_reals(
-                some.rows, direction, ranges, max_nodes, by_level
-            )
-            self._jump(by_level, ideal, direction)
-            moved = budget.geometry.project(some.rows, ideal.copy())
-            paid = direction * budget.costs.is_metered
-            gained, lost = (
-                np.nansum(paid * (ideal - x), axis=1) for x in (budget.points[some.rows], moved)
-            )
-            raw, error = self.raw(some.rows, moved)
-            gains = some.gains(raw)
-            points[waiting], bound[waiting] = moved, gains + shortfall + np.maximum(lost, 0) + error
-            is_harmless = bound[waiting] < some.prune_below
-            solved[waiting] = (shortfall == 0) | is_harmless
-            rounded[waiting] = (lost > _NEGLIGIBLE * gained) & ~is_harmless
-            if rounded[waiting].any():
-                grid = budget.data.precision, False
-                outwards = np.where(
-                    paid > 0, ceil_in_type(ideal, *grid), floor_in_type(ideal, *grid)
-                )
-                beyond[waiting] = np.where(paid == 0, ideal, outwards)
-            if not len(waiting := waiting[gains - error < some.stop_at]):
+    def within(self, budget: FittedBudget) -> Self:
+        narrower = copy.copy(self)
+        narrower._attacker = budget
+        return narrower
+
+    def solve(self, pairs: ClassPairs, max_nodes: int) -> Solutions:
+        budget = self._attacker
+        has_closed_form = not budget.is_tied and pairs.radius is None
+        solve = self._along_line if has_closed_form else self._by_regions
+        first_ranges, *later_ranges = _RANGES if budget.unbounded.any() else _RANGES[:1]
+        best = solve(pairs, first_ranges, max_nodes)
+        waiting = np.arange(len(pairs))
+        for ranges in later_ranges:
+            raw, error = self.raw(pairs.rows[waiting], best.points[waiting])
+            waiting = waiting[pairs[waiting].gains(raw) - error < pairs.stop_at[waiting]]
+            if not len(waiting):
                 break
-        rounded &= solved
+            for whole, part in zip(best, solve(pairs[waiting], ranges, max_nodes), strict=True):
+                whole[waiting] = part
+        rounded = np.flatnonzero(best.is_rounded & best.solved)
         return Solutions(
-            points, np.arange(count), bound, solved, np.flatnonzero(rounded), beyond[rounded]
+            points=best.points,
+            pair=np.arange(len(pairs)),
+            bound=best.bound,
+            solved=best.solved,
+            rounded=rounded,
+            beyond=best.beyond[rounded],
         )
 
-    def _jump(self, by_level: dict[int, Floats], moved: Floats, direction: Floats) -> None:
+    def _along_line(self, pairs: ClassPairs, ranges: float, max_nodes: int) -> _Best:
+        """Where columns move on their own, the budget itself finds its furthest point."""
+        budget = self._attacker
+        direction = self._scores.slopes(pairs)
+        level_gains = self._scores.level_gains(pairs)
+        ideal, shortfall = budget.geometry.maximise_in_reals(
+            pairs.rows, direction, ranges, max_nodes, level_gains
+        )
+        self._choose_free_jumps(pairs, level_gains, ideal)
+        moved = budget.geometry.project(pairs.rows, ideal.copy())
+        paid = np.where(budget.costs.is_metered, direction, 0.0)
+        gained = np.nansum(paid * (ideal - budget.points[pairs.rows]), axis=1)
+        lost = np.nansum(paid * (ideal - moved), axis=1)
+        raw, error = self.raw(pairs.rows, moved)
+        bound = pairs.gains(raw) + shortfall + np.maximum(lost, 0) + error
+        is_pruned = bound < pairs.prune_below
+        is_rounded = (lost > _NEGLIGIBLE * gained) & ~is_pruned
+        return _Best(
+            points=moved,
+            bound=bound,
+            solved=(shortfall == 0) | is_pruned,
+            is_rounded=is_rounded,
+            beyond=self._rounded_outwards(ideal, paid) if is_rounded.any() else ideal,
+        )
+
+    def _choose_free_jumps(
+        self, pairs: ClassPairs, level_gains: dict[int, Floats], moved: Floats
+    ) -> None:
         """Give each free text cell its worst level, and empty each free number if that is worse."""
-        for k, gains in by_level.items():
-            if not self._budget.free[k]:
+        budget = self._attacker
+        for column in (column for column in level_gains if budget.free[column]):
+            if budget.text[column]:
+                moved[:, column] = level_gains[column].argmax(axis=1)
                 continue
-            if self._budget.data.text[k]:
-                moved[:, k] = gains.argmax(axis=1)
-            else:
-                reference = self._features.reference[k]
-                values = np.where(np.isnan(moved[:, k]), reference, moved[:, k])
-                emptied = gains[:, 0] > (values - reference) * direction[:, k]
-                moved[:, k] = np.where(emptied, np.nan, values)
+            values = moved[:, column]
+            when_missing = self._scores.terms(pairs, column, np.full(len(pairs), np.nan))
+            is_emptied = when_missing > self._scores.terms(pairs, column, values)
+            # With no slope, a missing cell was left as it is, though a number may gain more.
+            usual = np.full(len(pairs), np.nan_to_num(budget.data.extent[1][column]))
+            is_filled = np.isnan(values) & (self._scores.terms(pairs, column, usual) > when_missing)
+            moved[:, column] = np.where(is_filled, usual, np.where(is_emptied, np.nan, values))
+
+    def _rounded_outwards(self, points: Floats, direction: Floats) -> Floats:
+        precision = self._attacker.data.precision
+        above = ceil_in_type(points, precision, False)
+        below = floor_in_type(points, precision, False)
+        return np.where(direction > 0, above, np.where(direction < 0, below, points))
+
+    def _by_regions(self, pairs: ClassPairs, ranges: float, max_nodes: int) -> _Best:
+        budget = self._attacker
+        layout = layout_of(budget)
+        points = budget.points[pairs.rows]
+        _, error = self.raw(pairs.rows, points)
+        limits = replace(
+            pairs, prune_below=pairs.prune_below - error, stop_at=pairs.stop_at + error
+        )
+        relaxation = LinearRelaxation(self._scores, budget, layout)
+        found = refined(budget, layout, relaxation, limits, max_nodes, ranges)
+        points[found.pair] = found.points
+        _, error = self.raw(pairs.rows, points)
+        beyond = points.copy()
+        is_rounded = np.zeros(len(pairs), dtype=bool)
+        for overshoot in _OVERSHOOTS:
+            if len(waiting := np.flatnonzero(~(found.solved | is_rounded))):
+                beyond[waiting] = self._overshot(pairs.rows[waiting], points[waiting], overshoot)
+                gains = relaxation.gains(pairs[waiting], beyond[waiting])
+                is_rounded[waiting] = gains >= found.bound[waiting]
+        return _Best(
+            points=points,
+            bound=found.bound + error,
+            solved=found.solved | is_rounded,
+            is_rounded=is_rounded,
+            beyond=beyond,
+        )
+
+    def _overshot(self, rows: Indices, points: Floats, share: float) -> Floats:
+        """Each real number moved a little further, if that keeps the rules and the formulas."""
+        budget = self._attacker
+        move = np.nan_to_num(points - budget.points[rows]) * ~(budget.integer | budget.text)
+        further = self._rounded_outwards(points + share * move, move)
+        further = budget.geometry.within_bounds(further)
+        is_defined = budget.ties.keeps_all(rows, further)
+        return np.where(is_defined[:, None], further, points)

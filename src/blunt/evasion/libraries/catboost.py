@@ -9,7 +9,8 @@ import numpy as np
 from blunt._names import class_name
 from blunt.data import frames
 from blunt.evasion.descriptions.base import Unrecognised
-from blunt.evasion.descriptions.steps import Features, Preprocessing
+from blunt.evasion.descriptions.features import Features
+from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.trees import TreeModel
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
 from blunt.evasion.libraries.catboost_trees import TreeReader, exported

@@ -16,7 +16,8 @@ import numpy as np
 from blunt._types import Floats
 from blunt.data import frames
 from blunt.evasion.descriptions.base import Unrecognised
-from blunt.evasion.descriptions.steps import CONSTANT, IDENTITY, Features, Preprocessing, as_numbers
+from blunt.evasion.descriptions.features import CONSTANT, IDENTITY, Features, as_numbers
+from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.libraries.catboost_statistics import Statistic, is_whole_category
 from blunt.evasion.target import by_class
 from blunt.trees.forest import Tree, cut_after_cast

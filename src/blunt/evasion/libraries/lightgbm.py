@@ -16,7 +16,8 @@ from blunt._types import Floats
 from blunt.budgets.rounding import FLOAT64
 from blunt.data import frames
 from blunt.evasion.descriptions.base import Unrecognised
-from blunt.evasion.descriptions.steps import MONOTONE, Features, Preprocessing, as_numbers
+from blunt.evasion.descriptions.features import MONOTONE, Features, as_numbers
+from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.trees import TreeModel
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema, StoredThreshold
 from blunt.trees.forest import Ensemble, Tree, for_class

@@ -8,7 +8,8 @@ from blunt._names import class_name
 from blunt._types import Floats, Indices
 from blunt.budgets.rounding import FLOAT64
 from blunt.evasion.descriptions.base import Unrecognised
-from blunt.evasion.descriptions.steps import Features, Preprocessing, as_numbers
+from blunt.evasion.descriptions.features import Features, as_numbers
+from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.trees import TreeModel
 from blunt.trees.forest import Ensemble, Tree, cut_after_cast, for_class
 

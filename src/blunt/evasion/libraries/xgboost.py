@@ -13,7 +13,8 @@ from blunt._types import Floats
 from blunt.budgets.rounding import FLOAT32
 from blunt.data import frames, levels
 from blunt.evasion.descriptions.base import Unrecognised
-from blunt.evasion.descriptions.steps import MONOTONE, Features, Preprocessing, as_numbers
+from blunt.evasion.descriptions.features import MONOTONE, Features, as_numbers
+from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.trees import TreeModel
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
 from blunt.evasion.libraries.xgboost_categories import stored_categories

@@ -8,7 +8,7 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames
 from blunt.data.dataset import Dataset
-from blunt.evasion.descriptions.steps import as_numbers
+from blunt.evasion.descriptions.features import as_numbers
 
 
 class Encoding(NamedTuple):

@@ -1,0 +1,5 @@
+"""An attacker as blocks of options.
+
+Columns that a formula or a rule ties together form a block, and any other column that changes is a
+block of its own. For one row, an option is a joint value of a block's columns, with its cost.
+"""

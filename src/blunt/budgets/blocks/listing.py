@@ -1,0 +1,222 @@
+"""Lists the options of a tied block, by halving boxes of its inputs (Moore 1966).
+
+The cheapest corner of each box is tried. A box is finished once every combination of cells that it
+may hold has been met at a corner that costs hardly more than the box's own.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from blunt._types import Flags, Floats, Indices
+from blunt.budgets.blocks.consequences import consequences, input_ranges, ranges_between
+from blunt.budgets.blocks.layout import Block
+from blunt.budgets.blocks.pieces import (
+    Partition,
+    Pieces,
+    cut_into_cells,
+    expanded,
+    nearest_values,
+    piece_costs,
+    pieces_of,
+)
+from blunt.budgets.blocks.regions import Regions, cut_after, middles
+from blunt.budgets.blocks.table import CellRanges, Options, action_flags
+from blunt.budgets.fitted import FittedBudget
+
+# A block with several inputs is loosened if it might have more options than this. Two real inputs
+# need far more boxes for each option, since cuts are then curves.
+_MAX_OPTIONS, _MAX_OPTIONS_OF_REALS = 2000, 100
+_BOXES_FOR_EACH_OPTION, _SPARE_BOXES = 4, 100
+_FEW_COMBINATIONS = 4  # a box with more is halved without a look at them
+_HALVINGS_BY_LENGTH, _MAX_HALVINGS = 24, 100
+
+
+@dataclass(frozen=True)
+class _Boxes:
+    """Each lies within one cell of every input. Both ends are NaN for a missing cell."""
+
+    region: Indices
+    low: Floats  # (boxes, inputs) and so are the others
+    high: Floats
+    action: Indices
+    halvings: Indices
+
+    def __len__(self) -> int:
+        return len(self.region)
+
+    def __getitem__(self, places: Indices | Flags) -> Self:
+        return type(self)(**{name: values[places] for name, values in vars(self).items()})
+
+
+def listed_options(
+    budget: FittedBudget,
+    block: Block,
+    regions: Regions,
+    partitions: dict[int, Partition],
+    tolerance: Floats,
+) -> Options:
+    """It serves the regions in which the block is small enough to list."""
+    return _Lister(budget, block, regions, partitions).options(tolerance)
+
+
+class _Lister:
+    def __init__(
+        self, budget: FittedBudget, block: Block, regions: Regions, partitions: dict[int, Partition]
+    ) -> None:
+        self._budget = budget
+        self._block = block
+        self._regions = regions
+        self._partitions = partitions
+        self._inputs: list[int] = block.inputs.tolist()
+        self._read_derived = [column for column in block.derived if column in partitions]
+        self._is_whole = (budget.integer | budget.text)[block.inputs]
+
+    def options(self, tolerance: Floats) -> Options:
+        pieces = [self._pieces(column) for column in self._inputs]
+        expected, is_listed = self._expected_options(pieces)
+        max_boxes = _BOXES_FOR_EACH_OPTION * expected + _SPARE_BOXES
+        boxes = self._product(pieces, is_listed)
+        found = self._corners(boxes[np.zeros(0, dtype=np.int64)])
+        for halving in range(_MAX_HALVINGS + 1):
+            corners = self._corners(boxes)
+            is_affordable = corners.cost <= self._regions.total[boxes.region]
+            found = found.followed_by(corners.only(is_affordable & np.isfinite(corners.spent)))
+            is_left = is_affordable & (boxes.low < boxes.high).any(axis=1)
+            boxes, corners = boxes[is_left], corners.only(is_left)
+
+            derived, is_possible = self._derived_cells(boxes, boxes.low, boxes.high)
+            is_last = self._count(boxes.region) > max_boxes
+            if halving == _MAX_HALVINGS:
+                is_last[:] = True
+            combinations = self._count(boxes.region, np.where(is_possible, derived.combinations, 0))
+            is_listed &= ~is_last | (combinations <= _FEW_COMBINATIONS * max_boxes)
+            is_possible &= is_listed[boxes.region]
+
+            is_looked_at = is_last[boxes.region] | (derived.combinations <= _FEW_COMBINATIONS)
+            source, cells = derived.spelt_out(is_possible & is_looked_at)
+            doubts = self._with_derived_cells(corners.only(source), cells)
+            groups = found.followed_by(doubts).groups()
+            cheapest = np.full(len(groups), np.inf)
+            np.minimum.at(cheapest, groups[: len(found)], found.spent)
+            is_met = cheapest[groups[len(found) :]] <= doubts.cost + tolerance[doubts.region]
+            has_unmet = np.bincount(source[~is_met], minlength=len(boxes)) > 0
+            is_finished = is_last[boxes.region] | (is_looked_at & ~has_unmet)
+
+            is_kept = np.append(np.ones(len(found), dtype=bool), is_finished[source])
+            found = found.followed_by(doubts).only(is_kept).merged(groups[is_kept])
+            boxes = boxes[is_possible & ~is_finished]
+            if not len(boxes):
+                break
+            boxes = self._halved(boxes, by_count=halving >= _HALVINGS_BY_LENGTH)
+        return replace(found.only(is_listed[found.region]), regions=np.flatnonzero(is_listed))
+
+    def _count(self, region: Indices, weights: Floats | None = None) -> Floats:
+        return np.bincount(region, weights, minlength=len(self._regions)).astype(np.float64)
+
+    def _pieces(self, column: int) -> Pieces:
+        pieces = pieces_of(self._budget, self._regions, column)
+        return cut_into_cells(self._budget, column, pieces, self._partitions.get(column))
+
+    def _expected_options(self, pieces: list[Pieces]) -> tuple[Floats, Flags]:
+        """For each region, about how many options the block has, and whether those are few."""
+        ranges = input_ranges(self._budget, self._regions, self._block.inputs)
+        found = consequences(self._budget, self._block, self._regions.rows, ranges)
+        derived = CellRanges.of(
+            [found.derived[column] for column in self._read_derived],
+            [self._partitions[column] for column in self._read_derived],
+            len(self._regions),
+        )
+        expected = np.ones(len(self._regions))
+        varying = np.zeros(len(self._regions), dtype=np.int64)
+        reals = np.zeros(len(self._regions), dtype=np.int64)
+        for own, is_whole in zip(pieces, self._is_whole, strict=True):
+            length = self._count(own.region, np.nan_to_num(own.high - own.low))
+            count = self._count(own.region)
+            values = count + length if is_whole else np.where(length > 0, np.inf, count)
+            expected *= np.minimum(values, count + (derived.size - 1).clip(0).sum(axis=1))
+            expected = np.minimum(expected, 1e100)
+            varying += values > 1
+            reals += values == np.inf
+        limit = np.where(reals > 1, _MAX_OPTIONS_OF_REALS, _MAX_OPTIONS)
+        return expected, (varying <= 1) | (expected <= limit)
+
+    def _product(self, pieces: list[Pieces], is_listed: Flags) -> _Boxes:
+        """Every combination of the inputs' pieces that takes each action wholly or not at all."""
+        region = np.flatnonzero(is_listed)
+        chosen: list[Indices] = []
+        for own in pieces:
+            start = np.searchsorted(own.region, np.arange(len(self._regions) + 1))
+            source, step = expanded(np.diff(start)[region])
+            region = region[source]
+            chosen = [*(places[source] for places in chosen), start[region] + step]
+        parts = [own[places] for own, places in zip(pieces, chosen, strict=True)]
+        action = np.column_stack([part.action for part in parts])
+        boxes = _Boxes(
+            region=region,
+            low=np.column_stack([part.low for part in parts]),
+            high=np.column_stack([part.high for part in parts]),
+            action=action,
+            halvings=np.zeros_like(action),
+        )
+        for place, each in enumerate(self._budget.ties.actions):
+            takes = boxes.action[:, np.isin(self._inputs, each.columns)] == place
+            boxes = boxes[takes.all(axis=1) | ~takes.any(axis=1)]
+        return boxes
+
+    def _corners(self, boxes: _Boxes) -> Options:
+        """The cheapest point of each box. What it `spent` is infinite if it is not allowed."""
+        budget = self._budget
+        rows = self._regions.rows[boxes.region]
+        values = np.empty(boxes.low.shape)
+        cost = np.zeros(len(boxes))
+        input_cells = []
+        for place, column in enumerate(self._inputs):
+            low, high = boxes.low[:, place], boxes.high[:, place]
+            values[:, place] = nearest_values(budget, column, rows, low, high)
+            cost += piece_costs(budget, column, rows, values[:, place], boxes.action[:, place])
+            if column in self._partitions:
+                input_cells.append(self._partitions[column].cells_of(values[:, place]))
+        derived, is_allowed = self._derived_cells(boxes, values, values)
+        derived_cells = np.where(derived.count > 0, derived.first, derived.missing_cell)
+        read_inputs = [column for column in self._inputs if column in self._partitions]
+        return Options(
+            regions=np.arange(len(self._regions)),
+            inputs=self._block.inputs,
+            axes=np.array(read_inputs + self._read_derived, dtype=np.int64),
+            region=boxes.region,
+            cost=cost,
+            cells=np.column_stack([*input_cells, derived_cells]),
+            values=values,
+            takes=action_flags(boxes.action, len(budget.ties.actions)),
+            spent=np.where(is_allowed, cost, np.inf),
+        )
+
+    def _derived_cells(self, boxes: _Boxes, low: Floats, high: Floats) -> tuple[CellRanges, Flags]:
+        """Between these ends: the cells of the derived columns, and if a point may be allowed."""
+        rows = self._regions.rows[boxes.region]
+        found = consequences(self._budget, self._block, rows, ranges_between(low, high))
+        ranges = [found.derived[column] for column in self._read_derived]
+        partitions = [self._partitions[column] for column in self._read_derived]
+        return CellRanges.of(ranges, partitions, len(boxes)), found.is_possible
+
+    def _with_derived_cells(self, corners: Options, derived_cells: Indices) -> Options:
+        """Options that may be in the boxes of these corners."""
+        inputs_read = len(corners.axes) - len(self._read_derived)
+        cells = np.hstack([corners.cells[:, :inputs_read], derived_cells])
+        return replace(corners, cells=cells, spent=np.full(len(corners), np.inf))
+
+    def _halved(self, boxes: _Boxes, *, by_count: bool) -> _Boxes:
+        """Whole numbers are halved first, as that comes to an end. The others take turns."""
+        turn = np.where(self._is_whole, boxes.halvings - 2 * _MAX_HALVINGS, boxes.halvings)
+        place = np.where(boxes.low < boxes.high, turn, _MAX_HALVINGS + 1).argmin(axis=1)
+        each = np.arange(len(boxes))
+        low, high = boxes.low[each, place], boxes.high[each, place]
+        middle = middles(low, high, by_count=by_count)
+        below, above = cut_after(self._budget, self._block.inputs[place], middle, low, high)
+        halves = boxes[np.repeat(each, 2)]
+        halves.high[2 * each, place] = below
+        halves.low[2 * each + 1, place] = above
+        halves.halvings[np.arange(len(halves)), np.repeat(place, 2)] += 1
+        return halves

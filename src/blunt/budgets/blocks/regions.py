@@ -1,0 +1,109 @@
+"""Parts of what rows can reach. A solver starts from the whole of it, and may cut that in two."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from blunt._types import Flags, Floats, Indices
+from blunt.budgets import rounding
+from blunt.budgets.fitted import FittedBudget
+
+_VAST = 2.0**20  # a range this many times its nearer end is halved by orders of magnitude
+
+
+@dataclass(frozen=True)
+class Regions:
+    """A cell takes one of its own values, or else the value of an action that is not barred."""
+
+    rows: Indices
+    total: Floats  # (regions,) what the row may spend, in the units of the budget's `costs`
+    low: Floats  # (regions, columns) above `high` where no number is among its own values
+    high: Floats
+    may_be_missing: Flags  # (regions, columns)
+    taken: Flags  # (regions, actions) those that every point of the region takes
+    barred: Flags  # (regions, actions) those that none takes
+
+    @classmethod
+    def whole(
+        cls,
+        budget: FittedBudget,
+        rows: Indices,
+        radii: Floats | None = None,
+        ranges: float = np.inf,
+    ) -> Self:
+        """All that each row can reach. `radii` and `ranges` are as for `bounding_box`."""
+        origin = budget.points[rows]
+        low, high = budget.geometry.bounding_box(rows, ranges, radii)
+        total = totals(budget, np.full(len(rows), budget.radius) if radii is None else radii)
+        can_blank = budget.domain.may_be_missing & budget.mobile[rows, None]
+        barred = np.zeros((len(rows), len(budget.ties.actions)), dtype=bool)
+        for place, action in enumerate(budget.ties.actions):
+            _, is_available = action.result(origin)
+            barred[:, place] = ~(is_available & budget.mobile[rows] & (action.fee <= total))
+        return cls(
+            rows=rows,
+            total=total,
+            low=np.where(np.isnan(low), np.inf, low),
+            high=np.where(np.isnan(high), -np.inf, high),
+            may_be_missing=np.isnan(origin) | can_blank,
+            taken=np.zeros_like(barred),
+            barred=barred,
+        )
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: Indices | Flags | slice) -> Self:
+        return type(self)(**{name: values[places] for name, values in vars(self).items()})
+
+
+def totals(budget: FittedBudget, radii: Floats) -> Floats:
+    """What a row may spend at each of these radii, which are at most the budget's own."""
+    if budget.norm_name == "l0":
+        return np.floor(radii)
+    shares = radii / budget.radius if budget.radius else np.ones(len(radii))
+    return np.asarray(budget.costs.total * shares**budget.costs.power)
+
+
+def move_costs(budget: FittedBudget, column: Any, moves: Floats) -> Floats:
+    """What these moves of a column cost. The move of a missing cell is NaN, and costs nothing."""
+    costs = budget.costs
+    sizes = np.where(moves > 0, costs.rate[column] * moves, -costs.fall[column] * moves)
+    with np.errstate(over="ignore"):
+        return np.where(np.abs(moves) > 0, costs.fee[column] + sizes**costs.power, 0.0)
+
+
+def middles(low: Floats, high: Floats, *, by_count: bool = False) -> Floats:
+    """Where to halve ranges: by length, or `by_count` of floats, which ends within 64 halvings."""
+    if by_count:
+        return floats_of(ordinals_of(low) // 2 + ordinals_of(high) // 2)
+    nearest = np.maximum(np.maximum(low, -high), 1)
+    is_vast = np.maximum(-low, high) > _VAST * nearest
+    by_magnitude = np.sinh(np.arcsinh(low) / 2 + np.arcsinh(high) / 2)
+    return np.where(is_vast, by_magnitude, low / 2 + high / 2)
+
+
+def cut_after(
+    budget: FittedBudget, column: Any, values: Floats, low: Floats, high: Floats
+) -> tuple[Floats, Floats]:
+    """Two neighbouring values of the column's type, at about `values`, from low to high."""
+    precision = budget.data.precision[column]
+    is_whole = (budget.integer | budget.text)[column]
+    below = np.clip(values, low, np.nextafter(high, -np.inf))
+    below = np.maximum(rounding.floor_in_type(below, precision, is_whole), low)
+    return below, rounding.ceil_in_type(np.nextafter(below, np.inf), precision, is_whole)
+
+
+def ordinals_of(values: Floats) -> Indices:
+    """Integers in the same order, with consecutive floats 1 apart."""
+    return np.asarray(np.sign(values).astype(np.int64) * np.abs(values).view(np.int64))
+
+
+def floats_of(ordinals: Indices) -> Floats:
+    return np.asarray(np.sign(ordinals) * np.abs(ordinals).view(np.float64))
