@@ -1,4 +1,5 @@
 """Checks a proof of a floor. It needs NumPy and nothing else, so it can be copied out and read.
+A proof with rules also needs `rule_checker.py`.
 
 The claim: if row i weighs w_i and may move by radius + slack, then every model whose canonical
 score is K-Lipschitz has a worst-case mean loss of at least
@@ -12,7 +13,8 @@ bound on K, only pairs that can meet (g_ij = 0) may carry mass. Rows that meet a
 column that is derived from the others.
 
 If only one class moves, two rows meet just if the mover can become the other row. That row's cells
-are whole where they must be, so whole steps change nothing in any norm.
+are whole where they must be, so whole steps change nothing in any norm. It must also obey every
+rule that the mover obeyed as it came.
 """
 
 import hashlib
@@ -39,6 +41,7 @@ COLUMN_LISTS = ("text", "frozen", "free", "ignore", "increase_only", "decrease_o
 # Version 3 added these. For each, the norms under which the table of limits may have it.
 NORMS = ("l1", "l2", "linf", "l0", "cost")
 OPTIONAL = {"one_hot": NORMS, "derived": NORMS, "relative": ("linf",), "sides": ("linf",)}
+OPTIONAL_FROM_4 = {"rules"}
 PRICED = ("price", "fee", "choices")  # under "cost" it must have these
 
 
@@ -51,17 +54,25 @@ class Limits(NamedTuple):
     ways: Array  # (2, columns) the part of that share by which it may fall, and rise
 
 
-def check(proof: Mapping[str, Array], X: Array, y: Array, risk: Risk | None = None) -> float:
+def check(
+    proof: Mapping[str, Array],
+    X: Array,
+    y: Array,
+    risk: Risk | None = None,
+    column: Callable[[str], Array] | None = None,
+) -> float:
     """The floor that the proof establishes for float64 rows X. Raises ValueError if it is false.
 
     X holds text as codes, missing cells as NaN, and free, ignored and derived columns as zeros.
     A one-hot group is a text column in the place of its first, and zeros in the others.
     `risk` is L, for a loss that is not one of the four above. With 3+ classes it is symmetric.
+    `column` gives the values of a column that a rule names, as `rule_checker.py` takes them.
     """
     claim = read_claim(proof, *X.shape)
     need(claim["data"] == fingerprint(X, y), "it is about other rows or labels")
     limits = read_limits(claim, X, y)
     check_arrays(proof, claim, limits, X, y)
+    check_rules(proof, claim, limits, column)
     lower = value(proof, claim, gaps(proof, claim, limits, X), y, risk)
     close = abs(lower - claim["lower"]) <= 1e-9 * max(lower, 1)
     need(close, f"it claims {claim['lower']!r} but its pairs give {lower!r}")
@@ -96,6 +107,8 @@ def read_claim(proof: Mapping[str, Array], rows: int, columns: int) -> dict[str,
     optional = {
         k for k, norms in OPTIONAL.items() if claim["norm"] in norms and claim["version"] > 2
     }
+    if claim["version"] >= 4:
+        optional |= OPTIONAL_FROM_4
     need(
         type(table) is dict and table.keys() - optional == keys, "its table of limits is malformed"
     )
@@ -144,6 +157,8 @@ def read_later_fields(table: dict[str, Any], columns: int) -> None:
         need(sound, "its one_hot is malformed")
     for k, formula in entries("derived"):
         need(are_positions([k], columns) and type(formula) is str, "its derived is malformed")
+    rules = table.get("rules", [])
+    need(type(rules) is list and all(type(rule) is str for rule in rules), "a rule is malformed")
 
 
 def read_json(proof: Mapping[str, Array]) -> dict[str, Any]:
@@ -187,9 +202,10 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
     moves = ~np.isin(y, y[table.get("staying", [])])
     need(moves.any(), "its rows cannot move")
     if needs_version_4(claim):
-        need(claim["version"] >= 4, "its limits need linf, or version 4")
-        need(len(set(y[moves])) == 1, "its limits need linf, or just one class that moves")
-        need(claim["lipschitz"] is None, "its limits need linf, or no Lipschitz constant")
+        kind = "rules" if table.get("rules") else "whole steps outside linf"
+        need(claim["version"] >= 4, f"its {kind} need version 4")
+        need(len(set(y[moves])) == 1, f"its {kind} need just one class that moves")
+        need(claim["lipschitz"] is None, f"its {kind} allow no Lipschitz constant")
     need(not free.any() or len(set(y[~moves])) < 2, "two classes cannot change a free column")
     return Limits(listed, share, moves, ways)
 
@@ -197,7 +213,7 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
 def needs_version_4(claim: dict[str, Any]) -> bool:
     """Whether it has limits under which rows can be shown to meet only if one of them stays."""
     table = claim["table"] or {}
-    return claim["norm"] in ("l1", "l2") and bool(table.get("integer"))
+    return bool(table.get("rules") or (claim["norm"] in ("l1", "l2") and table.get("integer")))
 
 
 def check_arrays(
@@ -217,7 +233,31 @@ def check_arrays(
     need((y[pairs[:, 0]] != y[pairs[:, 1]]).all(), "a pair joins two rows with the same label")
 
 
-# The gaps of its pairs, and the value that they give.
+# The rules and the gaps of its pairs, and the value that they give.
+
+
+def check_rules(
+    proof: Mapping[str, Array],
+    claim: dict[str, Any],
+    limits: Limits,
+    column: Callable[[str], Array] | None,
+) -> None:
+    if not (rules := (claim["table"] or {}).get("rules")):
+        return
+    if column is None:
+        raise ValueError("it has rules, and the columns that they read were not given")
+    from blunt.certificates.rule_checker import obeys
+
+    pairs = proof["pairs"][proof["mass"] > 0]
+    both_ways = np.concatenate([pairs, pairs[:, ::-1]])
+    movers, others = both_ways[limits.moves[both_ways[:, 0]]].T
+    for rule in rules:
+        obeying = np.broadcast_to(obeys(rule, column), limits.moves.shape)
+        for pair in np.flatnonzero(obeying[movers] & ~obeying[others]):
+            raise ValueError(
+                f"row {movers[pair]} cannot become row {others[pair]}, which breaks the rule "
+                f"{rule[:120]!r}"
+            )
 
 
 def gaps(proof: Mapping[str, Array], claim: dict[str, Any], limits: Limits, X: Array) -> Array:

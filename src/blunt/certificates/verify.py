@@ -1,9 +1,10 @@
 """Opens a proof file, runs the checker and reports what was proved."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from blunt._display import Readable
+from blunt._names import find_column
 from blunt._public import public
 from blunt._types import Floats
 from blunt.budgets.budget import Budget
@@ -76,11 +78,16 @@ def verify(
         arrays = _load(proof)
         claim = checker.read_claim(arrays, data_shape[0], math.prod(data_shape[1:]))
     table = claim["table"] or {"free": [], "ignore": [], "text": []}
-    is_structured = bool(table.keys() & {"one_hot", "derived"})
-    hidden = table["ignore"] + table["free"] * (not is_structured)
+    # Groups, formulas and rules may read free columns, so those are hidden only afterwards.
+    reads_free = bool(table.keys() & {"one_hot", "derived", "rules"})
+    hidden = table["ignore"] if reads_free else table["ignore"] + table["free"]
     data = to_dataset(X, y, None, {"ignore": [names[k] if names else k for k in hidden]})
     with _rejecting(proof):
-        data = _with_structure(data, table) if is_structured else data
+        column = None
+        if reads_free:
+            data = _with_structure(data, table)
+            column = _column_reader(data, table)
+            data = data.without(np.isin(np.arange(len(data.text)), table["free"]))
         for k, codes in table.get("choices", []):
             known = max(codes, default=0) < len(data.levels.get(k, ()))
             checker.need(known, "its choices are not values of their column")
@@ -91,7 +98,8 @@ def verify(
             checker.need(own.symmetric or len(data.classes) == 2, "its loss needs two classes")
             same_way = own.symmetric or data.codes[claim["positive_row"]] == 1
             checker.need(same_way, "it takes the other class as positive")
-        lower = checker.check(arrays, data.points, data.codes, own.bayes_risk if own else None)
+        risk = own.bayes_risk if own else None
+        lower = checker.check(arrays, data.points, data.codes, risk, column)
         shares = {"equal": data.shares(), "balanced": data.shares(balanced=True)}
         fits = (k for k, w in shares.items() if np.allclose(arrays["weight"], w, 1e-12, 0))
         scale = arrays["units"] if claim["scale"] == "given" else claim["scale"]
@@ -115,8 +123,36 @@ def _with_structure(data: Dataset, table: dict[str, Any]) -> Dataset:
     one_hot = {name: [data.name(k) for k in members] for name, members in groups}
     formulas = {data.name(k): text for k, text in derived}
     checker.need(len(one_hot) + len(formulas) == len(groups + derived), "it names a column twice")
-    ignored, free = (np.isin(np.arange(len(data.text)), table[k]) for k in ("ignore", "free"))
-    return structured(data, one_hot, formulas, ignored).without(free)
+    ignored = np.isin(np.arange(len(data.text)), table["ignore"])
+    return structured(data, one_hot, formulas, ignored)
+
+
+def _column_reader(data: Dataset, table: dict[str, Any]) -> Callable[[str], checker.Array]:
+    """Gives the checker each column as it came, with 0 and 1 in the one-hot groups."""
+    structure = data.structure
+    points, levels = data.points, data.levels
+    if structure is not None:
+        members = {k for group in structure.groups.values() for k in group.members.tolist()}
+        points = structure.as_numbers(structure.spread.points)
+        levels = {k: values for k, values in structure.spread.levels.items() if k not in members}
+
+    def column(name: str) -> checker.Array:
+        k = find_column(name, "a rule", data.names, points.shape[1])
+        checker.need(k not in table["ignore"], f"a rule reads the ignored column {name!r}")
+        if k not in levels:
+            return points[:, k]
+        return _values_of(levels[k])[points[:, k].astype(np.int64)]
+
+    return column
+
+
+def _values_of(levels: list[Any]) -> checker.Array:
+    """Categories that are all numbers or booleans are numbers to a rule, and others are text."""
+    cells = [math.nan if level is None else level for level in levels]
+    known = [cell for cell in cells if cell == cell]
+    if known and all(isinstance(cell, Number | np.bool_) for cell in known):
+        return np.array(cells, dtype=np.float64)
+    return np.array([str(cell) if cell == cell else math.nan for cell in cells], dtype=object)
 
 
 def stored_reading(proof: Path) -> dict[str, Any]:
