@@ -5,7 +5,7 @@ import numpy as np
 from blunt._messages import message, option
 from blunt._runtime.jit import jit
 from blunt._runtime.threads import in_parts
-from blunt._types import Floats, Indices
+from blunt._types import Flags, Floats, Indices
 from blunt.budgets.geometry import Geometry
 from blunt.budgets.limits import MoveLimits, PricedLimits
 from blunt.budgets.norms.cost import spending
@@ -22,8 +22,23 @@ class Meetings:
 
     def obstacle_to_floor(self, lipschitz: float | None = None) -> str | None:
         """Why pairs of rows cannot prove a floor, and the nearest thing that works."""
-        # With one moving class, two rows meet only at the row that stays, whose cells are whole.
-        if self._limits.rounds_moves and self._limits.movers.sum() > 1:
+        # With one moving class, two rows meet only at the row that stays. We can tell whether that
+        # point is allowed, but not whether some point between two rows is.
+        several_move = self._limits.movers.sum() > 1
+        if self._limits.rules and several_move:
+            return message(
+                "a floor under rules needs a single class that moves, since the point where two "
+                "moving rows would meet may break a rule; name one class in ",
+                option("movers"),
+                ", or leave out the rules",
+            )
+        if self._limits.rules and lipschitz is not None:
+            return message(
+                "a rule may stop a row further from its partner than a gap counts, so the floor is "
+                "for every model; leave out ",
+                option("lipschitz"),
+            )
+        if self._limits.rounds_moves and several_move:
             return message(
                 "under l1 and l2, two rows that both move in whole steps may have no point to meet "
                 "at; name one class in ",
@@ -60,8 +75,22 @@ class Meetings:
             spans[limits.relative] /= np.where(sizes > 0, sizes, np.inf).min(axis=0)
         return self._geometry.length(spans) * _A_LITTLE_MORE
 
+    def rules_obeyed(self) -> Flags:
+        """As (rows, rules), for those rules that some row breaks. No other keeps two rows apart."""
+        binds = self._limits.ties.binds
+        return np.ascontiguousarray(binds[:, ~binds.all(axis=0)])
+
     def meeting_radii(self, i: Indices, j: Indices) -> Floats:
-        """The least radius at which rows i and j can meet, for each pair."""
+        """The least radius at which rows i and j can meet without actions, for each pair."""
+        is_kept_apart = self._cannot_become(i, j) | self._cannot_become(j, i)
+        return np.where(is_kept_apart, np.inf, self._radii_without_rules(i, j))
+
+    def _cannot_become(self, rows: Indices, others: Indices) -> Flags:
+        """Whether each row moves, and is bound by a rule that the other breaks."""
+        binds = self._limits.ties.binds
+        return np.asarray(self._limits.mobile[rows] & (binds[rows] & ~binds[others]).any(axis=1))
+
+    def _radii_without_rules(self, i: Indices, j: Indices) -> Floats:
         limits = self._limits
         first, second = limits.points[i], limits.points[j]
         difference = np.nan_to_num(second - first)
@@ -154,7 +183,7 @@ class PricedMeetings(Meetings):
             return limits.nearest_radius(dearest)
         return dearest * _A_LITTLE_MORE
 
-    def meeting_radii(self, i: Indices, j: Indices) -> Floats:
+    def _radii_without_rules(self, i: Indices, j: Indices) -> Floats:
         limits = self._limits
         first_pays = self._price_of_becoming(i, j)
         one_pays = np.minimum(first_pays, self._price_of_becoming(j, i))

@@ -179,6 +179,10 @@ def best_bound(
             raise ValueError(
                 "a bound leaves free columns out, which a derived one may read; use blunt.floor"
             )
+        if budget.free and budget.rules:
+            raise ValueError(
+                "a bound leaves free columns out, though a rule may limit them; use blunt.floor"
+            )
         scales.append(budget.scale)
         if scales[0] != budget.scale:
             raise ValueError("the attacks use different units; make them with one budget")

@@ -47,7 +47,7 @@ class FloorCurve(Readable):
         limit: The floor at a radius so long that no longer one changes it. For two
             classes of plain rows it is the baseline.
         touch_radius: The least radius at which two rows of different classes can meet. It is
-            infinite if what cannot move keeps them apart.
+            infinite if what cannot move keeps them apart. Like the floors, it leaves actions out.
         epsilon_radius: The radius from which `lower` is at least (1 - epsilon)·limit, to 0.1%.
             None unless `epsilon` was given.
     """

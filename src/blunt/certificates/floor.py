@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -27,6 +27,7 @@ from blunt.certificates.checker import fingerprint
 from blunt.certificates.problem import FloorProblem
 from blunt.certificates.proof import write_proof
 from blunt.certificates.roc import BoundsThresholds
+from blunt.certificates.wording import ACTIONS_LEFT_OUT
 from blunt.data.sparse import DenseSlices, SparseDataset
 from blunt.losses import ProperLoss
 
@@ -56,7 +57,8 @@ class Floor(Readable, BoundsThresholds):
         upper: If `tight`, some model reaches this. Otherwise it only says that no proof
             made of pairs can show more.
         converged: Whether the two are within `tol`. If `time_limit` cut in, both still hold.
-        tight: Whether the best model's loss is known to lie between the two.
+        tight: Whether the best model's loss is known to lie between the two. It is not with more
+            than two classes, or with actions, which the floor leaves out.
         baseline: The loss of the best constant model.
         blunt_loss: The loss of a model that always says 1/2.
         loss: The name of the loss.
@@ -209,6 +211,8 @@ def floors(
         data.classes,
         data.codes,
     )
+    if problem.budget.actions:
+        notes += (ACTIONS_LEFT_OUT,)
     constant = baseline(loss, problem.priors)
     solved = {radius: problem.solve(radius) for radius in sorted(set(map(largest_radius, budgets)))}
     return [
@@ -230,8 +234,8 @@ def floors(
 
 
 def _terms_on_rows(budget: FittedBudget) -> dict[str, Any] | None:
-    """A proof names a choice by its code, so it leaves out those that no row holds."""
-    if (terms := terms_of(budget)) is None or "choices" not in terms:
+    """A proof has no actions. It names a choice by its code, so it has only those of some row."""
+    if (terms := terms_of(replace(budget, actions=()))) is None or "choices" not in terms:
         return terms
     held = [[k, [c for c in codes if c in budget.points[:, k]]] for k, codes in terms["choices"]]
     return terms | {"choices": held}

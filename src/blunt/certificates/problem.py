@@ -68,7 +68,8 @@ class FloorProblem:
         # A missing cell is 1 from every value, which is a metric only if no two are over 2 apart.
         spans = (self.data.extent[1] - self.data.extent[0]) * self.budget.inverse_scale
         metric = self.lipschitz is None or not (spans[self.data.has_missing] > 2).any()
-        return len(self.data.classes) == 2 and metric
+        # Pairs meet without actions, so the true attacker may be stronger.
+        return len(self.data.classes) == 2 and metric and not self.budget.actions
 
     def solve(self, radius: float) -> Solved:
         # Slack lets rows that are exactly two radii apart meet, however their values were rounded.

@@ -11,6 +11,11 @@ from blunt.budgets.description import Description
 # Far below any digit shown, but enough that an exact 0.135 is not printed as 0.134999.
 _ROUNDING = 1e-11
 
+ACTIONS_LEFT_OUT = (
+    "The floor and the ceilings leave the attacker's actions out. They still hold, but even the "
+    "best model may do worse."
+)
+
 
 def down(value: float, digits: int = 6) -> str:
     return f"{math.floor((value + _ROUNDING) * 10**digits) / 10**digits:.{digits}f}"

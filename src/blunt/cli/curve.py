@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 import blunt
-from blunt.certificates.wording import blind_to, down, up
+from blunt.certificates.wording import ACTIONS_LEFT_OUT, blind_to, down, up
 from blunt.cli import console
 from blunt.cli.budgets import BudgetOptions
 from blunt.cli.loading import load
@@ -54,5 +54,7 @@ def curve(
         summary.append(
             f"It is within {100 * epsilon:g}% of that from radius {found.epsilon_radius:.4g} on."
         )
+    if loaded.budget.actions:
+        summary.append(ACTIONS_LEFT_OUT)
     loaded.tell()
     console.show(as_json, console.figures_of(found), summary)

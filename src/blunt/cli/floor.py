@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import blunt
-from blunt.certificates.wording import down, floor_in_words, up
+from blunt.certificates.wording import ACTIONS_LEFT_OUT, down, floor_in_words, up
 from blunt.cli import ceilings, console
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import load
@@ -71,8 +71,10 @@ def floor(
         )
     elif best.tight:
         summary.append(f"That is tight: some model reaches {up(best.upper)}.")
-    else:
+    elif not budget.actions:
         summary.append("This is a lower bound only: the best model's loss may be higher still.")
+    if budget.actions:
+        summary.append(f"That is not tight. {ACTIONS_LEFT_OUT}")
     summary.append(f"The best constant model has {best.baseline:.6f}.")
     if best.loss == "zero-one":
         figures["population_bound"] = best.population_bound()

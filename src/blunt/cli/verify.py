@@ -39,6 +39,7 @@ def verify(
     positive = loading.pos_label(pos_label, FileOptions(**flags))
     more, lines = ceilings.recall_ceiling(claim, list(table.class_sizes()), max_fpr, positive)
     summary += lines
+    summary += [f"A row that moves keeps the rule {rule!r}." for rule in claim.budget.rules]
     if flags:  # the proof's author chose which rows and columns count
         used = " ".join(f"--{name.replace('_', '-')} {value!r}" for name, value in flags.items())
         summary.append(f"Those are the rows and columns read with {used}.")

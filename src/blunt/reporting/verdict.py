@@ -9,7 +9,7 @@ from blunt._messages import with_flags
 from blunt.budgets.advice import cautions, column_roles, sentences
 from blunt.budgets.budget import names_in
 from blunt.budgets.description import Description
-from blunt.certificates.wording import blind_to, down, up
+from blunt.certificates.wording import ACTIONS_LEFT_OUT, blind_to, down, up
 from blunt.reporting.findings import Findings
 from blunt.reporting.study import Study
 from blunt.reporting.trial import Figure
@@ -174,7 +174,9 @@ def assumptions(found: Findings) -> list[str]:
         "The ceiling holds even for a model that has learnt these rows by heart, so a real model "
         "will do worse on new rows."
     )
-    if not found.ceilings.floor.tight:
+    if study.budget.actions:
+        said.append(ACTIONS_LEFT_OUT)
+    elif not found.ceilings.floor.tight:
         said.append("With more than two classes, even the best model may stay below the ceiling.")
     return said
 

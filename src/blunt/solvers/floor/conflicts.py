@@ -26,12 +26,15 @@ class Conflicts:
         self.classes = int(codes.max()) + 1
         self._row_shares = weight
         self.node_of = np.full(len(codes), -1)  # stays -1 for rows of weight 0
+        obeys = budget.meetings.rules_obeyed() if budget.rules else None
+        # Rows that differ only in a free column may still obey different rules.
+        identities = points if obeys is None or not obeys.size else np.hstack([points, obeys])
         firsts, ends, is_sparse = [], [0], isinstance(budget.data, SparseDataset)
         for code in range(self.classes):
             rows = np.flatnonzero((codes == code) & (weight > 0))
             first, group, order = rows, np.arange(len(rows)), np.arange(len(rows))
             if not is_sparse:
-                first, group = equal_rows(points, rows)
+                first, group = equal_rows(identities, rows)
                 order = spatial_order(points, first, budget.inverse_scale)
             self.node_of[rows] = ends[-1] + np.argsort(order)[group]
             firsts.append(first[order])
@@ -43,7 +46,9 @@ class Conflicts:
         first_partner = np.array(ends)[self.codes[: self.lefts] + 1] - self.offset
         pairs = budget, first[: self.lefts], first[self.offset :], first_partner
         self.gaps = (
-            SparseGaps(*pairs) if is_sparse else gaps_between(*pairs, only_meeting=only_meeting)
+            SparseGaps(*pairs)
+            if is_sparse
+            else gaps_between(*pairs, only_meeting=only_meeting, obeys=obeys)
         )
 
     def nodes(self, arcs: Indices) -> tuple[Indices, Indices]:
