@@ -4,6 +4,7 @@ Projected gradient ascent with momentum. Whenever it stops making progress, it h
 goes back to the best point so far.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,8 @@ from blunt._runtime import execution
 from blunt._types import Flags, Floats, Indices
 from blunt.evasion.bracket import Bracket
 from blunt.evasion.descriptions.base import Differentiable
+from blunt.evasion.searches.chain_rule import through_derived_columns
+from blunt.evasion.searches.mending import RuleMender
 
 ALL_RIVALS = -1  # in place of a class
 
@@ -42,9 +45,13 @@ class AutoPgd:
         self._model = model
         self._bracket = bracket
         self._budget = bracket.target.budget
-        self._relaxed = self._budget.relaxed().geometry  # in which small moves add up
+        # The steps need small moves that add up, so they are not whole and take no action.
+        self._relaxed = replace(self._budget.relaxed(), actions=())
+        self._mender = RuleMender(self._relaxed)
         self._rows = rows
         self._rivals = rivals
+        if self._budget.is_tied:
+            starts = self._relaxed.geometry.project(rows, starts)
         self._starts = starts
         self._best_points = starts.copy()
         self._best_gradients = np.zeros_like(starts)
@@ -72,6 +79,7 @@ class AutoPgd:
             rows = self._rows[live]
             objective = _Objective(self._bracket.target.truth[rows], self._rivals[live])
             gradients = self._model.gradient(rows, points, objective)
+            gradients = through_derived_columns(self._budget, rows, points, gradients)
             self._record(live, points, gradients, objective.gains)
             if step in _STEPS_BEFORE:
                 stalled = self._halve_stalled_steps(live, _STEPS_BEFORE[step])
@@ -112,10 +120,27 @@ class AutoPgd:
         self, live: Indices, points: Floats, previous: Floats, gradients: Floats, momentum: float
     ) -> Floats:
         rows = self._rows[live]
-        move = self._step_sizes[live] * self._relaxed.steepest(rows, points, gradients)
-        ahead = self._relaxed.project(rows, points + move)
+        geometry = self._relaxed.geometry
+        ahead = points + self._step_sizes[live] * geometry.steepest(rows, points, gradients)
+        if self._mender.conditions:
+            self._slide_along_rules(rows, ahead, gradients)
+        ahead = geometry.project(rows, ahead)
         ahead += momentum * (2 * points - ahead - previous)
-        return self._relaxed.project(rows, ahead)
+        return geometry.project(rows, ahead)
+
+    def _slide_along_rules(self, rows: Indices, points: Floats, gradients: Floats) -> None:
+        """Project in turn onto the rules and onto the radius, in place.
+
+        `project` alone would stop at a rule, however much could be gained along it.
+        """
+        budget = self._relaxed
+        if budget.norm_name == "l2":
+            unit_losses = np.broadcast_to(budget.inverse_scale, points.shape)
+        else:  # a step's size says nothing of its gain here, so the least useful cell gives way
+            unit_losses = np.abs(gradients)
+        self._mender.by_all_cells(rows, points, unit_losses)
+        budget.untied().geometry.project(rows, points)
+        self._mender.by_all_cells(rows, points, unit_losses)
 
     def _offer_progress(
         self, rows: Indices, points: Floats, gradients: Floats, is_wrong: Flags

@@ -81,7 +81,7 @@ def _fooled(target: Target, rows: Indices, probes: Floats) -> Flags:
 def _divisible_columns(target: Target) -> Indices:
     """The numbers that move. Whole ones count only if the model takes fractions in them."""
     budget = target.budget
-    numbers = budget.columns[~budget.data.text[budget.columns]]
+    numbers = np.flatnonzero(budget.changing & ~budget.text)
     if not budget.integer.any():
         return numbers
     probe = budget.points[:1].copy()

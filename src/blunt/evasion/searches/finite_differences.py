@@ -4,6 +4,7 @@ import numpy as np
 
 from blunt._runtime import execution
 from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.target import CELLS_PER_CALL, Target
 
 _STEP = 0.05  # of a cell's reach; long enough that float32 outputs resolve it
@@ -43,7 +44,8 @@ def gradient_by_column(target: Target, rows: Indices, points: Floats, columns: I
 
 def _slopes(target: Target, rows: Indices, points: Floats, columns: Indices) -> Floats:
     values = points[:, columns]
-    stepped = _stepped(target, rows, points)[:, columns]
+    stepped = stepped_cells(target.budget, rows, points)[:, columns]
+    stepped = _within_rules(target.budget, rows, points, columns, stepped)
     # For each row, the point itself and then one probe for each column.
     probes_per_row = len(columns) + 1
     probes = np.repeat(points[:, None], probes_per_row, axis=1)
@@ -55,9 +57,30 @@ def _slopes(target: Target, rows: Indices, points: Floats, columns: Indices) -> 
     return np.asarray(rise / np.where(run == 0, np.inf, run))
 
 
-def _stepped(target: Target, rows: Indices, points: Floats) -> Floats:
+def _within_rules(
+    budget: FittedBudget, rows: Indices, points: Floats, columns: Indices, stepped: Floats
+) -> Floats:
+    """A step that breaks a rule is reversed, or else not taken, as the model may fail there."""
+    ties = budget.ties
+    if not ties.conditions:
+        return stepped
+    low, high = budget.geometry.bounding_box(rows)
+    is_read = np.any([condition.inputs for condition in ties.conditions], axis=0)
+    for place in np.flatnonzero(is_read[columns]):
+        column = columns[place]
+        values = points[:, column]
+        reversed_step = np.clip(2 * values - stepped[:, place], low[:, column], high[:, column])
+        probes = points.copy()
+        probes[:, column] = stepped[:, place]
+        for fallback in (reversed_step, values):
+            fails = ~ties.keeps_all(rows, probes)
+            probes[fails, column] = fallback[fails]
+        stepped[:, place] = probes[:, column]
+    return stepped
+
+
+def stepped_cells(budget: FittedBudget, rows: Indices, points: Floats) -> Floats:
     """Each cell after a short step towards the side of its range that has more room."""
-    budget = target.budget
     low, high = budget.geometry.bounding_box(rows)
     is_whole = budget.integer | budget.data.text
     step = np.maximum(_STEP * budget.reach, np.where(is_whole, 1.0, 0.0))

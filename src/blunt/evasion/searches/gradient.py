@@ -41,13 +41,16 @@ def supports(model: Any, budget: FittedBudget) -> bool:
 
 
 def run(model: Differentiable, bracket: Bracket, effort: Effort) -> str:
-    domain = bracket.target.budget.domain
+    budget = bracket.target.budget
+    domain = budget.domain
     flaw = None
     with suppress(OutOfTime):
         flaw = _follow_gradients(model, bracket, effort)
     method = "gradient" if flaw is None else "search"
     if flaw is None and (domain.changing_levels or domain.may_be_missing.any()):
         flaw = "say nothing of text and of missing cells"
+    if flaw is None and (budget.rules or budget.set_by_actions.any()):
+        flaw = "say little of rules and actions"
     with suppress(OutOfTime):
         if flaw is None and _is_beaten_by_search(bracket, effort):
             flaw = "led to weaker attacks than a short search did"

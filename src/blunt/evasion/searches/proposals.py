@@ -9,6 +9,9 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.knapsack import MoveCosts, move_cost
 from blunt.budgets.rounding import FLOAT64
+from blunt.data.dataset import same_cells
+from blunt.evasion.searches.actions import ActionSwitch
+from blunt.evasion.searches.mending import RuleMender
 
 # Chances, tuned by benchmarks/robust_trees.py.
 _INSIDE = 0.4  # that a new value is not at an end of its range
@@ -17,6 +20,10 @@ _ONE_MORE_CELL = 0.25
 _UNDONE = 0.25  # that a cell which costs something goes back, and so frees its part of the budget
 _UNDONE_OR_RAISED = 0.625
 _STEP_RANGE = 30.0  # the ratio of the longest step to the shortest
+# Chosen by hand.
+_SWITCHED = 0.3  # that an action is taken or given up; half of the time, nothing else changes
+_MENDED = 0.7  # that a broken rule is mended by moving another cell, and not by moving less
+
 _NO_CELL = -1
 
 
@@ -39,14 +46,16 @@ class Proposer:
         self._rng = rng
         self._low, self._high = budget.geometry.bounding_box(rows)
         self._columns = _Columns(
-            changing=budget.columns,
+            changing=np.flatnonzero(budget.changing),
             is_whole=budget.integer,
             is_text=budget.data.text,
             may_be_missing=budget.domain.may_be_missing,
             costs=budget.costs,
         )
-        is_float64 = budget.data.precision.max() <= FLOAT64
-        self._box_is_budget = budget.is_box and is_float64 and not budget.free.any()
+        self._mender = RuleMender(budget)
+        self._switch = ActionSwitch(budget) if budget.set_by_actions.any() else None
+        is_exact_box = budget.is_box and budget.data.precision.max() <= FLOAT64
+        self._box_is_budget = is_exact_box and not (budget.free.any() or budget.is_tied)
 
     def keep(self, wanted: Flags) -> None:
         """Go on with only these of the rows."""
@@ -54,14 +63,58 @@ class Proposer:
         self._low, self._high = self._low[wanted], self._high[wanted]
 
     def propose(self, points: Floats, most_cells: float) -> Floats:
-        """Each point, with up to about so many cells changed."""
-        origin = self._budget.points[self._rows]
-        proposed = _change_cells(
-            points, origin, self._low, self._high, self._columns, most_cells, self._rng
-        )
+        """Each point, with up to about so many cells changed, or an action taken or given up."""
+        if self._switch is None:
+            proposed = self._with_cells_changed(points, most_cells, fees=np.zeros(len(points)))
+        else:
+            proposed = self._with_actions_changed(self._switch, points, most_cells)
         if self._box_is_budget:
             return proposed
+        if self._mender.conditions:
+            self._mend(proposed, points)
         return self._budget.geometry.project(self._rows, proposed)
+
+    def _with_cells_changed(self, points: Floats, most_cells: float, fees: Floats) -> Floats:
+        if not len(self._columns.changing):
+            return points.copy()
+        origin = self._budget.points[self._rows]
+        return _change_cells(
+            points, origin, self._low, self._high, fees, self._columns, most_cells, self._rng
+        )
+
+    def _with_actions_changed(
+        self, switch: ActionSwitch, points: Floats, most_cells: float
+    ) -> Floats:
+        rows = self._rows
+        own_moves, taken = switch.split(rows, points)
+        draws = self._rng.random(len(rows))
+        which = np.flatnonzero(draws < _SWITCHED)
+        actions = self._rng.integers(taken.shape[1], size=len(which))
+        taken[which] = switch.switched(rows[which], taken[which], actions, self._rng)
+        changed = self._with_cells_changed(own_moves, most_cells, switch.fees(taken))
+        only_switched = draws < _SWITCHED / 2
+        return switch.join(rows, np.where(only_switched[:, None], own_moves, changed), taken)
+
+    def _mend(self, proposed: Floats, points: Floats) -> None:
+        """In place. The proposals that are not mended here are left to `project`."""
+        which = np.flatnonzero(self._rng.random(len(points)) < _MENDED)
+        rows = self._rows[which]
+        mended = proposed[which]
+        self._mender.by_one_cell(rows, mended, points[which], self._rng)
+        if self._budget.is_discrete:
+            # Older moves make way, or else projecting might undo the mend.
+            own_moves, fees = self._own_moves_and_fees(rows, mended)
+            is_kept = ~same_cells(mended, points[which]) | ~same_cells(mended, own_moves)
+            origin = self._budget.points[rows]
+            _make_room_in_each(own_moves, origin, is_kept, fees, self._columns, self._rng)
+            mended = np.where(is_kept, mended, own_moves)
+        proposed[which] = mended
+
+    def _own_moves_and_fees(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
+        if self._switch is None:
+            return points.copy(), np.zeros(len(rows))
+        own_moves, taken = self._switch.split(rows, points)
+        return own_moves, self._switch.fees(taken)
 
 
 @jit
@@ -70,12 +123,14 @@ def _change_cells(
     origin: Floats,
     low: Floats,
     high: Floats,
+    fees: Floats,
     columns: _Columns,
     most_cells: float,
     rng: np.random.Generator,
 ) -> Floats:
     costs = columns.costs
     proposed = points.copy()
+    is_kept = np.zeros(points.shape[1], dtype=np.bool_)
     for p in range(len(points)):
         count = int(most_cells ** rng.random())
         if rng.random() < _ONE_MORE_CELL:
@@ -111,27 +166,47 @@ def _change_cells(
             if costs.fee[k] > 0:
                 indivisible = k
         if indivisible != _NO_CELL:
-            _make_room(proposed[p], origin[p], indivisible, columns.changing, costs, rng)
+            is_kept[indivisible] = True
+            _make_room(proposed[p], origin[p], is_kept, fees[p], columns, rng)
+            is_kept[indivisible] = False
     return proposed
+
+
+@jit
+def _make_room_in_each(
+    points: Floats,
+    origin: Floats,
+    is_kept: Flags,
+    fees: Floats,
+    columns: _Columns,
+    rng: np.random.Generator,
+) -> None:
+    for p in range(len(points)):
+        _make_room(points[p], origin[p], is_kept[p], fees[p], columns, rng)
 
 
 @jit
 def _make_room(
     point: Floats,
     origin: Floats,
-    kept: int,
-    columns: Indices,
-    costs: MoveCosts,
+    is_kept: Flags,
+    fees: float,
+    columns: _Columns,
     rng: np.random.Generator,
 ) -> None:
-    """Undo other moves until that of cell `kept` is affordable. Shrinking all would undo it."""
-    spent = 0.0
-    for k in columns:
+    """Undo other moves until the kept ones, and the `fees` of the actions, are affordable.
+
+    Shrinking all moves alike would undo a whole step.
+    """
+    costs = columns.costs
+    changing = columns.changing
+    spent = fees
+    for k in changing:
         spent += move_cost(costs, k, point[k] - origin[k])
-    first = int(rng.random() * len(columns))
-    for turn in range(len(columns)):
-        k = columns[(first + turn) % len(columns)]
+    first = int(rng.random() * len(changing))
+    for turn in range(len(changing)):
+        k = changing[(first + turn) % len(changing)]
         paid = move_cost(costs, k, point[k] - origin[k])
-        if spent > costs.total and k != kept and paid > 0:
+        if spent > costs.total and not is_kept[k] and paid > 0:
             point[k] = origin[k]
             spent -= paid

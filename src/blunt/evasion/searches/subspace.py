@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.evasion.searches.actions import ActionSwitch
 from blunt.evasion.target import Target
 
 # Tuned by benchmarks/robust_networks.py.
@@ -37,7 +38,7 @@ class SubspaceGradientAttack:
         self._budget = budget
         self._rng = rng
         self._dtype = budget.data.float_type
-        self._columns = budget.columns[~budget.data.text[budget.columns]]
+        self._columns = np.flatnonzero(budget.changing & ~budget.text)
         self._reach = np.zeros(width, dtype=self._dtype)
         self._reach[self._columns] = budget.reach[self._columns]
         self._inverse_reach = 1 / np.where(self._reach > 0, self._reach, np.inf)
@@ -53,6 +54,8 @@ class SubspaceGradientAttack:
         # approximates the mean gradient along that segment.
         share = self._rng.random((len(rows), 1)).astype(self._dtype)
         start = origin.astype(self._dtype) + self._moves[rows] * share * self._reach
+        if budget.is_tied:
+            start = budget.geometry.project(rows, start.astype(np.float64)).astype(self._dtype)
         moved, margins = self._descend(target, rows, start)
         # With few columns a model soon learns to mislead one step, and more steps cost little.
         if len(self._columns) <= _FEW_COLUMNS:
@@ -61,9 +64,38 @@ class SubspaceGradientAttack:
                 other, other_margins = self._descend(target, rows, start)
                 moved = np.where((other_margins < margins)[:, None], other, moved)
                 margins = np.minimum(other_margins, margins)
+        if budget.set_by_actions.any():
+            self._try_each_action(target, rows, moved, margins)
         self._moves[rows] = np.nan_to_num((moved - origin) * self._inverse_reach, copy=False)
         free_text = budget.free & budget.data.text
         return budget.sampler.with_free_cells_drawn(rows, moved, free_text, self._rng)
+
+    def _try_each_action(
+        self, target: Target, rows: Indices, moved: Floats, margins: Floats
+    ) -> None:
+        """Take or give up each action, in place, wherever that lowers the margin."""
+        budget = self._budget
+        switch = ActionSwitch(budget)
+        for action in self._rng.permutation(len(budget.actions)):
+            own_moves, taken = switch.split(rows, moved)
+            taken = switch.switched(rows, taken, np.full(len(rows), action), self._rng)
+            other = budget.geometry.project(rows, switch.join(rows, own_moves, taken))
+            other_margins = target.margins(rows, other)
+            is_better = other_margins < margins
+            moved[is_better] = other[is_better]
+            margins[is_better] = other_margins[is_better]
+
+    def _probe(self, target: Target, rows: Indices, probes: Array) -> Floats:
+        """The margins at points that may be a little outside the budget."""
+        budget = self._budget
+        probes = budget.geometry.within_bounds(probes)
+        if budget.derives:
+            # A probe may break a rule, but the model cannot be given an undefined cell.
+            formulas = [each for each in budget.ties.conditions if each.rule is None]
+            undefined = budget.ties.failures(rows, probes, formulas).any(axis=1)
+            outside = probes[undefined].astype(np.float64)
+            probes[undefined] = budget.geometry.project(rows[undefined], outside)
+        return target.probe(target.margins, rows, probes)
 
     def _descend(self, target: Target, rows: Indices, points: Array) -> tuple[Floats, Floats]:
         """The edge of the budget that the slope at `points` leads to, and the margin there."""
@@ -81,8 +113,7 @@ class SubspaceGradientAttack:
         """The gradient of each margin, within the known directions and the row's last move."""
 
         def rise(direction: Array) -> Array:
-            probes = self._budget.geometry.within_bounds(points + direction * (_STEP * self._reach))
-            change = target.probe(target.margins, rows, probes) - margins
+            change = self._probe(target, rows, points + direction * (_STEP * self._reach)) - margins
             return np.clip(change, -_LARGEST_RISE, _LARGEST_RISE).astype(self._dtype)
 
         last_moves = self._moves[rows]
@@ -121,8 +152,7 @@ class SubspaceGradientAttack:
         steps = np.where(would_leave_bounds, -_STEP, _STEP)[columns]
         probes = np.tile(point, (len(columns), 1))
         probes[np.arange(len(columns)), columns] += steps * self._reach[columns]
-        probes = budget.geometry.within_bounds(probes)
-        changes = target.probe(target.margins, np.full(len(columns), row), probes) - margin
+        changes = self._probe(target, np.full(len(columns), row), probes) - margin
         gradient = np.zeros_like(point)
         gradient[columns] = np.clip(changes, -_LARGEST_RISE, _LARGEST_RISE) / steps
         return np.asarray(gradient / max(np.linalg.norm(gradient), 1e-20))
