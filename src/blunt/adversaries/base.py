@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,9 @@ class _Own(Adversary):
         given = data.points.copy() if structure is None else structure.spread_groups(data.points)
         X = given.reshape(len(given), *data.row_shape)
         y = data.labels.copy()
-        points = np.array(self.function(X, y, data.weight.copy(), budget.to_budget()), np.float64)
+        # The function gets text as codes, which the schema of the user's own rows would refuse.
+        own_budget = replace(budget.to_budget(), _schema=None)
+        points = np.array(self.function(X, y, data.weight.copy(), own_budget), np.float64)
         if points.shape != X.shape:
             raise ValueError(
                 f"the adversary returned shape {points.shape}; return the moved X, of {X.shape}"

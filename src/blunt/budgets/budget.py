@@ -1,7 +1,7 @@
 """What the user allows the adversary."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -108,6 +108,8 @@ class Budget:
     # A budget that was pickled before it had these fields finds their defaults on the class.
     rules: Iterable[str] = ()
     actions: Mapping[str, Mapping[str, Any]] | None = None
+    # A stored `TableSchema`, once the budget has been fitted. As a field, `replace` keeps it.
+    _schema: dict[str, Any] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.norm, str) or self.norm not in NORMS:

@@ -17,6 +17,7 @@ from blunt.budgets.sampler import Sampler
 from blunt.budgets.terms import budget_from_terms, terms_of
 from blunt.data.container import Container
 from blunt.data.dataset import Dataset
+from blunt.data.schema import TableSchema
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +29,7 @@ class FittedBudget(MoveLimits):
     """
 
     given: Budget
+    schema: TableSchema
 
     @property
     def geometry(self) -> Geometry:
@@ -94,7 +96,9 @@ class FittedBudget(MoveLimits):
 
     def with_limits(self, **limits: Any) -> Self:
         changed = replace(self, is_plain=False, **limits)
-        return replace(changed, given=changed.restated())
+        # These rows may lack a class that moves, so the movers are not restated from them.
+        everyone = replace(changed, movers=np.ones_like(self.movers))
+        return replace(changed, given=replace(everyone.restated(), movers=self.given.movers))
 
     def on(self, data: Dataset) -> Self:
         """The same moves in the same units, for other rows of the same columns and classes."""
@@ -126,9 +130,13 @@ class FittedBudget(MoveLimits):
     # Back to the user's terms.
 
     def to_budget(self) -> Budget:
-        """A `Budget` that means the same on other rows, since its scale is resolved."""
-        return replace(resized(self.given, self.radius), scale=self.units)
+        """A `Budget` that means the same on other rows, since it has its units and its schema."""
+        budget = resized(self.given, self.radius)
+        return replace(budget, scale=self.units, _schema=self.schema.stored())
 
     def restated(self) -> Budget:
         """A `Budget` written afresh from the fitted limits, in the names of `data`."""
-        return budget_from_terms(self.radius, self.norm_name, self.units, terms_of(self), self.data)
+        terms = terms_of(self)
+        budget = budget_from_terms(self.radius, self.norm_name, self.units, terms, self.data)
+        schema = replace(self.schema, classes=self.data.classes)
+        return replace(budget, _schema=schema.stored())

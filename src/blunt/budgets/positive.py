@@ -33,5 +33,8 @@ def _named(classes: list[Any], pos_label: Any) -> int:
 
 def only_mover(classes: list[Any], budget: Budget) -> int | None:
     """The position of the class that moves, if the budget names just one."""
-    movers = {find_classes(name, "movers", classes)[0] for name in names_in(budget, "movers")}
+    try:
+        movers = {find_classes(name, "movers", classes)[0] for name in names_in(budget, "movers")}
+    except ValueError:  # the rows are a sample that lacks a class which moves
+        return None
     return movers.pop() if len(movers) == 1 else None

@@ -1,5 +1,7 @@
 """Whether a formula gives the column that was stored."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from blunt._types import Flags, Floats
@@ -13,30 +15,45 @@ _LARGEST_SHARE_OF_SPREAD = 1e-3
 _FLOAT64_ERROR = 8 * float(np.finfo(np.float64).eps)
 
 
+class Spread(NamedTuple):
+    """Of a column's distinct values, which ignore both an outlier and a common placeholder."""
+
+    median: float
+    interquartile_range: float
+    largest_size: float
+
+
+def spread_of(cells: Floats) -> Spread:
+    distinct = np.unique(cells[np.isfinite(cells)])
+    if not len(distinct):
+        return Spread(median=0.0, interquartile_range=0.0, largest_size=0.0)
+    low, median, high = np.quantile(distinct, [0.25, 0.5, 0.75]).tolist()
+    largest_size = float(np.abs(distinct).max())
+    return Spread(median=median, interquartile_range=high - low, largest_size=largest_size)
+
+
 def disagrees(
-    found: Floats, points: Floats, column: int, inputs: list[int], precision: Floats
+    found: Floats,
+    points: Floats,
+    column: int,
+    inputs: list[int],
+    precision: Floats,
+    usual: Spread | None = None,
 ) -> Flags:
-    """The rows where `found`, which was worked out from `inputs`, is not the stored `column`."""
+    """The rows where `found`, which was worked out from `inputs`, is not the stored `column`.
+
+    If the rows are a sample, `usual` is the column's spread in all the rows.
+    """
     stored = points[:, column]
     size = np.nan_to_num(np.abs(stored))
-    spread = _spread(stored)
+    usual = usual or spread_of(stored)
+    # A cell far from the others is judged by its own distance from them.
+    spread = np.fmax(usual.interquartile_range, np.abs(stored - usual.median))
     # A difference of two rounded numbers can be off by the rounding of the larger.
     of_inputs = 4 * np.nan_to_num(np.abs(points[:, inputs])) @ precision[inputs]
     of_size = _SHARE_OF_SIZE * size
-    excused = np.maximum(of_size, np.minimum(of_inputs, of_size.max()))
+    excused = np.maximum(of_size, np.minimum(of_inputs, _SHARE_OF_SIZE * usual.largest_size))
     excused = np.clip(excused, _SHARE_OF_SPREAD * spread, _LARGEST_SHARE_OF_SPREAD * spread)
     tolerance = excused + max(precision[column], _FLOAT64_ERROR) * size
     both_missing = np.isnan(found) & np.isnan(stored)
     return np.asarray(~(both_missing | (np.abs(found - stored) <= tolerance)))
-
-
-def _spread(cells: Floats) -> Floats:
-    """For each cell, the interquartile range or, if larger, its own distance from the median.
-
-    Quartiles of the distinct values ignore both an outlier and a common placeholder such as 0.
-    """
-    distinct = np.unique(cells[np.isfinite(cells)])
-    if not len(distinct):
-        return np.zeros(len(cells))
-    low, median, high = np.quantile(distinct, [0.25, 0.5, 0.75])
-    return np.asarray(np.fmax(high - low, np.abs(cells - median)))

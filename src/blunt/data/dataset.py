@@ -35,7 +35,8 @@ class Dataset:
     precision: Floats  # (columns,) the relative spacing of each column's type; 0 for integers
     names: list[Any] | None
     levels: dict[int, list[Any]]  # for each text column, the value of each code
-    has_missing: Flags  # (columns,)
+    has_missing: Flags  # (columns,) here, or in the rows of which these are a sample
+    skipped: Flags  # (columns,) those that were not read
     structure: "Structure | None" = None  # the columns that others determine, if there are any
     hidden: dict[int, Floats] = field(default_factory=dict)  # the cells that `without` took out
 
@@ -174,9 +175,8 @@ def to_dataset(
         raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
     require_size(rows, width)
     masks = [column_mask(listed, name, names, width) for name, listed in (skipped or {}).items()]
-    points, precision, levels = _encode(
-        X, np.any([np.zeros(width), *masks], axis=0), names, allow_nan
-    )
+    is_skipped = np.any([np.zeros(width), *masks], axis=0)
+    points, precision, levels = _encode(X, is_skipped, names, allow_nan)
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
     if min_classes > 1:  # otherwise a fitted model has settled what the classes are
         _require_few_classes(classes, rows)
@@ -187,11 +187,22 @@ def to_dataset(
         raise ValueError(
             f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
         )
-    has_missing = (
-        np.isnan(points).any(axis=0) if names or allow_nan else np.zeros(width, dtype=bool)
+    has_missing = np.zeros(width, dtype=bool)
+    if names or allow_nan:
+        has_missing = np.asarray(np.isnan(points).any(axis=0))
+    return Dataset(
+        container=X,
+        points=points,
+        codes=codes,
+        weight=weight,
+        classes=classes,
+        row_shape=tuple(row_shape),
+        precision=precision,
+        names=names,
+        levels=levels,
+        has_missing=has_missing,
+        skipped=is_skipped,
     )
-    columns = precision, names, levels, np.asarray(has_missing)
-    return Dataset(X, points, codes, weight, classes, tuple(row_shape), *columns)
 
 
 def _encode(

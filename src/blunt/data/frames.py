@@ -70,6 +70,11 @@ def encode(frame: Any, skipped: Flags) -> tuple[Floats, Floats, dict[int, list[A
     return points, precision, levels
 
 
+def spacing_of(dtype: Any) -> float:
+    """The relative spacing of a floating-point type, or 0 for any other."""
+    return _SPACINGS.get(str(dtype), 0.0)
+
+
 def _floats(column: "nw.Series[Any]") -> Floats:
     if column.dtype != nw.Float64:
         column = column.cast(nw.Float64)

@@ -5,6 +5,7 @@ from typing import Any, cast
 import narwhals as nw
 import numpy as np
 
+from blunt._names import positions_among, spelt_number
 from blunt._types import Floats, Indices
 from blunt.data import frames
 from blunt.data.dataset import Dataset
@@ -58,6 +59,30 @@ def extended(cells: "nw.Series[Any]", more: list[Any]) -> "nw.Series[Any]":
     more = [None if frames.is_missing(v) else v for v in more]
     joined = nw.new_series(cells.name, cells.to_list() + more, backend=library)
     return joined.cast(dtype)
+
+
+def spelt_for(frame: Any, column: int, values: list[Any], present: list[Any]) -> list[Any]:
+    """Values that the column had in other rows, in the type of those that it has here."""
+    example = next((value for value in present if not frames.is_missing(value)), None)
+    listed = declared(frame, column) or []
+    spelt = []
+    for value, place in zip(values, positions_among(values, listed), strict=True):
+        if place is not None:
+            spelt.append(listed[place])
+        elif frames.is_missing(value) and can_be_missing(frame, column):
+            spelt.append(None)
+        elif not frames.is_missing(value) and (example is None or type(value) is type(example)):
+            spelt.append(value)
+        elif not frames.is_missing(value) and isinstance(example, str):
+            spelt.append(str(value))
+        elif isinstance(example, int | float) and (number := spelt_number(value)) is not None:
+            spelt.append(int(number) if number.is_integer() else number)
+        else:
+            raise ValueError(
+                f"column {frames.column_names(frame)[column]!r} could be {value!r} when the budget "
+                "was fitted, but its type here cannot; give it the type that it had then"
+            )
+    return spelt
 
 
 def can_be_missing(frame: Any, column: int) -> bool:

@@ -39,6 +39,7 @@ def sparse_dataset(X: Any, y: Any, sample_weight: Any) -> SparseDataset:
     columns: dict[str, Any] = {
         "row_shape": (width,),
         "precision": np.repeat(labelled.precision, width),
+        "skipped": np.zeros(width, dtype=bool),
         "has_missing": np.zeros(width, dtype=bool),
     }
     return SparseDataset(

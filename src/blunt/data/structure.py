@@ -13,7 +13,7 @@ import numpy as np
 
 from blunt._names import find_column, listing, positions_among
 from blunt._types import Flags, Floats, Indices
-from blunt.data.agreement import disagrees
+from blunt.data.agreement import Spread, disagrees
 from blunt.data.dataset import Dataset
 from blunt.expressions import Formula
 
@@ -136,9 +136,16 @@ class Structure:
 
 
 def structured(
-    data: Dataset, one_hot: dict[str, Any], derived: dict[Any, str], ignored: Flags
+    data: Dataset,
+    one_hot: dict[str, Any],
+    derived: dict[Any, str],
+    ignored: Flags,
+    spreads: dict[int, Spread] | None = None,
 ) -> Dataset:
-    """The rows in the form that budgets use, once they are seen to have this structure."""
+    """The rows in the form that budgets use, once they are seen to have this structure.
+
+    `spreads` has those of the derived columns in any earlier rows, of which these may be a sample.
+    """
     if not (one_hot or derived):
         return data
     groups = {}
@@ -163,7 +170,7 @@ def structured(
     text_levels = {k: values for k, values in levels.items() if k not in in_groups}
     formulas = _formulas(places, data, text_levels, ignored)
     structure = Structure(replace(data, levels=levels), groups, formulas)
-    _require_agreement(structure)
+    _require_agreement(structure, spreads or {})
     points = structure.collapse(data.points)
     levels = {k: values for k, values in levels.items() if not structure.implied[k]}
     for first, group in groups.items():
@@ -227,12 +234,14 @@ def _formulas(
         raise ValueError(f"column {column} is derived from itself; mend its formula") from None
 
 
-def _require_agreement(structure: Structure) -> None:
+def _require_agreement(structure: Structure, spreads: dict[int, Spread]) -> None:
     data = structure.spread
     numbers = structure.as_numbers(data.points) if structure.derived else data.points
     for k, formula in structure.derived.items():
         found = formula(numbers)
         wrong = disagrees(found, numbers, k, formula.columns, data.precision)
+        if k in spreads:
+            wrong &= disagrees(found, numbers, k, formula.columns, data.precision, spreads[k])
         if wrong.any():
             row = wrong.argmax()
             raise ValueError(

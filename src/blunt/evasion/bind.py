@@ -10,9 +10,10 @@ import numpy as np
 
 from blunt._messages import message, warn
 from blunt.budgets.advice import advise
-from blunt.budgets.budget import Budget, largest_radius
+from blunt.budgets.budget import Budget, largest_radius, require_budget
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget
+from blunt.budgets.fitting.later_rows import for_conforming
 from blunt.errors import InputWarning
 from blunt.evasion.calls import (
     TRIAL_ROWS,
@@ -79,6 +80,7 @@ def bind(
         raise ValueError(f"output must be None or one of {list(OUTPUTS)}; got {output!r}")
     source = model if isinstance(model, OnFileRows) else None
     model = model if source is None else source.model
+    X, budget = for_conforming(require_budget(budget), X)
     conformed = conform(model, X, budget)
     with conformed.expecting_text():
         fitted = fit_budget(

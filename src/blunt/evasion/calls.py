@@ -174,7 +174,8 @@ def _new_levels(budget: FittedBudget, column: int, known: list[Any]) -> list[Any
         places = positions_among(known, present)
         absent = [value for value, place in zip(known, places, strict=True) if place is None]
         known = [value if frames.is_missing(value) else as_word(value) for value in absent]
-    distinct = {None if frames.is_missing(value) else value: value for value in known + listed}
+    candidates = budget.schema.absent_values(budget.data, column) + known + listed
+    distinct = {None if frames.is_missing(value) else value: value for value in candidates}
     return [value for key, value in distinct.items() if key not in present]
 
 

@@ -20,7 +20,8 @@ class Adversarial(BaseEstimator):  # type: ignore[misc]
         params: dict[str, Any] = super().get_params(deep)
         for name in _FROZEN if deep else ():
             if is_dataclass(value := params.get(name)):
-                params |= {f"{name}__{f.name}": getattr(value, f.name) for f in fields(value)}
+                options = [each.name for each in fields(value) if each.repr]
+                params |= {f"{name}__{option}": getattr(value, option) for option in options}
         return params
 
     def set_params(self, **params: Any) -> Self:

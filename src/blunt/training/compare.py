@@ -128,6 +128,9 @@ def compare(
     scoring = default_scoring(estimator) if scoring is None else scoring
     scorer, adversary = check_scoring(estimator, scoring), or_default(adversary)
     weight = None if sample_weight is None else data.weight
+    # Each fold takes its units from its training rows, and all else from the whole table.
+    schemas = [fit_budget(budget, X, y, sample_weight).schema.stored() for budget in given]
+    bound = [replace(budget, _schema=schema) for budget, schema in zip(given, schemas, strict=True)]
     splits = folds(data, cv, groups, random_state)
 
     def part(rows: Indices) -> Rows:
@@ -136,7 +139,7 @@ def compare(
 
     fold = delayed(_fold)
     jobs = (
-        fold(estimator, part(train), part(test), given, adversary, keep_clean, scorer)
+        fold(estimator, part(train), part(test), bound, adversary, keep_clean, scorer)
         for train, test in splits
     )
     results = []

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from blunt._names import column_mask
 from blunt._runtime.execution import Execution
 from blunt.budgets.actions import columns_of
 from blunt.budgets.budget import Budget, has_limits, largest_radius, names_in, require_budget
 from blunt.budgets.fitted import FittedBudget
-from blunt.budgets.fitting import options
+from blunt.budgets.fitting import later_rows, options
 from blunt.budgets.fitting.actions import fit_actions
 from blunt.budgets.fitting.columns import refuse
 from blunt.budgets.fitting.prices import fit_choices, fit_prices
 from blunt.budgets.fitting.rules import parse_rules, require_mostly_kept
 from blunt.budgets.fitting.scale import fit_units
 from blunt.budgets.priced import PricedBudget
+from blunt.data.conversion import require_same_kinds
 from blunt.data.dataset import Dataset, shape_and_names, to_dataset
 from blunt.data.memory import reserving
+from blunt.data.schema import TableSchema
 from blunt.data.sparse import can_stay_sparse, sparse_dataset
 from blunt.data.structure import structured
 
@@ -70,7 +71,13 @@ def fit_budget(
     for_model: bool = False,
     min_classes: int = 2,
 ) -> FittedBudget:
-    """The attacker on these rows. Unless it is `for_model`, its free columns are hidden."""
+    """The attacker on these rows. Unless it is `for_model`, its free columns are hidden.
+
+    A budget that was fitted before keeps its attacker. Rows for a model are converted to the kinds
+    of column that it knows. Other rows are refused, since a proof is checked against them as given.
+    """
+    if for_model:
+        X = later_rows.converted_rows(require_budget(budget), X)
     fitted = fit_to(budget, dataset_for(budget, X, y, weight, for_model, min_classes))
     return fitted if for_model else fitted.hiding_free()
 
@@ -90,11 +97,22 @@ def dataset_for(
     if not (for_model or budget.bounds or budget.integer or is_tied):
         skipped["free"] = names_in(budget, "free")
     data = to_dataset(X, y, weight, skipped, min_classes, allow_nan or for_model)
-    ignored = column_mask(skipped["ignore"], "ignore", data.names, len(data.text))
-    return structured(data, dict(budget.one_hot or {}), dict(budget.derived or {}), ignored)
+    ignored = later_rows.ignored_in(budget, data.container)
+    one_hot = dict(budget.one_hot or {})
+    derived = dict(budget.derived or {})
+    schema = later_rows.schema_for(budget, data.container)
+    if schema is None:
+        return structured(data, one_hot, derived, ignored)
+    require_same_kinds(data.container, schema, data.skipped)
+    data = later_rows.with_blanks(budget, data, schema)
+    data = later_rows.with_known_values(budget, data, schema)
+    data = structured(data, one_hot, derived, ignored, schema.spreads)
+    return later_rows.with_empty_groups(data, schema)
 
 
 def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
+    earlier = later_rows.schema_for(budget, data.container)
+    budget = later_rows.in_order_of(budget, data)
     lists = options.column_lists(budget, data)
     radius = largest_radius(budget)
     unmoved = lists.frozen | lists.free | lists.ignore | data.implied
@@ -102,6 +120,7 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
     share = np.where(unmoved | data.text, 0.0, radius_shares.max(axis=0))
     rules = parse_rules(budget, data, lists.ignore)
 
+    rows_as_read = data
     is_priced = budget.norm in ("l0", "cost")
     prices: dict[str, Any] = {}
     if is_priced:
@@ -118,8 +137,10 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
     integer = own_numbers if budget.integer is True else lists.integer & changing_numbers
     options.require_whole(data, integer, actions)
 
+    schema = _schema_of(budget, rows_as_read, lists, earlier)
     fitted = (PricedBudget if is_priced else FittedBudget)(
         given=budget,
+        schema=schema,
         data=data,
         norm_name=budget.norm,
         radius=radius,
@@ -134,12 +155,22 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
         relative=lists.relative,
         integer=integer,
         bounds=options.bounds(budget, data, changing_numbers),
-        movers=options.movers(budget, data, lists.free),
+        movers=options.movers(budget, data, lists.free, schema.classes),
         is_plain=not (has_limits(budget) or data.text.any() or data.has_missing.any()),
         rules=rules,
         actions=actions,
         action_levels=action_levels,
         **prices,
     )
-    require_mostly_kept(fitted)
+    require_mostly_kept(fitted, accepted=earlier.rules if earlier else [])
     return fitted
+
+
+def _schema_of(
+    budget: Budget, data: Dataset, lists: options.ColumnLists, earlier: TableSchema | None
+) -> TableSchema:
+    changeable = later_rows.changeable_columns(budget, data)
+    schema = TableSchema.of(data, lists.ignore, changeable, list(budget.rules))
+    if (unread := data.skipped & ~lists.ignore).any():
+        schema = schema.with_unread(data.container, unread)
+    return schema if earlier is None else schema.including(earlier)

@@ -95,11 +95,12 @@ def bounds(budget: Budget, data: Dataset, changing: Flags) -> Floats:
     return np.array([low, high])
 
 
-def movers(budget: Budget, data: Dataset, free: Flags) -> Flags:
-    """Which classes move."""
+def movers(budget: Budget, data: Dataset, free: Flags, known_classes: list[Any]) -> Flags:
+    """Which classes move. `known_classes` starts with those of the rows, and may have more."""
     moves = np.full(len(data.classes), budget.movers is None)
     for wanted in names_in(budget, "movers"):
-        moves[find_classes(wanted, "movers", data.classes)] = True
+        codes = find_classes(wanted, "movers", known_classes)
+        moves[[code for code in codes if code < len(moves)]] = True
     staying = [data.classes[code] for code in np.flatnonzero(~moves)]
     if free.any() and len(staying) > 1:
         raise ValueError(

@@ -29,8 +29,11 @@ def parse_rules(budget: Budget, data: Dataset, ignored: Flags) -> tuple[Rule, ..
     return rules
 
 
-def require_mostly_kept(limits: MoveLimits) -> None:
+def require_mostly_kept(limits: MoveLimits, accepted: list[str]) -> None:
+    """A rule that was `accepted` on all the rows may fail on any share of a sample."""
     for place, rule in enumerate(limits.rules):
+        if rule.text in accepted:
+            continue
         exempt = np.flatnonzero(~limits.ties.binds[:, place])
         rows = len(limits.data.codes)
         if 100 * len(exempt) > _MOST_EXEMPT_PERCENT * rows:
