@@ -92,7 +92,6 @@ VERBS = {
         ({"frozen": ["id", "x"]}, "Nothing moves"),
         ({"radius": 0.5, "integer": True}, "Nothing moves"),
         ({}, "'id' looks like an id. Leave it out with ignore="),
-        ({"frozen": ["id"]}, "already tells the classes apart"),
         ({"radius": {"x": 1, "id": 1}, "frozen": ["x"]}, "'x' is frozen, which overrides"),
     ],
 )
@@ -102,6 +101,15 @@ def test_warnings_reach_python(verb, options, words):
         result = VERBS[verb](X, y, blunt.Budget(**{"radius": 1, "norm": "linf"} | options))
     assert {each.filename for each in said} == {__file__}
     assert any(words in note for note in getattr(result, "notes", [words]))
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_only_a_floor_or_an_attack_warns_that_frozen_columns_give_the_label_away(verb, recwarn):
+    X, y = pd.DataFrame({"id": np.arange(24), "x": np.arange(24) % 5}), np.arange(24) % 2
+    result = VERBS[verb](X, y, blunt.Budget(1, norm="linf", frozen=["id"]))
+    is_about_floor = verb in ("attack", "floor", "curve")
+    for said in ([each.message for each in recwarn], getattr(result, "notes", ())):
+        assert any("already tells the classes" in str(each) for each in said) == is_about_floor
 
 
 def test_each_column_has_its_own_slack():

@@ -15,6 +15,8 @@ def test_the_payments_demo_writes_a_problem_that_fits_together(run):
     assert roc_auc_score(rows["is_fraud"], scores) > 0.95
     assert ((rows["n_1h"] <= rows["n_24h"]) & (rows["n_24h"] <= rows["n_7d"])).all()
     np.testing.assert_allclose(rows["amt_ratio"], rows["amount"] / rows["cust_mean"])
+    budget = blunt.Budget.from_toml("new/payments/budget.toml")
+    assert list(budget.rules) == ["n_1h <= n_24h", "n_24h <= n_7d"]
 
     Path("new/payments/budget.toml").write_text("edited")
     assert run("demo --payments new/payments").refused("exists")

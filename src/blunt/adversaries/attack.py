@@ -118,7 +118,7 @@ def attack(
     with fitted_within(execution, budget, X, y, sample_weight, copies=3) as fitted:
         if budget.norm == "cost" and (obstacle := fitted.meetings.obstacle_to_floor()):
             raise ValueError(obstacle)
-        notes = advise(fitted)
+        notes = advise(fitted, about_floor=True)
         if fitted.rules:
             notes += (_CUT_BACK_TO_RULES,)
         moves = move_within(fitted, adversary)

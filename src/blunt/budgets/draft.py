@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from blunt._names import listing
 from blunt.budgets.file import VERSION
+from blunt.budgets.survey import MAX_RELATED_COLUMNS, Survey
 from blunt.data.dataset import Dataset
-from blunt.data.guesses import likely_formulas, likely_groups, likely_ids
-from blunt.data.structure import structured
+from blunt.data.guesses.forms import MAX_CANDIDATES, sql_name
+from blunt.data.guesses.orderings import Ordering
+from blunt.data.guesses.sample import known
 
-_SHARE = 0.05
+_SHARE = 0.05  # of its range, by which each column moves
+_MOST_RULES = 30
+_LINE_LENGTH = 80
 _PREFACE = f"""\
 # What the attacker may do to a row. The guesses below are from the data, and the radii are only
 # a start: change them to what a real attacker can do. Use it with --budget-file.
@@ -31,75 +34,153 @@ scale = "range"
 
 def draft(data: Dataset, dropped: list[str]) -> str:
     """`dropped` has the columns that the reader left out already."""
-    ids, one_hot = likely_ids(data), likely_groups(data)
-    grouped = np.isin(np.arange(len(ids)), [k for members in one_hot.values() for k in members])
-    numbers = ~(ids | grouped | data.text)
-    derived = _reproduced(data, likely_formulas(data, numbers, numbers))
-    numbers[list(derived)] = False
-    whole = numbers & ~(data.points % 1 > 0).any(axis=0)
+    survey = Survey(data)
     lines = [
         _PREFACE,
-        f"# The classes whose rows move, of {listing(data.classes)}. Without this, all do.",
-        f"# movers = {_list(data.classes[-1:])}",
+        *_movers(survey),
         "# Columns that are no features. Those that look like ids are filled in.",
-        f"ignore = {_list([*dropped, *data.names_of(ids)])}",
+        f"ignore = {_list([*dropped, *data.names_of(survey.ids)])}",
+        *_frozen(survey),
         "# Columns that the attacker may set to anything, text included.",
         "free = []",
         "# Columns whose radius is a share of the cell's own size, such as 0.2 of an amount.",
         "relative = []",
         "# Columns that stay whole. Those that hold only whole numbers are filled in.",
-        f"integer = {_list(data.names_of(whole))}",
-        "\n# Groups of 0/1 columns that count as one text column, under the group's name.",
-        "[one_hot]",
-        *(f"{_text(name)} = {_list(map(data.name, ks))}" for name, ks in one_hot.items()),
-        "\n# Columns that are worked out again after every move, each by an SQL expression.",
-        "[derived]",
-        *(f"{_text(data.name(k))} = {_text(formula)}" for k, formula in derived.items()),
-        "\n# The least and greatest values. Columns that are never negative are filled in.",
-        "[bounds]",
-        *(f"{_text(name)} = [0, inf]" for name in data.names_of(numbers & (data.extent[0] >= 0))),
-        "\n# How far each column moves: a number, or [down, up]. One that is not listed stays.",
-        "[radius]",
+        f"integer = {_list(data.names_of(survey.whole))}",
+        *_rules(survey),
+        *_groups(survey),
+        *_derived(survey),
+        *_bounds(survey),
+        *_radii(survey),
     ]
-    lines += [_number(data, k, bool(whole[k])) for k in np.flatnonzero(numbers).tolist()]
-    for k in np.flatnonzero(data.text & ~(ids | grouped)).tolist():
-        values = data.levels[k]
-        lines.append(f"# {_text(data.name(k))}: text, {len(values):,} values: {listing(values)}")
     return "\n".join(lines) + "\n"
 
 
-def _reproduced(data: Dataset, formulas: dict[int, str]) -> dict[int, str]:
-    """Those that hold on every row. A ratio also gives its own numerator, so the later one wins."""
-    kept: dict[int, str] = {}
-    for k in sorted(formulas, reverse=True):
-        with suppress(ValueError):
-            tried = kept | {k: formulas[k]}
-            structured(data, {}, {data.name(j): tried[j] for j in tried}, np.zeros_like(data.text))
-            kept = tried
-    return kept
+def _movers(survey: Survey) -> list[str]:
+    data = survey.data
+    sizes = np.bincount(data.codes)
+    rarest = data.classes[np.flatnonzero(sizes == sizes.min())[-1]]
+    lines = [f"# The classes whose rows move, of {listing(data.classes)}. Without this, all do."]
+    movers = f"movers = {_list([rarest])}"
+    if not any(_can_break(survey, ordering) for ordering in survey.orderings):
+        return [*lines, f"# {movers}"]
+    lines.append("# Under rules, a floor or a report needs a single class that moves.")
+    if len(data.classes) > 2:
+        return [*lines, f"# {movers}"]
+    return [*lines, f"{movers}  # a guess: the class with fewer rows, or else the last"]
 
 
-def _number(data: Dataset, column: int, is_whole: bool) -> str:
-    name, cells = _text(data.name(column)), data.points[:, column]
-    if not len(known := cells[~np.isnan(cells)]):
-        return f"# {name}: every cell is missing"
-    low, first, third, high = np.percentile(known, [0, 25, 75, 100], method="nearest")
-    kind = "whole" if is_whole else "number"
-    words = f"{kind}, {low:g} to {high:g}, half within {first:g} to {third:g}"
-    words += f", {len(cells) - len(known):,} missing" * (len(known) < len(cells))
+def _frozen(survey: Survey) -> list[str]:
+    lines = ["# Columns that never move. Those that might give an impossible row are filled in."]
+    if not survey.frozen:
+        return [*lines, "frozen = []"]
+    entries = [f"  {_key(survey, k)},  # {reason}" for k, reason in survey.frozen.items()]
+    return [*lines, "frozen = [", *entries, "]"]
+
+
+def _can_break(survey: Survey, ordering: Ordering) -> bool:
+    low, high = survey.data.extent
+    columns = [ordering.lesser, ordering.greater]
+    return bool(ordering.least_gap < _SHARE * (high - low)[columns].sum())
+
+
+def _rules(survey: Survey) -> list[str]:
+    lines = ["# SQL conditions that a moved row must keep. Orderings of every row are filled in."]
+    if not survey.orderings:
+        return [*lines, "rules = []"]
+    lines.append("rules = [")
+    # The sort is stable, so the clearest orderings stay in front.
+    orderings = sorted(survey.orderings, key=lambda ordering: not _can_break(survey, ordering))
+    for ordering in orderings[:_MOST_RULES]:
+        lesser = sql_name(survey.data, ordering.lesser)
+        greater = sql_name(survey.data, ordering.greater)
+        rule = _string(f"{lesser} <= {greater}")
+        if _can_break(survey, ordering):
+            lines.append(f"  {rule},")
+        else:
+            lines.append(f"  # {rule},  # only larger radii could break it")
+    if len(orderings) > _MOST_RULES:
+        lines.append(f"  # {len(orderings) - _MOST_RULES:,} more hold, but are less clear.")
+    return [*lines, "]"]
+
+
+def _groups(survey: Survey) -> list[str]:
+    lines = ["\n# Groups of 0/1 columns that count as one text column, under the group's name."]
+    lines.append("[one_hot]")
+    for name, members in survey.groups.items():
+        lines.append(f"{_string(name)} = {_list(map(survey.data.name, members))}")
+    return lines
+
+
+def _derived(survey: Survey) -> list[str]:
+    lines = ["\n# Columns that are worked out again after every move, each by an SQL expression."]
+    if len(survey.numbers) > MAX_RELATED_COLUMNS:
+        lines.append(f"# Past {MAX_RELATED_COLUMNS} columns, no formulas or rules are looked for.")
+    elif survey.numbers.sum() + len(survey.formulas) > MAX_CANDIDATES[3]:
+        lines.append("# With so many columns, formulas of several of them may have been missed.")
+    lines.append("[derived]")
+    for k, formula in survey.formulas.items():
+        lines.append(f"{_key(survey, k)} = {_string(formula.text)}")
+    return lines
+
+
+def _bounds(survey: Survey) -> list[str]:
+    lines = ["\n# The least and greatest values. Columns that are never negative are filled in."]
+    lines.append("[bounds]")
+    for k in np.flatnonzero(survey.numbers & (survey.lower_bounds >= 0)).tolist():
+        low = survey.lower_bounds[k]
+        reason = "  # so that a formula stays finite" if low > 0 else ""
+        lines.append(f"{_key(survey, k)} = [{low:g}, inf]{reason}")
+    return lines
+
+
+def _radii(survey: Survey) -> list[str]:
+    data = survey.data
+    lines = [
+        "\n# How far each column moves: a number, or [down, up]. One that is not listed stays."
+    ]
+    lines.append("[radius]")
+    lines += [_radius(survey, k) for k in np.flatnonzero(survey.numbers).tolist()]
+    for k in np.flatnonzero(data.text & ~(survey.ids | survey.grouped)).tolist():
+        levels = data.levels[k]
+        lines.append(f"# {_key(survey, k)}: text, {len(levels):,} values: {listing(levels)}")
+    return lines
+
+
+def _radius(survey: Survey, column: int) -> str:
+    key = _key(survey, column)
+    cells = survey.data.points[:, column]
+    values = known(cells)
+    if not len(values):
+        return f"# {key}: every cell is missing"
+    low, first, third, high = np.percentile(values, [0, 25, 75, 100], method="nearest")
+    kind = "whole" if survey.whole[column] else "number"
+    summary = f"{kind}, {low:g} to {high:g}, half within {first:g} to {third:g}"
+    if len(values) < len(cells):
+        summary += f", {len(cells) - len(values):,} missing"
     if high == low:
-        return f"# {name}: {words}"
-    if is_whole and _SHARE * (high - low) < 1:
-        return f"# {name} = {np.ceil(1000 / (high - low)) / 1000:g}  # {words}; this is one step"
-    return f"{name} = {_SHARE}  # {words}; this is {_SHARE * (high - low):.3g}"
+        return f"# {key}: {summary}"
+    if column in survey.frozen:
+        return f"# {key}: {summary}; frozen above"
+    move = _SHARE * (high - low)
+    if survey.whole[column] and move < 1:
+        one_step = np.ceil(1000 / (high - low)) / 1000
+        return f"# {key} = {one_step:g}  # {summary}; this is one step"
+    return f"{key} = {_SHARE}  # {summary}; this is {move:.3g}"
+
+
+def _key(survey: Survey, column: int) -> str:
+    return _string(survey.data.name(column))
 
 
 def _list(names: Iterable[Any]) -> str:
-    items = [_text(name) for name in names]
-    short = f"[{', '.join(items)}]"
-    return short if len(short) < 80 else "[\n" + "".join(f"  {item},\n" for item in items) + "]"
+    items = [_string(name) for name in names]
+    one_line = f"[{', '.join(items)}]"
+    if len(one_line) < _LINE_LENGTH:
+        return one_line
+    return "[\n" + "".join(f"  {item},\n" for item in items) + "]"
 
 
-def _text(name: Any) -> str:
+def _string(name: Any) -> str:
     """JSON's strings are TOML's, but for one control character."""
     return json.dumps(str(name), ensure_ascii=False).replace("\x7f", "\\u007f")

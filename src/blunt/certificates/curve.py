@@ -110,7 +110,7 @@ def floor_curve(
                 f"epsilon={epsilon:g} cannot be told from 0 at tol={tol:g}; "
                 f"use tol={epsilon * limit / 4:.1g} or less"
             )
-        results = floors(problem, given, advise(fitted))
+        results = floors(problem, given, advise(fitted, about_floor=True))
         return FloorCurve(
             radii=np.array([largest_radius(budget) for budget in given]),
             lower=np.array([result.lower for result in results]),

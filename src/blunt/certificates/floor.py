@@ -193,7 +193,7 @@ def floor(
     execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
     with fitted_within(execution, budget, X, y, sample_weight, sparsely=True) as fitted:
         problem = FloorProblem(fitted, loss, lipschitz, balanced, tol)
-        return floors(problem, [budget], advise(fitted))[0]
+        return floors(problem, [budget], advise(fitted, about_floor=True))[0]
 
 
 def floors(

@@ -57,7 +57,7 @@ def attack(
         raise ValueError("--lipschitz has no time limit; certify afterwards with `blunt floor`")
     if output is not None:
         check_target(output, WRITABLE, file)
-    loaded = load(file, reading, limits, radius)
+    loaded = load(file, reading, limits, radius, about_floor=True)
     table, budget = loaded.table, loaded.budget
     if output is not None:
         require_fit(output, table)

@@ -44,7 +44,7 @@ def bound(
     else:
         raise ValueError("name one class of models: --lipschitz K or --kernel NAME")
     losses = [blunt.proper_loss(name) for name in split_list(loss)]
-    loaded = load(file, reading, limits, radius)
+    loaded = load(file, reading, limits, radius, about_floor=True)
     table, budget = loaded.table, loaded.budget
     with console.progress_bar("Attacking"):
         fit_budget(budget, table.X, table.y).data.require_two_classes()

@@ -46,7 +46,7 @@ def floor(
     for target, suffix in ((proof, ".npz"), (margins, ".csv")):
         if target is not None:
             check_target(target, (suffix,), file)
-    loaded = load(file, reading, limits, radius)
+    loaded = load(file, reading, limits, radius, about_floor=True)
     table, budget = loaded.table, loaded.budget
     with console.progress_bar("Finding the floor"), resources.connected() as means:
         best = blunt.floor(

@@ -71,11 +71,12 @@ def load(
     radius: str | None,
     *,
     sized: bool = True,
+    about_floor: bool = False,
     unsized_measure: Measure | None = None,
     model: Any = None,
     in_effect: Callable[["FittedBudget"], "blunt.Budget"] | None = None,
 ) -> Loaded:
-    """`sized` is false for a verb that can choose its own radii.
+    """`sized` is false for a verb that can choose its own radii. `about_floor` is as for `advise`.
 
     If no radius is given, `unsized_measure` gives the norm and scale that the flags leave open.
     With a `model`, the rows are read as it sees them. `in_effect` gives the budget that the notes
@@ -119,7 +120,8 @@ def load(
         notes = [what_was_read(file, table), *changes]
         notes += sentences(column_roles(fitted, table.ignored))
         notes += exemptions(fitted)
-        notes += [f"Warning: {with_flags(caution)}" for caution in cautions(fitted)]
+        for caution in cautions(fitted, about_floor=about_floor):
+            notes.append(f"Warning: {with_flags(caution)}")
         return Loaded(
             table=table,
             budget=budget,

@@ -62,6 +62,7 @@ def report(
         limits,
         radius,
         sized=False,
+        about_floor=True,
         unsized_measure=usual_measure,
         model=model,
         in_effect=lambda fitted: choose(fitted, max_fpr, pos_label).budget,

@@ -123,3 +123,8 @@ def _regroup_bitwise(node: Any) -> None:
         node.replace(looser)
         node.set("this", looser.expression)
         looser.set("expression", node)
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a column of this name can be written without quotes."""
+    return name.isidentifier() and name.upper() not in _BluntRow.Tokenizer.KEYWORDS

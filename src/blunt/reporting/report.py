@@ -127,7 +127,8 @@ def report(
         advise_on(conformed)
         X, budget = conformed.X, conformed.budget
     chosen = choose(fit_budget(budget, X, y, sample_weight), max_fpr, pos_label)
-    advise(fitted := fit_budget(chosen.budget, X, y, sample_weight))
+    fitted = fit_budget(chosen.budget, X, y, sample_weight)
+    advise(fitted, about_floor=True)
     if obstacle := fitted.meetings.obstacle_to_floor():  # before any model is trained
         raise ValueError(obstacle)
     rows, fpr = np.arange(len(fitted.points)), USUAL_FPR if max_fpr is None else max_fpr

@@ -183,7 +183,9 @@ def assumptions(found: Findings) -> list[str]:
 
 def warnings_about(found: Findings, flags: bool) -> list[str]:
     study = found.study
-    said = [with_flags(each) if flags else each for each in cautions(study.budget)]
+    said = [
+        with_flags(each) if flags else each for each in cautions(study.budget, about_floor=True)
+    ]
     if study.positive is None and 1 - found.ceilings.floor.baseline > _LOPSIDED:
         said.append(
             f"One class has {1 - found.ceilings.floor.baseline:.0%} of the weight, so accuracy "
