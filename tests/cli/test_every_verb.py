@@ -108,6 +108,7 @@ class Raises:
     ids=repr,
 )
 def test_a_model_that_raises_anything_exits_with_2(run, monkeypatch, error):
+    Path("model.pkl").touch()
     monkeypatch.setattr(blunt, "load_model", lambda *_, **__: Raises(error))
     words = "the cause" if "cause" in str(error) else type(error).__name__
     assert run(f"{SCORE} --fail-under 0.5").refused(words)

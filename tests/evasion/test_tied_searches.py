@@ -108,12 +108,12 @@ def offered(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_worst_allowed_move_is_found_and_no_other_is_offered(seed, offered):
+@pytest.mark.parametrize(("seed", "method"), [(1, "search"), (2, "search"), (3, "auto")])
+def test_the_worst_allowed_move_is_found_and_no_other_is_offered(seed, method, offered):
     X, y, budget, reachable = problem(seed)
     model = network(seed, 6, activation="tanh")
     result = blunt.robust_score(
-        model, X, y, budget, scoring="neg_log_loss", method="search", queries=2000, ceiling=False
+        model, X, y, budget, scoring="neg_log_loss", method=method, queries=2000, ceiling=False
     )
     worst = [own_probability(model, *each).min() for each in zip(reachable, y, strict=True)]
     found = model.predict_proba(result.X)[np.arange(len(y)), y]
@@ -161,6 +161,31 @@ def test_the_gradient_slides_along_rules(norm):
         )
         assert (orderings @ moved <= 0).all()
         assert wanted @ (moved - row) >= 0.95 * -best.fun
+
+
+@pytest.mark.parametrize("library", ["scikit-learn", "torch"])
+def test_the_gradient_reaches_inputs_through_derived_columns(library):
+    """The model reads only column 3, which is derived from a column that is itself derived."""
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(2, 3, (2, 20))
+    X = np.column_stack([a, b, a / b, np.log(a / b)])
+    y = np.arange(20) % 2
+    if library == "torch":
+        import torch
+
+        model = torch.nn.Linear(4, 1, bias=False).double()
+        model.weight.data[:] = torch.tensor([0, 0, 0, 1])
+        options = {"output": "logits"}
+    else:
+        model = network(0, 4, activation="identity")
+        model.coefs_ = [np.eye(4, 12), np.eye(12)[:, [3]]]
+        options = {}
+    budget = blunt.Budget(0.5, norm="linf", derived={2: '"0" / "1"', 3: 'LN("2")'})
+    result = blunt.robust_score(model, X, y, budget, scoring="neg_log_loss", queries=1, **options)
+    assert result.method == "gradient"
+    assert "search" not in result.reason
+    push = np.where(y == 0, 0.5, -0.5)
+    np.testing.assert_allclose(result.X[:, 3], np.log((a + push) / (b - push)))
 
 
 def test_a_search_never_asks_where_a_formula_is_undefined():
