@@ -270,3 +270,18 @@ def test_a_version_4_proof_still_opens(run):
     assert claim["lower"] == pytest.approx(1 / 40, abs=1e-4)
     assert claim["budget"]["rules"] == ["low <= high", "device IN ('phone', 'tablet')"]
     assert (claim["budget"]["norm"], claim["budget"]["integer"]) == ("l1", ["low", "high"])
+
+
+@pytest.mark.parametrize("kind", [int, bool, "category"])
+def test_a_proof_whose_rules_read_one_hot_groups_and_free_text(kind, tmp_path):
+    table = pd.read_csv(STORED / "payments.csv").astype({"c_US": kind, "c_GB": kind})
+    y = table.pop("kind")
+    table.loc[[1, 3], ["device", "amount", "ratio"]] = ["kiosk", 0, 0]
+    rules = ["device <> 'kiosk'", "c_US + c_GB = 1", "c_GB = 1 OR ratio < 9"]
+    ties = {"one_hot": {"country": ["c_US", "c_GB"]}, "derived": {"ratio": "amount / income"}}
+    budget = blunt.Budget(3, norm="l0", movers=["fraud"], free=["device"], rules=rules, **ties)
+    best = blunt.floor(table, y, budget, loss="zero-one")
+    # A fraud can become any honest row, except the two at the kiosk.
+    assert best.lower == pytest.approx(22 / 48, abs=1e-4)
+    best.save(tmp_path / "proof.npz")
+    assert blunt.verify(tmp_path / "proof.npz", table, y).lower == pytest.approx(best.lower)
