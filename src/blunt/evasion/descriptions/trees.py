@@ -26,7 +26,8 @@ from blunt.trees.forest import Ensemble
 from blunt.trees.walks import leaf_sums
 
 # Tuned by benchmarks/score.py. A row that takes more nodes than this is quicker by the dual.
-_MAX_NODES_BY_BOXES = 100
+_MAX_NODES_BY_BOXES = 300
+_SMALL_JOB = 10**6  # pairs times nodes; the solver by boxes then wins by compiling sooner
 _ROWS_FOR_OFFSET = 99
 _CLEARANCE = 1e-6  # of a value, between a returned point and a cut, so that a file keeps its side
 
@@ -91,7 +92,7 @@ class TreeModel:
             prune_below=pairs.prune_below - offset - rounding,
             stop_at=pairs.stop_at - offset + rounding,
         )
-        if self._preprocessing.attacker.is_tied or not _MAX_NODES_BY_BOXES:
+        if not self._tries_boxes_first(pairs):
             found = refined(self._attacker, self._layout, self._dual, pairs, max_nodes)
         else:
             nodes = min(max_nodes, _MAX_NODES_BY_BOXES)
@@ -101,6 +102,13 @@ class TreeModel:
                 found = found.improved_by(later, left)
         points = self._clear_of_cuts(pairs[found.pair], found.points)
         return replace(found, points=points, bound=found.bound + offset + rounding)
+
+    def _tries_boxes_first(self, pairs: ClassPairs) -> bool:
+        """It cannot take tied columns. Under `l1`, `l2` and `cost` it measures slower."""
+        if self._preprocessing.attacker.is_tied or not _MAX_NODES_BY_BOXES:
+            return False
+        is_small = len(pairs) * len(self._forest.left) < _SMALL_JOB
+        return is_small or self._attacker.is_box or self._attacker.norm_name == "l0"
 
     @cached_property
     def _model(self) -> CelledForest:
