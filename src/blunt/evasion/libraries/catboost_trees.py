@@ -281,6 +281,6 @@ class TreeReader:
         if place in self.free:
             return self.free[place]
         points = self._preprocessing.budget.points
-        batches = self._preprocessing(np.arange(len(points)), points)
+        batches = self._preprocessing.envelope_inputs(np.arange(len(points)), points)
         hashes = np.concatenate([self._cells(self._with_hashes(X), part) for X in batches])
         return list(np.unique(hashes))
