@@ -12,7 +12,10 @@ import pyarrow as pa
 import pytest
 
 import blunt
+from blunt.budgets.description import Description
 from blunt.budgets.fitting import fit_budget
+from blunt.reporting.columns import abilities
+from blunt.reporting.study import Study
 
 pytestmark = pytest.mark.filterwarnings("ignore::blunt.errors.InputWarning")
 
@@ -226,6 +229,18 @@ def test_a_restated_or_pickled_budget_keeps_its_rules_and_actions():
         assert (budget.rules, budget.actions) == (COST.rules, COST.actions)
         again = fit_budget(budget, X, y, for_model=True)
         np.testing.assert_array_equal(again.sampler.sample(rows, np.random.default_rng(0)), points)
+
+
+def test_a_report_says_what_the_actions_do_and_which_rules_hold():
+    X, y = table()
+    budget = fit_budget(COST, X, y, for_model=True)
+    study = Study(budget, balanced=False, rows=np.arange(len(y)))
+    ability = {column: words for column, words, _ in abilities(study, budget)}
+    assert ability["km"] == "blank it by the action 'proxy', keeping 'us = 1 OR km > 1'"
+    assert "; or add -1 to it by the action 'wait', keeping 'hour <= day'" in ability["day"]
+    sentences = Description.of(COST).limits()
+    assert "The action 'proxy' costs 3: it sets 'risk' to 5, blanks 'km'." in sentences
+    assert "Every move keeps the rule 'share < 0.9'." in sentences
 
 
 def action(**changes):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from blunt._messages import with_flags
-from blunt.budgets.advice import cautions, column_roles, sentences
+from blunt.budgets.advice import cautions, column_roles, exemptions, sentences
 from blunt.budgets.budget import names_in
 from blunt.budgets.description import Description
 from blunt.certificates.wording import ACTIONS_LEFT_OUT, blind_to, down, up
@@ -169,7 +169,7 @@ def assumptions(found: Findings) -> list[str]:
     said += sentences({"Classes that move": column_roles(study.budget, [])["Classes that move"]})
     if slack := budget.slack(found.ceilings.floor.slack):
         said.append(f"A row moves by the radius{slack}.")
-    said += budget.limits()
+    said += budget.limits() + exemptions(study.budget)
     said.append(
         "The ceiling holds even for a model that has learnt these rows by heart, so a real model "
         "will do worse on new rows."
