@@ -224,7 +224,7 @@ class Bracket:
 
     def _allows(self, rows: Indices, points: Floats) -> Flags:
         geometry = self.target.budget.geometry
-        is_allowed = np.ones(len(rows), dtype=bool)
+        is_allowed = geometry.allows(rows, points)
         if self.radii is not None:
             is_allowed &= geometry.least_radii(rows, points) <= self.radii[rows] * ROUNDING
         return is_allowed

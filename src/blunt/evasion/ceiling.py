@@ -5,9 +5,10 @@ import numpy as np
 from blunt._types import Flags, Indices
 from blunt.certificates.problem import FloorProblem
 from blunt.certificates.roc import RocCeiling
+from blunt.data.dataset import same_cells
 from blunt.evasion.bracket import Bracket
 from blunt.evasion.metrics import Metric
-from blunt.evasion.target import CELLS_PER_CALL, changed_cells
+from blunt.evasion.target import CELLS_PER_CALL
 from blunt.solvers.floor.demand import row_risk
 from blunt.solvers.floor.programme import within_weights
 
@@ -65,7 +66,7 @@ def _offer_meeting_points(bracket: Bracket, pairs: Indices) -> Flags:
         i, j = pairs[part].T.copy()
         first = budget.meetings.close_gap(i, j)
         second = budget.meetings.close_gap(j, i)
-        meets[part] = ~changed_cells(first, second).any(axis=1)
+        meets[part] = same_cells(first, second).all(axis=1)
         rows = np.append(i, j)
         is_open = bracket.open[rows]
         bracket.offer(rows[is_open], np.vstack([first, second])[is_open], ask=True)

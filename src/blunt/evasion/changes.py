@@ -8,8 +8,8 @@ import numpy as np
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.rounding import FLOAT64
+from blunt.data.dataset import same_cells
 from blunt.data.frames import is_missing
-from blunt.evasion.target import changed_cells
 
 _LEAST_DIGITS = 6
 _ALL_DIGITS = 17
@@ -29,12 +29,13 @@ class Change:
 def changes_in_words(
     budget: FittedBudget, rows: Indices, points: Floats, *, most: int, in_full: bool = False
 ) -> list[str]:
-    """For each attack, its first few changes. Derived columns follow from these, and are left out.
+    """For each attack, its first few changes and its actions. Derived columns are left out.
 
     Numbers are rounded as far as still shows the change, unless they are wanted `in_full`.
     """
     origin = budget.points[rows]
-    is_changed = changed_cells(origin, points)
+    is_changed = ~same_cells(origin, points)
+    is_taken = budget.geometry.actions_taken(rows, points)
     described = []
     for p in range(len(rows)):
         columns = np.flatnonzero(is_changed[p])
@@ -43,13 +44,17 @@ def changes_in_words(
         ]
         if len(columns) > most:
             parts.append(f"and {len(columns) - most:,} more")
-        described.append(", ".join(parts))
+        words = ", ".join(parts)
+        if is_taken[p].any():
+            names = [budget.actions[k].name for k in np.flatnonzero(is_taken[p])]
+            words += f" (with {' and '.join(names)})"
+        described.append(words)
     return described
 
 
 def simplest_first(budget: FittedBudget, rows: Indices, points: Floats) -> Indices:
     """Positions among these attacks, by the number of cells that they change."""
-    counts = changed_cells(budget.points[rows], points).sum(axis=1)
+    counts = np.sum(~same_cells(budget.points[rows], points), axis=1)
     return np.argsort(counts, kind="stable")
 
 

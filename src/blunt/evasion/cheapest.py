@@ -78,21 +78,31 @@ class CheapestAttacks:
         bisects = np.zeros(len(self.upper), dtype=bool)
         total = max(int(self.unsettled.sum()), 1)
         while self._found.prepared.proves and execution.current().seconds_left():
-            rows = np.flatnonzero(self.unsettled & (self._times_unsolved < _MOST_UNSOLVED))
+            rows = self._rows_to_solve()
             radii = self._next_radii(rows, bisects[rows])
             is_new = (radii > self.safe_up_to[rows]) & (radii < self._unsolved_at[rows])
             rows, radii = rows[is_new], radii[is_new]
             if not len(rows):
                 return
-            with progress.part("narrowing the costs", total - len(rows), total):
+            with progress.part("narrowing the costs", max(total - len(rows), 0), total):
                 was_fooled = self._solve_at(rows, radii)
             bisects[rows] = was_fooled & ~bisects[rows]
+
+    def _rows_to_solve(self) -> Indices:
+        is_worth_it = self._is_attacked & (self._times_unsolved < _MOST_UNSOLVED)
+        rows = np.flatnonzero(
+            is_worth_it & (self.upper > 0) & (self.safe_up_to < self._budget.radius)
+        )
+        return rows[self.safe_up_to[rows] < self._just_below(self._upper_or_cap(rows))]
+
+    def _upper_or_cap(self, rows: Indices) -> Floats:
+        return np.minimum(self.upper[rows], self._budget.radius)
 
     def _next_radii(self, rows: Indices, bisects: Flags) -> Floats:
         safe = self.safe_up_to[rows]
         upper = self.upper[rows]
         unsolved_at = self._unsolved_at[rows]
-        just_below = self._just_below(np.minimum(upper, self._budget.radius))
+        just_below = self._just_below(self._upper_or_cap(rows))
         halfway = np.minimum((np.maximum(safe, 0) + np.minimum(upper, unsolved_at)) / 2, just_below)
         if self._budget.norm_name == "l0":
             halfway = np.floor(halfway)
@@ -117,20 +127,16 @@ class CheapestAttacks:
 
     def _solve_at(self, rows: Indices, radii: Floats) -> Flags:
         """Returns which of the rows were fooled."""
-        is_lost = np.zeros(len(rows), dtype=bool)
-        is_open = is_lost.copy()
-        points = self.points[rows]
-        for radius in np.unique(radii):
-            at = radii == radius
-            bracket = self._found.solve(rows[at], radius=float(radius))
-            is_lost[at] = bracket.lost[rows[at]]
-            is_open[at] = bracket.open[rows[at]]
-            points[at] = bracket.points[rows[at]]
+        every_radius = np.full(len(self.upper), self._budget.radius)
+        every_radius[rows] = radii
+        bracket = self._found.solve(rows, radii=every_radius)
+        is_lost = bracket.lost[rows]
+        is_open = bracket.open[rows]
         is_safe = ~is_lost & ~is_open
         self.safe_up_to[rows[is_safe]] = radii[is_safe]
         self._unsolved_at[rows[is_open]] = radii[is_open]
         self._times_unsolved[rows[is_open]] += 1
-        self._keep(rows[is_lost], points[is_lost])
+        self._keep(rows[is_lost], bracket.points[rows[is_lost]])
         return is_lost
 
     def _search_below(self) -> None:

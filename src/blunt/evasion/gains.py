@@ -8,11 +8,10 @@ import numpy as np
 from blunt._messages import message, option, warn
 from blunt._names import listing
 from blunt._runtime import progress
-from blunt._types import Flags, Floats, Indices
+from blunt._types import Floats, Indices
 from blunt.budgets.budget import Budget
 from blunt.evasion.evaluation import Evaluation, Options, evaluated
 from blunt.evasion.shrinking import without_needless_changes
-from blunt.evasion.target import changed_cells
 
 
 def column_gains(
@@ -101,9 +100,11 @@ class ColumnFreezer:
         found = self._found
         points = found.bracket.points.copy()
         points[self._rows] = self._first
-        rows = self._rows[self._needs(column, self._rows, self._first)]
+        allows = found.target.budget.with_frozen(np.array([column])).geometry.allows
+        rows = self._rows[~allows(self._rows, self._first)]
         for known_rows, known_points in self._later:
-            is_useful = np.isin(known_rows, rows) & ~self._needs(column, known_rows, known_points)
+            is_useful = np.isin(known_rows, rows)
+            is_useful[is_useful] = allows(known_rows[is_useful], known_points[is_useful])
             points[known_rows[is_useful]] = known_points[is_useful]
             rows = np.setdiff1d(rows, known_rows[is_useful])
         exact = found.result.exact
@@ -116,11 +117,6 @@ class ColumnFreezer:
             lost = rows[bracket.lost[rows]]
             self._later.append((lost, points[lost]))
         return FrozenScore(found.metric.at(found.target, points), exact, finished)
-
-    def _needs(self, column: int, rows: Indices, points: Floats) -> Flags:
-        """Which of these attacks freezing the column would forbid."""
-        origin = self._found.target.budget.points[rows]
-        return changed_cells(origin[:, column], points[:, column])
 
 
 def fooled_rows(found: Evaluation) -> Indices:

@@ -81,12 +81,12 @@ class PreparedModel:
             bracket.offer(rows, target.budget.geometry.project(rows, hints.copy()), ask=True)
         if frozen is not None and self._description is None:
             # What stood in the way of an exact attack may have been a frozen column.
-            self.anew(target).attack(bracket)
+            self._anew(target).attack(bracket)
         else:
             self.attack(bracket, queries)
         return bracket
 
-    def anew(self, target: Target) -> "PreparedModel":
+    def _anew(self, target: Target) -> "PreparedModel":
         """The same attack, prepared for another budget."""
         return PreparedModel(
             target, self.effort, labels_only=self.labels_only, search_only=self._search_only

@@ -6,8 +6,10 @@ import numpy as np
 
 from blunt._runtime import execution
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.actions import columns_of
 from blunt.budgets.fitted import FittedBudget
-from blunt.evasion.target import CELLS_PER_CALL, Target, changed_cells
+from blunt.data.dataset import same_cells
+from blunt.evasion.target import CELLS_PER_CALL, Target
 
 # Chosen by hand. They change only how small the attacks become.
 _POINTS_PER_CALL = 1000  # fewer would spend the time on calling the model
@@ -28,7 +30,7 @@ def without_needless_changes(target: Target, rows: Indices, points: Floats) -> F
     origin = budget.points[rows]
     points = points.copy()
     for columns in _undoable(budget):
-        some = np.flatnonzero(changed_cells(origin[:, columns], points[:, columns]).any(axis=1))
+        some = np.flatnonzero(~same_cells(origin[:, columns], points[:, columns]).all(axis=1))
         undone = points[some]
         undone[:, columns] = origin[some][:, columns]
         still_fools = _fools_for_no_more(target, rows[some], undone, points[some])
@@ -53,14 +55,17 @@ def shrunk(target: Target, rows: Indices, points: Floats) -> Floats:
 
 def _undoable(budget: FittedBudget) -> list[Indices]:
     """The sets of columns whose changes can be undone together."""
-    return [np.array([column]) for column in budget.columns]
+    of_actions = [action.columns for action in budget.actions]
+    return of_actions + [np.array([column]) for column in budget.columns]
 
 
 def _shortened(target: Target, rows: Indices, points: Floats, columns: Flags, bits: int) -> Floats:
     """Scale the moves in these columns by the least fraction that still fools the model."""
     budget = target.budget
     origin = budget.points[rows]
-    moves = np.where(columns, np.nan_to_num(points - origin), 0.0)
+    is_taken = budget.geometry.actions_taken(rows, points)
+    by_action = is_taken @ columns_of(budget.actions, len(columns))
+    moves = np.where(columns & ~by_action, np.nan_to_num(points - origin), 0.0)
     moved = np.flatnonzero(moves.any(axis=1))
     points = points.copy()
     size = CELLS_PER_CALL // points.shape[1] + 1
@@ -102,7 +107,10 @@ def _fools_for_no_more(target: Target, rows: Indices, tried: Floats, points: Flo
 
     Under rules and actions, a move back towards the row need not be allowed, or cheaper.
     """
+    if not len(rows):
+        return np.zeros(0, dtype=bool)
     geometry = target.budget.geometry
     is_useful = geometry.least_radii(rows, tried) <= geometry.least_radii(rows, points)
+    is_useful[is_useful] = geometry.allows(rows[is_useful], tried[is_useful])
     is_useful[is_useful] = target.fooled(rows[is_useful], tried[is_useful])
     return is_useful

@@ -9,10 +9,10 @@ import numpy as np
 
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import same_cells
 from blunt.evasion.cost_result import EvasionCost, curve_of
 from blunt.evasion.curve import ScoreCurve
 from blunt.evasion.evaluation import Evaluation
-from blunt.evasion.target import changed_cells
 
 _ROUND_SUMS = 6
 _CHEAP_SHARE = 0.1  # the sums start about where this share of the attacks is affordable
@@ -130,9 +130,11 @@ def _purchases(
     budget: FittedBudget, rows: Indices, points: Floats
 ) -> tuple[dict[Any, float], dict[str, float]]:
     weight = budget.data.weight[rows]
-    is_changed = changed_cells(budget.points[rows], points)
+    is_changed = ~same_cells(budget.points[rows], points)
     names = [budget.data.name(column) for column in range(is_changed.shape[1])]
-    return _shares(names, is_changed, weight), {}
+    is_taken = budget.geometry.actions_taken(rows, points)
+    actions = [action.name for action in budget.actions]
+    return _shares(names, is_changed, weight), _shares(actions, is_taken, weight)
 
 
 def _shares(names: list[Any], uses: Flags, weight: Floats) -> dict[Any, float]:

@@ -12,6 +12,7 @@ from scipy.special import expit, logsumexp
 from blunt._names import listing, positions_among
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import same_cells
 from blunt.evasion.operating_point import class_order
 
 CELLS_PER_CALL = 2**21  # about 16 MB of rows
@@ -185,10 +186,5 @@ def comparable(margins: Floats, response: Response) -> Floats:
     return np.asarray(expit(margins)) if response == "probability" else margins
 
 
-def changed_cells(before: Floats, after: Floats) -> Flags:
-    """A cell that stays missing has not changed."""
-    return np.asarray((before != after) & ~(np.isnan(before) & np.isnan(after)))
-
-
 def moved_rows(before: Floats, after: Floats) -> Indices:
-    return np.flatnonzero(changed_cells(before, after).any(axis=1))
+    return np.flatnonzero(~same_cells(before, after).all(axis=1))

@@ -98,7 +98,7 @@ def draw_bracket(
     """A score that falls in steps as the radius grows. The truth lies in the shaded band."""
     with drawing(ax) as ax:
         handles: list[Any] = ax.step(radii, scores, where="post", color=RED, zorder=3)
-        names = ["Under the cheapest attacks"]
+        names = ["Under attack"]
         if certified is None:
             band = ax.fill_between(radii, 0, scores, step="post", color=GREY, alpha=0.15, lw=0)
             names.append("Not proved")
