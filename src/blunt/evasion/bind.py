@@ -3,7 +3,7 @@
 Python and the command line both come here, so they attack the same model with the same attacker.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from blunt.evasion.libraries.base import ModelFunction
 from blunt.evasion.matching import ModelColumns, OnFileRows, column_steps
 from blunt.evasion.operating_point import class_names, class_order, positive_of
 from blunt.evasion.outputs import OUTPUT_OPTION, OUTPUTS, FunctionClassifier, Output, guess_output
-from blunt.evasion.reversal import reversal_caution
+from blunt.evasion.reversal import reversal_cautions
 from blunt.evasion.target import Target, by_class
 from blunt.evasion.wrapped import Wrapped
 
@@ -47,8 +47,8 @@ class BoundModel:
         order: The position of each of the rows' classes among the classifier's.
         positive: The position of the positive class among those, if there is one.
         needs_threshold: Whether the model has no classes until its score is cut somewhere.
-        advice: Cautions about the rows and the budget.
-        notes: What was found out or assumed about the model.
+        advice: What each column may do, and every caution of which the user was warned.
+        notes: What else was assumed about the model.
     """
 
     classifier: Any
@@ -95,15 +95,13 @@ def bind(
         working = first_that_works(calls, fitted)
     except Exception as error:
         raise conformed.match.lacking or error from None
-    fitted, notes = with_integers(fitted, working.integers | _cast_to_integers(conformed))
+    fitted, cautions = with_integers(fitted, working.integers | _cast_to_integers(conformed))
     if function is not None and function.caution is not None:
-        notes.append(function.caution)
-    for note in notes:
-        warn(note)
+        cautions.append(function.caution)
 
     if function is None and _is_classifier(model):
         _refuse_output(model, output)
-        reading = _Reading(model, None, [])
+        reading = _Reading(model, None)
     else:
         reading = _read_function(model, function, working.call, fitted, output)
         fitted = _at_precision(fitted, getattr(function or working.call.function, "precision", 0))
@@ -115,10 +113,10 @@ def bind(
     is_unnamed = reading.output is not None and names == list(range(len(names)))
     order = class_order(names, labels, pos_label, unnamed=is_unnamed)
     positive = positive_of(names, labels, order, pos_label, budget, own_positive(classifier))
-    caution = reversal_caution(Target(classifier, fitted, "rank", order), names)
-    if caution is not None:
+    cautions += reading.cautions
+    cautions += reversal_cautions(Target(classifier, fitted, "rank", order), names)
+    for caution in cautions:
         warn(caution)
-        reading.notes.append(caution)
     return BoundModel(
         classifier=classifier,
         budget=fitted,
@@ -126,8 +124,8 @@ def bind(
         order=order,
         positive=positive,
         needs_threshold=reading.needs_threshold,
-        advice=advice,
-        notes=notes + reading.notes,
+        advice=(*advice, *map(str, cautions)),
+        notes=reading.notes,
     )
 
 
@@ -197,7 +195,8 @@ def _cast_to_integers(conformed: Conformed) -> Ranges:
 class _Reading:
     classifier: Any
     output: Output | None
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
     needs_threshold: bool = False
 
 
@@ -220,23 +219,25 @@ def _read_function(
     if not traits.has_scores:
         _refuse_output(model, output)
         classifier = FunctionClassifier(traits, None, np.array(traits.classes))
-        return _Reading(classifier, None, [])
+        return _Reading(classifier, None)
 
     outputs = call(budget.as_input(rows, budget.points[rows]))
     notes: list[str] = []
+    cautions: list[str] = []
     output = output or traits.output or ("scores" if traits.is_regression else None)
     if output is None:
         labels = budget.data.classes
         output = guess_output(outputs, has_positives=len(labels) > 1 or 1 in labels)
         said = f"The model's outputs were taken to be {output}. If they are not, set "
-        notes.append(message(said, OUTPUT_OPTION, "."))
-        # As logits, these would give other labels.
+        guess = message(said, OUTPUT_OPTION, ".")
         if outputs.shape[1] == 1 and output != "logits" and not traits.has_labels:
-            warn(notes[0])
+            cautions.append(guess)  # as logits, they would give other labels
+        else:
+            notes.append(guess)
     classes = traits.classes or range(by_class(outputs).shape[1])
     classifier = FunctionClassifier(call.function, output, np.array(classes))
     is_uncut = output == "scores" and outputs.shape[1] == 1 and not traits.has_labels
-    return _Reading(classifier, output, notes, needs_threshold=is_uncut)
+    return _Reading(classifier, output, notes, cautions, needs_threshold=is_uncut)
 
 
 def _refuse_output(model: Any, output: Output | None) -> None:

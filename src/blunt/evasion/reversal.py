@@ -20,10 +20,10 @@ _FEWEST_ROWS = 20
 _LOWEST_RECALL = 0.1
 
 
-def reversal_caution(target: Target, names: list[Any]) -> str | None:
-    """`names` are the labels that the model's classes go by."""
+def reversal_cautions(target: Target, names: list[Any]) -> list[str]:
+    """One caution or none. `names` are the labels that the model's classes go by."""
     if any(isinstance(own, str) for own in np.asarray(target.model.classes_).tolist()):
-        return None  # it names its classes itself
+        return []  # it names its classes itself
     data = target.budget.data
     rows = np.concatenate([_spread(data.codes == code) for code in range(len(data.classes))])
     scores = target.scores(rows, data.points[rows])
@@ -36,9 +36,10 @@ def reversal_caution(target: Target, names: list[Any]) -> str | None:
     else:
         is_reversed = _fits_another_order(scores, truth)
     if not is_reversed:
-        return None
+        return []
     said = "With no attack the model does far worse than chance, so its classes look reversed. "
-    return message(said, "Give their labels, in the model's own order, with ", CLASSES_OPTION, ".")
+    said += "Give their labels, in the model's own order, with "
+    return [message(said, CLASSES_OPTION, ".")]
 
 
 def _spread(is_member: Any) -> Indices:

@@ -32,7 +32,7 @@ FORMATS: list[FileFormat] = [
 
 def schema_of(model: Any) -> Schema:
     """What a model says of its columns. A plain function says nothing."""
-    schema = _first_answer("schema", first_part(model))
+    schema: Schema | None = _first_answer("schema", first_part(model))
     if schema is None or schema.checks_columns:
         schema = sklearn.schema(model) or Schema()
     elif len(getattr(model, "feature_names_in_", ())) == schema.width and schema.names:

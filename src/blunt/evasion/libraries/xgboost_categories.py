@@ -47,7 +47,7 @@ def _completed(beginnings: list[str], lengths: list[int], frame: Any, place: int
 
     # A name that no row has gets a stand-in, so that a free cell can still take its code.
     names = whole + [f"{beginnings[code]}… (category {code})" for code in cut_short]
-    taken = set()
+    taken: set[int] = set()
     for value in others:
         codes = [code for code in cut_short if _fits(value, beginnings[code], lengths[code])]
         if len(codes) > 1 or taken.intersection(codes):
