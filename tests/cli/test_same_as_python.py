@@ -119,6 +119,7 @@ def write_array(name, rows):
     return ""
 
 
+TABLE_MODELS = ["m.txt", "m.json", "m.ubj", "m.cbm", "m.skops", "m.joblib"]
 TABLE_FILES = ["t.csv", "t.parquet", "t.xlsx", "t.jsonl", "t.feather", "t.arff"]
 TABLE_CONTAINERS = [
     lambda rows: ROWS.iloc[rows],
@@ -126,6 +127,7 @@ TABLE_CONTAINERS = [
     lambda rows: pl.from_pandas(ROWS.iloc[rows]),
     lambda rows: pa.Table.from_pandas(ROWS.iloc[rows], preserve_index=False),
 ]
+ARRAY_MODELS = ["m.txt", "m.json", "m.onnx", "m.pt"]
 ARRAY_FILES = ["a.csv", "from0.svm", "from1.svm", "a.npz", "a.npy"]
 ARRAY_CONTAINERS = [
     lambda rows: NUMBERS[rows],
@@ -135,7 +137,8 @@ ARRAY_CONTAINERS = [
 ]
 
 
-def check_all_agree(run, path, containers, files, write):
+def check_all_agree(run, path, models, containers, files, write):
+    turn = models.index(path)
     model = blunt.load_model(path, trust=True)
 
     def in_python(X, rows):
@@ -149,23 +152,23 @@ def check_all_agree(run, path, containers, files, write):
 
     expected = in_python(containers[0](WHOLE), WHOLE)
     assert len(set(expected)) == 3
-    # Each way gets all the rows with some models, and the subset with the others.
-    turn = sum(path.name.encode())
-    for k, container in enumerate(containers):
-        rows = SUBSET if k == 0 or (k + turn) % 2 else WHOLE
-        assert list(in_python(container(rows), rows)) == list(expected[rows]), k
+    # The models take turns, so that each container and file is met whole and as a subset.
+    for k, rows in ((turn, WHOLE), (turn + 1, SUBSET)):
+        container = containers[(k + 1) % len(containers)]
+        assert list(in_python(container(rows), rows)) == list(expected[rows])
     for k, name in enumerate(files):
-        rows = SUBSET if (k + turn) % 2 else WHOLE
-        assert list(by_command(name, rows)) == list(expected[rows]), name
+        for rows, its_turn in ((WHOLE, k), (SUBSET, k + 1)):
+            if its_turn % len(models) == turn:
+                assert list(by_command(name, rows)) == list(expected[rows]), name
 
 
-@pytest.mark.parametrize("name", ["m.txt", "m.json", "m.ubj", "m.cbm", "m.skops", "m.joblib"])
+@pytest.mark.parametrize("name", TABLE_MODELS)
 def test_a_table_gets_the_same_status_by_every_path(run, name):
     table_model(Path(name))
-    check_all_agree(run, Path(name), TABLE_CONTAINERS, TABLE_FILES, write_table)
+    check_all_agree(run, name, TABLE_MODELS, TABLE_CONTAINERS, TABLE_FILES, write_table)
 
 
-@pytest.mark.parametrize("name", ["m.txt", "m.json", "m.onnx", "m.pt"])
+@pytest.mark.parametrize("name", ARRAY_MODELS)
 def test_an_array_gets_the_same_status_by_every_path(run, name):
     array_model(Path(name))
-    check_all_agree(run, Path(name), ARRAY_CONTAINERS, ARRAY_FILES, write_array)
+    check_all_agree(run, name, ARRAY_MODELS, ARRAY_CONTAINERS, ARRAY_FILES, write_array)

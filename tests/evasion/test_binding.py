@@ -32,7 +32,13 @@ Y = (X[:, 0] + X[:, 1] + RNG.normal(0, 1, 200) > 0).astype(int)
 WORDS = np.array(["legit", "fraud"])[Y]
 BOX = blunt.Budget(1.25, norm="linf")
 STILL = blunt.Budget(0)
-LIGHTGBM = {"n_estimators": 5, "verbose": -1, "n_jobs": 1, "learning_rate": 0.5}
+LIGHTGBM = {
+    "n_estimators": 5,
+    "verbose": -1,
+    "n_jobs": 1,
+    "learning_rate": 0.5,
+    "min_data_per_group": 5,
+}
 CATBOOST = {"iterations": 5, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
 
 
@@ -220,15 +226,10 @@ def test_numbers_that_are_categories_move_only_as_categories(kind):
         result = score(model, SHOPS, IS_ODD, BOX)
     assert (result.score, result.exact) == (1, True)
     to_two = blunt.Budget(1, norm="cost", fee={"shop": 1}, choices={"shop": ["2"]})
-    for rows in (SHOPS, pl.from_pandas(SHOPS)):
-        odd = np.flatnonzero(IS_ODD)  # none of them has the choice
-        assert score(model, rows, IS_ODD, to_two).score == np.mean(IS_ODD == 0)
-        assert (
-            score(
-                model, rows[odd] if hasattr(rows, "height") else rows.iloc[odd], IS_ODD[odd], to_two
-            ).score
-            == 0
-        )
+    for is_kept in (IS_ODD >= 0, IS_ODD == 1):  # no odd row has the choice
+        y = IS_ODD[is_kept]
+        for rows in (SHOPS[is_kept], pl.from_pandas(SHOPS[is_kept])):
+            assert score(model, rows, y, to_two).score == np.mean(y == 0)
 
 
 @pytest.mark.parametrize("kind", ["typed", "one-hot"])
@@ -272,9 +273,12 @@ def test_catboost_is_exact_only_if_every_category_that_it_knows_is_listed(one_ho
     assert (listing.score, listing.exact) == (0, True)
 
 
-@pytest.mark.parametrize("kept", [["Oslo", "Zürich", "東京", "大阪"], ["Zürich"], ["Oslo", "東京"]])
+CITIES = ["Oslo", "Zürich", "東京", "大阪", "京都"]
+
+
+@pytest.mark.parametrize("kept", [CITIES, ["Zürich"], ["Oslo", "東京"]])
 def test_categories_that_xgboost_cuts_short_are_completed_or_refused(kept):
-    rows = pd.DataFrame({"city": pd.Categorical(["Oslo", "Zürich", "東京", "大阪"] * 20), "x": 0.0})
+    rows = pd.DataFrame({"city": pd.Categorical(CITIES * 20), "x": 0.0})
     y = rows["city"].isin(["Zürich", "東京"]).to_numpy().astype(int)
     model = xgboost.XGBClassifier(n_estimators=3, enable_categorical=True).fit(rows, y)
     some = rows["city"].isin(kept)

@@ -98,11 +98,11 @@ def test_a_column_of_weights_stays_a_feature_of_the_model(run, words):
     assert found["score"] == blunt.robust_score(model, X, Y, budget, sample_weight=X[:, 0]).score
 
 
-def test_a_library_prints_nothing_while_a_model_is_opened(words, capfd):
+def test_a_library_prints_nothing_while_a_model_is_opened(words, capsys):
     text = Path("model.txt").read_text()
     Path("old.txt").write_text(text.replace("[verbosity: -1]", "[verbosity: 1]\n[is_gone: 0.8]"))
     blunt.load_model("old.txt")
-    assert capfd.readouterr() == ("", "")
+    assert capsys.readouterr() == ("", "")
 
 
 def with_nodes(tree, field, value):

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from contextlib import nullcontext
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -105,7 +106,7 @@ def _run(words: list[str]) -> None:
     # Calling `app` would let Typer end some failures with code 1, which means a failed gate here.
     command = typer.main.get_command(app)
     with warnings.catch_warnings(), interrupts.ending_at_once(), jit.announcing(_compiling):
-        warnings.showwarning = _note
+        warnings.showwarning = partial(_note, set())
         warnings.simplefilter("ignore", InputWarning)  # `load` prints them with its notes
         with command.make_context("blunt", words) as context:
             command.invoke(context)
@@ -116,5 +117,9 @@ def _compiling() -> None:
         print("Compiling what this needs, once. That can take a minute.", file=sys.stderr)
 
 
-def _note(message: Warning | str, *_: object, **__: object) -> None:
-    typer.echo(f"Warning: {with_flags(message)}", err=True)
+def _note(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
+    """Print a warning once, though a report scores its model many times."""
+    words = with_flags(message)
+    if words not in shown:
+        shown.add(words)
+        typer.echo(f"Warning: {words}", err=True)

@@ -114,7 +114,7 @@ def bind(
     order = class_order(names, labels, pos_label, unnamed=is_unnamed)
     positive = positive_of(names, labels, order, pos_label, budget, own_positive(classifier))
     cautions += reading.cautions
-    cautions += reversal_cautions(Target(classifier, fitted, "rank", order), names)
+    cautions += reversal_cautions(Target(classifier, fitted, "label", order), names)
     for caution in cautions:
         warn(caution)
     return BoundModel(

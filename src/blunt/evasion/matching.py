@@ -47,33 +47,32 @@ class ModelColumns:
         if self.container == "sparse":
             return scipy.sparse.csr_matrix(frames.as_numbers(X, self.categories))
         table = nw.from_native(X)
-        table = table.rename(dict(zip(table.columns, self.names, strict=True)))
         for k in self.numbers:
             values = frames.as_numbers(frames.pick(X, [k]), {})[:, 0]
-            column = nw.new_series(self.names[k], values, backend=table.implementation)
+            column = nw.new_series(table.columns[k], values, backend=table.implementation)
             table = table.with_columns(column)
         if self.container == "same":
-            return table.to_native()
-        return self._with_categories(_as_pandas(table), X)
-
-    def _with_categories(self, frame: Any, picked: Any) -> Any:
+            return table.rename(dict(zip(table.columns, self.names, strict=True))).to_native()
         import pandas as pd
 
-        for k, values in self.categories.items():
-            codes = frames.as_numbers(frames.pick(picked, [k]), {0: values})[:, 0]
-            codes = np.nan_to_num(codes, nan=-1).astype(int)
-            frame[self.names[k]] = pd.Categorical.from_codes(codes, values)
-        return frame
+        columns = zip(self.names, table.iter_columns(), strict=True)
+        return pd.DataFrame(
+            {name: _for_pandas(cells, self.categories.get(k)) for k, (name, cells) in enumerate(columns)}
+        )
 
 
-def _as_pandas(table: Any) -> Any:
-    """A frame of our own, whose missing cells are NaN, as those that pandas reads are."""
+def _for_pandas(column: "nw.Series[Any]", categories: list[Any] | None) -> Any:
+    """A missing word becomes NaN, as it is in a frame that pandas has read."""
     import pandas as pd
 
-    if table.implementation.is_pandas():
-        return table.to_native().copy(deep=False)
-    frame = pd.DataFrame({column.name: column.to_numpy() for column in table.iter_columns()})
-    return frame.where(frame.notna(), np.nan)
+    if categories is not None:
+        codes, values = frames.codes_of(column)
+        places = [-1 if place is None else place for place in positions_among(values, categories)]
+        return pd.Categorical.from_codes(np.array(places)[codes], categories)
+    if column.implementation.is_pandas():
+        return column.to_native().array
+    cells = column.to_numpy()
+    return np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
 
 
 @dataclass(frozen=True)

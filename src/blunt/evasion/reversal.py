@@ -17,7 +17,7 @@ _FAR_BELOW = 0.15  # how much worse than chance, or than another order, the mode
 _STANDARD_ERRORS = 3
 # With one class there is no chance level, and a true recall may be low.
 _FEWEST_ROWS = 20
-_LOWEST_RECALL = 0.1
+_LOWEST_RECALL = 0.25
 
 
 def reversal_cautions(target: Target, names: list[Any]) -> list[str]:
@@ -30,7 +30,7 @@ def reversal_cautions(target: Target, names: list[Any]) -> list[str]:
     truth = target.truth[rows]
     if len(data.classes) == 1:
         is_assumed = None in positions_among(data.classes, names)
-        is_reversed = is_assumed and _misses_nearly_all(scores, truth)
+        is_reversed = is_assumed and _misses_most(scores, truth)
     elif target.classes == 2:
         is_reversed = _ranks_backwards(scores, truth)
     else:
@@ -47,7 +47,7 @@ def _spread(is_member: Any) -> Indices:
     return members[:: len(members) // _ROWS_PER_CLASS + 1]
 
 
-def _misses_nearly_all(scores: Floats, truth: Indices) -> bool:
+def _misses_most(scores: Floats, truth: Indices) -> bool:
     recall = np.mean(scores.argmax(axis=1) == truth)
     return bool(len(truth) >= _FEWEST_ROWS and recall < _LOWEST_RECALL)
 

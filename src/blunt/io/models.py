@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from blunt._messages import message
-from blunt._names import positions_among
 from blunt._runtime.atomic import replacing
 from blunt.evasion.libraries import FORMATS
 from blunt.evasion.libraries.base import TRUST_OPTION, FileFormat, Refused
@@ -78,7 +77,7 @@ def load_model(
 def _class_names(classes: Any) -> list[Any]:
     is_list = isinstance(classes, Sequence | np.ndarray) and not isinstance(classes, str)
     names = np.array(classes, dtype=object).tolist() if is_list and np.ndim(classes) == 1 else []
-    if len(names) < 2 or positions_among(names, names) != list(range(len(names))):
+    if len(names) < 2 or len(set(map(str, names))) < len(names):
         said = f" takes a different label for each of the model's classes; got {classes!r}"
         raise ValueError(message(CLASSES_OPTION, said))
     return list(names)
