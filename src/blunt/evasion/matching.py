@@ -57,7 +57,10 @@ class ModelColumns:
 
         columns = zip(self.names, table.iter_columns(), strict=True)
         return pd.DataFrame(
-            {name: _for_pandas(cells, self.categories.get(k)) for k, (name, cells) in enumerate(columns)}
+            {
+                name: _for_pandas(cells, self.categories.get(k))
+                for k, (name, cells) in enumerate(columns)
+            }
         )
 
 
@@ -66,9 +69,8 @@ def _for_pandas(column: "nw.Series[Any]", categories: list[Any] | None) -> Any:
     import pandas as pd
 
     if categories is not None:
-        codes, values = frames.codes_of(column)
-        places = [-1 if place is None else place for place in positions_among(values, categories)]
-        return pd.Categorical.from_codes(np.array(places)[codes], categories)
+        codes = frames.as_numbers(column.to_frame().to_native(), {0: categories})[:, 0]
+        return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), categories)
     if column.implementation.is_pandas():
         return column.to_native().array
     cells = column.to_numpy()
