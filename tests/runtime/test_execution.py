@@ -54,17 +54,17 @@ def test_a_loose_tolerance_gives_a_true_bracket(tol):
 @pytest.fixture
 def ticking(monkeypatch):
     """A clock that gains a second each time that it is read."""
-    clock = type("Clock", (), {"monotonic": itertools.count().__next__})
-    monkeypatch.setattr(execution, "time", clock)
+    clock = type("Clock", (), {"now": itertools.count().__next__})
+    monkeypatch.setattr(execution, "clock", clock)
     return clock
 
 
 @pytest.mark.parametrize("split", [True, False])
 def test_an_attack_out_of_time_keeps_its_promises(ticking, split):
     widths = []
-    started = ticking.monotonic()
+    started = ticking.now()
     blunt.attack(X, Y, BUDGET, adversary=SPLIT, time_limit=10**6)
-    needed = ticking.monotonic() - started
+    needed = ticking.now() - started
     for limit in (0, needed // 2, *range(needed - 6, needed - 1), 10**6):
         moved = blunt.attack(X, Y, BUDGET, adversary=blunt.Monge(split=split), time_limit=limit)
         reached = oracles.transport_cost(moved.X, moved.y, moved.weight, radius=0)

@@ -1,63 +1,165 @@
+"""Compiling: what is built, what is kept on disk, and what the clock does meanwhile."""
+
+import errno
+import gc
 import os
-import shutil
+import pickle
 import subprocess
 import sys
+import types
 from pathlib import Path
 
+import numba
 import pytest
 
 import blunt
+from blunt._runtime import jit, kernel_cache
+from blunt._runtime.compiler import Kernel
+from blunt._runtime.execution import Execution
+from blunt.pairwise.tiles import share_kept
+
+SOURCE = """
+from typing import NamedTuple
+
+class Pair(NamedTuple):
+    first: int
+    second: int
+
+HELP = "some words"
+STEP = 1
+
+@kernel
+def inner(value):
+    return value + STEP
+
+@kernel
+def outer(pair):
+    return inner(pair.first) + inner(0)
+"""
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it sets the user's cache folder as Linux does")
-def test_kernels_are_cached_from_a_read_only_install(tmp_path):
-    package = shutil.copytree(
-        Path(blunt.__file__).parent,
-        tmp_path / "blunt",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
-    (package / "pairwise/__pycache__").touch()  # a file, since permissions do not stop root
+@pytest.fixture
+def load(monkeypatch, tmp_path):
+    """Imports the source anew, as another process would, with a cache of this test's own."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    kernel_cache._warn_once.cache_clear()
+
+    def load(source=SOURCE):
+        module = types.ModuleType("kernels")
+        module.kernel = lambda function: Kernel(function, {})
+        monkeypatch.setitem(sys.modules, "kernels", module)
+        exec(source, vars(module))
+        return module
+
+    return load
+
+
+def called(module):
+    """The result, and whether it came from the cache."""
+    result = module.outer(module.Pair(10, 20))
+    return result, bool(module.outer.stats.cache_hits)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ('"some words"', '"other words"\n\n', (12, True)),
+        ("STEP = 1", "STEP = 2", (14, False)),
+        ("value + STEP", "value - STEP", (8, False)),
+        ("first: int\n    second: int", "second: int\n    first: int", (22, False)),
+    ],
+)
+def test_a_kernel_is_compiled_again_only_if_what_it_uses_has_changed(load, old, new, expected):
+    assert called(load()) == (12, False)
+    assert called(load(SOURCE.replace(old, new))) == expected
+
+
+def test_a_helper_is_built_once_and_python_can_still_call_it(load):
+    module = load()
+    called(module)
+    assert len(module.inner._helper.overloads) == 1
+    assert not module.inner.overloads
+    assert module.inner(1.5) == 2.5
+    assert gc.isenabled()
+
+
+def test_a_cache_that_cannot_be_written_is_read_and_then_done_without(load, monkeypatch):
+    called(load())
+
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(kernel_cache, "replacing", refuse)
+    assert called(load()) == (12, True)
+    edited = load(SOURCE.replace("STEP = 1", "STEP = 2"))
+    with pytest.warns(UserWarning, match="No space left.*NUMBA_CACHE_DIR") as said:
+        results = called(edited), edited.inner(1)
+    assert results == ((14, False), 3)
+    assert len(said) == 1
+
+
+def test_a_damaged_file_is_replaced(load, tmp_path):
+    called(load())
+    (path,) = tmp_path.rglob("*.kernel")
+    path.write_bytes(path.read_bytes()[:-100])
+    assert [called(load()), called(load())] == [(12, False), (12, True)]
+
+
+@pytest.mark.parametrize("is_read_only", [False, True])
+def test_kernels_are_kept_in_the_package_or_else_in_the_users_cache(
+    load, monkeypatch, tmp_path, is_read_only
+):
+    own, users = tmp_path / "own", tmp_path / "users"
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(kernel_cache, "_OWN_FOLDER", own)
+    monkeypatch.setattr(kernel_cache, "user_cache_dir", lambda *_, **__: users)
+    if is_read_only:
+        own.touch()  # a file, since permissions do not stop root
+    called(load(SOURCE.replace("STEP = 1", "STEP = 2")))
+    assert [called(load()), called(load())] == [(12, False), (12, True)]
+    # The older version is deleted only where no other install can need it.
+    kept = [path.parent for path in tmp_path.rglob("*.kernel")]
+    assert kept == ([users, users] if is_read_only else [own])
+
+
+def test_the_cache_serves_another_process_in_another_folder(tmp_path):
     program = (
-        "from blunt.pairwise.tiles import share_kept as k; k(1); "
-        "print(sum(k.stats.cache_hits.values()))"
+        "from blunt.pairwise.tiles import share_kept as k; k(1); print(len(k.stats.cache_hits))"
     )
 
-    def ran(home):
-        settings = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(home)}
-        return subprocess.run(
-            [sys.executable, "-c", program],
-            env=settings,
-            capture_output=True,
-            text=True,
-            check=True,
-        )
+    def hits(cache):
+        settings = {"PYTHONPATH": str(Path(blunt.__file__).parents[1]), "NUMBA_CACHE_DIR": cache}
+        command = [sys.executable, "-c", program]
+        return int(subprocess.check_output(command, env=os.environ | settings))
 
-    assert [ran(tmp_path / "home").stdout for _ in range(2)] == ["0\n", "1\n"]
-    assert ran(package / "pairwise/__pycache__").stderr.count("set NUMBA_CACHE_DIR") == 1
+    assert hits(tmp_path / "built") == 0
+    assert hits((tmp_path / "built").rename(tmp_path / "restored")) == 1
 
 
-def test_a_change_in_one_file_reaches_the_compiled_code_of_another(tmp_path):
-    source, package = Path(blunt.__file__).parent, tmp_path / "blunt"
-    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
-    imports = "from blunt._runtime.jit import jit\n"
-    (package / "outer.py").write_text(f"{imports}from blunt.inner import f\ng = jit(lambda: f())")
-    env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
-    for value in "12":
-        (package / "inner.py").write_text(f"{imports}f = jit(lambda: {value})")
-        command = [sys.executable, "-B", "-c", "import blunt.outer as m; print(m.g())"]
-        ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert ran.stdout.strip() == value, ran.stderr
-    assert len(list(package.glob("__pycache__/outer*.nbi"))) == 1
+def test_a_kernel_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(share_kept)).py_func is share_kept.py_func
 
 
 def test_compiling_is_announced_once():
-    import numba
-
-    from blunt._runtime import jit
-    from blunt.data import extent  # noqa: F401
-
     said = []
     with jit.announcing(lambda: said.append(1)):
         assert said == []
         assert [numba.njit(lambda: 2)(), numba.njit(lambda: 3)()] == [2, 3]
     assert said == [1]
+
+
+def test_only_compiling_stops_the_clock(load, monkeypatch):
+    seconds = [0.0]
+
+    def wait(more):
+        seconds[0] += more
+
+    monkeypatch.setattr(
+        "blunt._runtime.clock.time", types.SimpleNamespace(monotonic=lambda: seconds[0])
+    )
+    limits = Execution.of(time_limit=10)
+    with jit.announcing(lambda: wait(60)):
+        called(load())
+    wait(3)
+    assert seconds == [63]
+    assert limits.seconds_left() == pytest.approx(7)

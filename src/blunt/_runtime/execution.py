@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from blunt._checks import is_number, non_negative
+from blunt._runtime.clock import clock
 from blunt.errors import ConvergenceError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -27,7 +27,7 @@ class OutOfTime(ConvergenceError):
 
 @dataclass(frozen=True)
 class Execution:
-    deadline: float | None = None
+    deadline: float | None = None  # on `clock`
     threads: int | None = None
     memory: float | None = None  # bytes that are free for keeping tiles
     client: Any = None
@@ -50,9 +50,7 @@ class Execution:
                 "the scan runs on a cluster or on a device, not on both; leave one out"
             )
         return cls(
-            None
-            if time_limit is None
-            else time.monotonic() + non_negative("time_limit", time_limit),
+            None if time_limit is None else clock.now() + non_negative("time_limit", time_limit),
             None if n_jobs is None else _threads(n_jobs),
             None if max_memory is None else _bytes(max_memory),
             client,
@@ -72,7 +70,7 @@ class Execution:
         return replace(self, deadline=self.deadline - (1 - share) * self.seconds_left())
 
     def seconds_left(self) -> float:
-        return math.inf if self.deadline is None else max(self.deadline - time.monotonic(), 0.0)
+        return math.inf if self.deadline is None else max(self.deadline - clock.now(), 0.0)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -92,7 +90,7 @@ def current() -> Execution:
 
 
 def check_time() -> None:
-    if (deadline := current().deadline) is not None and time.monotonic() >= deadline:
+    if (deadline := current().deadline) is not None and clock.now() >= deadline:
         raise OutOfTime
 
 

@@ -1,36 +1,52 @@
-"""Ctrl-C. Python sees it only between statements, and one compiled call can take many seconds."""
+"""Ctrl-C and SIGTERM. Python sees them only between statements, and a kernel can take seconds."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
+_ENDING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def ending_at_once() -> AbstractContextManager[None]:
     """For the command line: Ctrl-C ends the process, whatever it is doing."""
-    return _swapped(signal.default_int_handler, signal.SIG_DFL)
+    return _swapped(signal.SIGINT, signal.default_int_handler, signal.SIG_DFL)
 
 
 def raising() -> AbstractContextManager[None]:
-    """Undoes that, where there is something to clean up."""
-    return _swapped(signal.SIG_DFL, signal.default_int_handler)
+    """Undoes that for a while."""
+    return _swapped(signal.SIGINT, signal.SIG_DFL, signal.default_int_handler)
 
 
 @contextmanager
-def _swapped(usual: Any, wanted: Any) -> Iterator[None]:
+def before_ending(clean_up: Callable[[], None]) -> Iterator[None]:
+    """Clean up when a signal would end the process on the spot, and then let the signal end it."""
+
+    def handle(number: int, _: object) -> None:
+        clean_up()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    with ExitStack() as handlers:
+        for number in _ENDING:
+            handlers.enter_context(_swapped(number, signal.SIG_DFL, handle))
+        yield
+
+
+@contextmanager
+def _swapped(number: int, usual: Any, wanted: Any) -> Iterator[None]:
     ours = threading.current_thread() is threading.main_thread()
-    if not ours or signal.getsignal(signal.SIGINT) != usual:
+    if not ours or signal.getsignal(number) != usual:
         yield
         return
-    signal.signal(signal.SIGINT, wanted)
+    signal.signal(number, wanted)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(number, usual)
 
 
 def run_interruptibly(call: Callable[..., _Result], *arguments: Any) -> _Result:

@@ -1,7 +1,6 @@
 """`blunt attack`"""
 
 import math
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 import blunt
+from blunt._runtime.clock import clock
 from blunt._runtime.execution import OutOfTime
 from blunt.budgets.budget import names_in, spelt_out
 from blunt.budgets.description import Description
@@ -73,7 +73,7 @@ def attack(
             f"Solving to --tol {tol}, as finely as is shown; give it for more digits."
         )
     with resources.connected() as means:
-        started = time.monotonic()
+        started = clock.now()
         with console.progress_bar("Attacking"):
             moved = blunt.attack(
                 X,
@@ -84,7 +84,7 @@ def attack(
                 time_limit=time_limit,
                 **means,
             )
-        left = time_limit and max(time_limit - (time.monotonic() - started), 0)
+        left = time_limit and max(time_limit - (clock.now() - started), 0)
         unseen, before = [*spelt_out(budget, "ignore", "free"), *(budget.derived or ())], None
         free, groups = names_in(budget, "free"), (budget.one_hot or {}).items()
         with console.progress_bar("Measuring"), suppress(OutOfTime):

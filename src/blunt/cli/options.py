@@ -85,7 +85,9 @@ class FileOptions(OptionGroup):
         str | None, text_option("CHAR", "What stands between cells, or 'tab' or 'space'.")
     ] = None
     decimal: Annotated[str | None, text_option(".|,", "The decimal mark.")] = None
-    encoding: Annotated[str | None, text_option("NAME", "If not UTF-8, UTF-16 or cp1252.")] = None
+    encoding: Annotated[str | None, text_option("NAME", "Such as cp1250. [default: detected]")] = (
+        None
+    )
     first_index: Annotated[
         int | None, text_option("0|1", "In LIBSVM: the index of the first column.")
     ] = None

@@ -18,7 +18,8 @@ _WEIGHT = re.compile(r"(.*\S)\s*,\s*\{\s*([-+\d.eE]+)\s*\}")
 
 
 def read_arff(source: Source, reading: Reading) -> Sheet:
-    lines = [line.strip() for line in io.StringIO(source.text(reading.encoding), newline=None)]
+    text, notes = source.text(reading.encoding)
+    lines = [line.strip() for line in io.StringIO(text, newline=None)]
     start = next(
         (k for k, line in enumerate(lines) if line.lower().startswith("@data")), len(lines)
     )
@@ -41,10 +42,14 @@ def read_arff(source: Source, reading: Reading) -> Sheet:
         for k, (name, (_, kind)) in enumerate(zip(distinct, found["attributes"], strict=False))
     ]
     if not weights:
-        return Sheet(pl.DataFrame(columns), names, np.array(rows) + 1)
+        return Sheet(pl.DataFrame(columns), names, np.array(rows) + 1, notes)
     columns.append(pl.Series(distinct[-1], weight))
     return Sheet(
-        pl.DataFrame(columns), [*names, distinct[-1]], np.array(rows) + 1, weight=distinct[-1]
+        pl.DataFrame(columns),
+        [*names, distinct[-1]],
+        np.array(rows) + 1,
+        notes,
+        weight=distinct[-1],
     )
 
 

@@ -15,6 +15,7 @@ import polars as pl
 
 from blunt._limits import MAX_TEXT_BYTES, require_size
 from blunt._types import Indices
+from blunt.io.decoding import NOT_TEXT
 from blunt.io.layout import SAMPLED_ROWS, Layout, Record, is_number, layout_of
 from blunt.io.numbers import plain_numbers
 from blunt.io.source import Source
@@ -34,15 +35,14 @@ def read_delimited(source: Source, reading: Reading) -> Sheet:
     if reading.encoding is None:
         with suppress(_NotPlain, UnicodeDecodeError, pl.exceptions.PolarsError):
             return _as_it_lies(source, reading)
-    text = source.text(reading.encoding)
+    text, notes = source.text(reading.encoding)
     if "\0" in text:
-        raise ValueError("it is not text; name its --format, or an --encoding such as utf-16-le")
+        raise ValueError(NOT_TEXT)
     separator, layout = _sniff(io.StringIO(text, newline=None), reading)
     require_size(text.count("\n"), layout.width)
     plain, lines = _rewritten(io.StringIO(text, newline=None), separator, layout)
-    return replace(
-        _parsed(_scan(plain, ",", 1, layout), layout, reading, lines), separator=separator
-    )
+    sheet = _parsed(_scan(plain, ",", 1, layout), layout, reading, lines)
+    return replace(sheet, separator=separator, notes=[*notes, *sheet.notes])
 
 
 def _as_it_lies(source: Source, reading: Reading) -> Sheet:

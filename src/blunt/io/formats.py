@@ -85,7 +85,7 @@ def _read_libsvm(source: Source, reading: Reading) -> Sheet:
     from scipy.sparse import csr_array
     from sklearn.datasets import load_svmlight_file
 
-    data = io.BytesIO(source.text(reading.encoding).encode())
+    data = io.BytesIO(source.text(reading.encoding).text.encode())
     with parsing("LIBSVM", ValueError, OverflowError):
         X, y = load_svmlight_file(data, zero_based=True)
     require_size(*X.shape)

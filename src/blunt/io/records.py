@@ -48,7 +48,9 @@ def read_xlsx(source: Source, reading: Reading) -> Sheet:
 
 def read_json(source: Source, reading: Reading) -> Sheet:
     """An object on each line, or one list of objects."""
-    text, decoder, records, lines = source.text(reading.encoding), json.JSONDecoder(), [], []
+    text, notes = source.text(reading.encoding)
+    decoder = json.JSONDecoder()
+    records, lines = [], []
     place, line = 0, 1
     with parsing("JSON", json.JSONDecodeError, RecursionError):
         while (start := json.decoder.WHITESPACE.match(text, place).end()) < len(text):  # type: ignore[attr-defined]
@@ -69,7 +71,7 @@ def read_json(source: Source, reading: Reading) -> Sheet:
     names = list({name: None for record in records for name in record})
     require_size(len(records), len(names))
     columns = [[record.get(name) for record in records] for name in names]
-    return _sheet(columns, names, None if is_list else lines, [])
+    return _sheet(columns, names, None if is_list else lines, notes)
 
 
 def _is_nested(value: Any) -> bool:

@@ -15,6 +15,7 @@ from typing import IO, Any, BinaryIO
 
 from blunt._limits import MAX_TEXT_BYTES, require_unpacked
 from blunt._names import listing
+from blunt.io.decoding import Decoded, decoded
 
 _UNPACKERS: dict[str, tuple[bytes, Callable[..., Any]]] = {
     ".gz": (b"\x1f\x8b", gzip.open),
@@ -45,18 +46,9 @@ class Source:
         with self.open() as file:
             require_unpacked(file.seek(0, io.SEEK_END), MAX_TEXT_BYTES)
 
-    def text(self, encoding: str | None) -> str:
-        from bs4.dammit import UnicodeDammit
-
+    def text(self, encoding: str | None) -> Decoded:
         self.require_text_size()
-        data = self.start(-1)
-        if encoding is None:
-            decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-            return decoded.unicode_markup or ""
-        try:
-            return data.decode(encoding).removeprefix("\ufeff")
-        except (UnicodeError, LookupError):
-            raise ValueError(f"it is not {encoding} text; check --encoding") from None
+        return decoded(self.start(-1), encoding)
 
 
 @contextmanager

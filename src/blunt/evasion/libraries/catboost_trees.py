@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from blunt._runtime.interrupts import before_ending
 from blunt._types import Floats
 from blunt.data import frames
 from blunt.evasion.descriptions.base import Unrecognised
@@ -30,7 +31,8 @@ _Settled = tuple[int | None, ...]
 
 
 def exported(model: Any, pool: Any = None) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
+    scratch = tempfile.TemporaryDirectory()
+    with scratch as folder, before_ending(scratch.cleanup):
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json", pool=pool)
         return json.loads(path.read_text("utf-8"))

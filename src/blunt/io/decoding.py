@@ -1,0 +1,60 @@
+"""Turns a file's bytes into text."""
+
+import io
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+# Those that exports come in. Given all that it knows, chardet takes some Western files for Baltic
+# or old Macintosh ones.
+_ENCODINGS = [
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("iso8859-2", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
+]
+_SAMPLED_LINES = 10_000
+_WORD = re.compile(rb"[@-~\x80-\xff]+")  # the second byte of a Japanese letter may be any of these
+NOT_TEXT = "it is not text; name its --format, or an --encoding such as utf-16-le"
+
+
+class Decoded(NamedTuple):
+    text: str
+    notes: list[str]  # the encoding, if it was guessed
+
+
+def decoded(data: bytes, encoding: str | None) -> Decoded:
+    """In the given encoding, or else in UTF-8 if the bytes allow it, or else in chardet's guess."""
+    notes = []
+    if encoding is None:
+        with suppress(UnicodeDecodeError):
+            return Decoded(data.decode("utf-8-sig"), notes)
+        encoding = _guess(data)
+        notes.append(f"text read as {encoding} (if that is wrong, pass --encoding)")
+    try:
+        return Decoded(data.decode(encoding).removeprefix("\ufeff"), notes)
+    except (UnicodeError, LookupError):
+        raise ValueError(f"it is not {encoding} text; check --encoding") from None
+
+
+def _guess(data: bytes) -> str:
+    import chardet
+
+    is_wide = b"\0" in data  # UTF-16 and UTF-32, whose words are not runs of bytes
+    sample = data if is_wide else _telling_words(data)
+    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise ValueError(NOT_TEXT)
+    return encoding
+
+
+def _telling_words(data: bytes) -> bytes:
+    """The header's words and those of the lines that are not ASCII, once each.
+
+    chardet expects prose. A table's digits and repeated cells would drown its few accented words.
+    """
+    file = io.BytesIO(data)
+    header = file.readline()
+    lines = islice((line for line in file if not line.isascii()), _SAMPLED_LINES)
+    words = dict.fromkeys(_WORD.findall(header + b"".join(lines)))
+    return b" " + b" ".join(words) + b" "
