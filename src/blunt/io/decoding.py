@@ -13,6 +13,8 @@ _ENCODINGS = [
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("iso8859-2", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
 ]
+# The commonest by far wins a near tie, as between a lone "£" and the "Ł" that has its byte.
+_ODDS: dict[str | None, float] = {"Windows-1252": 1.25}
 _SAMPLED_LINES = 10_000
 _WORD = re.compile(rb"[@-~\x80-\xff]+")  # the second byte of a Japanese letter may be any of these
 NOT_TEXT = "it is not text; name its --format, or an --encoding such as utf-16-le"
@@ -25,7 +27,7 @@ class Decoded(NamedTuple):
 
 def decoded(data: bytes, encoding: str | None) -> Decoded:
     """In the given encoding, or else in UTF-8 if the bytes allow it, or else in chardet's guess."""
-    notes = []
+    notes: list[str] = []
     if encoding is None:
         with suppress(UnicodeDecodeError):
             return Decoded(data.decode("utf-8-sig"), notes)
@@ -42,7 +44,9 @@ def _guess(data: bytes) -> str:
 
     is_wide = b"\0" in data  # UTF-16 and UTF-32, whose words are not runs of bytes
     sample = data if is_wide else _telling_words(data)
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+    best = max(guesses, key=lambda guess: guess["confidence"] * _ODDS.get(guess["encoding"], 1))
+    encoding = best["encoding"]
     if encoding is None:
         raise ValueError(NOT_TEXT)
     return encoding
