@@ -29,6 +29,8 @@ benchmark: .venv/with-benchmark .venv/with-torchattacks .venv/with-groot
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
 	$(BIN)/python benchmarks/attackers.py "$(DATA)"
 	$(BIN)/python benchmarks/score.py "$(DATA)"
+	$(BIN)/python benchmarks/payments.py .venv/payments
+	$(BIN)/python benchmarks/cost.py .venv/payments --model model.joblib
 	$(BIN)/python benchmarks/score_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/report.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_networks.py "$(DATA)"

@@ -12,6 +12,7 @@ from datasets import load_table
 from lightgbm import LGBMClassifier
 from measure import timed, verdict
 from sklearn.ensemble import RandomForestClassifier
+from url_task import url_task
 from xgboost import XGBClassifier
 
 import blunt
@@ -103,6 +104,14 @@ def on_spambase(folder):
     print(f"  {exact / search:.2f} of the search's time: {verdict(exact <= 3 * search)}")
 
 
+def on_urls(folder):
+    print("TabularBench's URL task, 100 trees, l2 0.5 of each range")
+    for name, with_rules in (("with its rules", True), ("without them", False)):
+        task = url_task(folder, with_rules)
+        model = LGBMClassifier(verbose=-1).fit(task.X, task.y)
+        scored(f"LightGBM, {name}", model, task.X_test, task.y_test, task.budget, scoring="recall")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -110,6 +119,7 @@ def main():
     warnings.simplefilter("ignore")
     on_adult(folder)
     on_spambase(folder)
+    on_urls(folder)
 
 
 if __name__ == "__main__":

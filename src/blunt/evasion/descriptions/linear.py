@@ -32,7 +32,8 @@ _LINEAR = {
 # A free number goes only as many of its column's ranges out as it takes to lose the row.
 _RANGES = (1.0, 1e2, 1e4, 1e8, np.inf)
 _NEGLIGIBLE = 1e-9  # of what a move gains: the loss to float64's own rounding
-_OVERSHOOTS = (1e-6, 1e-4)  # of a move, to find a point beyond a bound that is nearly met
+# Shares of a move by which to overshoot it, to find a point that gains more than its bound.
+_OVERSHOOTS = (1e-6, 1e-4, 1e-2, 0.1, 1.0)
 
 
 def read(learner: Any, preprocessing: Preprocessing) -> "LinearModel | None":
@@ -188,10 +189,12 @@ class LinearModel:
         )
 
     def _overshot(self, rows: Indices, points: Floats, share: float) -> Floats:
-        """Each real number moved a little further, if that keeps the rules and the formulas."""
+        """Each real number moved further, if the formulas stay defined. Rules may break."""
         budget = self._attacker
         move = np.nan_to_num(points - budget.points[rows]) * ~(budget.integer | budget.text)
         further = self._rounded_outwards(points + share * move, move)
         further = budget.geometry.within_bounds(further)
-        is_defined = budget.ties.keeps_all(rows, further)
-        return np.where(is_defined[:, None], further, points)
+        if (structure := budget.data.structure) is None:
+            return further
+        is_undefined = structure.try_derive(rows, structure.spread_groups(further)).undefined
+        return np.where(is_undefined[:, None], points, further)
