@@ -38,10 +38,10 @@ def _megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", status).group(1)) * 1024 / 1e6
 
 
-def timed(job, *arguments):
+def timed(job, *arguments, **options):
     """The job's value and its seconds, in this process."""
     start = time.perf_counter()
-    return job(*arguments), time.perf_counter() - start
+    return job(*arguments, **options), time.perf_counter() - start
 
 
 def verdict(met: bool) -> str:

@@ -1,5 +1,6 @@
 """scikit-learn estimators that train from adversarial data."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,13 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from blunt._checks import count
 from blunt._public import public
+from blunt._types import Floats
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
 from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget, require_budget
+from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget
 from blunt.data import frames
 from blunt.data.restore import copy_of
+from blunt.training.audit import audited
 from blunt.training.base import Adversarial
 from blunt.training.batches import fit_by_batch, learns_by_batch
 from blunt.training.copies import CopyFitter
@@ -132,6 +136,10 @@ class RobustClassifier(_Trained):
     A learner with `partial_fit` gets batches that are attacked afresh as it learns. Any other is
     fitted in rounds, each on all the attacks so far. Predictions are made on rows as they are.
 
+    The result is then compared with a plain fit, under a stronger attack. If it has gained little,
+    the learner is tried with the moving columns held constant. A warning says if that was kept, or
+    if the result is no more robust than the plain fit.
+
     Args:
         estimator: The learner, or a pipeline that ends in one. Clones of it are fitted.
         budget: How far a row may move. Its scale is taken from the training rows.
@@ -164,24 +172,41 @@ class RobustClassifier(_Trained):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         """`fit_params`, such as `eval_set`, go to each `fit` of the learner, in rounds."""
         X, y = self._checked(X, y)
-        rounds, params = (
-            None if self.rounds is None else count("rounds", self.rounds),
-            self._routed(fit_params),
-        )
-        fitted = fit_budget(self.budget, X, y, sample_weight, for_model=True)
-        advise(fitted)
-        weight = None if sample_weight is None else fitted.data.weight
-        rng = np.random.default_rng(self.random_state)
+        rounds = None if self.rounds is None else count("rounds", self.rounds)
+        params = self._routed(fit_params)
+        budget = fit_budget(self.budget, X, y, sample_weight, for_model=True)
+        advise(budget)
+        weight = None if sample_weight is None else budget.data.weight
         with config_context(enable_metadata_routing=False):
-            if not len(fitted.columns):
-                model = fit(clone(self.estimator), Rows(copy_of(X), y, weight), **params)
-            elif learns_by_batch(self.estimator) and not params:
-                model = fit_by_batch(self.estimator, fitted, weight, rounds, self.transport, rng)
+            if len(budget.columns):
+                self.estimator_ = self._hardened(budget, weight, rounds, params)
             else:
-                fitter = CopyFitter(self.estimator, fitted, weight, params, rng)
-                model = fit_in_rounds(fitter, fitted, rounds, self.transport, rng)
-        self.estimator_, self.budget_, self.classes_ = model, fitted.to_budget(), np.unique(y)
+                self.estimator_ = fit(clone(self.estimator), Rows(copy_of(X), y, weight), **params)
+        self.budget_ = budget.to_budget()
+        self.classes_ = np.unique(y)
         return self
+
+    def _hardened(
+        self,
+        budget: FittedBudget,
+        weight: Floats | None,
+        rounds: int | None,
+        params: dict[str, Any],
+    ) -> Any:
+        rng = np.random.default_rng(self.random_state)
+        if learns_by_batch(self.estimator) and not params:
+            model = fit_by_batch(self.estimator, budget, weight, rounds, self.transport, rng)
+        else:
+            fitter = CopyFitter(self.estimator, budget, weight, params, rng)
+            model = fit_in_rounds(fitter, budget, rounds, self.transport, rng)
+
+        def fit_on(points: Floats) -> Any:
+            given = budget.as_input(np.arange(len(points)), points.astype(budget.data.float_type))
+            # The learner's warnings would be about a fit that the user did not ask for.
+            with warnings.catch_warnings(action="ignore"):
+                return fit(clone(self.estimator), Rows(given, budget.data.labels, weight), **params)
+
+        return audited(model, fit_on, budget, rng)
 
 
 @public

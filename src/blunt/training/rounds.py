@@ -29,6 +29,7 @@ _ROUNDS = 10
 _RANDOM_COPIES = 2
 _STEPS = 20
 _DROP_BELOW_MARGIN = -0.5  # a margin under attack
+_HOPELESS_MARGIN = -0.1  # that of the best of all models
 _WORTH_OF_RATES = 0.03  # the accuracy that a model may give up to predict the classes' rates
 _ROWS_PER_STEP, _PAIRS_AT_ONCE = 1000, 20_000
 
@@ -40,33 +41,34 @@ def fit_in_rounds(
     transport: bool,
     rng: np.random.Generator,
 ) -> Any:
-    everyone, rounds = np.arange(len(budget.points)), rounds or _ROUNDS
-    rows = len(everyone) + int(budget.mobile.sum()) * (rounds + _RANDOM_COPIES + 1)
-    require_size(rows, budget.points.shape[1])
+    rounds = rounds or _ROUNDS
+    everyone = np.arange(len(budget.points))
+    most_rows = len(everyone) + int(budget.mobile.sum()) * (rounds + _RANDOM_COPIES + 1)
+    require_size(most_rows, budget.points.shape[1])
     copies = [budget.sampler.sample(everyone, rng) for _ in range(_RANDOM_COPIES)]
-    possible = np.full(len(everyone), np.inf)
+    is_hopeless = np.zeros(len(everyone), dtype=bool)
     if transport:
         copies.append(transported(budget))
-        possible = best_margins(budget)
-    margins, attack = (
-        np.full(len(everyone), np.inf),
-        SubspaceGradientAttack(budget, copies[-1], rng),
-    )
-    best, best_score = None, -np.inf
+        is_hopeless = best_margins(budget) < _HOPELESS_MARGIN
+    margins = np.full(len(everyone), np.inf)
+    attack = SubspaceGradientAttack(budget, copies[-1], rng)
+    best = None
+    best_score = -np.inf
     for done in range(rounds + 1):
         with progress.part(f"round {done + 1} of {rounds + 1}", done, rounds + 1):
-            contested = _contested(budget, np.where(possible < -0.1, -np.inf, margins))
+            contested = _contested(budget, np.where(is_hopeless, -np.inf, margins))
             model = fitter([budget.points, *copies], contested)
-            target = Target(model, budget)
-            bracket = _attack(target, copies[-1], attack, rng)
+            bracket = _attack(Target(model, budget), copies[-1], attack, rng)
         copies.append(bracket.points)
         if done > 0:  # the first model has not yet tried to hold the rows that it loses
             margins = bracket.margins
         # A fresh attack exposes a model that reads the label from the way a row was moved.
         score = float(budget.data.shares() @ (bracket.margins > 0))
-        score -= _WORTH_OF_RATES * fitter.corrects_rates(model)
+        if fitter.corrects_rates(model):
+            score -= _WORTH_OF_RATES
         if score >= best_score:
-            best, best_score = model, score
+            best = model
+            best_score = score
     return best
 
 

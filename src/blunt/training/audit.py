@@ -1,0 +1,124 @@
+"""Checks robust training with an attack that it did not train on, and mends it where it can.
+
+Training has to attack every row many times, so its attack is cheap. With many moving columns, trees
+learn to tell those cheap moves from clean rows, and keep countless holes that a full attack finds.
+No affordable number of rounds fills them all. Trees that never see those columns vary have none.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blunt._messages import message, on_command_line, warn
+from blunt._runtime import execution, progress
+from blunt._types import Floats, Indices
+from blunt.budgets.fitted import FittedBudget
+from blunt.evasion.effort import Effort
+from blunt.evasion.prepared import PreparedModel
+from blunt.evasion.target import Target
+
+# Chosen by hand, so that the check costs less than the training.
+_FEWEST_ROWS = 50
+_SAMPLED_ROWS = 120
+_QUERIES = 40
+_SECONDS = 10.0  # for each model; only large forests come near it
+_DONORS = 20
+
+# Differences in balanced accuracy that a sample of that size can show.
+_HARM = 0.05
+_CLEAR_GAIN = 0.1
+# Shares of what the attack takes from the plain model.
+_TOO_LITTLE = 0.1
+_ENOUGH = 0.5
+
+
+class _Accuracy(NamedTuple):
+    """The mean over classes, on the sample."""
+
+    clean: float
+    attacked: float
+
+
+def audited(
+    model: Any, fit_on: Callable[[Floats], Any], budget: FittedBudget, rng: np.random.Generator
+) -> Any:
+    """The model, or a more robust one. `fit_on` fits the learner on a point for each row."""
+    if np.count_nonzero(budget.data.weight) < _FEWEST_ROWS:
+        return model
+    rows = _sample(budget, rng)
+    progress.report("comparing with plain training", 1.0)
+    plain = _accuracy(fit_on(budget.points), budget, rows, rng)
+    harm = plain.clean - plain.attacked
+    if harm < _HARM:
+        return model
+    robust = _accuracy(model, budget, rows, rng)
+    regained = (robust.attacked - plain.attacked) / harm
+    if regained >= _ENOUGH:
+        return model
+
+    points = _with_moving_columns_constant(budget, rng)
+    if points is not None:
+        blind_model = fit_on(points)
+        blind = _accuracy(blind_model, budget, rows, rng)
+        chance = 1 / len(budget.data.classes)
+        if blind.attacked > max(robust.attacked, plain.attacked, chance) + _CLEAR_GAIN:
+            _advise(
+                "Training on attacks left the model open to others, so it was fitted with the "
+                "moving columns held constant. Its balanced accuracy under attack, on a sample of "
+                f"the training rows, rose from {robust.attacked:.2f} to {blind.attacked:.2f}."
+            )
+            return blind_model
+    if regained < _TOO_LITTLE:
+        _advise(
+            "The model is no more robust than plain training. Its balanced accuracy under attack, "
+            f"on a sample of the training rows, is {robust.attacked:.2f}, against "
+            f"{plain.attacked:.2f}."
+        )
+    return model
+
+
+def _advise(finding: str) -> None:
+    remedy = " Try CertifiedBoostingClassifier"
+    warn(message(finding, remedy, on_command_line(" (--learner certified)"), "."))
+
+
+def _sample(budget: FittedBudget, rng: np.random.Generator) -> Indices:
+    """About as many rows of each class."""
+    data = budget.data
+    size = _SAMPLED_ROWS // len(data.classes) + 1
+    counted = rng.permutation(np.flatnonzero(data.weight > 0))
+    by_class = [counted[data.codes[counted] == code] for code in range(len(data.classes))]
+    return np.concatenate([rows[:size] for rows in by_class])
+
+
+def _accuracy(
+    model: Any, budget: FittedBudget, rows: Indices, rng: np.random.Generator
+) -> _Accuracy:
+    target = Target(model, budget)
+    with replace(execution.current(), deadline=time.monotonic() + _SECONDS).applied():
+        prepared = PreparedModel(target, Effort(queries=_QUERIES, rng=rng), labels_only=True)
+        is_lost = prepared.solve(rows).lost[rows]
+    is_right = (target.clean_predictions == target.truth)[rows]
+    codes = budget.data.codes[rows]
+    weight = 1 / np.bincount(codes)[codes]
+    return _Accuracy(
+        clean=float(np.average(is_right, weights=weight)),
+        attacked=float(np.average(~is_lost, weights=weight)),
+    )
+
+
+def _with_moving_columns_constant(budget: FittedBudget, rng: np.random.Generator) -> Floats | None:
+    """Every row with one row's cells in those columns, if some row's keep all the rules."""
+    everyone = np.arange(len(budget.points))
+    points = budget.points.copy()
+    is_complete = ~np.isnan(points[:, budget.columns]).any(axis=1)
+    for donor in rng.permutation(everyone[is_complete])[:_DONORS]:
+        points[:, budget.columns] = budget.points[donor, budget.columns]
+        if not (np.nan_to_num(points) != np.nan_to_num(points[0])).any():
+            return None  # every column moves, so nothing is left to learn from
+        if budget.ties.keeps_all(everyone, points).all():
+            return points
+    return None
