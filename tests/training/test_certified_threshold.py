@@ -79,5 +79,8 @@ def test_the_command_prints_the_recall_and_saves_the_threshold(run):
     assert trained["certified_recall"] <= trained["clean_recall"]
     assert trained["clean_recall"] == trained["by_class"]["fraud"]["clean"]
 
+    scored = run(f"score m.txt {given} --scoring recall --json").json
+    assert scored["threshold"] == trained["threshold"]
+    assert scored["fpr"] <= 0.15
     assert run(command).refused("--max-fpr")
     assert run(f"train {given} -o m.skops --max-fpr 0.1").refused("--learner certified")

@@ -1,9 +1,12 @@
 """Rows as a model reads them, together with what the attacker may do to them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from blunt._names import positions_among
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.data.levels import UNSEEN, are_strings, declared
 from blunt.training.boosting.boxes import Boxes, boxes_of
 from blunt.training.boosting.encoding import Encoding
 
@@ -20,8 +23,8 @@ class AttackableRows(NamedTuple):
 def attackable_rows(
     budget: FittedBudget, encoding: Encoding, codes: Indices, mobile: Flags
 ) -> AttackableRows:
-    if budget.ties.actions:
-        raise ValueError("certified boosting takes no actions; leave them out of the budget")
+    if budget.is_tied:
+        budget = _with_every_level(budget, encoding)
     numbers = encoding.numbers(budget.data.container)
     return AttackableRows(
         budget=budget,
@@ -31,3 +34,19 @@ def attackable_rows(
         mobile=mobile,
         boxes=boxes_of(budget, numbers, mobile),
     )
+
+
+def _with_every_level(budget: FittedBudget, encoding: Encoding) -> FittedBudget:
+    """Formulas and rules read text by its levels, and these rows may lack some that it can take."""
+    data = budget.data
+    levels = dict(data.levels)
+    for column, present in budget.domain.changing_levels.items():
+        if budget.domain.has_listed_levels(column):
+            continue
+        known = encoding.categories.get(column, [False, True])
+        listed = declared(data.container, column) or ([UNSEEN] if are_strings(known) else [])
+        wanted = list(dict.fromkeys(known + listed))
+        places = positions_among(wanted, present)
+        absent = [value for value, place in zip(wanted, places, strict=True) if place is None]
+        levels[column] = present + absent
+    return budget.on(replace(data, levels=levels))

@@ -24,6 +24,7 @@ from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget, names_in
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget
+from blunt.budgets.positive import positive_class
 from blunt.data.dataset import Dataset
 from blunt.evasion.target import by_class
 from blunt.training.base import Adversarial
@@ -55,8 +56,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         budget: Any budget. Its scale is taken from the training rows. Free columns are not read.
         max_fpr: With two classes, train for recall at this rate of false positives, and predict
             with the threshold that gives it on held-out rows.
-        pos_label: The positive class. By default it is the class 1, or else the only class that
-            moves, or else the last.
+        pos_label: The positive class. By default it is the only class that moves, or else the last.
         n_estimators: The most rounds of boosting. With more than two classes, a round has a tree
             for each. Below 150, the step functions are trained for less long too.
         max_depth: Of each boosted tree.
@@ -184,12 +184,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             name = "pos_label" if self.max_fpr is None else "max_fpr"
             problem = f" needs two classes, but the labels are {listing(classes)}; leave it out"
             raise ValueError(message(option(name), problem, ", or merge classes"))
-        if self.pos_label is not None:
-            return find_classes(self.pos_label, "pos_label", classes)[0]
-        (class_one,) = positions_among([1], classes)
-        if class_one is not None:
-            return class_one
-        return int(np.flatnonzero(budget.movers)[-1])
+        return positive_class(classes, self.budget, self.pos_label)
 
     def _weight(self, data: Dataset, y: Any) -> Floats:
         of_class = compute_class_weight(

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from blunt._names import positions_among
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames
@@ -27,6 +28,12 @@ class Encoding(NamedTuple):
         numbers = np.zeros(X.shape)
         numbers[:, columns] = frames.as_numbers(frames.pick(X, columns), categories)
         return numbers
+
+    def numbers_of(self, column: int, values: list[Any]) -> Floats:
+        """The same for some values of a column of text or booleans."""
+        if column in self.categories:
+            values = positions_among(values, self.categories[column])
+        return np.array(values, dtype=np.float64)
 
     def has_categories(self, columns: Indices) -> Flags:
         return np.isin(columns, list(self.categories))

@@ -13,16 +13,16 @@ from blunt._runtime import progress
 from blunt._types import Flags, Floats, Indices
 from blunt.training.boosting.attackable import AttackableRows
 from blunt.training.boosting.bins import binned
-from blunt.training.boosting.boxes import readable_by_steps, readable_by_trees
+from blunt.training.boosting.boxes import readable, readable_by_trees
 from blunt.training.boosting.ensemble import CertifiedModel, in_own_values
-from blunt.training.boosting.grid import grid_of
-from blunt.training.boosting.knapsack import worst_attacks
+from blunt.training.boosting.grid import first_of_each, grid_of
 from blunt.training.boosting.operating_point import OperatingPoint
 from blunt.training.boosting.options import reach_of
 from blunt.training.boosting.rounds import Booster, Settings
-from blunt.training.boosting.scores import scored_classes, scores_from_leads
+from blunt.training.boosting.scores import scored_classes
 from blunt.training.boosting.step_fitting import MAX_BATCHES, fit_table
-from blunt.training.boosting.step_functions import StepFunctions
+from blunt.training.boosting.step_functions import StepFunctions, worst_scores_within
+from blunt.training.boosting.tied_options import tied_layout
 from blunt.training.boosting.tree import BinTree
 
 # Chosen on splits of the training rows of benchmarks/certified.py.
@@ -30,7 +30,7 @@ _PATIENCE = 100
 _ROUNDS_TO_CHOOSE = 50  # after these, only the better form goes on
 _BATCHES_PER_ROUND = 4
 _RECALL_TOLERANCE = 0.005  # held-out recall is noisy, so a later round this near the best is kept
-_ROWS_AT_ONCE = 4096
+_MOST_TIED_MOVERS = 10_000  # each has long lists of its own, and step functions need no more rows
 
 
 class Fit(NamedTuple):
@@ -57,6 +57,8 @@ class Trainer:
         operating_point: OperatingPoint | None,
         rng: np.random.Generator,
     ) -> None:
+        self._source = source
+        self._rows = rows
         self.codes = source.codes[rows]
         self.operating_point = operating_point
         self._weight = operating_point.weights(self.codes, weight) if operating_point else weight
@@ -64,16 +66,17 @@ class Trainer:
         self._rng = rng
         self._n_scores = len(scored_classes(int(self.codes.max()) + 1))
 
-        self._columns = np.flatnonzero(readable_by_trees(source.budget))
+        self._columns = np.flatnonzero(readable_by_trees(source.budget, source.boxes))
         self._is_text = source.encoding.has_categories(self._columns)
         self._bins, self._edges = binned(source.boxes, rows, self._columns, self._is_text)
 
-        columns = np.flatnonzero(readable_by_steps(source.budget))
+        columns = np.flatnonzero(readable(source.budget))
         self._may_have_steps = source.budget.norm_name != "linf" and len(columns) > 0
         if self._may_have_steps:
             is_text = source.encoding.has_categories(columns)
             self._grid = grid_of(source.numbers[rows], self.codes, columns, is_text)
-            self._reach = reach_of(source, rows, self._grid, roughly=True)
+            self._is_listed = _rows_to_list(source, rows)
+            self._reach = reach_of(source, rows[self._is_listed], self._grid, roughly=True)
 
     def best_form(self, folds: list[Flags]) -> list[Fit]:
         """A fit for each fold, which flags the rows that it holds out. Folds share the rounds."""
@@ -124,10 +127,13 @@ class Trainer:
         scores = np.zeros((len(self.codes), self._n_scores))
         if has_steps:
             n_batches = min(_BATCHES_PER_ROUND * self._settings.rounds, MAX_BATCHES)
-            table = fit_table(self._grid, self._reach, self._weight, is_training, n_batches)
-            parts = np.array_split(np.arange(len(scores)), len(scores) // _ROWS_AT_ONCE + 1)
-            leads = [worst_attacks(table, self._reach, rows).lead for rows in parts]
-            scores = scores_from_leads(np.hstack(leads))
+            listed = self._is_listed
+            weight = self._weight[listed]
+            table = fit_table(self._grid, self._reach, weight, is_training[listed], n_batches)
+            scores[listed] = worst_scores_within(table, self._reach)
+            if not listed.all():
+                steps = StepFunctions(self._grid, table)
+                scores[~listed] = steps.worst_scores(self._source, self._rows[~listed])
         booster = Booster(
             data=self._bins,
             codes=self.codes,
@@ -149,6 +155,16 @@ class Trainer:
         pooled = np.concatenate(trial.judged_rows)
         recall = self.operating_point.recall(log_odds, self.codes[pooled], self._weight[pooled])
         trial.record(1 - recall, tolerance=_RECALL_TOLERANCE)
+
+
+def _rows_to_list(source: AttackableRows, rows: Indices) -> Flags:
+    """Those that the step functions are fitted on."""
+    if not tied_layout(source.budget).blocks:
+        return np.ones(len(rows), dtype=bool)
+    is_listed = ~source.mobile[rows]
+    size = _MOST_TIED_MOVERS // int(source.budget.movers.sum())
+    is_listed[first_of_each(source.codes[rows], size)] = True
+    return is_listed
 
 
 def judged_rows(held_out: Flags) -> Indices:

@@ -22,6 +22,7 @@ _RATE = 0.05  # it falls to 0
 _L1 = 1e-4
 _POWER = 0.5
 _WARM_UP = 1 / 3  # of the batches, in which the power rises: at once, it may give a whole class up
+_CLEAN_SHARE = 0.2  # of a moving row's weight, which stays on the row as it came
 _MOVING_ROWS = 256  # in a batch
 _STILL_ROWS = 2048  # they cost far less
 _FEWEST_OF_A_CLASS = 16
@@ -38,25 +39,39 @@ def fit_table(
     basis = _basis(grid, reach.cells[is_training])
     basis_transposed = basis.T.tocsr()
     shares = np.where(is_training, weight, 0) / weight[is_training].sum()
-
-    adam = _Adam((basis.shape[1], len(scored)))
-    priors = np.log(np.bincount(reach.codes, shares))
-    adam.values[-1] = priors[scored] - priors[0]
-    penalty = np.full((basis.shape[1], 1), _L1)
+    class_shares = np.bincount(reach.codes, shares)
+    # A rare class pulls only weakly. The full penalty would flatten the functions, and the full
+    # power would give that class up.
+    balance = (1 - class_shares.max()) / (1 - 1 / n_classes)
+    final_power = _POWER * np.sqrt(balance)
+    penalty = np.full((basis.shape[1], 1), _L1 * balance)
     penalty[-1] = 0  # the constant
 
+    adam = _Adam((basis.shape[1], len(scored)))
+    adam.values[-1] = np.log(class_shares[scored] / class_shares[0])
+    at_rest = reach._replace(mover=np.full_like(reach.mover, -1))
     table = np.zeros((basis.shape[0], n_classes))
     for done, (rows, factors) in enumerate(_batches(reach, is_training, n_batches)):
         progress.report("step functions", done / n_batches)
         table[:, scored] = basis @ adam.values
-        attacks = worst_attacks(table, reach, rows)
-        power = _POWER * min((done + 1) / (_WARM_UP * n_batches), 1.0)
-        losses = losses_at(attacks.lead, reach.codes[rows], shares[rows] * factors, power)
-        gradient = np.zeros_like(table)
-        add_gradient(reach, rows, attacks, -losses.slopes[..., 0], gradient)
+        power = final_power * min((done + 1) / (_WARM_UP * n_batches), 1.0)
+        weight = shares[rows] * factors
+        moves = reach.mover[rows] >= 0
+        clean_weight = np.where(moves, _CLEAN_SHARE * weight, 0)
+        gradient = _gradient(table, reach, rows, weight - clean_weight, power)
+        gradient += _gradient(table, at_rest, rows[moves], clean_weight[moves], power)
         adam.step(basis_transposed @ gradient[:, scored], _RATE * (1 - done / n_batches), penalty)
     table[:, scored] = basis @ adam.values
     return table
+
+
+def _gradient(table: Floats, reach: Reach, rows: Indices, weight: Floats, power: float) -> Floats:
+    """Of the loss at these rows' worst cases."""
+    attacks = worst_attacks(table, reach, rows)
+    losses = losses_at(attacks.lead, reach.codes[rows], weight, power)
+    gradient = np.zeros_like(table)
+    add_gradient(reach, rows, attacks, -losses.slopes[..., 0], gradient)
+    return gradient
 
 
 def _basis(grid: Grid, cells: np.typing.NDArray[np.uint32]) -> scipy.sparse.csr_array:

@@ -7,7 +7,7 @@ import numpy as np
 from blunt._types import Floats, Indices
 from blunt.training.boosting.attackable import AttackableRows
 from blunt.training.boosting.grid import Grid
-from blunt.training.boosting.knapsack import worst_attacks
+from blunt.training.boosting.knapsack import Reach, worst_attacks
 from blunt.training.boosting.options import reach_of
 from blunt.training.boosting.scores import scored_classes, scores_from_leads
 from blunt.trees.forest import Tree
@@ -21,11 +21,9 @@ class StepFunctions(NamedTuple):
 
     def worst_scores(self, source: AttackableRows, rows: Indices) -> Floats:
         """As (rows, scores). No allowed move gives a row a lower margin than these scores do."""
-        leads = []
-        for some in np.array_split(rows, len(rows) * self.table.size // _OPTIONS_AT_ONCE + 1):
-            reach = reach_of(source, some, self.grid)
-            leads.append(worst_attacks(self.table, reach, np.arange(len(some))).lead)
-        return scores_from_leads(np.hstack(leads))
+        parts = np.array_split(rows, len(rows) * len(self.table) // _OPTIONS_AT_ONCE + 1)
+        reaches = (reach_of(source, part, self.grid) for part in parts)
+        return np.vstack([worst_scores_within(self.table, reach) for reach in reaches])
 
     def rounds(self) -> list[list[Tree]]:
         """For each column that matters, a tree for each score."""
@@ -35,6 +33,14 @@ class StepFunctions(NamedTuple):
             for feature, part in enumerate(np.split(values, self.grid.start[1:-1]))
             if part.any()
         ]
+
+
+def worst_scores_within(table: Floats, reach: Reach) -> Floats:
+    """For all the rows of `reach`, as (rows, scores)."""
+    rows = np.arange(len(reach.codes))
+    n_swaps = len(rows) * table.shape[1] * reach.options.lists.shape[1]
+    parts = np.array_split(rows, n_swaps // _OPTIONS_AT_ONCE + 1)
+    return scores_from_leads(np.hstack([worst_attacks(table, reach, part).lead for part in parts]))
 
 
 def _tree(grid: Grid, feature: int, values: Floats) -> Tree:
