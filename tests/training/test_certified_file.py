@@ -1,15 +1,19 @@
 """The saved text of a certified model, as LightGBM's own tools see it."""
 
+import pickle
 import re
+from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import blunt
 from blunt import CertifiedBoostingClassifier
 
+STORED = Path(__file__).parents[1] / "stored"
 BOX = blunt.Budget(0.2, norm="linf")
 
 
@@ -68,9 +72,46 @@ def test_names_that_the_file_cannot_hold_are_told_before_training(names, run, mo
     ("trained_as", "given_as"),
     [("category", int), (int, "category"), (int, bool), (bool, int), (int, str)],
 )
-def test_certify_refuses_a_column_that_would_move_in_another_way(trained_as, given_as):
+def test_certify_keeps_its_attacker_when_a_column_changes_type(trained_as, given_as):
     X, y = table(2, 60)
     X["code"] = y
-    model = CertifiedBoostingClassifier(BOX, n_estimators=2).fit(X.astype({"code": trained_as}), y)
-    with pytest.raises(ValueError, match="column 'code'"):
-        model.certify(X.astype({"code": given_as}), y)
+    trained = X.astype({"code": trained_as})
+    model = CertifiedBoostingClassifier(blunt.Budget(0.3), n_estimators=5).fit(trained, y)
+    given = X.astype({"code": given_as})
+    np.testing.assert_array_equal(model.certify(given, y), model.certify(trained, y))
+    np.testing.assert_array_equal(model.predict_proba(given), model.predict_proba(trained))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_certify_names_a_column_that_it_cannot_convert():
+    X, y = table(2, 60)
+    model = CertifiedBoostingClassifier(BOX, n_estimators=2).fit(X, y)
+    with pytest.raises(ValueError, match="column 'noise'"):
+        model.certify(X.assign(noise="loud"), y)
+    with pytest.raises(ValueError, match="column 'shop'"):
+        model.certify(X.assign(shop=1), y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_model_with_step_functions_and_a_threshold_holds():
+    model, cells, y, probabilities, bounds = pickle.loads(
+        (STORED / "certified-v2.pickle").read_bytes()
+    )
+    X = pd.DataFrame(cells)
+    np.testing.assert_allclose(model.predict_proba(X), probabilities)
+    np.testing.assert_allclose(model.certify(X, y), bounds)
+
+    saved = blunt.load_model(STORED / "certified-v2.txt")
+    found = blunt.robust_score(saved, X, y, model.budget_, scoring="recall", ceiling=False)
+    assert found.threshold == model.threshold_
+    assert found.clean_score == np.mean(model.predict(X)[np.equal(y, "bad")] == "bad")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_the_first_pickle_can_still_be_saved_and_cloned(tmp_path):
+    model, *_ = pickle.loads((STORED / "certified-v1.pickle").read_bytes())
+    assert clone(model).max_fpr is None
+    model.save(tmp_path / "model.txt")
+    booster = lightgbm.Booster(model_file=tmp_path / "model.txt")
+    zeros = np.zeros((1, booster.num_feature()))
+    assert np.isfinite(booster.predict(zeros, pred_contrib=True)).all()

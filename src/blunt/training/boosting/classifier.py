@@ -19,13 +19,13 @@ from blunt._names import find_classes, listing, positions_among
 from blunt._public import public
 from blunt._runtime.atomic import replacing
 from blunt._runtime.execution import Execution
-from blunt._types import Flags, Floats
+from blunt._types import Floats
 from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget, names_in
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fit_budget
 from blunt.budgets.positive import positive_class
-from blunt.data.dataset import Dataset
+from blunt.data.dataset import Dataset, same_cells
 from blunt.evasion.target import by_class
 from blunt.training.base import Adversarial
 from blunt.training.boosting.attackable import AttackableRows, attackable_rows
@@ -147,7 +147,6 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         self._model: dict[str, Any] = {
             "version": _VERSION,
             "counts": counts,
-            "is_text": _is_text(budget.data),
             **fitted.model.stored(),
             **encoding._asdict(),
         }
@@ -201,6 +200,8 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
     @property
     def _certified_model(self) -> CertifiedModel:
         check_is_fitted(self, "classes_")
+        if self._model["version"] > _VERSION:
+            raise ValueError("the model was trained by a newer version; upgrade blunt")
         return CertifiedModel.from_stored(self._model, self._scores)
 
     @property
@@ -276,8 +277,10 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
     def _attackable(self, X: Any, y: Any) -> AttackableRows:
         classes = self.classes_.tolist()
         everyone = replace(self.budget_, movers=None)  # these rows may lack a class that moves
-        budget = fit_budget(everyone, self._rows(X, reset=False), y, for_model=True, min_classes=1)
-        self._require_same_kinds(budget.data)
+        X = self._rows(X, reset=False)
+        budget = fit_budget(everyone, X, y, for_model=True, min_classes=1)
+        if self._model["version"] == 1:
+            self._require_same_kinds(budget.data)
         places = positions_among(budget.data.classes, classes)
         if None in places:
             label = budget.data.classes[places.index(None)]
@@ -287,22 +290,18 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         codes = np.array(places)[budget.data.codes]
         movers = names_in(self.budget_, "movers") or classes
         moving = [code for label in movers for code in find_classes(label, "movers", classes)]
-        return attackable_rows(budget, self._encoding, codes, np.isin(codes, moving))
+        source = attackable_rows(budget, self._encoding, codes, np.isin(codes, moving))
+        if budget.data.container is not X:
+            _require_read_alike(source, X)
+        return source
 
     def _require_same_kinds(self, data: Dataset) -> None:
-        """Text and numbers move in different ways, so a new type would mean another attacker."""
+        """A budget from a pickle of version 1 cannot convert rows, as it has no schema."""
         encoding = self._encoding
-        if "is_text" in self._model:
-            was_text, is_text = self._model["is_text"], _is_text(data)
-        else:  # the first pickles do not say which columns were booleans
-            columns = np.arange(len(data.text))
-            was_text = encoding.has_categories(columns)
-            is_text = np.isin(columns, list(categories_of(data)))
-        changed = np.flatnonzero(was_text != is_text)
-        if len(changed):
-            kind = "text, categories or booleans" if was_text[changed[0]] else "numbers"
+        for column in sorted(encoding.categories.keys() ^ categories_of(data).keys()):
+            kind = "text or categories" if column in encoding.categories else "numbers"
             raise ValueError(
-                f"column {encoding.title(changed[0])} held {kind} in training, but does not here; "
+                f"column {encoding.title(column)} held {kind} in training, but does not here; "
                 "give it the type that it had then"
             )
 
@@ -324,13 +323,19 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             file.write(text.encode())
 
 
+def _require_read_alike(source: AttackableRows, X: Any) -> None:
+    """The budget has converted `X`, and `predict` must find the same numbers without that."""
+    differs = ~same_cells(source.numbers, source.encoding.numbers(X)).all(axis=0)
+    if differs.any():
+        title = source.encoding.title(int(differs.argmax()))
+        raise ValueError(
+            f"column {title} has another type than in training; give it the type that it had then"
+        )
+
+
 def _warn_if_unwritable(encoding: Encoding) -> None:
     """A model that is never saved may have any names, so `fit` does not refuse them."""
     try:
         require_writable(encoding)
     except ValueError as error:
         warn(f"`save` will refuse this model: {error}.")
-
-
-def _is_text(data: Dataset) -> Flags:
-    return (data.structure.spread if data.structure else data).text

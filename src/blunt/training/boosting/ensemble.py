@@ -79,7 +79,8 @@ class CertifiedModel:
         largest_leaves = np.maximum.reduceat(np.abs(self.forest.value[:, 0]), self.forest.roots)
         slack = _ROUNDING * largest_leaves.sum()
         worst += self.steps.worst_scores(source, rows)
-        return np.where(is_own, worst - slack, worst + slack)
+        worst += np.where(is_own, -slack, slack)
+        return worst
 
 
 def in_own_values(
