@@ -24,10 +24,10 @@ WORDS = [
 ]
 
 
-def table_of(path, cities, encoding, **reading):
+def table_of(path, cities, encoding, given=None):
     rows = [f"{k * 0.37:.2f},{city},{'yes' if k % 2 else 'no'}\n" for k, city in enumerate(cities)]
     path.write_text("size,city,label\n" + "".join(rows), encoding)
-    return read_table(path, Reading(label="label", **reading))
+    return read_table(path, Reading(label="label", encoding=given))
 
 
 def encoding_notes(table):
@@ -50,6 +50,6 @@ def test_the_first_accent_may_come_late(tmp_path):
 
 @pytest.mark.parametrize(("encoding", "given"), [("utf-8-sig", None), ("cp866", "cp866")])
 def test_there_is_no_note_without_a_guess(tmp_path, encoding, given):
-    table = table_of(tmp_path / "in.csv", ["Москва", "", "да", "нет"], encoding, encoding=given)
+    table = table_of(tmp_path / "in.csv", ["Москва", "", "да", "нет"], encoding, given)
     assert table.X["city"][0] == "Москва"
     assert not encoding_notes(table)
