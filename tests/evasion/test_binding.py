@@ -78,6 +78,26 @@ def test_an_onnx_model_is_judged_by_its_own_labels(model, y, options):
         assert score(session, y=y, scoring="roc_auc").score > 0.9
 
 
+def test_the_encoders_of_an_onnx_model_show_its_categories():
+    rows = pd.DataFrame({"shop": np.where(Y, "web", "mall"), "zone": 10 * Y, "app": "yes"})
+    words = OneHotEncoder(handle_unknown="ignore"), ["app", "shop"]
+    encoder = make_column_transformer(words, (OneHotEncoder(handle_unknown="ignore"), ["zone"]))
+    model = make_pipeline(encoder, DecisionTreeClassifier(random_state=0)).fit(rows, Y)
+    session = session_of(model, rows[:1])
+    assert score(session, rows, budget=BOX).score == 1
+    for label in (0, 1):
+        budget = blunt.Budget(0, free=["shop", "zone"], bounds={"zone": (0, 10)})
+        result = score(session, rows[label == Y], Y[label == Y], budget)
+        assert result.score == 0
+
+
+def test_a_saved_xgboost_classifier_keeps_its_cut_of_raw_logits(tmp_path):
+    model = xgboost.XGBClassifier(n_estimators=2, objective="binary:logitraw").fit(X, Y)
+    model.save_model(tmp_path / "model.json")
+    result = score(blunt.load_model(tmp_path / "model.json"), budget=BOX)
+    assert (result.score, result.exact) == (worst_accuracy(model.predict), True)
+
+
 def test_an_onnx_input_of_integers_is_not_truncated():
     frame = pd.DataFrame(X.astype(np.int64), columns=["kids", "loans"])
     scaler = make_column_transformer((StandardScaler(), ["kids", "loans"]))
@@ -293,12 +313,29 @@ def test_categories_that_xgboost_cuts_short_are_completed_or_refused(kept):
 
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame])
 def test_cells_get_the_spelling_of_the_encoder(container):
-    trained = pd.DataFrame({"code": ["01", "02"] * 20, "word": [" a", " a", " b", np.nan] * 10})
+    trained = pd.DataFrame(
+        {"code": ["01", "02"] * 20, "word": [" a", " a", " \u00e9", np.nan] * 10}
+    )
     y = np.tile([0, 1, 1, 0], 10)
     encoder = OneHotEncoder(handle_unknown="ignore")
     model = make_pipeline(encoder, DecisionTreeClassifier()).fit(trained, y)
-    rows = container({"word": ["a", "a", "b", None] * 10, "code": [1, 2] * 20})
+    rows = container({"word": ["a", "a", "e\u0301", None] * 10, "code": [1, 2] * 20})
     assert score(model, rows, y, BOX).score == 1
+
+
+def test_lightgbm_takes_renamed_columns_in_order_as_its_own_predict_does():
+    rows = pd.DataFrame(X, columns=["a", "b"])
+    model = lightgbm.LGBMClassifier(**LIGHTGBM).fit(rows, Y)
+    with pytest.warns(UserWarning, match="in order"):
+        assert score(model, rows.set_axis(["a", "c"], axis=1)).score == model.score(rows, Y)
+    with pytest.raises(ValueError, match="no column 'a'"):
+        score(model, rows.set_axis(["b", "c"], axis=1))
+
+
+def test_an_unfitted_pipeline_is_named():
+    model = make_pipeline(make_column_transformer((OneHotEncoder(), [0])), LogisticRegression())
+    with pytest.raises(ValueError, match="fit it first"):
+        score(model)
 
 
 def test_images_are_flattened_for_a_model_of_flat_rows():

@@ -106,7 +106,7 @@ def bind(
         reading = _read_function(model, function, working.call, fitted, output)
         fitted = _at_precision(fitted, getattr(function or working.call.function, "precision", 0))
     classifier = _wrapped(reading.classifier, working.call.columns, function)
-    fitted = with_all_levels(classifier, working.call, fitted)
+    fitted = with_all_levels(classifier, working.call, fitted, conformed.match.known)
 
     labels = fitted.data.classes
     names = class_names(model, classifier)

@@ -152,7 +152,9 @@ def with_integers(budget: FittedBudget, ranges: Ranges) -> tuple[FittedBudget, l
     return budget.with_limits(bounds=bounds, integer=integer), [note]
 
 
-def with_all_levels(classifier: Any, call: Call, budget: FittedBudget) -> FittedBudget:
+def with_all_levels(
+    classifier: Any, call: Call, budget: FittedBudget, in_schema: dict[int, list[Any]]
+) -> FittedBudget:
     """Text that can change may also take what its type or the model lists, or a new string."""
     if not budget.domain.changing_levels:
         return budget
@@ -160,7 +162,8 @@ def with_all_levels(classifier: Any, call: Call, budget: FittedBudget) -> Fitted
     more = {}
     for k in budget.domain.changing_levels:
         if not budget.domain.has_listed_levels(k):
-            more[k] = _accepted(call, budget, k, _new_levels(budget, k, known.get(k, [])))
+            new = _new_levels(budget, k, known.get(k) or in_schema.get(k, []))
+            more[k] = _accepted(call, budget, k, new)
     return _with_levels(budget, more)
 
 

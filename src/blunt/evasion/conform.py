@@ -55,7 +55,10 @@ class Conformed:
 
 def conform(model: Any, X: Any, budget: Budget) -> Conformed:
     """Neither the caller's rows nor the model are changed."""
-    schema = schema_of(model.model if isinstance(model, OnFileRows) else model)
+    if isinstance(model, OnFileRows):  # a file with other names is most likely the wrong file
+        schema = replace(schema_of(model.model), ignores_names=False)
+    else:
+        schema = schema_of(model)
     if not frames.is_frame(X) and not scipy.sparse.issparse(X):
         X = as_array("X", X)
     columns = _Columns(X, require_budget(budget))
@@ -65,6 +68,8 @@ def conform(model: Any, X: Any, budget: Budget) -> Conformed:
         "list them as it did in training."
         for k in match.assumed
     ]
+    if match.lacking is not None and schema.ignores_names:
+        cautions.append("The model was trained on other names, so it takes the columns in order.")
     if frames.is_frame(X) and match.known:
         X, budget, of_lists = _respelt(X, budget, match, columns)
         X, of_words = _with_words(X, budget, schema, match, columns)

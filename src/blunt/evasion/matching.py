@@ -174,8 +174,15 @@ def _by_name(schema: Schema, given: list[Any]) -> tuple[list[int], list[Any], Va
         except ValueError as error:
             lacking = lacking or error
     if lacking is not None and not (schema.checks_columns and found):
-        raise lacking
+        if not (schema.ignores_names and _is_renamed(schema.names or [], given, found)):
+            raise lacking
+        return list(range(len(given))), schema.names or [], lacking
     return list(found.values()), list(found), lacking
+
+
+def _is_renamed(names: list[str], given: list[Any], found: dict[Any, int]) -> bool:
+    """Whether the rows have as many columns, and those that kept their names kept their places."""
+    return len(given) == len(names) and all(names[k] == name for name, k in found.items())
 
 
 def _codes_of_types(

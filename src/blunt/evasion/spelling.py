@@ -3,6 +3,7 @@
 An encoder takes any other as unknown, in silence, and the score would be that of another model.
 """
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -51,14 +52,19 @@ def as_known(name: Any, values: list[Any], known: list[Any]) -> Respelling:
 
 def spelt_as(values: list[Any], known: list[Any]) -> dict[Any, Any]:
     """The known category that each value stands for, if there is one."""
-    unpadded = {own.strip(): own for own in known if isinstance(own, str)}
+    by_plain = {_plain(own): own for own in known if isinstance(own, str)}
     spelt = {}
     for value, place in zip(values, positions_among(values, known), strict=True):
         if place is not None:
             spelt[value] = known[place]
-        elif isinstance(value, str) and value.strip() in unpadded:
-            spelt[value] = unpadded[value.strip()]
+        elif isinstance(value, str) and _plain(value) in by_plain:
+            spelt[value] = by_plain[_plain(value)]
     return spelt
+
+
+def _plain(word: str) -> str:
+    """Without padding, and with each accent in one form."""
+    return unicodedata.normalize("NFC", word.strip())
 
 
 def _look_misspelt(unknown: list[Any], known: list[Any]) -> bool:

@@ -37,6 +37,7 @@ class Schema:
         width: The number of columns.
         as_matrix: Whether it takes only a matrix of numbers and codes.
         checks_columns: Whether it refuses wrong columns itself. It may then need only some.
+        ignores_names: Whether its own `predict` takes columns in order, whatever their names.
         coded: The positions that the learner reads as codes of categories.
         find_categories: From a frame of its columns to the category of each code, by position.
         highest: The greatest value seen in training, for some positions.
@@ -52,6 +53,7 @@ class Schema:
     width: int | None = None
     as_matrix: bool = False
     checks_columns: bool = False
+    ignores_names: bool = False
     coded: Sequence[int] = ()
     find_categories: Callable[[Any], dict[int, list[Any]]] = _no_categories
     highest: dict[int, float] = field(default_factory=dict)

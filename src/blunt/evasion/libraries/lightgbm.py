@@ -83,6 +83,7 @@ def schema(model: Any) -> Schema | None:
         names=None if is_unnamed else names,
         width=len(names),
         as_matrix=not hasattr(model, "classes_"),
+        ignores_names=hasattr(model, "classes_"),
         coded=sorted(coded),
         find_categories=partial(_find_categories, lists, sorted(coded), highest),
         highest=highest,

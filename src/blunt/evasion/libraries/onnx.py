@@ -8,6 +8,7 @@ import numpy as np
 from blunt._names import class_name, positions_among
 from blunt.data import frames
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
+from blunt.evasion.libraries.onnx_graph import Graph
 from blunt.evasion.outputs import guess_output
 from blunt.evasion.target import by_class
 
@@ -19,8 +20,6 @@ _NUMPY_TYPES: dict[str, Any] = {
     **{f"tensor(int{bits})": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"tensor(uint{bits})": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
 }
-# Operators that hand a value on with no change but to its type or shape.
-_PASS_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
 def load(path: Path, trust: bool) -> Any:
@@ -64,6 +63,7 @@ def schema(model: Any) -> Schema | None:
         names=[each.name for each in inputs] if by_name else None,
         width=width,
         as_matrix=not by_name,
+        encoded=Graph(model).encoded_inputs(width) if width else {},
         words=[k for k, dtype in dtypes.items() if by_name and dtype.kind == "O"],
         whole={k: frames.integer_range(each) for k, each in dtypes.items() if each.kind in "biu"},
     )
@@ -103,14 +103,13 @@ class SessionFunction(ModelFunction):
         """Find the classes, and check our reading of the scores against the model's own labels."""
         outputs = self(X) if self.has_scores else None
         if not self.has_labels:
-            maker = _maker(_graph(self._session), self._scores_output)
-            self.is_regression = maker is not None and _is_regressor(maker)
+            self.is_regression = Graph(self._session).is_regression(self._scores_output)
             return
         said = self.labels(X).tolist()
         n_classes = None if outputs is None else by_class(outputs).shape[1]
         self.classes = (
             self.classes
-            or _classes_in_graph(_graph(self._session), self._labels_output)
+            or Graph(self._session).classes(self._labels_output)
             or _classes_seen(said, labels, n_classes)
         )
         if outputs is None:
@@ -159,46 +158,6 @@ def _is_label(output: Any) -> bool:
 def _as_input(tensor: Any, cells: Any) -> Any:
     cells = cells.astype(_dtype(tensor))
     return cells if _row_size(tensor) is None else cells.reshape(len(cells), *tensor.shape[1:])
-
-
-def _graph(session: Any) -> Any:
-    import onnx
-
-    if session._model_bytes:
-        return onnx.load_from_string(session._model_bytes).graph
-    return onnx.load(session._model_path, "protobuf", load_external_data=False).graph
-
-
-def _maker(graph: Any, output: str | None) -> Any:
-    """The node that works out an output's values, if there is one."""
-    makers = {name: node for node in graph.node for name in node.output}
-    node = makers.get(output or "")
-    while node is not None and node.op_type in _PASS_VALUES_ON:
-        node = makers.get(node.input[0])
-    return node
-
-
-def _is_regressor(node: Any) -> bool:
-    links = [each.s for each in node.attribute if each.name == "post_transform"]
-    return bool(node.op_type.endswith("Regressor") and links in ([], [b"NONE"]))
-
-
-def _classes_in_graph(graph: Any, output: str | None) -> list[Any] | None:
-    """The table from which the graph takes its labels, if it has one."""
-    import onnx
-
-    node = _maker(graph, output)
-    if node is None:
-        return None
-    tables = [each for each in node.attribute if each.name.startswith("classlabels")]
-    if tables:
-        values = onnx.helper.get_attribute_value(tables[0])
-    elif node.op_type in ("ArrayFeatureExtractor", "Gather"):
-        constants = [each for each in graph.initializer if each.name == node.input[0]]
-        values = onnx.numpy_helper.to_array(constants[0]).ravel().tolist() if constants else []
-    else:
-        return None
-    return [value.decode() if isinstance(value, bytes) else value for value in values] or None
 
 
 def _classes_seen(said: list[Any], labels: list[Any], n_classes: int | None) -> list[Any]:

@@ -43,7 +43,7 @@ def _follow(model: Any, columns: list[Any], found: Encoded, *, is_direct: bool) 
 
 def _branches(step: Any, columns: list[Any]) -> list[tuple[Any, list[Any]]]:
     """The parts that a step gives some of its columns to, with those columns."""
-    if class_name(step) == "sklearn.ColumnTransformer":
+    if class_name(step) == "sklearn.ColumnTransformer" and hasattr(step, "transformers_"):
         places = step._transformer_to_input_indices
         return [
             (part, [columns[k] for k in places[name]] if columns else [])
@@ -52,7 +52,7 @@ def _branches(step: Any, columns: list[Any]) -> list[tuple[Any, list[Any]]]:
     if class_name(step) == "sklearn.FeatureUnion":
         return [(part, columns) for _, part in step.transformer_list]
     if class_name(step) in ("sklearn.VotingClassifier", "sklearn.StackingClassifier"):
-        return [(part, columns) for part in step.estimators_]
+        return [(part, columns) for part in getattr(step, "estimators_", ())]
     # Histogram boosting encodes its categorical columns itself.
     return [(getattr(step, "_preprocessor", None), columns)]
 

@@ -115,6 +115,8 @@ class BoosterFunction(ModelFunction):
         self.objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
         self.output = _OUTPUT_OF.get(self.objective)
         self.is_regression = self.output is None
+        is_of_classifier = "classifier" in (booster.attr("scikit_learn") or "")
+        self.has_labels = is_of_classifier and self.objective == "binary:logitraw"
         marker = getattr(estimator, "missing", None)
         self.missing = np.nan if marker is None else marker
         self.rounds = booster.num_boosted_rounds()
@@ -138,6 +140,10 @@ class BoosterFunction(ModelFunction):
                 f"{stored} All rounds are scored, as Booster.predict runs them. If you stop at "
                 "the best, save it and score what load_model opens."
             )
+
+    def labels(self, X: Any) -> Any:
+        """`XGBClassifier` cuts even a logit at 0.5."""
+        return (self(X) > 0.5).astype(np.int64)
 
     def __call__(self, X: Any, *, raw: bool = False) -> Any:
         import xgboost
