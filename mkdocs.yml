@@ -47,6 +47,7 @@ nav:
       - certificates.md
       - proofs.md
       - scoring.md
+      - cost.md
       - models.md
       - robustness.md
       - training.md

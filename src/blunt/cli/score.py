@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 import blunt
+from blunt._messages import with_flags
 from blunt.cli import console, failures, score_summary, scoring
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import Loaded, load, open_model
@@ -15,9 +16,10 @@ from blunt.cli.options import DataFile, FileOptions, Json, OptionGroup, text_opt
 from blunt.cli.scoring import By, ModelFile, RowsFile, ScoreOptions, Trust
 
 if TYPE_CHECKING:
-    from blunt.evasion.baseline import ModelComparison
-    from blunt.evasion.evaluation import Evaluation, Options
+    from blunt.evasion.assessment import Assessment
+    from blunt.evasion.evaluation import Evaluation
     from blunt.evasion.gate import Gate
+    from blunt.evasion.options import Options
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,8 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Attack a saved model, and say what it keeps and what any model could."""
-    from blunt.evasion.baseline import compared
+    from blunt.evasion.assessment import assess
     from blunt.evasion.evaluation import evaluated
-    from blunt.evasion.gains import fooling_rows, gains_of
-    from blunt.evasion.outcomes import row_outcomes
-    from blunt.evasion.result import count_statuses
-    from blunt.evasion.segments import scores_by_segment
     from blunt.io.outcomes import write_outcomes
     from blunt.io.segments import segments_of
     from blunt.io.writers import require_fit, write_moved
@@ -93,45 +91,28 @@ def score(
         if gating.baseline is not None:
             if options.time_limit is not None:  # the two models share it
                 options = replace(options, time_limit=options.time_limit / 2)
-            other = loaded.for_model(open_model(gating.baseline, trust, terms.model_classes))
-            baseline = _attacked(other, replace(options, ceiling=False))
+            other = open_model(gating.baseline, trust, terms.model_classes)
+            baseline = _attack_baseline(other, loaded, options)
         with evaluated(loaded.model, table.X, table.y, loaded.budget, options) as found:
-            gains = gains_of(found) if by_column else None
-            result = found.result
-            by_segment = None if segments is None else scores_by_segment(found, segments)
-            comparison = None if baseline is None else compared(found, baseline)
-            rows, points = fooling_rows(found, simplest=not table.is_array)
-            if rows_file is not None:
-                every_point = found.bracket.points.copy()
-                every_point[rows] = points
-                outcomes = row_outcomes(found, every_point, found.status)
-                if baseline is not None:
-                    outcomes["baseline_status"] = baseline.status
+            assessed = assess(
+                found,
+                simplest=not table.is_array,
+                by_column=by_column,
+                by_row=rows_file is not None,
+                segments=segments,
+                baseline=baseline,
+            )
 
-    figures |= console.figures_of(result) | scoring.resolved(result.budget)
-    figures |= {"fooled": len(rows), "status": count_statuses(result.status), "by_column": None}
-    summary = score_summary.of_result(result, loaded, terms.max_fpr)
-    summary += score_summary.of_attacks(loaded, found, rows, points)
-    if gains is not None:
-        figures["by_column"] = gains.scores
-        figures["by_column_unproved"] = gains.unproved
-        figures["by_column_unfinished"] = gains.unfinished
-        summary += score_summary.of_gains(gains, result.score)
-    if by is not None and by_segment is not None:
-        figures["by"] = {name: console.figures_of(each) for name, each in by_segment.items()}
-        summary += score_summary.of_segments(by, by_segment)
-    if comparison is not None:
-        figures["baseline"] = _comparison_figures(comparison, loaded)
-        summary += score_summary.of_comparison(comparison, loaded)
+    figures |= _figures(assessed, loaded)
+    summary = score_summary.summary(assessed, found, loaded, by)
     if output is not None:
-        write_moved(
-            output, table, found.target.budget.as_input(rows, points), rows, None, split=True
-        )
-        summary.append(f"Wrote the {len(rows):,} rows that fooled it to {output}.")
-    if rows_file is not None:
-        write_outcomes(rows_file, table, outcomes)
+        attacks = found.target.budget.as_input(assessed.fooled, assessed.attacks)
+        write_moved(output, table, attacks, assessed.fooled, None, split=True)
+        summary.append(f"Wrote the {len(assessed.fooled):,} rows that fooled it to {output}.")
+    if rows_file is not None and assessed.outcomes is not None:
+        write_outcomes(rows_file, table, assessed.outcomes)
         summary.append(f"Wrote every row, with its status, to {rows_file}.")
-    verdict = gate.judge(result, None if comparison is None else comparison.baseline)
+    verdict = gate.judge(assessed.result, None if baseline is None else baseline.result)
     if verdict is not None:
         figures["passed"] = verdict.passed
         figures["gate"] = console.figures_of(gate) | console.figures_of(verdict)
@@ -142,23 +123,43 @@ def score(
         raise typer.Exit(failures.REJECTED if verdict.outcome == "failed" else failures.UNFINISHED)
 
 
-def _attacked(loaded: Loaded, options: "Options") -> "Evaluation":
+def _attack_baseline(model: Any, loaded: Loaded, options: "Options") -> "Evaluation":
+    """What there is to say about this model joins the notes of `loaded`."""
+    from blunt.evasion.baseline import require_comparable
     from blunt.evasion.evaluation import evaluated
 
-    with evaluated(loaded.model, loaded.table.X, loaded.table.y, loaded.budget, options) as found:
-        _ = found.result  # the model is asked only inside this block
+    require_comparable(options.scoring)
+    own = loaded.for_model(model)
+    options = replace(options, ceiling=False)
+    with evaluated(own.model, own.table.X, own.table.y, own.budget, options) as found:
+        _ = found.result  # the model may be asked only inside this block
+    notes = [*own.notes, *map(with_flags, found.own_notes)]
+    loaded.notes += [f"For the baseline: {note}" for note in notes if note not in loaded.notes]
     return found
 
 
-def _comparison_figures(comparison: "ModelComparison", loaded: Loaded) -> dict[str, Any]:
+def _figures(assessed: "Assessment", loaded: Loaded) -> dict[str, Any]:
+    figures = _figures_of_result(assessed.result) | scoring.resolved(assessed.result.budget)
+    figures["fooled"] = len(assessed.fooled)
+    figures["by_column"] = None
+    if (gains := assessed.gains) is not None:
+        figures["by_column"] = gains.scores
+        figures["by_column_unproved"] = gains.unproved
+        figures["by_column_unfinished"] = gains.unfinished
+    if (segments := assessed.segments) is not None:
+        figures["by"] = {name: console.figures_of(each) for name, each in segments.items()}
+    if (comparison := assessed.comparison) is not None:
+        source = loaded.table.source
+        figures["baseline"] = _figures_of_result(comparison.baseline) | {
+            "difference": comparison.difference,
+            "interval": comparison.interval,
+            "only_model_loses": source[comparison.only_model_loses].tolist(),
+            "only_baseline_loses": source[comparison.only_baseline_loses].tolist(),
+        }
+    return figures
+
+
+def _figures_of_result(result: "blunt.RobustScore") -> dict[str, Any]:
     from blunt.evasion.result import count_statuses
 
-    baseline: blunt.RobustScore = comparison.baseline
-    source = loaded.table.source
-    return console.figures_of(baseline) | {
-        "status": count_statuses(baseline.status),
-        "difference": comparison.difference,
-        "interval": comparison.interval,
-        "only_model_loses": source[comparison.only_model_loses].tolist(),
-        "only_baseline_loses": source[comparison.only_baseline_loses].tolist(),
-    }
+    return console.figures_of(result) | {"status": count_statuses(result.status)}

@@ -19,15 +19,31 @@ from blunt.cli.scoring import (
 
 if TYPE_CHECKING:
     from blunt._types import Floats, Indices
+    from blunt.evasion.assessment import Assessment
     from blunt.evasion.baseline import ModelComparison
     from blunt.evasion.evaluation import Evaluation
     from blunt.evasion.gains import ColumnGains
     from blunt.evasion.segments import SegmentScore
 
-_ROWS_NAMED = 5
+_ROWS_NAMED = 3
 
 
-def of_result(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None) -> list[str]:
+def summary(
+    assessed: "Assessment", found: "Evaluation", loaded: Loaded, by: str | None
+) -> list[str]:
+    """`by` names the column of the segments."""
+    lines = _of_result(assessed.result, loaded, found.options.max_fpr)
+    lines += _of_attacks(loaded, found, assessed.fooled, assessed.attacks)
+    if assessed.gains is not None:
+        lines += _of_gains(assessed.gains, assessed.result.score)
+    if by is not None and assessed.segments is not None:
+        lines += _of_segments(by, assessed.segments)
+    if assessed.comparison is not None:
+        lines += _of_comparison(assessed.comparison, loaded)
+    return lines
+
+
+def _of_result(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None) -> list[str]:
     from blunt.evasion.result import ceiling_in_words
 
     lines = [
@@ -45,7 +61,9 @@ def of_result(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None
     return lines
 
 
-def of_attacks(loaded: Loaded, found: "Evaluation", rows: "Indices", points: "Floats") -> list[str]:
+def _of_attacks(
+    loaded: Loaded, found: "Evaluation", rows: "Indices", points: "Floats"
+) -> list[str]:
     from blunt.evasion.changes import simplest_first
 
     lines = [f"The attack fools it on {len(rows):,} rows that it had right."]
@@ -55,7 +73,7 @@ def of_attacks(loaded: Loaded, found: "Evaluation", rows: "Indices", points: "Fl
     return lines + examples(loaded, found, rows[shown], points[shown])
 
 
-def of_gains(gains: "ColumnGains", score: float) -> list[str]:
+def _of_gains(gains: "ColumnGains", score: float) -> list[str]:
     useful = [(name, frozen) for name, frozen in gains.scores.items() if frozen > score]
     if not useful and gains.unfinished:
         return ["Time ran out before any column was seen to gain by being frozen."]
@@ -74,7 +92,7 @@ def of_gains(gains: "ColumnGains", score: float) -> list[str]:
     return lines
 
 
-def of_segments(column: str, segments: "dict[str, SegmentScore]") -> list[str]:
+def _of_segments(column: str, segments: "dict[str, SegmentScore]") -> list[str]:
     table = [[printable(column), "rows", "fooled", "of losses", "no attack", "attacked", "proved"]]
     for name, segment in list(segments.items())[:LINES_SHOWN]:
         table.append(
@@ -94,7 +112,7 @@ def of_segments(column: str, segments: "dict[str, SegmentScore]") -> list[str]:
     return lines
 
 
-def of_comparison(comparison: "ModelComparison", loaded: Loaded) -> list[str]:
+def _of_comparison(comparison: "ModelComparison", loaded: Loaded) -> list[str]:
     from blunt.evasion.baseline import LEVEL
 
     baseline = comparison.baseline
@@ -117,8 +135,10 @@ def of_comparison(comparison: "ModelComparison", loaded: Loaded) -> list[str]:
         f"{finding}."
     )
     source = loaded.table.source
-    lines.append(f"Only the model loses {_rows(source[comparison.only_model_loses])}.")
-    lines.append(f"Only the baseline loses {_rows(source[comparison.only_baseline_loses])}.")
+    lines.append(f"Rows that only the model loses: {_rows(source[comparison.only_model_loses])}.")
+    lines.append(
+        f"Rows that only the baseline loses: {_rows(source[comparison.only_baseline_loses])}."
+    )
     return lines
 
 
@@ -138,10 +158,8 @@ def _operating_point(result: "blunt.RobustScore", subject: str) -> list[str]:
 
 def _rows(numbers: "Indices") -> str:
     if not len(numbers):
-        return "no row"
-    named = ", ".join(map(str, numbers[:_ROWS_NAMED]))
-    if len(numbers) == 1:
-        return f"row {named}"
+        return "none"
+    named = [f"row {number}" for number in numbers[:_ROWS_NAMED]]
     if len(numbers) > _ROWS_NAMED:
-        named += ", ..."
-    return f"{len(numbers):,} rows ({named})"
+        named.append("...")
+    return f"{len(numbers):,} ({', '.join(named)})"

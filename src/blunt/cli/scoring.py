@@ -16,7 +16,8 @@ from blunt.cli.resources import TimeLimit
 
 if TYPE_CHECKING:
     from blunt._types import Floats, Indices
-    from blunt.evasion.evaluation import Evaluation, Options
+    from blunt.evasion.evaluation import Evaluation
+    from blunt.evasion.options import Options
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
 Trust = Annotated[bool, Option("--trust", help="Open a model file that can run code.")]
@@ -54,7 +55,7 @@ class ScoreOptions(OptionGroup):
     random_state: Annotated[int, Option(min=0, help="Seeds the search.")] = 0
 
     def build(self, loaded: Loaded, *, ceiling: bool) -> "Options":
-        from blunt.evasion.evaluation import Options
+        from blunt.evasion.options import Options
 
         return Options(
             scoring=self.scoring or ("accuracy" if self.max_fpr is None else "recall"),

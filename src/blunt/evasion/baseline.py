@@ -6,6 +6,7 @@ import numpy as np
 
 from blunt._types import Flags, Floats, Indices
 from blunt.evasion.evaluation import Evaluation
+from blunt.evasion.metrics import MONOTONE_SCORES
 from blunt.evasion.result import RobustScore
 from blunt.evasion.tallies import LabelScore
 
@@ -24,14 +25,17 @@ class ModelComparison:
     only_baseline_loses: Indices
 
 
+def require_comparable(scoring: str) -> None:
+    """Refuse a score before two attacks are spent on it."""
+    if scoring not in MONOTONE_SCORES:
+        raise _incomparable(scoring)
+
+
 def compared(found: Evaluation, baseline: Evaluation) -> ModelComparison:
     """The interval is from a paired Bayesian bootstrap (Rubin 1981)."""
     metric = found.metric
     if not metric.is_monotone:
-        raise ValueError(
-            f"two models cannot be compared by {metric.name}, whose worst case is not known to be "
-            "each row's own; use a score such as accuracy, recall or roc_auc"
-        )
+        raise _incomparable(metric.name)
     _require_same_question(found, baseline)
     is_right = found.predictions == found.target.truth
     baseline_is_right = baseline.predictions == baseline.target.truth
@@ -52,6 +56,13 @@ def compared(found: Evaluation, baseline: Evaluation) -> ModelComparison:
         interval=(min(float(low), difference), max(float(high), difference)),
         only_model_loses=np.flatnonzero(is_counted & ~is_right & baseline_is_right),
         only_baseline_loses=np.flatnonzero(is_counted & is_right & ~baseline_is_right),
+    )
+
+
+def _incomparable(scoring: str) -> ValueError:
+    return ValueError(
+        f"two models cannot be compared by {scoring}, whose worst case is not known to be each "
+        "row's own; use a score such as accuracy or recall"
     )
 
 

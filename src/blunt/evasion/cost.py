@@ -15,8 +15,9 @@ from blunt.budgets.fitting import fit_budget
 from blunt.evasion.bracket import OUT_OF_TIME
 from blunt.evasion.cheapest import CheapestAttacks
 from blunt.evasion.cost_result import EvasionCost
-from blunt.evasion.evaluation import Evaluation, Options, evaluated
+from blunt.evasion.evaluation import Evaluation, evaluated
 from blunt.evasion.metrics import SCORES_OF_LABELS, scoring_name
+from blunt.evasion.options import Options
 from blunt.evasion.spending import at_stake, median_cost
 
 _NODE_LIMIT = "the costs of {rows} rows were not settled within the limit; raise queries"

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from blunt._checks import count, is_number
 from blunt._messages import message, option, warn
 from blunt._runtime import execution
 from blunt._types import Floats, Indices
@@ -25,7 +23,8 @@ from blunt.evasion.effort import Effort
 from blunt.evasion.metrics import NOT_MONOTONE, metric_for
 from blunt.evasion.modules import restoring_buffers, rows_of_loader
 from blunt.evasion.operating_point import required
-from blunt.evasion.outputs import OUTPUT_OPTION, Output, OutputMismatch
+from blunt.evasion.options import Options
+from blunt.evasion.outputs import OUTPUT_OPTION, OutputMismatch
 from blunt.evasion.prepared import PreparedModel
 from blunt.evasion.result import RobustScore
 from blunt.evasion.target import Target, moved_rows
@@ -46,40 +45,6 @@ _UNCUT = message(
 )
 _ROUNDING = 1e-6  # of a mean of float32 losses
 _CEILING_SHARE = 0.3  # of a time limit; the attack matters more
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """Those of `robust_score`."""
-
-    scoring: Any = "accuracy"
-    sample_weight: Any = None
-    threshold: float | None = None
-    max_fpr: float | None = None
-    pos_label: Any = None
-    output: Output | None = None
-    method: Literal["auto", "search"] = "auto"
-    queries: int = 4000
-    ceiling: bool = True
-    time_limit: float | None = None
-    n_jobs: int | None = None
-    random_state: int | None = 0
-
-    def __post_init__(self) -> None:
-        count("queries", self.queries)
-        if self.method not in ("auto", "search"):
-            raise ValueError(f"method must be 'auto' or 'search'; got {self.method!r}")
-        if self.threshold is not None and self.max_fpr is not None:
-            raise ValueError(
-                message(option("max_fpr"), " sets the threshold; give only one of the two")
-            )
-        if self.threshold is not None and not (
-            is_number(self.threshold) and np.isfinite(self.threshold)
-        ):
-            raise ValueError(f"the threshold must be a finite number; got {self.threshold!r}")
-        if self.max_fpr is not None and not (is_number(self.max_fpr) and 0 <= self.max_fpr < 1):
-            said = f" must be a share from 0 to below 1, such as 0.01; got {self.max_fpr!r}"
-            raise ValueError(message(option("max_fpr"), said))
 
 
 @contextmanager
@@ -130,7 +95,8 @@ class Evaluation:
         self.clean_score = self.metric.at(target, target.budget.points)
         self._is_random = is_random(target)
         if self._is_random:
-            self.note(_RANDOM_NOTE)
+            self.own_notes.append(_RANDOM_NOTE)
+            warn(_RANDOM_NOTE)
         self.bracket = Bracket(target, labels_only=self.metric.labels_only)
         self._ceiling = self._find_ceiling()
         self.prepared = PreparedModel(
@@ -142,11 +108,6 @@ class Evaluation:
         self.prepared.attack(self.bracket)
         self._method = self.prepared.method
         self._has_proofs = self.prepared.proves
-
-    def note(self, words: str) -> None:
-        """Warn, and keep the words for the result."""
-        self.own_notes.append(words)
-        warn(words)
 
     def solve(self, rows: Indices, **smaller: Any) -> Bracket:
         """Solve again, as `PreparedModel.solve` does.

@@ -10,7 +10,8 @@ from blunt._names import listing
 from blunt._runtime import progress
 from blunt._types import Floats, Indices
 from blunt.budgets.budget import Budget
-from blunt.evasion.evaluation import Evaluation, Options, evaluated
+from blunt.evasion.evaluation import Evaluation, evaluated
+from blunt.evasion.options import Options
 from blunt.evasion.shrinking import without_needless_changes
 
 

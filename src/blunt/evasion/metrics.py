@@ -20,6 +20,7 @@ _BY_LABEL_OF_TWO = ("f1", "jaccard", "precision", "recall")
 SCORES_OF_LABELS = (*_BY_LABEL, *_BY_LABEL_OF_TWO)
 _BY_PROBABILITY = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
 _BY_RANK = ("roc_auc", "average_precision")
+MONOTONE_SCORES = (*SCORES_OF_LABELS, *_BY_PROBABILITY, *_BY_RANK)  # at least for two classes
 _OF_POSITIVES = {
     name: getattr(metrics, f"{name}_score") for name in (*_BY_LABEL_OF_TWO, "average_precision")
 }

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from blunt.budgets.budget import Budget
-from blunt.evasion.evaluation import Options, evaluated
+from blunt.evasion.evaluation import evaluated
+from blunt.evasion.options import Options
 from blunt.evasion.outputs import Output
 from blunt.evasion.result import RobustScore
 
@@ -46,15 +47,32 @@ def robust_score(
             probabilities from this margin up. By default the model's own `predict` decides.
         max_fpr: Use the lowest threshold that flags at most this share of the clean negatives.
         pos_label: The positive label, unless it is 1. It is a booster's class 1.
-        output: What a module or a function returns: "logits", "probabilities" or
-            "log-probabilities". By default it is judged from the values, and the result says how.
+        output: What a module or a function returns: "logits", "probabilities",
+            "log-probabilities", or "scores" that a threshold cuts. By default it is judged from
+            the values, and the result says how.
         method: "search" asks the model for nothing but predictions, whatever it is.
         queries: About how many predictions the search may spend on a row. The limit of an exact
             method grows in proportion.
         ceiling: Whether to work out the ceiling.
         time_limit: Seconds after which to stop, with the rows still open widening the bracket.
+            The result's `finished` is then False.
         n_jobs: How many threads to use. By default, one for each core.
         random_state: Seeds the search and the random starts.
+
+    Returns:
+        The score under attack, what is proved of it, the attacking rows and each row's status.
+        `evasion_cost` gives the score at every smaller radius too.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [4], [9]], [0, 0, 1, 1]
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> result = blunt.robust_score(model, X, y, blunt.Budget(2))
+        >>> result.score, result.exact
+        (0.5, True)
+        >>> result.status.tolist()
+        ['safe', 'fooled', 'fooled', 'safe']
     """
     options = Options(
         scoring=scoring,

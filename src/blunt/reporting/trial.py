@@ -14,7 +14,8 @@ from blunt._types import Floats, Indices
 from blunt.budgets.budget import Budget, resized
 from blunt.data.restore import take_rows
 from blunt.errors import InputWarning
-from blunt.evasion.evaluation import Evaluation, Options, evaluated
+from blunt.evasion.evaluation import Evaluation, evaluated
+from blunt.evasion.options import Options
 from blunt.reporting.study import Study
 
 # They keep the page within the time of benchmarks/report.py.
