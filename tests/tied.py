@@ -2,17 +2,21 @@
 
     python tests/tied.py FIRST LAST
 
-runs those cases, and prints each one that fails. Consecutive cases share a fitted model.
+runs those cases, and prints each one that fails. Consecutive cases share a fitted model,
+and force each solver in turn.
 The oracle shares no code with the product: each piece of SQL has a Python twin beside it.
 """
 
 import collections
+import contextlib
 import functools
 import itertools
+import re
 import sys
 import warnings
 from dataclasses import dataclass
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -57,7 +61,7 @@ FIRST_FORMULAS = {
     "COALESCE(c, -1) * b": lambda p: np.nan_to_num(p.c, nan=-1) * p.b,
     "CASE WHEN t = 'y' THEN b ELSE -a END": lambda p: np.where(p.t == "y", p.b, -p.a),
     "CASE WHEN a > 0 THEN SQRT(a) END": lambda p: np.sqrt(blank_where(p.a <= 0, p.a)),
-    "FLOOR(a / 3) + b % 2": lambda p: p.a // 3 + p.b % 2,
+    "FLOOR(a / 3) + b % 2": lambda p: np.floor(p.a / 3) + p.b % 2,
     "CAST(a AS INT) + c": lambda p: np.trunc(p.a) + p.c,
 }
 SECOND_FORMULAS = {
@@ -105,7 +109,9 @@ LEARNERS = {
         n_estimators=10, num_leaves=8, min_child_samples=3, learning_rate=0.4, n_jobs=1, verbose=-1
     ),
     "logistic": lambda: linear_model.LogisticRegression(max_iter=300),
-    "xgboost": lambda: XGBClassifier(n_estimators=8, max_depth=3, n_jobs=1),
+    "xgboost": lambda: XGBClassifier(
+        n_estimators=8, max_depth=3, n_jobs=1, enable_categorical=True
+    ),
     "forest": lambda: ensemble.RandomForestClassifier(4, max_depth=5, random_state=0),
     "catboost": lambda: CatBoostClassifier(
         iterations=8,
@@ -124,9 +130,23 @@ LEARNERS = {
         n_estimators=6, learning_rate=0.5, random_state=0
     ),
 }
+_BOXES = "blunt.evasion.descriptions.trees._MAX_NODES_BY_BOXES"
+_LISTING = "blunt.budgets.blocks.listing"
+SOLVERS = {
+    "as chosen": {},
+    "dual": {_BOXES: 0},
+    "boxes": {_BOXES: 10**9},
+    "regions": {f"{_LISTING}._MAX_OPTIONS": 0, f"{_LISTING}._MAX_OPTIONS_OF_REALS": 0},
+}
 LINEAR = ("logistic", "ridge")
 NEED_IMPUTING = (*LINEAR, "boosting")
-WITH_CATEGORIES = ("lightgbm", "hist")
+WITH_CATEGORIES = ("lightgbm", "xgboost", "hist")
+# The product tests its own reading of a model with random points, which takes half of its time.
+# The grid is a stricter test, so most cases do without.
+WITHOUT_SELF_CHECKS = {
+    "blunt.evasion.consistency.ConsistencyCheck.check_widely": lambda *_: None,
+    "blunt.evasion.exact.ExactAttack.cross_check": lambda *_: None,
+}
 
 
 def pick(rng, options):
@@ -151,7 +171,7 @@ class World:
     is_real: bool
     has_missing: bool
     derived: dict
-    container: str
+    container: str  # "numbers" has no column t; "pandas" and "polars" go through an encoder
     model: object = None
     labels: np.ndarray = None  # of the grid's shape, as is everything below
     predictions: np.ndarray = None
@@ -164,11 +184,12 @@ class World:
     @functools.cached_property
     def grid(self):
         """Each input along an axis of its own."""
+        words = {"numbers": WORDS[:1], "categorical": WORDS}
         axes = np.ix_(
             np.arange(-2, 4 + SLACK, REAL_STEP if self.is_real else 1.0),
             np.arange(4.0),
             np.array([0, 1, 2, 3, np.nan]),
-            np.array(WORDS if self.container == "categorical" else [*WORDS, NEW_WORD]),
+            np.array(words.get(self.container, [*WORDS, NEW_WORD])),
             np.arange(3),
         )
         return self.complete(dict(zip(INPUTS, axes, strict=True)))
@@ -198,7 +219,9 @@ class World:
         columns = {"a": points.a, "b": points.b.astype(int), "c": points.c, "t": points.t.tolist()}
         columns |= {name: (points.g == k).astype(int) for k, name in enumerate(DUMMIES)}
         columns |= {name: getattr(points, name).astype(float) for name in self.derived}
-        if self.container == "polars":
+        if self.container == "numbers":
+            del columns["t"]
+        if self.container in ("numbers", "polars"):
             return pl.DataFrame(columns, nan_to_null=True)
         if self.container == "categorical":
             columns["t"] = pd.Categorical(columns["t"], WORDS)
@@ -209,7 +232,7 @@ class World:
         inputs = {name: frame[name].to_numpy().astype(float) for name in "abc"}
         dummies = np.column_stack([frame[name].to_numpy() for name in DUMMIES])
         assert (np.sort(dummies, axis=1) == [0, 0, 1]).all(), "a group is not one-hot"
-        inputs["t"] = np.array(frame["t"].to_list())
+        inputs["t"] = np.array(frame["t"].to_list() if "t" in frame else WORDS[:1] * len(frame))
         inputs["g"] = dummies.argmax(axis=1)
         points = self.complete(inputs)
         for name in self.derived:
@@ -218,20 +241,27 @@ class World:
         return points
 
 
+def usable(options, container):
+    """Those that do not name the column t, if the table lacks it."""
+    return [
+        each for each in options if container != "numbers" or not re.search(r"\bt\b", str(each))
+    ]
+
+
 @functools.lru_cache(maxsize=1)
 def world_of(seed):
     rng = np.random.default_rng([0, seed])
     learner = list(LEARNERS)[seed % len(LEARNERS)]
-    formulas = [pick(rng, FIRST_FORMULAS), pick(rng, SECOND_FORMULAS)]
-    containers = ["pandas", "polars"]
-    if learner in WITH_CATEGORIES:
-        containers.append("categorical")
+    # An encoder makes a case several times slower.
+    plain = pick(rng, ["categorical", "numbers"]) if learner in WITH_CATEGORIES else "numbers"
+    container = pick(rng, ["pandas", "polars", "polars"]) if rng.random() < 0.2 else plain
+    formulas = [pick(rng, usable(FIRST_FORMULAS, container)), pick(rng, SECOND_FORMULAS)]
     world = World(
         learner=learner,
         is_real=rng.random() < 0.25,
         has_missing=rng.random() < 0.5,
         derived=dict(zip("de", formulas[: pick(rng, [0, 1, 1, 2, 2])], strict=False)),
-        container=pick(rng, containers),
+        container=container,
     )
     everywhere = world.at(np.arange(np.prod(world.shape)))
     labels = noisy_labels(everywhere, pick(rng, [2, 2, 3]), rng)
@@ -258,7 +288,7 @@ def noisy_labels(points, classes, rng):
 
 def standardised(feature):
     values = np.nan_to_num(feature.astype(float), nan=-1)
-    return (values - values.mean()) / values.std()
+    return (values - values.mean()) / (values.std() or 1)
 
 
 def new_model(world, rng):
@@ -268,6 +298,8 @@ def new_model(world, rng):
     numbers = "passthrough"
     if world.learner in NEED_IMPUTING or rng.random() < 0.2:
         numbers = make_pipeline(SimpleImputer(add_indicator=rng.random() < 0.5), StandardScaler())
+    if world.container == "numbers":
+        return learner if numbers == "passthrough" else make_pipeline(numbers, learner)
     words = OneHotEncoder(categories=[WORDS], handle_unknown="ignore", sparse_output=False)
     return make_pipeline(make_column_transformer((words, ["t"]), remainder=numbers), learner)
 
@@ -275,9 +307,9 @@ def new_model(world, rng):
 def random_options(world, rng):
     """The arguments of a budget."""
     norm = pick(rng, ["cost", "cost", "cost", "l0", "l1", "l2", "linf"])
-    free = some(rng, "btg", 0.08)
-    others = [name for name in INPUTS if name not in free]
-    rules = RULES | RULES_ON_DERIVED if world.derived else RULES
+    free = some(rng, usable("btg", world.container), 0.08)
+    others = [name for name in usable(INPUTS, world.container) if name not in free]
+    rules = usable(RULES | RULES_ON_DERIVED if world.derived else RULES, world.container)
     options = {
         "norm": norm,
         "free": free,
@@ -520,16 +552,25 @@ def check(case, must_settle=True, **options):
     if result.exact:
         assert result.score <= truth + tolerance, ("not the worst", result.score, truth)
         assert case.scoring != "accuracy" or "open" not in status, "exact, but a row is open"
-    assert result.exact or not must_settle, f"not exact: {result.reason}"
+    # A linear model's least margin along a curve is only ever closed in on.
+    is_curved = world.learner in LINEAR and world.is_real and case.scoring != "accuracy"
+    assert result.exact or is_curved or not must_settle, f"not exact: {result.reason}"
     return result, truth
 
 
 def run(number, **options):
     case = case_of(number)
+    solver = list(SOLVERS)[number % len(SOLVERS)]
+    replaced = SOLVERS[solver]
+    if case.scoring == "accuracy" and number % CASES_PER_MODEL > 1:
+        replaced = replaced | WITHOUT_SELF_CHECKS
     try:
-        return check(case, **options)
+        with contextlib.ExitStack() as patches:
+            for name, value in replaced.items():
+                patches.enter_context(mock.patch(name, value))
+            return check(case, **options)
     except Exception as error:
-        error.add_note(f"case {number} ({case.world}, {case.scoring}): {case.options}")
+        error.add_note(f"case {number} ({case.world}, {case.scoring}, {solver}): {case.options}")
         raise
 
 
