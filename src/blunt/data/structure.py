@@ -40,6 +40,7 @@ class Structure:
     spread: Dataset  # the rows as they came, with every column
     groups: dict[int, Group]  # by their first column
     derived: dict[int, Formula]  # each after those that it reads
+    blanked: tuple[int, ...] = ()  # the columns that an action can leave missing
 
     @cached_property
     def implied(self) -> Flags:
@@ -48,11 +49,15 @@ class Structure:
 
     @cached_property
     def may_be_missing(self) -> Flags:
-        """The user's columns with a missing cell, and those whose formula may give one."""
+        """The user's columns that have a missing cell, or get one from an action or a formula."""
         result = self.spread.has_missing.copy()
+        result[list(self.blanked)] = True
         for k, formula in self.derived.items():
             result[k] |= formula.makes_null or result[formula.columns].any()
         return result
+
+    def with_blank(self, column: int) -> Self:
+        return replace(self, blanked=(*self.blanked, column))
 
     def with_levels(self, levels: dict[int, list[Any]]) -> Self:
         derived = {k: formula.with_levels(levels) for k, formula in self.derived.items()}

@@ -67,6 +67,8 @@ def _fit_action(
         amounts[column] = amount
     for column in blanks:
         data, amounts[column] = _with_blank(title, column, data)
+        if data.structure is not None:
+            data = replace(data, structure=data.structure.with_blank(column))
 
     action = Action(
         name=name,
