@@ -70,12 +70,13 @@ class LinearRelaxation:
                 shortfall = np.abs(claimed - self._model.terms(pairs, column, real[:, column]))
                 blame += np.outer(np.nan_to_num(shortfall), self._layout.inputs_of_derived[column])
 
-        contested = np.flatnonzero(bought.contested >= 0)
-        blame[contested, bought.contested[contested]] += bought.gap[contested]
+        # A column whose derived cells are more to blame than the budget's gap is just halved.
+        derived_blame = blame[np.arange(len(regions)), bought.contested]
+        contested = np.flatnonzero((bought.contested >= 0) & (bought.gap > derived_blame))
+        cells = (contested, bought.contested[contested])
+        blame[cells] = bought.gap[contested]
         split_at = np.full(points.shape, np.nan)
-        split_at[contested, bought.contested[contested]] = self._cuts(regions, points, bought)[
-            contested
-        ]
+        split_at[cells] = self._cuts(regions, points, bought)[contested]
         is_partly_taken = self._partly_taken(np.append(action, -1)[bought.offer])
         blame[is_partly_taken] = blame.max(initial=0) + 1
 

@@ -19,7 +19,7 @@ from blunt.budgets.norms import ROUNDING
 from blunt.evasion.solvers.pairs import ClassPairs, Solutions
 from blunt.evasion.solvers.relaxation import Relaxation, Relaxed
 
-# A pair first gets few regions in a round, so that it dives for an attack, and later many.
+# A pair first gets few regions in a round, since most need few, and later many.
 _FIRST_WIDTH, _REGIONS_FOR_ONE_MORE = 2, 3
 _BLAME_OF_UNMOVED = 0.25  # a column in a broken rule that did not move is the less likely cause
 
@@ -74,6 +74,15 @@ def refined(
     return search.solutions(frontier)
 
 
+def _ranks(frontier: _Frontier, values: Floats) -> Indices:
+    """Each region's place among those of its pair: the greatest value first, then the most cut."""
+    order = np.lexsort((-frontier.cuts.sum(axis=1), -values, frontier.pair))
+    pair = frontier.pair[order]
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(pair, pair)
+    return ranks
+
+
 class _Search:
     def __init__(
         self, budget: FittedBudget, layout: Layout, relaxation: Relaxation, pairs: ClassPairs
@@ -100,14 +109,12 @@ class _Search:
         return np.asarray(np.maximum(self._pairs.prune_below, self._best + tolerance))
 
     def next_regions(self, frontier: _Frontier, max_nodes: int) -> Flags:
-        """The most promising few of each pair that is neither done nor out of nodes."""
-        order = np.lexsort((-frontier.cuts.sum(axis=1), -frontier.promise, frontier.pair))
-        pair = frontier.pair[order]
-        rank = np.empty_like(order)
-        rank[order] = np.arange(len(order)) - np.searchsorted(pair, pair)
+        """For each pair that needs and may have more work: its highest few, and its likeliest."""
         width = _FIRST_WIDTH + self._explored // _REGIONS_FOR_ONE_MORE
+        is_highest = _ranks(frontier, frontier.bound) < width[frontier.pair]
+        is_likeliest = _ranks(frontier, frontier.promise) < _FIRST_WIDTH
         is_wanted = (self._work < max_nodes) & (self._best < self._pairs.stop_at)
-        return np.asarray(is_wanted[frontier.pair] & (rank < width[frontier.pair]))
+        return np.asarray(is_wanted[frontier.pair] & (is_highest | is_likeliest))
 
     def explore(self, frontier: _Frontier, max_nodes: int) -> _Frontier:
         """Solve these regions, and return the halves of those whose claims were not met."""
@@ -126,7 +133,7 @@ class _Search:
         unmet = np.flatnonzero(~is_met)
         unmet = unmet[np.unique(found.region[unmet], return_index=True)[1]]
         parents = frontier[found.region[unmet]]
-        blame, split_at = self._blame(parents.regions, found, unmet)
+        blame, split_at = self._blame(parents, found, unmet)
         halves = split(self._budget, parents.regions, blame * 0.5**parents.cuts, split_at)
 
         is_closed = found.is_finished.copy()
@@ -177,9 +184,10 @@ class _Search:
         self._point_gain = all_gains[is_kept]
         return gains
 
-    def _blame(self, regions: Regions, found: Relaxed, places: Indices) -> tuple[Floats, Floats]:
+    def _blame(self, parents: _Frontier, found: Relaxed, places: Indices) -> tuple[Floats, Floats]:
         """The relaxation's own, unless a point breaks a rule or leaves a formula's domain."""
         budget = self._budget
+        regions = parents.regions
         points = found.points[places]
         blame = found.blame[places]
         split_at = found.split_at[places]
@@ -195,8 +203,8 @@ class _Search:
         nearest = np.clip(budget.points[regions.rows], regions.low, regions.high)
         has_moved = in_broken & (np.abs(points - nearest) > 0)
         rule_blame = np.where(has_moved, 1.0, np.where(in_broken, _BLAME_OF_UNMOVED, 0.0))
-        # Half way back to the row, so that one half no longer holds this point.
-        half_way = nearest / 2 + points / 2
+        # Every other cut is half way back to the row, so that the near half lacks this point.
+        half_way = np.where(parents.cuts % 2, np.nan, nearest / 2 + points / 2)
         is_broken = in_broken.any(axis=1, keepdims=True)
         split_at = np.where(has_moved, half_way, np.where(is_broken, np.nan, split_at))
         return np.where(is_broken, rule_blame, blame), split_at
