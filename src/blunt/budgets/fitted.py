@@ -85,14 +85,18 @@ class FittedBudget(MoveLimits):
         return replace(self, radius=radius, given=resized(self.given, radius))
 
     def with_frozen(self, columns: Indices) -> Self:
-        still = np.isin(np.arange(len(self.share)), columns)
+        still = np.isin(np.arange(len(self.units)), columns)
         lists = {name: getattr(self, name) & ~still for name in (*COLUMN_LISTS, "relative")}
         lists["frozen"] |= still
         # The radius is that of the column that moves furthest.
-        largest = float(self.share[~still].max(initial=0)) or 1.0
-        share = np.where(still, 0.0, self.share / largest)
+        largest = float(self.radius_shares[:, ~still].max(initial=0)) or 1.0
         actions = tuple(action for action in self.actions if not still[action.columns].any())
-        return self.with_limits(share=share, radius=self.radius * largest, actions=actions, **lists)
+        return self.with_limits(
+            radius=self.radius * largest,
+            radius_shares=np.where(still, 0.0, self.radius_shares / largest),
+            actions=actions,
+            **lists,
+        )
 
     def with_limits(self, **limits: Any) -> Self:
         changed = replace(self, is_plain=False, **limits)

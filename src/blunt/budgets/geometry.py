@@ -27,7 +27,7 @@ class Geometry:
     def length(self, move: Floats) -> float:
         """The least radius that allows this move both ways. A relative move is a share."""
         limits = self.limits
-        narrowest = np.where(limits.ways > 0, limits.ways, np.inf).min(axis=0)
+        narrowest = np.where(limits.open_shares > 0, limits.open_shares, np.inf).min(axis=0)
         sizes = np.abs(np.nan_to_num(move)) / narrowest
         return float(limits.norm.lengths(sizes[None] * (1 / limits.move_units))[0])
 
@@ -62,7 +62,7 @@ class Geometry:
         """
         limits = self.limits
         move = np.nan_to_num(moved - limits.points[rows])
-        down, up = limits.ways
+        down, up = limits.open_shares
         per_radius = np.where(move > 0, up, down) * limits.units_of(rows)
         sizes = np.abs(move) / np.where(per_radius > 0, per_radius, np.inf)
         return limits.norm.lengths(sizes)
@@ -207,7 +207,9 @@ class Geometry:
         """A move from `points` as long as the radius, in the direction that the norm favours."""
         limits = self.limits
         if limits.is_box:
-            sizes = np.where(limits.relative, limits.max_move_of(rows).max(axis=0), limits.reach)
+            sizes = np.where(
+                limits.relative, limits.max_move_of(rows).max(axis=0), limits.large_move
+            )
             return np.asarray(np.sign(gradient) * sizes)
         origin = limits.points[rows]
         furthest, _ = self.maximise_in_reals(rows, gradient, ranges=1.0, max_nodes=1)

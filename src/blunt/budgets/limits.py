@@ -28,8 +28,7 @@ class MoveLimits:
     data: Dataset
     norm_name: NormName
     radius: float
-    units: Floats  # (columns,) and so are the next eight
-    share: Floats  # of the radius; 0 where the norm moves nothing
+    units: Floats  # (columns,) and so are the next seven
     frozen: Flags
     free: Flags
     ignore: Flags
@@ -37,7 +36,7 @@ class MoveLimits:
     decrease_only: Flags
     integer: Flags
     relative: Flags
-    sides: Floats  # (2, columns) the part of its share by which a column may fall and rise
+    radius_shares: Floats  # (2, columns) each column's radius down and up, over the largest
     bounds: Floats  # (2, columns)
     movers: Flags  # (classes,)
     is_plain: bool  # every cell of every row moves alike, which has quicker paths
@@ -105,7 +104,7 @@ class MoveLimits:
     @cached_property
     def moving(self) -> Flags:
         """The numbers that the norm moves."""
-        return self.share > 0
+        return np.asarray(self.radius_shares.any(axis=0))
 
     @cached_property
     def changeable_text(self) -> Flags:
@@ -158,10 +157,9 @@ class MoveLimits:
         return np.where(self.relative, np.nan_to_num(np.abs(self.points[rows])), self.units)
 
     @cached_property
-    def ways(self) -> Floats:
-        """The share of the radius by which each column may fall and rise, as (2, columns)."""
-        is_open = np.array([~self.increase_only, ~self.decrease_only])
-        return np.asarray(self.share * self.sides * is_open)
+    def open_shares(self) -> Floats:
+        """`radius_shares`, with 0 for the direction in which a one-way column cannot go."""
+        return np.where([self.increase_only, self.decrease_only], 0.0, self.radius_shares)
 
     @cached_property
     def max_move(self) -> Floats:
@@ -182,14 +180,14 @@ class MoveLimits:
 
     def _max_move(self, radii: Floats, units: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return self._in_whole_steps(radii[:, None] * self.ways[:, None] * units)
+            return self._in_whole_steps(radii[:, None] * self.open_shares[:, None] * units)
 
     def _in_whole_steps(self, moves: Floats) -> Floats:
         moves = np.minimum(moves, _LONGEST_MOVE)
         return np.where(self.integer, np.floor(moves * WHOLE), moves)
 
     @cached_property
-    def reach(self) -> Floats:
+    def large_move(self) -> Floats:
         """The size of a large move in each column."""
         low, high = self.domain.open_ends(1.0)
         return np.asarray(np.where(self.open_ended, (high - low) / 2, self.max_move.max(axis=0)))
@@ -250,8 +248,8 @@ class PricedLimits(MoveLimits):
 
     @cached_property
     def prices(self) -> Floats:
-        """`price`, made infinite for the ways that one-way columns cannot go."""
-        return np.where(self.ways > 0, self.price, np.where(self.text, 0.0, np.inf))
+        """`price`, made infinite for the direction in which a one-way column cannot go."""
+        return np.where(self.open_shares > 0, self.price, np.where(self.text, 0.0, np.inf))
 
     def changeable_text_at(self, radii: Floats) -> Flags:
         return self.text & self._can_pay_fees(radii)

@@ -112,7 +112,7 @@ class Meetings:
     def _speeds(self, rows: Indices, direction: Floats) -> Floats:
         """How fast each cell moves along `direction` as the radius grows."""
         limits = self._limits
-        down, up = limits.ways
+        down, up = limits.open_shares
         speeds = np.where(direction > 0, up, down) * limits.units_of(rows)
         return np.where(limits.mobile[rows, None], speeds, 0.0)
 

@@ -66,8 +66,8 @@ class Repair:
         return np.where(mends.any(axis=1, keepdims=True), is_shortest, changed)
 
     def _large_moves(self) -> Floats:
-        reach = self._limits.reach
-        return np.where(reach > 0, reach, self._limits.units)
+        limits = self._limits
+        return np.where(limits.large_move > 0, limits.large_move, limits.units)
 
     def _furthest_allowed(self, which: Indices, columns: Flags, condition: Condition) -> Floats:
         """Bisect between each point and that point with these cells undone, which is allowed."""

@@ -50,7 +50,7 @@ class PricedSampler(Sampler):
             drawn = rng.choice(np.flatnonzero(allowed), (len(rows), 1))
             is_drawn = drawn == np.arange(len(allowed))
             level_gains[column] = np.where(is_drawn, np.abs(direction[:, [column]]), 0.0)
-        direction /= np.where(limits.reach > 0, limits.reach, 1)
+        direction /= np.where(limits.large_move > 0, limits.large_move, 1)
         bought, _ = self._geometry.maximise_in_reals(
             rows, direction, ranges=0.0, max_nodes=1, level_gains=level_gains
         )

@@ -33,18 +33,20 @@ def slack_of(budget: FittedBudget, radius: float, limit: float) -> Slack:
     # A relative move is a share of the cell, and so is its error.
     relative_error = 4 * budget.data.precision * (1 + radius)
     storage_error = np.where(budget.relative, relative_error, storage_error)
-    narrower_side = np.where(budget.sides > 0, budget.sides, 1).min(axis=0)
+    # What a radius of 1 lets each column move in the direction where that is less.
+    narrower_move = np.where(budget.radius_shares > 0, budget.radius_shares, 1).min(axis=0)
+    narrower_move *= budget.move_units
     with np.errstate(over="ignore"):
-        most_by_column = most * budget.share * narrower_side * budget.move_units
+        most_by_column = np.where(budget.moving, most * narrower_move, 0.0)
     storage_error = np.minimum(storage_error, most_by_column)
     size = min(budget.geometry.length(storage_error) + summing_error, most)
     if not budget.norm.IS_BOX or size <= _NEGLIGIBLE * radius:
         return Slack(size)
 
-    radii = (radius + summing_error / 2) * budget.share
-    radii += storage_error / 2 / (narrower_side * budget.move_units)
+    radii = budget.radius_shares * (radius + (summing_error + storage_error / narrower_move) / 2)
     widest = float(radii.max())
-    return Slack(size, replace(budget, radius=widest, share=radii / widest, is_plain=False))
+    widened = replace(budget, radius=widest, radius_shares=radii / widest, is_plain=False)
+    return Slack(size, widened)
 
 
 def _storage_error(budget: FittedBudget) -> Floats:

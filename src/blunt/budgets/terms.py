@@ -21,15 +21,18 @@ def terms_of(limits: "MoveLimits") -> Terms | None:
     data = limits.data
     terms: Terms = {name: _positions(getattr(limits, name)) for name in COLUMN_LISTS}
     terms["text"] = _positions(data.text)
-    terms["share"] = limits.share.tolist()
+    # A proof gives each column's larger share of the radius, and each direction's part of that.
+    share = limits.radius_shares.max(axis=0)
+    sides = np.where(limits.moving, limits.radius_shares / np.where(limits.moving, share, 1), 1.0)
+    terms["share"] = share.tolist()
     # A class is given by its first row, since a proof does not hold the labels.
     terms["staying"] = [int(np.argmax(data.codes == code)) for code in _positions(~limits.movers)]
     terms["low"] = _finite_or_none(limits.bounds[0])
     terms["high"] = _finite_or_none(limits.bounds[1])
     if limits.relative.any():
         terms["relative"] = _positions(limits.relative)
-    if (limits.sides != 1).any():
-        terms["sides"] = limits.sides.tolist()
+    if (sides != 1).any():
+        terms["sides"] = sides.tolist()
     if data.structure and data.structure.groups:
         groups = data.structure.groups.values()
         terms["one_hot"] = [[group.name, group.members.tolist()] for group in groups]

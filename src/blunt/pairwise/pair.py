@@ -57,7 +57,7 @@ def gap_spec(budget: FittedBudget, unit: float = 1.0) -> GapSpec:
     norm, inverse_scale = _CODES[budget.norm_name], budget.inverse_scale / unit
     if budget.is_plain:
         return GapSpec(norm, reach, inverse_scale)
-    down, up = budget.max_move if norm == LINF else (budget.share, budget.share)
+    down, up = budget.max_move if norm == LINF else budget.radius_shares
     mobile = budget.mobile.astype(np.float64)
     spec = GapSpec(
         norm, reach, inverse_scale, False, 1 / unit, budget.data.text, up, down, mobile, mobile
@@ -65,7 +65,7 @@ def gap_spec(budget: FittedBudget, unit: float = 1.0) -> GapSpec:
     if isinstance(budget, PricedBudget):
         return _priced(budget, spec)
     if norm == LINF and budget.relative.any():
-        shares = np.vstack([budget.radius * budget.ways * budget.relative, budget.integer])
+        shares = np.vstack([budget.radius * budget.open_shares * budget.relative, budget.integer])
         return spec._replace(shares=shares)
     return spec
 

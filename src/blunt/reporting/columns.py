@@ -124,7 +124,9 @@ def _own_move(budget: FittedBudget, k: int) -> str:
     if k in budget.choices:
         return f"set it to {listing([budget.data.levels[k][code] for code in budget.choices[k]])}"
     is_relative = budget.relative[k]
-    down, up = 100 * budget.radius * budget.ways[:, k] if is_relative else budget.max_move[:, k]
+    down, up = (
+        100 * budget.radius * budget.open_shares[:, k] if is_relative else budget.max_move[:, k]
+    )
 
     def size(move: float) -> str:
         if move > _ANY_AMOUNT:

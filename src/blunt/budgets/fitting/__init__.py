@@ -117,7 +117,7 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
     radius = largest_radius(budget)
     unmoved = lists.frozen | lists.free | lists.ignore | data.implied
     radius_shares = options.radius_shares(budget, data, lists)
-    share = np.where(unmoved | data.text, 0.0, radius_shares.max(axis=0))
+    moving = radius_shares.any(axis=0) & ~(unmoved | data.text)
     rules = parse_rules(budget, data, lists.ignore)
 
     rows_as_read = data
@@ -125,15 +125,15 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
     prices: dict[str, Any] = {}
     if is_priced:
         price, fee = fit_prices(budget, data, lists, unmoved)
-        share[np.isinf(fee)] = 0
+        moving &= np.isfinite(fee)
         data, choices = fit_choices(budget, data, is_paid=np.isfinite(fee))
         prices = {"price": price, "fee": fee, "choices": choices}
     if radius:
-        refuse(data, lists.relative & (share == 0), "is in relative but has no radius; give one")
+        refuse(data, lists.relative & ~moving, "is in relative but has no radius; give one")
 
     data, actions, action_levels = fit_actions(budget, data, lists)
-    own_numbers = (share > 0) | (lists.free & ~data.text)
-    changing_numbers = own_numbers | (columns_of(actions, len(share)).any(axis=0) & ~data.text)
+    own_numbers = moving | (lists.free & ~data.text)
+    changing_numbers = own_numbers | (columns_of(actions, len(moving)).any(axis=0) & ~data.text)
     integer = own_numbers if budget.integer is True else lists.integer & changing_numbers
     options.require_whole(data, integer, actions)
 
@@ -145,8 +145,7 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
         norm_name=budget.norm,
         radius=radius,
         units=fit_units(budget, data, lists.free),
-        share=share,
-        sides=np.divide(radius_shares, share, out=np.ones_like(radius_shares), where=share > 0),
+        radius_shares=np.where(moving, radius_shares, 0.0),
         frozen=lists.frozen,
         free=lists.free,
         ignore=lists.ignore,

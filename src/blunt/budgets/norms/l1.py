@@ -23,7 +23,7 @@ def project(budget: Limits, rows: Indices, moved: Floats) -> None:
 
 
 def maximise(budget: Limits, rows: Indices, direction: Floats) -> Floats:
-    units = budget.units * budget.share
+    units = np.where(budget.moving, budget.units, 0.0)
     return _maximise(budget.points, rows, direction, units, budget.bounds, budget.radius)
 
 

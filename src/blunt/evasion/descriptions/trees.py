@@ -165,7 +165,7 @@ class TreeModel:
             return points
         low, high = budget.geometry.bounding_box(rows, np.inf, pairs.radius)
         direction = np.nan_to_num(np.sign(points - budget.points[rows])) * is_spare
-        further = points + direction * _CLEARANCE * np.maximum(np.abs(points), budget.reach)
+        further = points + direction * _CLEARANCE * np.maximum(np.abs(points), budget.large_move)
         further = np.where(direction == 0, points, np.clip(further, low, high))
         further = budget.domain.round_towards_rows(rows, further)
         before, after = (self._model.cells_of(rows, each) for each in (points, further))

@@ -115,7 +115,7 @@ def _beyond_boundary(
         beyond = budget.geometry.within_bounds(beyond)
         waiting = waiting[~_fooled(target, rows[waiting], beyond[waiting])]
         noise = rng.normal(size=(len(waiting), len(columns)))
-        moves = noise * budget.reach[columns] * _GROWTH**attempt
+        moves = noise * budget.large_move[columns] * _GROWTH**attempt
     return beyond
 
 
@@ -131,7 +131,7 @@ def _just_short_of_boundary(
         crossed = _fooled(target, rows, origin + middle * way)[:, None]
         right = np.where(crossed, right, middle)
         wrong = np.where(crossed, middle, wrong)
-    length = np.abs(way[:, columns] / target.budget.reach[columns]).sum(axis=1, keepdims=True)
+    length = np.abs(way[:, columns] / target.budget.large_move[columns]).sum(axis=1, keepdims=True)
     return np.asarray(origin + np.maximum(right - _DEPTH / length, 0) * way)
 
 
@@ -140,7 +140,7 @@ def _normal(
 ) -> Floats:
     """Each entry is the inverse of the step from `start`, along its column, that crosses over."""
     budget = target.budget
-    reach = budget.reach[columns]
+    reach = budget.large_move[columns]
 
     def crosses(steps: Floats) -> Flags:
         probes = np.repeat(start[:, None], len(columns), axis=1)

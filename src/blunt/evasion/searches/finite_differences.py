@@ -83,7 +83,7 @@ def stepped_cells(budget: FittedBudget, rows: Indices, points: Floats) -> Floats
     """Each cell after a short step towards the side of its range that has more room."""
     low, high = budget.geometry.bounding_box(rows)
     is_whole = budget.integer | budget.data.text
-    step = np.maximum(_STEP * budget.reach, np.where(is_whole, 1.0, 0.0))
+    step = np.maximum(_STEP * budget.large_move, np.where(is_whole, 1.0, 0.0))
     rises = high - points >= points - low
     stepped = np.clip(points + np.where(rises, step, -step), low, high)
     return np.where(is_whole, np.rint(stepped), stepped)

@@ -40,7 +40,7 @@ class SubspaceGradientAttack:
         self._dtype = budget.data.float_type
         self._columns = np.flatnonzero(budget.changing & ~budget.text)
         self._reach = np.zeros(width, dtype=self._dtype)
-        self._reach[self._columns] = budget.reach[self._columns]
+        self._reach[self._columns] = budget.large_move[self._columns]
         self._inverse_reach = 1 / np.where(self._reach > 0, self._reach, np.inf)
         moves = np.nan_to_num((start - budget.points) * self._inverse_reach)
         self._moves = moves.astype(self._dtype)
