@@ -36,7 +36,7 @@ def read_arff(source: Source, reading: Reading) -> Sheet:
         found = arff.load(lines)
         weight = [float(weights.get(k, 1)) for k in rows]
     names = [name for name, _ in found["attributes"]]
-    distinct = distinct_names(names + ["weight"] * bool(weights))
+    distinct = distinct_names([*names, "weight"] if weights else names)
     columns = [
         pl.Series(name, [row[k] for row in found["data"]], _dtype(kind), strict=False)
         for k, (name, (_, kind)) in enumerate(zip(distinct, found["attributes"], strict=False))

@@ -12,7 +12,8 @@ from blunt.io.numbers import LEADING_ZERO, MISSING_NUMBER, Amounts, as_numbers
 from blunt.io.table import MISSING_TEXT, Reading, Sheet, Style, split_list
 
 _ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
-_WRAPPED_NUMBER, _DIGITS = r"^\D{0,12}\d[\d.,_]*\D{0,12}$", r"-?\d[\d.,_]*"
+_WRAPPED_NUMBER = r"^\D{0,12}\d[\d.,_]*\D{0,12}$"
+_DIGITS = r"-?\d[\d.,_]*"
 _INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
 _BANDS = 12  # so few values, such as "<100" or "2nd", are categories
 _FEW_LEVELS = 5  # such as "level 1" to "level 5"
@@ -36,7 +37,8 @@ def converted(
     if both := sorted(words & numbers):
         raise ValueError(f"column {both[0]!r} is in --text and in --numbers; keep one")
     spelt = sheet.written([name for name in names if name in words])
-    columns, notes = {}, dict[str, list[str]]()
+    columns = {}
+    notes = dict[str, list[str]]()
     for name in names:
         sheet.require_flat(name, "spread it over columns, or pass --ignore with it")
         if name in words:

@@ -14,7 +14,9 @@ _FAILURES = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
 def read_parquet(source: Source, reading: Reading) -> Sheet:
-    files, parts, notes = [source.content], [], []
+    files = [source.content]
+    parts = []
+    notes = []
     if isinstance(folder := source.content, Path) and source.is_folder:
         files = [*_parts_of(folder)]
         notes.append(f"{len(files):,} Parquet parts")

@@ -77,7 +77,8 @@ def _scan(content: Path | bytes, separator: str, skipped: int, layout: Layout) -
 def _parsed(rows: pl.LazyFrame, layout: Layout, reading: Reading, lines: Indices | None) -> Sheet:
     """Plain numbers are converted as they stream by, so that their text is never held."""
     sample = rows.head(SAMPLED_ROWS).collect()
-    names, guesses = sample.columns, {c.name: plain_numbers(c, reading) for c in sample}
+    names = sample.columns
+    guesses = {c.name: plain_numbers(c, reading) for c in sample}
     numbers = {name: guess for name, guess in guesses.items() if guess is not None}
     # No name starts with a space.
     checks = {f" is {name}": fits for name, (_, fits) in numbers.items()}
@@ -108,7 +109,8 @@ def _parsed(rows: pl.LazyFrame, layout: Layout, reading: Reading, lines: Indices
 
 def _rewritten(text: Iterable[str], separator: str, layout: Layout) -> tuple[bytes, Indices]:
     """The rows of data as plain CSV, and the line of each."""
-    plain, lines = io.StringIO(), []
+    plain = io.StringIO()
+    lines = []
     plain.write("#\n")  # so that no first cell is taken for the start of a zlib stream
     writer = csv.writer(plain, lineterminator="\n")
     for line, cells in _records(text, separator, layout.first_line - 1, strict=True):

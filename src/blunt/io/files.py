@@ -58,8 +58,9 @@ def first_readings(source: Source, reading: Reading) -> Iterator[Table]:
                 return
             sheet = replace(READERS[kind](source, replace(reading, header=header)), index=[])
             label, weight, features, ignored = _roles(sheet, _with_label(reading, kind))
-            X = first_columns(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
-            y, X = first_labels(sheet, label).to_numpy(), X[:, : len(features)]
+            X = first_columns(sheet, _with_weight(features, weight), reading)
+            y = first_labels(sheet, label).to_numpy()
+            X = X[:, : len(features)]
             notes = [f"labels in column {label!r}"]
             table = Table(X, y, None, np.arange(len(y)), notes, sheet, label, ignored=ignored)
             yield _with_classes(table, reading)
@@ -69,11 +70,17 @@ def _with_label(reading: Reading, kind: str) -> Reading:
     return replace(reading, label="label") if kind == "libsvm" and not reading.label else reading
 
 
+def _with_weight(features: list[str], weight: str | None) -> list[str]:
+    return features if weight is None else [*features, weight]
+
+
 def _roles(sheet: Sheet, reading: Reading) -> tuple[str, str | None, list[str], list[str]]:
     """The label, the weight, the features and the ignored columns."""
     if reading.label is None:
         raise ValueError(f"name the column of labels with --label; {sheet.choices()}")
-    label, names, weight = sheet.find(reading.label, "--label"), sheet.cells.columns, sheet.weight
+    label = sheet.find(reading.label, "--label")
+    names = sheet.cells.columns
+    weight = sheet.weight
     skipped = sheet.find_all(reading.ignore, "--ignore")
     if reading.sample_weight is not None:
         weight = sheet.find(reading.sample_weight, "--sample-weight")
@@ -94,8 +101,9 @@ def _from_sheet(sheet: Sheet, reading: Reading) -> Table:
     labels, label_notes = labels_of(sheet, label, reading)
     if not labels.count():
         raise ValueError(f"no row has a label in column {label!r}; name another with --label")
-    columns, notes = converted(sheet, features + [weight] * (weight is not None), reading)  # type: ignore[list-item]
-    typed, unlabelled = pl.DataFrame([column.values for column in columns.values()]), None
+    columns, notes = converted(sheet, _with_weight(features, weight), reading)
+    typed = pl.DataFrame([column.values for column in columns.values()])
+    unlabelled = None
     if sheet.is_text and label not in sheet.find_all(reading.text, "--text"):
         refuse_stray_rows(sheet, labels, typed.get_columns())
     if index := [name for name in sheet.index if name in ignored and name in (sheet.names or ())]:
@@ -106,9 +114,11 @@ def _from_sheet(sheet: Sheet, reading: Reading) -> Table:
         notes.append("weighted by the file's own weights")
     source = np.flatnonzero(has_label := labels.is_not_null())
     if len(missing := np.flatnonzero(~has_label)):
-        rows = f"{len(missing):,} row" + "s" * (len(missing) > 1)
+        rows = "1 row" if len(missing) == 1 else f"{len(missing):,} rows"
         notes.append(f"left out {rows} with no label, from {sheet.place(int(missing[0]))}")
-        unlabelled, typed, labels = (missing, typed[missing]), typed[source], labels[source]
+        unlabelled = (missing, typed[missing])
+        typed = typed[source]
+        labels = labels[source]
     return Table(
         X=typed[:, : len(features)],
         y=labels.to_numpy(),
@@ -135,7 +145,9 @@ def _with_classes(table: Table, reading: Reading) -> Table:
     if reading.classes is not None:
         rows = np.flatnonzero(rows_of(reading.classes, "--classes"))
         weight = None if table.weight is None else table.weight[rows]
-        X, y, source = table.X[rows], table.y[rows], table.source[rows]
+        X = table.X[rows]
+        y = table.y[rows]
+        source = table.source[rows]
         table = replace(table, X=X, y=y, weight=weight, source=source, unlabelled=None)
     if reading.positive is not None:
         name = "+".join(split_list(reading.positive))

@@ -19,7 +19,8 @@ def first_labels(sheet: Sheet, name: str) -> pl.Series:
 
 
 def first_columns(sheet: Sheet, names: list[str], reading: Reading) -> pl.DataFrame:
-    words, cells = sheet.find_all(reading.text, "--text"), sheet.written(names)
+    words = sheet.find_all(reading.text, "--text")
+    cells = sheet.written(names)
     if not sheet.is_text:
         return pl.DataFrame(
             [c.cast(pl.String).cast(pl.Categorical) if c.name in words else c for c in cells]

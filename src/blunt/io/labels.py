@@ -22,10 +22,8 @@ _ONLY_TOTAL = r"(?i)^\s*((sub|grand)[- ]?)?totals?:?\s*$"
 def labels_of(sheet: Sheet, name: str, reading: Reading) -> tuple[pl.Series, list[str]]:
     """Null where a row has none, with notes."""
     sheet.require_flat(name, "give each row one label")
-    labels, own = (
-        sheet.written([name])[name],
-        [word.lower() for word in split_list(reading.missing)],
-    )
+    labels = sheet.written([name])[name]
+    own = [word.lower() for word in split_list(reading.missing)]
     if labels.dtype.is_numeric():
         return without_numbers(
             labels.fill_nan(None) if labels.dtype.is_float() else labels, own
@@ -67,7 +65,8 @@ def refuse_stray_rows(sheet: Sheet, labels: pl.Series, columns: list[pl.Series])
     if 2 * labels.n_unique() > len(labels):
         return
     numbers = [column for column in columns if column.dtype.is_numeric() and column.count()]
-    is_alone, label = labels.is_unique() & labels.is_not_null(), labels.name
+    is_alone = labels.is_unique() & labels.is_not_null()
+    label = labels.name
     if numbers and is_alone[0] and all(column[0] is None for column in numbers):
         raise ValueError(
             f"{sheet.place(0)} has no number and a label of its own, like a row of units; remove it"

@@ -38,7 +38,7 @@ def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") 
         has_header = len(rows) > 1 and _is_header(records[0][0], rows[0], rows[1:])
     if len(rows) <= has_header:
         raise ValueError(NO_ROWS)
-    notes = [f"table from line {records[0][0]}"] * (records[0][0] > 1)
+    notes = [f"table from line {records[0][0]}"] if records[0][0] > 1 else []
     if not has_header:
         return Layout(None, len(rows[0]), records[0][0], ["no header", *notes])
     names = rows[0]
@@ -46,7 +46,8 @@ def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") 
         if not any(row[-1].strip() for row in rows[1:]):
             names = [*names, ""]  # a separator ends each row
         elif _are_row_names([row[0] for row in rows[1:]], separator):
-            names, notes = ["", *names], [*notes, "row names in the first column"]  # as R has them
+            names = ["", *names]  # as R writes them
+        notes.append("row names in the first column")
     return Layout(names, len(names), records[1][0], notes)
 
 
@@ -74,7 +75,8 @@ def _without_titles(records: Sequence[Record]) -> Sequence[Record]:
 def _is_header(line: int, first: list[str], rows: list[list[str]]) -> bool:
     if all(len(row) == len(first) + 1 for row in rows):
         rows = [row[1:] if row[-1].strip() else row for row in rows]
-    above_numbers, recurs = [], []
+    above_numbers = []
+    recurs = []
     for k, top in enumerate(cell.strip() for cell in first):
         below = [row[k].strip() for row in rows if k < len(row)]
         present = [cell for cell in below if cell.lower() not in MISSING_NUMBER]

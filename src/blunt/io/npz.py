@@ -23,7 +23,8 @@ Arrays = tuple[NDArray[Any], NDArray[Any], Floats | None, str]  # X, y, weights 
 def read_array(source: Source, reading: Reading) -> Arrays:
     if reading.labels is None or reading.label is not None:
         raise ValueError("an .npy holds no labels; name a file of them with --labels, not --label")
-    X, weights = _array(source), reading.sample_weight
+    X = _array(source)
+    weights = reading.sample_weight
     y = _one_column(Path(reading.labels), len(X))
     weight = None if weights is None else _one_column(Path(weights), len(X))
     return _checked(X, y, weight, f"labels in {reading.labels}")
@@ -53,16 +54,20 @@ def _one_column(path: Path, rows: int) -> NDArray[Any]:
 
 
 def read_arrays(source: Source, reading: Reading) -> Arrays:
-    features, weights = reading.features, reading.sample_weight
+    features = reading.features
+    weights = reading.sample_weight
     with opened(source.open()) as archive:
         label = _find(archive, "--label", reading.label, ["y", "y_train"])
         ending = label[1:] if label[0] in "yY" else ""
         features = _find(archive, "--features", features, [f"X{ending}"])
         note = f"arrays {features!r} and {label!r}"
-        X, y, weight = member(archive, features), member(archive, label), None
+        X = member(archive, features)
+        y = member(archive, label)
+        weight = None
         if weights is not None or "weight" in archive.files:
             weights = _find(archive, "--sample-weight", weights, ["weight"])
-            weight, note = member(archive, weights), f"{note}, weighted by {weights!r}"
+            weight = member(archive, weights)
+            note = f"{note}, weighted by {weights!r}"
     return _checked(X, y, weight, note)
 
 

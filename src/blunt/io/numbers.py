@@ -26,10 +26,8 @@ _EITHER_WAY = r"^[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def _pattern(mark: str) -> str:
-    point, group = (
-        rf"\{mark}" if mark == "." else mark,
-        r"['\u2019\s" + ("," if mark == "." else ".") + "]",
-    )
+    point = rf"\{mark}" if mark == "." else mark
+    group = r"['\u2019\s" + ("," if mark == "." else ".") + "]"
     # The last is the Indian way, as in 12,34,567.
     whole = rf"\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     return rf"^({whole})({point}\d*)?([eE][-+]?\d+)?$".replace(r"\d", "[0-9]")
@@ -85,7 +83,8 @@ def plain_numbers(sample: pl.Series, reading: Reading) -> tuple[pl.Expr, pl.Expr
     If all of them fit, `cells.typed` would find the same from the text.
     """
     present = sample.filter(~sample.is_in(_USUAL_MISSING)).drop_nulls()
-    numbers, cell = as_numbers(present), pl.col(sample.name)
+    numbers = as_numbers(present)
+    cell = pl.col(sample.name)
     is_pattern = sample.name == "*" or (sample.name.startswith("^") and sample.name.endswith("$"))
     if is_pattern or reading.missing or not len(present) or numbers.has_nulls():
         return None

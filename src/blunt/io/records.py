@@ -50,14 +50,17 @@ def read_json(source: Source, reading: Reading) -> Sheet:
     """An object on each line, or one list of objects."""
     text, notes = source.text(reading.encoding)
     decoder = json.JSONDecoder()
-    records, lines = [], []
-    place, line = 0, 1
+    records = []
+    lines = []
+    place = 0
+    line = 1
     with parsing("JSON", json.JSONDecodeError, RecursionError):
         while (start := json.decoder.WHITESPACE.match(text, place).end()) < len(text):  # type: ignore[attr-defined]
             record, end = decoder.raw_decode(text, start)
             records.append(record)
             lines.append(line + text.count("\n", place, start))
-            place, line = end, line + text.count("\n", place, end)
+            line += text.count("\n", place, end)
+            place = end
     if is_list := len(records) == 1 and isinstance(records[0], list):
         records = records[0]
     if not records:

@@ -13,7 +13,9 @@ from blunt.io.table import Table, distinct_names
 
 WRITABLE = (".csv", ".parquet", ".xlsx", ".npz")
 # Excel's own limits.
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
+_SHEET_ROWS = 1_048_575
+_SHEET_COLUMNS = 16_384
+_CELL_LENGTH = 32_767
 _SHEET_DIGITS = 10**15  # a spreadsheet rounds whole numbers past this
 
 
@@ -43,7 +45,9 @@ def write_moved(
 
     A `whole` table also has the rows without a label, in their places.
     """
-    source, ending, before = table.source[rows], path.suffix.lower(), table.X[rows]
+    source = table.source[rows]
+    ending = path.suffix.lower()
+    before = table.X[rows]
     if whole and table.unlabelled is not None and ending != ".npz":
         places, others = table.unlabelled
         order = np.argsort(source := np.concatenate([source, places]), kind="stable")
@@ -126,7 +130,7 @@ def write_frame(path: Path, frame: pl.DataFrame, header: list[str] | None) -> No
                 frame.write_csv(file, include_header=False)
         except (pl.exceptions.PolarsError, XlsxWriterException) as error:
             reason = " ".join(str(error).split())
-            advice = "; try a .parquet" * any(dtype.is_nested() for dtype in frame.dtypes)
+            advice = "; try a .parquet" if any(dtype.is_nested() for dtype in frame.dtypes) else ""
             raise ValueError(f"cannot write {path} ({reason}){advice}") from None
 
 
@@ -143,7 +147,8 @@ def _write_sheet(file: BinaryIO, frame: pl.DataFrame, header: list[str] | None) 
         "nan_inf_to_errors": True,
     }
     with Workbook(file, options) as book:
-        sheet, rows = book.add_worksheet(), [] if header is None else [header]
+        sheet = book.add_worksheet()
+        rows = [] if header is None else [header]
         for number, row in enumerate([*rows, *frame.iter_rows()]):
             for place, value in enumerate(row):
                 too_long = isinstance(value, int) and abs(value) >= _SHEET_DIGITS
