@@ -194,7 +194,8 @@ def test_every_verb_serves_a_mixed_table(run):
     ],
 )
 def test_refusals(run, flags, words):
-    assert run(f"floor in.csv --label kind {flags}").refused(*words)
+    label = "" if "--label " in flags else "--label kind"
+    assert run(f"floor in.csv {label} {flags}").refused(*words)
 
 
 def test_stray_spellings_and_a_row_of_units_are_noticed(run):
