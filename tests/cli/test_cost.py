@@ -178,6 +178,7 @@ def test_the_json_is_a_record(run, verb):
         digest = hashlib.sha256(Path(name).read_bytes()).hexdigest()
         assert found["files"][role] == {"path": name, "sha256": digest}
     assert (found["budget"]["radius"], found["budget"]["scale"]) == (0.1, [19, 19])
+    assert found["features"] == ["a", "b"]
     assert found["options"]["max_fpr"] == 0.05
     assert found["versions"]["blunt"] == blunt.__version__
     assert found["versions"]["numpy"] == np.__version__

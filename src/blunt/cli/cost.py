@@ -178,8 +178,10 @@ def _median(median: float | None, cap: float) -> str:
 
 
 def _uses(shares: dict[Any, float]) -> str:
+    from blunt.evasion.changes import column_in_words
+
     shown = list(shares.items())[:_USES_SHOWN]
-    return ", ".join(f"{printable(str(name))} ({share:.0%})" for name, share in shown)
+    return ", ".join(f"{printable(column_in_words(name))} ({share:.0%})" for name, share in shown)
 
 
 def _segments(column: str, segments: "dict[str, Spending]", cap: float) -> list[str]:

@@ -102,6 +102,7 @@ def record(files: dict[str, Path | None], loaded: Loaded, options: "Options") ->
             if path is not None
         },
         "rows": len(loaded.table.y),
+        "features": None if loaded.table.is_array else loaded.table.X.columns,
         "weighted_by": loaded.table.weight_column,
         "options": settings | reading.given(),
     }

@@ -22,8 +22,12 @@ class Change:
     after: str
 
     def __str__(self) -> str:
-        name = f"column {self.column}" if str(self.column).isdecimal() else self.column
-        return f"{name} {self.before} → {self.after}"
+        return f"{column_in_words(self.column)} {self.before} → {self.after}"
+
+
+def column_in_words(name: Any) -> str:
+    """A column that has only a number would look like one of its values."""
+    return f"column {name}" if str(name).isdecimal() else str(name)
 
 
 def changes_in_words(

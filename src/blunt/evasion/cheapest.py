@@ -161,8 +161,22 @@ class CheapestAttacks:
                 bracket = found.solve(rows, radius=radius, hints=self.points[rows], queries=queries)
             lost = rows[bracket.lost[rows]]
             self._keep(lost, bracket.points[lost])
-            active = np.setdiff1d(active, rows[~bracket.lost[rows]])
+            held = rows[~bracket.lost[rows]]
+            if radius > 0:
+                self._go_further(held, bracket.points[held], self.upper[held] / radius)
+            active = np.setdiff1d(active, held)
             active = active[self.upper[active] > 0]
+
+    def _go_further(self, rows: Indices, points: Floats, factors: Floats) -> None:
+        """A search that just fails has found a good direction, in which a longer move may work."""
+        if not len(rows):
+            return
+        origin = self._budget.points[rows]
+        longer = origin + factors[:, None] * (points - origin)
+        longer = np.where(self._budget.data.text | np.isnan(longer), points, longer)
+        longer = self._budget.geometry.project(rows, longer)
+        fools = self._found.target.fooled(rows, longer)
+        self._keep(rows[fools], longer[fools])
 
     def _keep(self, rows: Indices, points: Floats) -> None:
         """Shrink these points, which fool the model, and keep them if they are the cheapest."""
