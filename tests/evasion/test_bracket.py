@@ -38,6 +38,13 @@ def test_offers_only_lower_one_end_and_proofs_only_raise_the_other():
     assert bracket.open.tolist() == [False, True, True, True, True]
 
 
+@pytest.mark.parametrize("labels_only", [True, False])
+def test_a_point_that_the_budget_does_not_allow_is_not_kept(labels_only):
+    bracket = bracket_of(labels_only)
+    bracket.offer(np.array([0, 0]), np.array([[5.0], [-2.5]]), ask=True)
+    assert (bracket.points[0, 0], bracket.lost[0]) == (-2.5, False)
+
+
 def test_a_row_cannot_be_closed_by_assignment():
     bracket = bracket_of(labels_only=True)
     with pytest.raises(AttributeError):

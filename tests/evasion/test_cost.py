@@ -1,5 +1,7 @@
+import doctest
 import itertools
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -178,6 +180,13 @@ def test_the_options_of_a_score_apply_and_the_result_can_be_kept():
         blunt.evasion_cost(model, X, y, blunt.Budget(2), scoring="roc_auc")
 
 
+def test_a_row_on_the_boundary_costs_next_to_nothing():
+    model = LogisticRegression(fit_intercept=False).fit([[-1.0], [1.0]], [0, 1])
+    cost = blunt.evasion_cost(model, np.array([[0.0], [0.5]]), [0, 1], blunt.Budget(1))
+    assert 0 < cost.upper[0] < 1e-12
+    assert cost.upper[1] == pytest.approx(0.5, rel=0.01)
+
+
 def test_a_time_limit_is_named_and_proves_nothing_more():
     X, y = blobs()
     model = LogisticRegression().fit(X, y)
@@ -213,3 +222,9 @@ def test_tallies_give_the_scores_of_scikit_learn(name):
     options = {"average": "macro"} if name == "recall_macro" else {}
     expected = function(truth, said, sample_weight=weight, **options)
     assert LabelScore(name, 1, 2, truth, weight).of(truth == said) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["robust_score", "evasion_cost", "column_gains"])
+def test_the_example_in_the_docstring_is_true(name):
+    outcome = doctest.testmod(sys.modules[getattr(blunt, name).__module__])
+    assert outcome.attempted > outcome.failed == 0

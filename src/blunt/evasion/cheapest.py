@@ -80,8 +80,10 @@ class CheapestAttacks:
         while self._found.prepared.proves and execution.current().seconds_left():
             rows = self._rows_to_solve()
             radii = self._next_radii(rows, bisects[rows])
-            is_new = (radii > self.safe_up_to[rows]) & (radii < self._unsolved_at[rows])
-            rows, radii = rows[is_new], radii[is_new]
+            known_above = np.minimum(self.upper, self._unsolved_at)[rows]
+            is_new = (self.safe_up_to[rows] < radii) & (radii < known_above)
+            rows = rows[is_new]
+            radii = radii[is_new]
             if not len(rows):
                 return
             with progress.part("narrowing the costs", max(total - len(rows), 0), total):
