@@ -11,6 +11,7 @@ from blunt.evasion.shrinking import changes_few_cells, shrunk, without_needless_
 # A row is settled when it is proved safe this far below its cheapest attack, as a share of that.
 _REAL_GAP = 0.009  # which keeps the upper end within 1% of the lower
 _WHOLE_GAP = 1e-9  # two spends in whole steps that are closer than this differ only by rounding
+_NEXT_TO_NOTHING = 1e-30  # a row on the boundary is fooled by any move, so its cost has no least
 # A solve that reaches its limit is the dearest kind, so a row gets only so many.
 _MOST_UNSOLVED = 2
 # For a model without a solver, chosen by hand: searches at smaller radii, with part of the effort.
@@ -52,7 +53,9 @@ class CheapestAttacks:
         """The attacked rows whose two ends are further apart than promised."""
         is_narrow = self.safe_up_to >= self._lowest_in_gap(self.upper)
         is_beyond_cap = self.safe_up_to >= self._budget.radius
-        return np.asarray(self._is_attacked & ~(is_narrow | is_beyond_cap | (self.upper == 0)))
+        return np.asarray(
+            self._is_attacked & ~(is_narrow | is_beyond_cap | (self.upper <= _NEXT_TO_NOTHING))
+        )
 
     def narrow(self) -> None:
         """Bring the two ends together, as far as the model and the time allow."""
@@ -93,7 +96,7 @@ class CheapestAttacks:
     def _rows_to_solve(self) -> Indices:
         is_worth_it = self._is_attacked & (self._times_unsolved < _MOST_UNSOLVED)
         rows = np.flatnonzero(
-            is_worth_it & (self.upper > 0) & (self.safe_up_to < self._budget.radius)
+            is_worth_it & (self.upper > _NEXT_TO_NOTHING) & (self.safe_up_to < self._budget.radius)
         )
         return rows[self.safe_up_to[rows] < self._just_below(self._upper_or_cap(rows))]
 
@@ -122,7 +125,7 @@ class CheapestAttacks:
         if self._gap == _WHOLE_GAP:
             return lowest
         # A number of two digits in the gap is taken instead, so that round sums score exactly.
-        unit = 10 ** (np.floor(np.log10(upper)) - 1)
+        unit = 10 ** (np.floor(np.log10(np.maximum(upper, _NEXT_TO_NOTHING))) - 1)
         rounded = np.array([float(f"{each:.2g}") for each in np.ceil(lowest / unit) * unit])
         is_in_gap = (lowest <= rounded) & (rounded < upper * (1 - _WHOLE_GAP))
         return np.where(is_in_gap, rounded, lowest)
