@@ -42,6 +42,7 @@ BOUNDS = {"a": (-2, 4), "b": (0, 3), "c": (0, 3)}
 WORDS = ["x", "y", "z"]
 NEW_WORD = "(a new value)"
 DUMMIES = ["g_0", "g_1", "g_2"]
+ARRAY_COLUMNS = ["a", "b", "c", *DUMMIES, "d", "e"]
 INPUTS = "abctg"
 REAL_STEP = 1 / 16
 
@@ -140,6 +141,7 @@ SOLVERS = {
 }
 LINEAR = ("logistic", "ridge")
 NEED_IMPUTING = (*LINEAR, "boosting")
+WITHOUT_TEXT = ("array", "numbers")  # containers that lack the column t
 WITH_CATEGORIES = ("lightgbm", "xgboost", "hist")
 # The product tests its own reading of a model with random points, which takes half of its time.
 # The grid is a stricter test, so most cases do without.
@@ -171,7 +173,7 @@ class World:
     is_real: bool
     has_missing: bool
     derived: dict
-    container: str  # "numbers" has no column t; "pandas" and "polars" go through an encoder
+    container: str  # "pandas" and "polars" go through an encoder
     model: object = None
     labels: np.ndarray = None  # of the grid's shape, as is everything below
     predictions: np.ndarray = None
@@ -184,7 +186,7 @@ class World:
     @functools.cached_property
     def grid(self):
         """Each input along an axis of its own."""
-        words = {"numbers": WORDS[:1], "categorical": WORDS}
+        words = {"array": WORDS[:1], "numbers": WORDS[:1], "categorical": WORDS}
         axes = np.ix_(
             np.arange(-2, 4 + SLACK, REAL_STEP if self.is_real else 1.0),
             np.arange(4.0),
@@ -219,8 +221,10 @@ class World:
         columns = {"a": points.a, "b": points.b.astype(int), "c": points.c, "t": points.t.tolist()}
         columns |= {name: (points.g == k).astype(int) for k, name in enumerate(DUMMIES)}
         columns |= {name: getattr(points, name).astype(float) for name in self.derived}
-        if self.container == "numbers":
+        if self.container in WITHOUT_TEXT:
             del columns["t"]
+        if self.container == "array":
+            return np.column_stack(list(columns.values()))
         if self.container in ("numbers", "polars"):
             return pl.DataFrame(columns, nan_to_null=True)
         if self.container == "categorical":
@@ -229,6 +233,8 @@ class World:
 
     def read(self, frame):
         """The points of a frame, once it is seen to keep its group and its formulas."""
+        if self.container == "array":
+            frame = pl.DataFrame(frame, ARRAY_COLUMNS[: frame.shape[1]], orient="row")
         inputs = {name: frame[name].to_numpy().astype(float) for name in "abc"}
         dummies = np.column_stack([frame[name].to_numpy() for name in DUMMIES])
         assert (np.sort(dummies, axis=1) == [0, 0, 1]).all(), "a group is not one-hot"
@@ -243,18 +249,32 @@ class World:
 
 def usable(options, container):
     """Those that do not name the column t, if the table lacks it."""
-    return [
-        each for each in options if container != "numbers" or not re.search(r"\bt\b", str(each))
-    ]
+    if container not in WITHOUT_TEXT:
+        return list(options)
+    return [each for each in options if not re.search(r"\bt\b", str(each))]
+
+
+def by_position(value):
+    """A budget's option for an array, in which each column's name becomes its number."""
+    if isinstance(value, dict):
+        return {by_position(key): by_position(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [by_position(each) for each in value]
+    if value in ARRAY_COLUMNS:
+        return ARRAY_COLUMNS.index(value)
+    if isinstance(value, str):
+        return re.sub(r"\b([a-e]|g_\d)\b", lambda name: f'"{by_position(name[0])}"', value)
+    return value
 
 
 @functools.lru_cache(maxsize=1)
 def world_of(seed):
     rng = np.random.default_rng([0, seed])
     learner = list(LEARNERS)[seed % len(LEARNERS)]
-    # An encoder makes a case several times slower.
-    plain = pick(rng, ["categorical", "numbers"]) if learner in WITH_CATEGORIES else "numbers"
-    container = pick(rng, ["pandas", "polars", "polars"]) if rng.random() < 0.2 else plain
+    # A frame makes a case twice as slow, and an encoder twice again.
+    container = rng.choice(["array", "numbers", "polars", "pandas"], p=[0.8, 0.05, 0.12, 0.03])
+    if learner in WITH_CATEGORIES and rng.random() < 0.4:
+        container = "categorical"
     formulas = [pick(rng, usable(FIRST_FORMULAS, container)), pick(rng, SECOND_FORMULAS)]
     world = World(
         learner=learner,
@@ -298,7 +318,7 @@ def new_model(world, rng):
     numbers = "passthrough"
     if world.learner in NEED_IMPUTING or rng.random() < 0.2:
         numbers = make_pipeline(SimpleImputer(add_indicator=rng.random() < 0.5), StandardScaler())
-    if world.container == "numbers":
+    if world.container in WITHOUT_TEXT:
         return learner if numbers == "passthrough" else make_pipeline(numbers, learner)
     words = OneHotEncoder(categories=[WORDS], handle_unknown="ignore", sparse_output=False)
     return make_pipeline(make_column_transformer((words, ["t"]), remainder=numbers), learner)
@@ -468,7 +488,8 @@ class Case:
 
     @property
     def budget(self):
-        return blunt.Budget(**self.options)
+        is_array = self.world.container == "array"
+        return blunt.Budget(**(by_position(self.options) if is_array else self.options))
 
     @functools.cached_property
     def origin(self):
@@ -512,7 +533,7 @@ def case_of(number):
     while places is None:
         options = random_options(world, rng)
         places = random_rows(world, options, rng)
-    is_soft = world.probabilities is not None and rng.random() < 0.2
+    is_soft = world.probabilities is not None and rng.random() < 0.1
     return Case(world, options, places, "neg_brier_score" if is_soft else "accuracy")
 
 
