@@ -41,6 +41,7 @@ nav:
   - Guides:
       - budgets.md
       - attackers.md
+      - rules.md
       - report.md
       - attacks.md
       - tables.md
