@@ -7,6 +7,7 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
 from blunt.evasion.solvers.dual.factors import Choices, Factors
+from blunt.evasion.solvers.dual.messages import Node
 
 _MAX_PASSES = 4
 _NOISE = 1e-12  # a gain this small may come from the order of a sum
@@ -34,13 +35,18 @@ def empty_candidate(choices: Choices, factors: Factors) -> Candidate:
 
 
 @jit
-def ascend(choices: Choices, factors: Factors, start: Indices, candidate: Candidate) -> float:
+def ascend(choices: Choices, factors: Factors, node: Node, candidate: Candidate) -> float:
     """Returns the candidate's gain, or minus infinity if it is forbidden or costs too much."""
-    blocks = len(start)
+    blocks = len(node.choice)
     for block in range(blocks):
-        _choose(factors, candidate, block, start[block])
+        _choose(factors, candidate, block, node.choice[block])
+    alive = 0
+    for is_alive in node.is_alive:
+        alive += is_alive
+    # A node's only choice is tried as it is. It may be a tie that the model rounds the other way.
+    passes = _MAX_PASSES if alive > blocks else 0
     unchanged = 0
-    for turn in range(_MAX_PASSES * blocks):
+    for turn in range(passes * blocks):
         block = turn % blocks
         left = choices.total
         for other in range(blocks):

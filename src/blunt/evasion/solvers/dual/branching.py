@@ -62,7 +62,7 @@ def maximise(choices: Choices, factors: Factors, goal: Goal, found: Indices) -> 
             is_power_of_two = turn & (turn - 1) == 0
             if not (is_last or (is_power_of_two and sweeps == turn)):
                 continue
-            gain = ascend(choices, factors, node.choice, candidate)
+            gain = ascend(choices, factors, node, candidate)
             if gain > -np.inf and gain >= cutoff:
                 has_all_ties |= gain > best + tie
                 best = max(best, gain)
