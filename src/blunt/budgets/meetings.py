@@ -60,6 +60,30 @@ class Meetings:
             )
         return None
 
+    def require_defined_meetings(self, pairs: Indices) -> None:
+        """Gaps know nothing of formulas, which may have no value between two rows that move."""
+        limits = self._limits
+        ties = limits.ties
+        if not (ties.conditions and limits.movers.sum() > 1):
+            return
+        i, j = pairs.T.copy()
+        middle = self._meeting_points(i, j)
+        is_doubtful = ~(ties.keeps_all(i, middle) | ties.keeps_all(j, middle))
+        i, j = i[is_doubtful], j[is_doubtful]
+        for pair in np.flatnonzero(~(self._meet_at_one_end(i, j) | self._meet_at_one_end(j, i))):
+            said = (
+                f"rows {i[pair]} and {j[pair]} would meet where a derived column has no value, so "
+                "they prove no floor; give its formula a value there, or name one class in "
+            )
+            raise ValueError(message(said, option("movers")))
+
+    def _meet_at_one_end(self, rows: Indices, partners: Indices) -> Flags:
+        """Whether each partner can reach the point nearest to it that its row can."""
+        if not len(rows):
+            return np.zeros(0, dtype=bool)
+        furthest = self._geometry.project(rows, self._limits.points[partners])
+        return self._geometry.allows(partners, furthest)
+
     @property
     def closes_every_gap(self) -> bool:
         """Whether any two rows meet once the radius is long enough."""

@@ -215,6 +215,9 @@ def floors(
         notes += (ACTIONS_LEFT_OUT,)
     constant = baseline(loss, problem.priors)
     solved = {radius: problem.solve(radius) for radius in sorted(set(map(largest_radius, budgets)))}
+    if problem.budget.derives:
+        for radius, each in solved.items():
+            problem.budget.with_radius(radius).meetings.require_defined_meetings(each.pairs)
     return [
         Floor(
             **vars(solved[largest_radius(budget)]),
