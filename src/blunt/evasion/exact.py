@@ -27,6 +27,7 @@ _NEARLY = 1e-3  # a bracket on a margin that is this narrow is not worth a searc
 
 _NODE_LIMIT = "{rows} rows were not settled within the limit; raise queries"
 _ROUNDED = "rounding the moves to the rows' type leaves the two apart; give the rows as float64"
+_NOT_MET = "under rules or derived columns, the two ends come very near but do not meet"
 _BEATEN = "a search beat the worst case of the model as it was read, so that reading is wrong"
 
 
@@ -60,7 +61,7 @@ class ExactAttack:
         for max_nodes in _node_limits(_NODES_PER_QUERY * self._effort.queries):
             unsolved = self._solve(description, bracket, unsolved, max_nodes)
             _require_unbeaten(bracket)
-        bracket.leave(_ROUNDED)
+        bracket.leave(_solved_reason(bracket.target))
         bracket.leave(_unsolved_reason(bracket.target), unsolved)
         # With more classes no one rival need give the least margin, so no row is done.
         searched = unsolved if _bounds_margins(bracket) else attacked
@@ -159,6 +160,12 @@ def _node_limits(most: int) -> list[int]:
 def _bounds_margins(bracket: Bracket) -> bool:
     """Whether the best point against each rival class bounds the margin that the score uses."""
     return bracket.labels_only or bracket.target.classes == 2
+
+
+def _solved_reason(target: Target) -> str:
+    """Why a row is open although the solver has finished with it."""
+    budget = target.budget
+    return _NOT_MET if budget.is_tied and budget.data.precision.max() <= FLOAT64 else _ROUNDED
 
 
 def _unsolved_reason(target: Target) -> str:
