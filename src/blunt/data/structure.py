@@ -17,6 +17,18 @@ from blunt.data.agreement import Spread, disagrees
 from blunt.data.dataset import Dataset
 from blunt.expressions import Formula
 
+# A derived value beyond this counts as infinite. Many models refuse what float32 cannot hold, and
+# this leaves room for a scaler.
+_LARGEST_DERIVED = 2.0**112
+_NARROW_TYPES = {float(np.finfo(dtype).eps): dtype for dtype in (np.float32, np.float16)}
+
+
+def nearest_in_type(values: Floats, precision: float) -> Floats:
+    """As a column stores them. The precision is its type's machine epsilon."""
+    dtype = _NARROW_TYPES.get(precision)
+    with np.errstate(over="ignore"):
+        return values if dtype is None else values.astype(dtype).astype(np.float64)
+
 
 class Derivation(NamedTuple):
     points: Floats  # (points, columns) with the derived cells filled in
@@ -53,8 +65,19 @@ class Structure:
         result = self.spread.has_missing.copy()
         result[list(self.blanked)] = True
         for k, formula in self.derived.items():
-            result[k] |= formula.makes_null or result[formula.columns].any()
+            # Text may gain a missing level, or one that spells no number.
+            may_read_null = (result | self.spread.text)[formula.columns].any()
+            result[k] |= formula.makes_null or may_read_null
         return result
+
+    @cached_property
+    def largest_size(self) -> dict[int, float]:
+        """For each derived column, the greatest size at which a value counts as finite."""
+        sizes = {}
+        for k in self.derived:
+            is_huge = (np.abs(self.spread.points[:, k]) > _LARGEST_DERIVED).any()
+            sizes[k] = float(np.finfo(np.float64).max) if is_huge else _LARGEST_DERIVED
+        return sizes
 
     def with_blank(self, column: int) -> Self:
         return replace(self, blanked=(*self.blanked, column))
@@ -94,6 +117,8 @@ class Structure:
     def try_derive(self, rows: Indices, points: Floats) -> Derivation:
         """Fill in spread points, in place. A cell whose inputs did not move stays as stored.
 
+        Each value is rounded to its column's type, so that rules read what is stored.
+
         NULL makes a cell missing. So does `0 / 0` or the like in a column that has missing cells,
         since that is how a data frame stores it.
         """
@@ -106,9 +131,10 @@ class Structure:
             old = before[:, formula.columns]
             new = now[:, formula.columns]
             is_same = ((old == new) | (np.isnan(old) & np.isnan(new))).all(axis=1)
-            now[:, k] = np.where(is_same, before[:, k], formula(now))
+            values = nearest_in_type(formula(now), self.spread.precision[k])
+            now[:, k] = np.where(is_same, before[:, k], values)
             points[:, k] = now[:, k]
-            undefined = np.isinf(now[:, k])
+            undefined = np.abs(now[:, k]) > self.largest_size[k]
             if not self.spread.has_missing[k] and (blank := np.isnan(now[:, k])).any():
                 undefined[blank] = formula.leaves_domain(now[blank])
             undefined_column[undefined & (undefined_column < 0)] = k

@@ -5,14 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
-from blunt.budgets import rounding
 from blunt.budgets.blocks.layout import Block
 from blunt.budgets.blocks.regions import Regions
 from blunt.budgets.fitted import FittedBudget
-from blunt.data.structure import Structure
+from blunt.data.structure import Structure, nearest_in_type
 from blunt.expressions import Ranges
-
-_NARROW_TYPES = {rounding.FLOAT32: np.float32, rounding.FLOAT16: np.float16}
 
 
 class Consequences(NamedTuple):
@@ -70,10 +67,8 @@ def consequences(budget: FittedBudget, block: Block, rows: Indices, inputs: Rang
 
 
 def in_own_type(budget: FittedBudget, column: int, values: Floats) -> Floats:
-    """Derived values as a model is given them."""
-    dtype = _NARROW_TYPES.get(budget.data.precision[column])
-    with np.errstate(over="ignore"):
-        return values if dtype is None else values.astype(dtype).astype(np.float64)
+    """Derived values as a model reads them, which may be more coarsely than they are stored."""
+    return nearest_in_type(values, budget.data.precision[column])
 
 
 def _box_of(budget: FittedBudget, block: Block, rows: Indices, inputs: Ranges) -> Ranges:
@@ -142,11 +137,15 @@ def _derived_range(structure: Structure, column: int, rows: Indices, box: Ranges
 
     # A cell whose inputs did not move keeps its stored value, which may differ by a rounding.
     must_stay = may_stay & is_point
-    has_number = (found.low < np.inf) & (found.high > -np.inf) & ~must_stay
+    precision = structure.spread.precision[column]
+    largest = structure.largest_size[column]
+    low = np.maximum(nearest_in_type(found.low, precision), -largest)
+    high = np.minimum(nearest_in_type(found.high, precision), largest)
+    has_number = (low <= high) & ~must_stay
     stored = _stored(structure, column, rows)
     kept = np.where(may_stay, stored, np.nan)
     return Ranges(
-        low=np.fmin(np.where(has_number, found.low, np.inf), kept),
-        high=np.fmax(np.where(has_number, found.high, -np.inf), kept),
+        low=np.fmin(np.where(has_number, low, np.inf), kept),
+        high=np.fmax(np.where(has_number, high, -np.inf), kept),
         may_be_missing=(may_be_missing & ~must_stay) | (may_stay & np.isnan(stored)),
     )
