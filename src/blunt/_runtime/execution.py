@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -32,6 +32,8 @@ class Execution:
     memory: float | None = None  # bytes that are free for keeping tiles
     client: Any = None
     device: Any = None
+    # The deadlines that passed before their work was over. Its shares of time add to this list too.
+    _missed: list[float] = field(default_factory=list, compare=False)
 
     @classmethod
     def of(
@@ -42,20 +44,37 @@ class Execution:
         client: Any = None,
         device: Any = None,
     ) -> Self:
-        """From a user's options. The clock starts now."""
+        """From a user's options. The clock starts now, and any limit around the call holds too."""
         if client is not None and not all(hasattr(client, name) for name in ("scatter", "submit")):
             raise ValueError(f"client must be a dask.distributed.Client; got {client!r}")
         if client is not None and device is not None:
             raise ValueError(
                 "the scan runs on a cluster or on a device, not on both; leave one out"
             )
-        return cls(
-            None if time_limit is None else clock.now() + non_negative("time_limit", time_limit),
-            None if n_jobs is None else _threads(n_jobs),
-            None if max_memory is None else _bytes(max_memory),
-            client,
-            None if device is None else _torch_device(device),
+        outer = current()
+        execution = cls(
+            deadline=outer.deadline,
+            threads=None if n_jobs is None else _threads(n_jobs),
+            memory=None if max_memory is None else _bytes(max_memory),
+            client=client,
+            device=None if device is None else _torch_device(device),
+            _missed=outer._missed,
         )
+        return execution.limited(time_limit)
+
+    def limited(self, time_limit: float | None) -> Self:
+        """With at most so many seconds from now."""
+        if time_limit is None:
+            return self
+        deadline = clock.now() + non_negative("time_limit", time_limit)
+        if self.deadline is not None and self.deadline < deadline:
+            return self
+        return replace(self, deadline=deadline)
+
+    @property
+    def finished(self) -> bool:
+        """Whether all that it was applied to, in whole or in a share, ended in time."""
+        return not self._missed
 
     @property
     def thread_count(self) -> int:
@@ -74,12 +93,14 @@ class Execution:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Make it the `current` one, which is only ever read."""
+        """Make it the `current` one."""
         token = _current.set(self)
         try:
             yield
         finally:
             _current.reset(token)
+            if self.deadline is not None and not self.seconds_left():
+                self._missed.append(self.deadline)
 
 
 _current: ContextVar[Execution | None] = ContextVar("execution", default=None)

@@ -8,7 +8,7 @@ from blunt._names import listing
 from blunt.budgets.description import Description
 from blunt.certificates.wording import down, up
 from blunt.cli import console
-from blunt.cli.learners import learner_input
+from blunt.cli.learners import CUT_SHORT, learner_input
 from blunt.cli.loading import Loaded
 
 _HELD_OUT = 0.2
@@ -65,6 +65,7 @@ def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_js
         "clean_score": overall["clean"],
         "certified": overall["certified"],
         "by_class": by_class,
+        "finished": model.finished_,
     }
     if model.threshold_ is None:
         results = _accuracy_lines(figures)
@@ -78,6 +79,8 @@ def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_js
         f"Saved it to {output}, as a LightGBM model. Its classes are, from 0: "
         f"{listing(data.classes)}.",
     ]
+    if not model.finished_:
+        summary.append(CUT_SHORT)
     loaded.tell()
     console.show(as_json, figures, summary)
 

@@ -15,6 +15,7 @@ import typer
 
 import blunt
 from blunt._runtime import progress
+from blunt.cli.heartbeat import logged_progress
 
 _STDOUT, _STDERR = 1, 2
 _held_json: ContextVar[list[str]] = ContextVar("held_json")
@@ -78,8 +79,10 @@ def _divert_stdout() -> None:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[None]:
+    """Away from a terminal, a line now and then takes its place."""
     if not sys.stderr.isatty():
-        yield
+        with logged_progress(title):
+            yield
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn

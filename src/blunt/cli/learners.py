@@ -11,6 +11,8 @@ from blunt.cli.options import OptionGroup
 if TYPE_CHECKING:
     from blunt.io.table import Table
 
+CUT_SHORT = "Time ran out, so the model may be weaker than it could be; raise --time-limit."
+
 
 @dataclass(frozen=True)
 class LearnerOptions(OptionGroup):

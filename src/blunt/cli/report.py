@@ -13,6 +13,7 @@ from blunt.cli import console, loading
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import ModelClasses, load, open_model
 from blunt.cli.options import Balanced, DataFile, FileOptions, Json, MaxFpr, PosLabel
+from blunt.cli.resources import TimeLimit
 
 
 def report(
@@ -34,6 +35,7 @@ def report(
     compare: Annotated[
         bool, Option("--compare", help="Add the table of clean and adversarial training.")
     ] = False,
+    time_limit: TimeLimit = None,
     random_state: Annotated[int, Option(min=0, help="Seeds the samples.")] = 0,
     as_json: Json = False,
 ) -> None:
@@ -80,6 +82,7 @@ def report(
             sample_weight=table.weight,
             balanced=balanced,
             compare=compare,
+            time_limit=time_limit,
             random_state=random_state,
         )
         terms = {

@@ -12,9 +12,9 @@ from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.certified import train_certified
-from blunt.cli.learners import LearnerOptions, learner_input
+from blunt.cli.learners import CUT_SHORT, LearnerOptions, learner_input
 from blunt.cli.loading import load
-from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel
+from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel, text_option
 
 
 def train(
@@ -39,6 +39,9 @@ def train(
     ] = None,
     pos_label: PosLabel = None,
     balanced: Balanced = False,
+    time_limit: Annotated[
+        float | None, text_option("SECONDS", "Stop then, and save the best model so far.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Attack the rows once, fit a learner on the result, and save it.
@@ -48,6 +51,7 @@ def train(
     the radius.
     """
     from blunt._runtime.atomic import check_target
+    from blunt._runtime.execution import Execution
     from blunt.data.dataset import to_dataset
     from blunt.io.models import save_model
     from blunt.training import learners as training
@@ -69,6 +73,7 @@ def train(
         settings = {
             "max_fpr": max_fpr,
             "pos_label": pos_label,
+            "time_limit": time_limit,
             "random_state": attacker.random_state,
             "n_jobs": learning.n_jobs,
         }
@@ -78,7 +83,8 @@ def train(
     budgets = [loaded.budget]
     if "radius" not in limits.merged(radius):
         budgets = training.usual_budgets(X, y, table.weight, loaded.budget)
-    with console.progress_bar("Training"):
+    allowed = Execution.of(time_limit)
+    with console.progress_bar("Training"), allowed.applied():
         if robust:
             seed = attacker.random_state
             hardened = blunt.RobustClassifier(learner, budgets[0], rounds=rounds, random_state=seed)
@@ -95,6 +101,7 @@ def train(
         "columns": None if table.is_array else table.X.columns,
     }
     save_model(output, trained.model, figures)
+    figures["finished"] = allowed.finished
     summary = []
     if trained.tried is not None:
         figures |= {"radii": list(trained.tried), "scores": list(trained.tried.values())}
@@ -106,6 +113,8 @@ def train(
         if trained.budget.radius or trained.budget.free
         else f"Trained {learning.learner} on the clean rows."
     )
+    if not allowed.finished:
+        summary.append(CUT_SHORT)
     loaded.tell()
     console.show(as_json, figures, [*summary, f"Saved the model to {output}."])
 

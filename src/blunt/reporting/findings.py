@@ -1,11 +1,13 @@
 """Works out everything that a report shows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
 from blunt._types import Floats
 from blunt.adversaries.attack import move_within
 from blunt.adversaries.monge import Monge
@@ -21,6 +23,7 @@ from blunt.training.compare import Comparison
 
 # Sample sizes that keep the page within the time of benchmarks/report.py.
 _SCORED_ROWS, _RADIUS_ROWS, _SMOOTH_ROWS, _DRAWN_ROWS = 500, 150, 1000, 400
+_SHARE_OF_TIME = 0.5  # the verdict rests on the earlier steps, so they get the most
 _LEAST_DROP = 0.1  # that counts as failing, for a model with little lead over guessing
 
 
@@ -52,6 +55,7 @@ class Findings:
     drawn: Study
     moved: Floats  # the drawn rows after the attack
     comparison: Comparison | None
+    cut_short: tuple[str, ...] = ()  # the titles of the steps whose time ran out
 
     @property
     def place(self) -> int:
@@ -59,15 +63,30 @@ class Findings:
         return int(np.searchsorted(self.radii, self.study.budget.radius))
 
 
+class _Steps:
+    """Reports each step's progress, and gives it a share of the time that is left."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._done = 0
+        self.cut_short: list[str] = []
+
+    @contextmanager
+    def next(self, title: str) -> Iterator[None]:
+        is_last = self._done == self._count - 1
+        allowed = execution.current().hurried(1.0 if is_last else _SHARE_OF_TIME)
+        with allowed.applied(), progress.part(title, self._done, self._count):
+            yield
+        if not allowed.seconds_left():
+            self.cut_short.append(title)
+        self._done += 1
+
+
 def find(
     study: Study, seen: FittedBudget, model: Any, X: Any, compare: bool, rng: np.random.Generator
 ) -> Findings:
     """The radius of the study's budget is the verdict's. If it is 0, one is chosen."""
-    titles = iter(range(6 + compare))
-
-    def step(title: str) -> Any:
-        return progress.part(title, next(titles), 6 + compare)
-
+    steps = _Steps(7 if compare else 6)
     if not (radius := study.budget.radius):  # so that radii by column keep their proportions
         study, seen = study.at(1.0), seen.with_radius(1.0)
     weight, is_given = study.data.shares(balanced=study.balanced), model is not None
@@ -76,7 +95,7 @@ def find(
         if study.positive is not None
         else float(np.bincount(study.data.codes, weight).max())
     )
-    with step("the model"):
+    with steps.next("the model"):
         workshop, rows = Workshop(study, seen, rng), np.flatnonzero(weight > 0)
         trial = workshop.held_out
         if is_given:
@@ -91,30 +110,30 @@ def find(
             study.budget, lambda r: few.loss(model, r, **options) >= drop
         )
         study, radii = study.at(radius), radii_around(study.budget, radius)
-    with step("attacking it"):
+    with steps.next("attacking it"):
         sample = trial.sample(_SCORED_ROWS, rng)
         clean_rows = trial.figure(clean, "exact", None).rows
         measured = Measured(
             is_given, clean, clean_rows, *_attack(sample, model, options, radii, radius)
         )
-    with step("training for the attacker"):
+    with steps.next("training for the attacker"):
         hardened = workshop.hardened(
             radius, workshop.held_out.sample(_SCORED_ROWS, rng) if is_given else sample
         )
-    with step("the ceiling"):
+    with steps.next("the ceiling"):
         fpr = max(study.max_fpr, measured.figure.fpr or 0, hardened.figure.fpr or 0)
         best = ceilings(study, radii, fpr, rng)
-    with step("smooth models"):
+    with steps.next("smooth models"):
         smooth = None
         if not study.budget.meetings.obstacle_to_floor(lipschitz=1.0):
             pair = study.among(np.flatnonzero(np.isin(study.data.codes, best.most_at_odds)))
             smooth = smooth_curves(pair.sample(_SMOOTH_ROWS, rng), radii)
-    with step("the Monge attack"):
+    with steps.next("the Monge attack"):
         drawn = study.sample(_DRAWN_ROWS, rng)
         moved = move_within(drawn.budget, Monge(tol=1e-3)).points
     comparison = None
     if compare:
-        with step("training on moved rows"):
+        with steps.next("training on moved rows"):
             comparison = workshop.comparison(
                 sorted({study.budget.nearest_radius(radius * k) for k in (0.5, 1, 2)})
             )
@@ -132,6 +151,7 @@ def find(
         drawn=drawn,
         moved=moved,
         comparison=comparison,
+        cut_short=tuple(steps.cut_short),
     )
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from blunt._public import public
 from blunt._runtime.atomic import replacing
+from blunt._runtime.execution import Execution
 from blunt._types import Floats
 from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget
@@ -49,6 +50,7 @@ class Report:
         loss_floor: At each, the log loss that no model gets below.
         model_accuracy: At each, the accuracy under attack of the given model, or of the ordinary
             model, on a sample of the rows. Free columns move even at radius 0.
+        finished: False if the time limit cut a part short. The verdict then names it.
     """
 
     verdict: str
@@ -61,6 +63,7 @@ class Report:
     ceiling: Floats
     loss_floor: Floats
     model_accuracy: Floats
+    finished: bool = True
     _findings: Findings = field(repr=False)
     _origin: Origin = field(repr=False)
     _choices: Choices = field(repr=False)
@@ -99,6 +102,7 @@ def report(
     balanced: bool = False,
     compare: bool = False,
     title: str = "this data",
+    time_limit: float | None = None,
     random_state: int | None = 0,
 ) -> Report:
     """Find out what a model keeps under attack. Call `save` on the result to write the page.
@@ -119,8 +123,11 @@ def report(
         balanced: Give every class the same total weight.
         compare: Add the table of training on clean and on adversarial rows.
         title: What the page calls the data.
+        time_limit: Seconds, which the parts of the report share. Every ceiling and certificate
+            still holds when they run out.
         random_state: Seeds the samples behind the pictures and the model's curve.
     """
+    allowed = Execution.of(time_limit)
     budget = Budget(0, **usual_measure(to_dataset(X, y))) if budget is None else budget
     if model is not None:
         conformed = conform(model, X, budget)
@@ -134,7 +141,8 @@ def report(
     rows, fpr = np.arange(len(fitted.points)), USUAL_FPR if max_fpr is None else max_fpr
     study = Study(fitted, bool(balanced), rows, chosen.positive, fpr)
     seen = fit_budget(chosen.budget, X, y, sample_weight, for_model=True)
-    found = find(study, seen, model, X, bool(compare), np.random.default_rng(random_state))
+    with allowed.applied():
+        found = find(study, seen, model, X, bool(compare), np.random.default_rng(random_state))
     options = {
         "model=model": model is not None,
         f"max_fpr={max_fpr!r}": max_fpr is not None,
@@ -142,6 +150,7 @@ def report(
         "sample_weight=sample_weight": sample_weight is not None,
         "balanced=True": balanced,
         "compare=True": compare,
+        f"time_limit={time_limit!r}": time_limit is not None,
         f"random_state={random_state}": random_state != 0,
     }
     given = "".join(f", {option}" for option, used in options.items() if used)
@@ -157,6 +166,7 @@ def report(
         ceiling=1 - found.ceilings.errors,
         loss_floor=found.ceilings.losses,
         model_accuracy=found.model.accuracy,
+        finished=not found.cut_short,
         _findings=found,
         _origin=Origin(
             str(title),

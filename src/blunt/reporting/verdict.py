@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from blunt._messages import with_flags
+from blunt._names import listing
 from blunt.budgets.advice import cautions, column_roles, exemptions, sentences
 from blunt.budgets.budget import names_in
 from blunt.budgets.description import Description
@@ -106,7 +107,13 @@ def ceiling_sentence(found: Findings, dropped: Sequence[str] = ()) -> str:
 
 
 def verdict(found: Findings, dropped: Sequence[str] = ()) -> list[str]:
-    return [judgement(found), ceiling_sentence(found, dropped), *methods(found)]
+    first = judgement(found)
+    if found.cut_short:
+        first = (
+            f"Time ran out for {listing(found.cut_short)}, so this verdict is provisional; allow "
+            f"more time. {first}"
+        )
+    return [first, ceiling_sentence(found, dropped), *methods(found)]
 
 
 def methods(found: Findings) -> list[str]:

@@ -1,5 +1,7 @@
 """What our scikit-learn estimators share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from blunt._runtime.execution import Execution
 from blunt.data import frames
 
 _FROZEN = ("budget", "adversary")
@@ -15,6 +18,8 @@ _FROZEN = ("budget", "adversary")
 
 class Adversarial(BaseEstimator):  # type: ignore[misc]
     """Lets a search reach into the budget and the adversary, as in `budget__radius`."""
+
+    time_limit: float | None = None  # for pickles that were made without one
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep)
@@ -33,6 +38,14 @@ class Adversarial(BaseEstimator):  # type: ignore[misc]
             name, option = key.split("__")
             setattr(self, name, replace(getattr(self, name), **{option: params[key]}))
         return self
+
+    @contextmanager
+    def _timed(self, limits: Execution) -> Iterator[None]:
+        """Fit within `time_limit`, and record whether that was long enough."""
+        limits = limits.limited(self.time_limit)
+        with limits.applied():
+            yield
+        self.finished_ = limits.finished
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, Any]:
         """A frame stays one, so that a learner can pick its columns by name."""

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from blunt._checks import count
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
 from blunt._types import Floats, Indices
 from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget
@@ -114,8 +114,11 @@ def fit_by_batch(
             features = steps.transform(given) if len(steps) else given
             learner.partial_fit(features, fitted.data.labels[rows], classes=classes, **weighted)
             recent.append((rows, points))
-            if epochs * an_epoch - done < _FINALISTS:
+            is_late = done >= an_epoch and not execution.current().seconds_left()
+            if is_late or epochs * an_epoch - done < _FINALISTS:
                 finalists.append(deepcopy(model))
+            if is_late:
+                break
         # A model swings from step to step as it chases the attack, so the last need not be best.
         rows, points = map(np.concatenate, zip(*recent, strict=True))
         clean, lost = fitted.points[rows].astype(fitted.data.float_type), []

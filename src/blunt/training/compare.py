@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from blunt._display import html_table
 from blunt._public import public
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
 from blunt._types import Floats, Indices
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CASES = ("c/c", "c/a", "a/c", "a/a")
+_FEWEST_FOLDS = 2  # when time runs out; a standard error needs that many
 
 
 @public
@@ -138,9 +139,11 @@ def compare(
         return Rows(take_rows(X, rows), np.ravel(take_rows(y, rows)), picked)
 
     fold = delayed(_fold)
+    allowed = execution.current()  # of `blunt train` or a report
     jobs = (
         fold(estimator, part(train), part(test), bound, adversary, keep_clean, scorer)
-        for train, test in splits
+        for done, (train, test) in enumerate(splits)
+        if done < _FEWEST_FOLDS or allowed.seconds_left()
     )
     results = []
     for result in Parallel(n_jobs=n_jobs, return_as="generator")(jobs):
@@ -152,7 +155,8 @@ def compare(
         scoring=scoring_name(scoring),
         mean={case: values.mean(axis=1) for case, values in scores.items()},
         standard_error={
-            case: values.std(axis=1, ddof=1) / len(splits) ** 0.5 for case, values in scores.items()
+            case: values.std(axis=1, ddof=1) / len(results) ** 0.5
+            for case, values in scores.items()
         },
         scores=scores,
         _budget=given[0],

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from blunt._checks import count
 from blunt._public import public
+from blunt._runtime import execution
 from blunt._types import Floats
 from blunt.adversaries.attack import or_default
 from blunt.adversaries.base import AdversaryLike
@@ -27,7 +28,7 @@ from blunt.training.base import Adversarial
 from blunt.training.batches import fit_by_batch, learns_by_batch
 from blunt.training.copies import CopyFitter
 from blunt.training.rounds import fit_in_rounds
-from blunt.training.two_stage import Rows, adversarial_rows, fit
+from blunt.training.two_stage import ATTACK_SHARE, Rows, adversarial_rows, fit
 
 
 def _learner_has(method: str) -> Any:
@@ -92,10 +93,12 @@ class TwoStageClassifier(_Trained):
         budget: How far a training row may move. Its scale is taken from the training rows.
         adversary: `Monge()` unless given. One that splits rows needs a learner that takes weights.
         keep_clean: Train on the clean rows as well.
+        time_limit: Seconds. The attack gets half of them, and the learner's `fit` is never cut.
 
     Attributes:
         estimator_: The fitted learner.
         budget_: The budget, with the units that it had on the training rows.
+        finished_: False if `time_limit` may have cut the training short.
     """
 
     def __init__(
@@ -105,23 +108,26 @@ class TwoStageClassifier(_Trained):
         *,
         adversary: AdversaryLike | None = None,
         keep_clean: bool = False,
+        time_limit: float | None = None,
     ) -> None:
         self.estimator = estimator
         self.budget = budget
         self.adversary = adversary
         self.keep_clean = keep_clean
+        self.time_limit = time_limit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         X, y = self._checked(X, y)
-        rows, budget = adversarial_rows(
-            X,
-            y,
-            sample_weight,
-            self.budget,
-            self.adversary,
-            keep_clean=self.keep_clean,
-            advising=True,
-        )
+        with self._timed(execution.current()), execution.current().hurried(ATTACK_SHARE).applied():
+            rows, budget = adversarial_rows(
+                X,
+                y,
+                sample_weight,
+                self.budget,
+                self.adversary,
+                keep_clean=self.keep_clean,
+                advising=True,
+            )
         params = self._routed(fit_params)
         with config_context(enable_metadata_routing=False):
             self.estimator_ = fit(clone(self.estimator), rows, **params)
@@ -147,11 +153,14 @@ class RobustClassifier(_Trained):
             least 30.
         transport: Start from the Monge plan, and in rounds leave out what the floor shows to be
             lost. Without it, the start is random.
+        time_limit: Seconds, after which the best model so far is kept. One `fit` of the learner,
+            or one epoch, is always made, and none is cut.
         random_state: Seeds the attacks. The learner has its own seed.
 
     Attributes:
         estimator_: The fitted learner. It is all that predictions need.
         budget_: The budget, with the units that it had on the training rows.
+        finished_: False if `time_limit` may have cut the training short.
     """
 
     def __init__(
@@ -161,12 +170,14 @@ class RobustClassifier(_Trained):
         *,
         rounds: int | None = None,
         transport: bool = True,
+        time_limit: float | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.estimator = estimator
         self.budget = budget
         self.rounds = rounds
         self.transport = transport
+        self.time_limit = time_limit
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
@@ -177,7 +188,7 @@ class RobustClassifier(_Trained):
         budget = fit_budget(self.budget, X, y, sample_weight, for_model=True)
         advise(budget)
         weight = None if sample_weight is None else budget.data.weight
-        with config_context(enable_metadata_routing=False):
+        with self._timed(execution.current()), config_context(enable_metadata_routing=False):
             if len(budget.columns):
                 self.estimator_ = self._hardened(budget, weight, rounds, params)
             else:

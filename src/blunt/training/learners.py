@@ -15,13 +15,15 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from blunt._runtime import execution
 from blunt.budgets.budget import Budget, resized
 from blunt.budgets.fitting import fit_budget
 from blunt.training.compare import compare
-from blunt.training.two_stage import adversarial_rows, fit
+from blunt.training.two_stage import ATTACK_SHARE, adversarial_rows, fit
 
 LEARNERS = ("logistic", "forest", "boosting", "lightgbm", "mlp")
 _SHARES = (0, 0.025, 0.05, 0.1, 0.2, 0.3)  # of the distance between the class means
+_CHOOSING_SHARE = 0.6  # of a time limit
 
 
 @dataclass(frozen=True)
@@ -94,11 +96,14 @@ def train(
     """Fit at the budget that scores best on clean, held-out rows. `options` are `compare`'s."""
     chosen = Trained(None, budgets[0])
     if len(budgets) > 1:
-        table = compare(learner, X, y, budgets, sample_weight=sample_weight, **options)
+        with execution.current().hurried(_CHOOSING_SHARE).applied():
+            table = compare(learner, X, y, budgets, sample_weight=sample_weight, **options)
         scores = table.mean["a/c"]
         tried = dict(zip(table.radii.tolist(), scores.tolist(), strict=True))
         chosen = Trained(None, budgets[int(np.argmax(scores))], table.scoring, tried)
-    rows, _ = adversarial_rows(
-        X, y, sample_weight, chosen.budget, options["adversary"], keep_clean=options["keep_clean"]
-    )
+    adversary = options["adversary"]
+    with execution.current().hurried(ATTACK_SHARE).applied():
+        rows, _ = adversarial_rows(
+            X, y, sample_weight, chosen.budget, adversary, keep_clean=options["keep_clean"]
+        )
     return replace(chosen, model=fit(clone(learner), rows))

@@ -58,7 +58,10 @@ def fit_in_rounds(
         with progress.part(f"round {done + 1} of {rounds + 1}", done, rounds + 1):
             contested = _contested(budget, np.where(is_hopeless, -np.inf, margins))
             model = fitter([budget.points, *copies], contested)
-            bracket = _attack(Target(model, budget), copies[-1], attack, rng)
+            try:
+                bracket = _attack(Target(model, budget), copies[-1], attack, rng)
+            except execution.OutOfTime:  # half an attack would flatter this model
+                return model if best is None else best
         copies.append(bracket.points)
         if done > 0:  # the first model has not yet tried to hold the rows that it loses
             margins = bracket.margins
@@ -69,6 +72,8 @@ def fit_in_rounds(
         if score >= best_score:
             best = model
             best_score = score
+        if not execution.current().seconds_left():
+            break
     return best
 
 

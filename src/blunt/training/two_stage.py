@@ -18,6 +18,8 @@ from blunt.data.dataset import Dataset
 from blunt.data.duplicates import equal_rows
 from blunt.data.restore import take_rows
 
+ATTACK_SHARE = 0.5  # of a time limit, since the learner needs the rest
+
 
 @dataclass(frozen=True)
 class Rows:

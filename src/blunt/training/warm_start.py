@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from blunt._runtime import execution
 from blunt._types import Floats
 from blunt.budgets.fitted import FittedBudget
 from blunt.certificates.problem import FloorProblem
@@ -12,6 +13,7 @@ from blunt.solvers.transport.solve import transport_between_classes
 
 # The duality gap of a plan that is only a starting point.
 _ROUGHLY = 0.05
+_SHARE_OF_TIME = 0.2  # for each of the two steps, under a time limit
 _STILL_ROWS = 20_000  # tuned by benchmarks/robust_jobs.py
 
 
@@ -23,9 +25,9 @@ def transported(budget: FittedBudget) -> Floats:
     for code in np.flatnonzero(~budget.movers):  # a sample of such a class shows the way as well
         own = np.flatnonzero((budget.data.codes == code) & (weight > 0))
         weight[np.random.default_rng(0).permutation(own)[most:]] = 0
-    plans = transport_between_classes(
-        paired_by.on(replace(paired_by.data, weight=weight)), tol=_ROUGHLY
-    )
+    paired_by = paired_by.on(replace(paired_by.data, weight=weight))
+    with execution.current().hurried(_SHARE_OF_TIME).applied():
+        plans = transport_between_classes(paired_by, tol=_ROUGHLY)
     rows = np.concatenate([end for plan in plans for end in (plan.left, plan.right)])
     partners = np.concatenate([end for plan in plans for end in (plan.right, plan.left)])
     nearest_first = np.argsort(distances(hidden, rows, partners), kind="stable")
@@ -40,4 +42,8 @@ def best_margins(budget: FittedBudget) -> Floats:
     if budget.meetings.obstacle_to_floor():
         return np.full(len(budget.points), np.inf)
     problem = FloorProblem(budget.hiding_free(), "log", None, False, 1e-3)
-    return problem.solve(budget.radius).margins
+    with execution.current().hurried(_SHARE_OF_TIME).applied():
+        floor = problem.solve(budget.radius)
+        if execution.current().seconds_left():
+            return floor.margins
+    return np.full(len(budget.points), np.inf)  # an unfinished floor shows no row to be lost

@@ -68,6 +68,8 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             training rows.
         class_weight: "balanced", or a mapping from classes to weights. With `max_fpr`, the rate
             sets the classes' weights in training, and these shift only the probabilities.
+        time_limit: Seconds, after which boosting stops and the model so far is calibrated. Its
+            certificates hold all the same.
         random_state: Seeds the samples.
         n_jobs: How many threads to use. By default, one for each core. The model is the same.
 
@@ -77,6 +79,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         threshold_: With `max_fpr`, the probability of the positive class from which it is
             predicted. Otherwise None.
         pos_label_: The positive class, if `max_fpr` or `pos_label` was given. Otherwise None.
+        finished_: False if `time_limit` may have cut the training short.
 
     Example:
         >>> import blunt
@@ -100,6 +103,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         max_features: float = 0.5,
         validation_fraction: float | None = 0.1,
         class_weight: Any = None,
+        time_limit: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -113,6 +117,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         self.max_features = max_features
         self.validation_fraction = validation_fraction
         self.class_weight = class_weight
+        self.time_limit = time_limit
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -128,7 +133,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         X, y = self._checked(X, y)
         classes = np.unique(y)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        with Execution.of(n_jobs=self.n_jobs).applied():
+        with self._timed(Execution.of(n_jobs=self.n_jobs)):
             budget = fit_budget(self.budget, X, y, sample_weight, for_model=True)
             positive = self._positive_class(budget)
             operating_point = None

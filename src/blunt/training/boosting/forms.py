@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
 from blunt._types import Flags, Floats, Indices
 from blunt.training.boosting.attackable import AttackableRows
 from blunt.training.boosting.bins import binned
@@ -81,10 +81,7 @@ class Trainer:
     def best_form(self, folds: list[Flags]) -> list[Fit]:
         """A fit for each fold, which flags the rows that it holds out. Folds share the rounds."""
         forms = [False, True] if self._may_have_steps else [False]
-        trials = [
-            _Trial([self._start(~held_out, has_steps) for held_out in folds], folds)
-            for has_steps in forms
-        ]
+        trials = [_Trial(self._learners_for(folds, has_steps), folds) for has_steps in forms]
         for trial in trials:
             self._judge(trial)
         n_rounds = self._settings.rounds // len(folds) if len(self._columns) else 0
@@ -98,15 +95,29 @@ class Trainer:
                 trials = [min(trials, key=lambda trial: trial.least_loss)]
             if all(trial.stalled >= _PATIENCE for trial in trials):
                 break
+            if not execution.current().seconds_left():
+                break
         return min(trials, key=lambda trial: trial.least_loss).best_fits
 
+    def _learners_for(self, folds: list[Flags], has_steps: bool) -> list[_Learner]:
+        """Under a time limit, each fold's step functions get as long as is left for the trees."""
+        learners = []
+        for done, held_out in enumerate(folds):
+            with execution.current().hurried(1 / (len(folds) - done + 1)).applied():
+                learners.append(self._start(~held_out, has_steps))
+        return learners
+
     def on_all_rows(self, chosen: Fit) -> Fit:
-        """The same form, trained again with as many rounds."""
+        """The same form, trained again with as many rounds, unless time runs out first."""
         everyone = np.ones(len(self.codes), dtype=bool)
         learner = self._start(everyone, has_steps=chosen.table is not None)
         for done in range(len(chosen.rounds)):
             progress.report(f"round {done + 1:,} on all rows", done / len(chosen.rounds))
+            if not execution.current().seconds_left():
+                break
             learner.booster.try_round()
+        if not execution.current().seconds_left():
+            return chosen
         return Fit(table=learner.table, rounds=learner.booster.rounds)
 
     def mean_of(self, fits: list[Fit]) -> CertifiedModel:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
 from blunt._types import Flags, Floats, Indices
 from blunt.training.boosting.grid import Grid
 from blunt.training.boosting.knapsack import Reach, add_gradient, worst_attacks
@@ -61,6 +61,8 @@ def fit_table(
         gradient = _gradient(table, reach, rows, weight - clean_weight, power)
         gradient += _gradient(table, at_rest, rows[moves], clean_weight[moves], power)
         adam.step(basis_transposed @ gradient[:, scored], _RATE * (1 - done / n_batches), penalty)
+        if not execution.current().seconds_left():
+            break
     table[:, scored] = basis @ adam.values
     return table
 
