@@ -25,6 +25,7 @@ benchmark: .venv/with-benchmark .venv/with-torchattacks .venv/with-groot
 	$(BIN)/python benchmarks/shapes.py "$(DATA)"
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/reading.py
+	$(BIN)/python benchmarks/first_run.py "$(DATA)"
 	$(BIN)/python benchmarks/floor.py "$(DATA)"
 	$(BIN)/python benchmarks/tables.py "$(DATA)"
 	$(BIN)/python benchmarks/attackers.py "$(DATA)"

@@ -10,6 +10,7 @@ import types
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 import blunt
@@ -163,3 +164,46 @@ def test_only_compiling_stops_the_clock(load, monkeypatch):
     wait(3)
     assert seconds == [63]
     assert limits.seconds_left() == pytest.approx(7)
+
+
+HELPERS = """
+import numpy as np
+
+@kernel
+def reads(rows):
+    total = 0.0
+    for row in rows[1:]:
+        total += row[0]
+    return total
+
+@kernel
+def returns_a_view(rows):
+    return rows[0]
+
+@kernel
+def allocates(rows):
+    return len(np.empty(len(rows)))
+
+@kernel
+def is_given_an_array(rows):
+    return returns_a_view(rows)[0]
+
+@kernel
+def outer(rows):
+    return reads(rows) + is_given_an_array(rows) + allocates(rows)
+"""
+
+
+def test_only_helpers_that_borrow_go_without_reference_counts(load):
+    module = load(HELPERS)
+    rows = np.ones((3, 2))
+    references = sys.getrefcount(rows)
+    assert module.outer(rows) == 6
+    assert sys.getrefcount(rows) == references
+
+    def counts(name):
+        (built,) = getattr(module, name)._helper.overloads.values()
+        return built.target_context.enable_nrt
+
+    assert not counts("reads")
+    assert all(map(counts, ["returns_a_view", "allocates", "is_given_an_array"]))

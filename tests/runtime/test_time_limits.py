@@ -2,16 +2,20 @@
 
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import SGDClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import blunt
 from blunt._runtime import execution, progress
 from blunt._runtime.execution import Execution
+from blunt._runtime.pacing import alarm
 from blunt.cli import console, heartbeat
+from blunt.evasion import consistency
 
 RNG = np.random.default_rng(0)
 Y = np.arange(160) % 2
@@ -81,7 +85,10 @@ def test_a_report_without_time_says_so_first_and_its_ceiling_holds(run):
     found = run(f"report {FLAGS} --budget 0.8 --time-limit 0").json
     assert found["finished"] is False
     assert found["verdict"].startswith("Time ran out for")
-    assert "Time ran out for" in Path("report.html").read_text("utf-8")
+    page = Path("report.html").read_text("utf-8")
+    assert "Time ran out for" in page
+    assert "hardly meet" not in page
+    assert "can meet at any radius" not in page
     floor = blunt.floor(X, Y, blunt.Budget(0.8, norm="linf"), loss="zero-one")
     assert found["score_ceiling"] >= 1 - floor.upper
 
@@ -98,3 +105,46 @@ def test_only_long_work_is_logged(capsys, monkeypatch):
     out, err = capsys.readouterr()
     assert not out
     assert err.splitlines()[-1].endswith("] Scoring: solving (50%)")
+
+
+@pytest.fixture
+def slow_forest(monkeypatch):
+    """A forest whose predictions are all that takes time: a millisecond for each row."""
+    seconds = [0.0]
+    monkeypatch.setattr("blunt._runtime.clock.time", SimpleNamespace(monotonic=lambda: seconds[0]))
+    model = RandomForestClassifier(20, random_state=0).fit(X, Y)
+    predict_proba = RandomForestClassifier.predict_proba
+
+    def slowly(self, rows):
+        seconds[0] += len(rows) / 1000
+        return predict_proba(self, rows)
+
+    monkeypatch.setattr(RandomForestClassifier, "predict_proba", slowly)
+    return model, seconds
+
+
+def test_the_check_of_the_proofs_fits_into_the_limit(slow_forest):
+    model, seconds = slow_forest
+    whole = blunt.robust_score(model, X, Y, BUDGET, ceiling=False)
+    limit = seconds[0] - 1  # all but the end of the cross-check would fit
+    seconds[0] = 0.0
+    cut = blunt.robust_score(model, X, Y, BUDGET, ceiling=False, time_limit=limit)
+    assert seconds[0] <= limit
+    assert not cut.finished
+    assert cut.certified < whole.score <= cut.score
+
+
+def test_a_reading_that_there_is_no_time_to_check_proves_nothing(slow_forest, monkeypatch):
+    monkeypatch.setattr(consistency, "_FIRST_PART", 10)
+    cut = blunt.robust_score(slow_forest[0], X, Y, BUDGET, ceiling=False, time_limit=0.9)
+    assert (cut.method, cut.finished) == ("search", False)
+    assert not cut.certified
+    assert "time ran out" in cut.reason
+
+
+def test_the_alarm_rings_for_a_kernel_when_time_runs_out():
+    with Execution.of(time_limit=100).applied(), alarm() as is_late:
+        assert not is_late[0]
+    with Execution.of(time_limit=0.02).applied(), alarm() as is_late:
+        time.sleep(0.3)
+        assert is_late[0]

@@ -3,7 +3,7 @@
 Left to itself, Numba builds each helper of a kernel as a program of its own, with wrappers for
 Python and for C and with machine code, though the kernel takes only its LLVM code. It also builds
 a helper again for each constant that it is called with. Numba has no options against this, so we
-subclass its dispatcher. The code is optimised just as Numba would do it.
+subclass its dispatcher.
 """
 
 import gc
@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from numba.core import codegen, compiler, registry, types
+from numba.core import codegen, compiler, registry, typed_passes, types
 
+from blunt._runtime.borrowing import SkipReferenceCounts
 from blunt._runtime.kernel_cache import KernelCache
 
 
@@ -58,6 +59,12 @@ class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
         self.state.flags.no_cpython_wrapper = True
         self.state.library = _HelperLibrary(self.state.targetctx.codegen(), func.__qualname__)
         return super().compile_extra(func)
+
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(SkipReferenceCounts, typed_passes.NoPythonSupportedFeatureValidation)
+        passes.finalize()
+        return [passes]
 
 
 class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]

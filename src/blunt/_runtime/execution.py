@@ -88,6 +88,10 @@ class Execution:
             return self
         return replace(self, deadline=self.deadline - (1 - share) * self.seconds_left())
 
+    def reserving(self, seconds: float) -> Self:
+        """With so many seconds kept back for what must follow."""
+        return self if self.deadline is None else replace(self, deadline=self.deadline - seconds)
+
     def seconds_left(self) -> float:
         return math.inf if self.deadline is None else max(self.deadline - clock.now(), 0.0)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from blunt._runtime.pacing import paced
 from blunt._types import Floats, Indices
 from blunt.evasion.bracket import RIGHT, WRONG
 from blunt.evasion.descriptions.base import Solvable, Unrecognised
@@ -15,6 +16,7 @@ _SURE_LEAD = 1e-9  # among several classes, a rival that leads by this much is p
 _STILL_ROWS = 500  # of each predicted class, among the rows that do not move
 _RANDOM_PROBES = 2000
 _PROBES_PER_ROW = 50
+_FIRST_PART = 2000  # points that are checked whatever the time
 
 
 class ConsistencyCheck:
@@ -44,9 +46,9 @@ class ConsistencyCheck:
         if not len(attacked):
             return
         clean = np.union1d(np.flatnonzero(target.can_move), self._still_sample(rng))
-        self.check(clean, budget.points[clean])
+        self._check_all(clean, budget.points[clean])
         probed, probes = self._description.probes(rng)
-        self.check(probed, probes)
+        self._check_all(probed, probes)
         count = min(_RANDOM_PROBES, _PROBES_PER_ROW * len(attacked))
         some = np.resize(rng.permutation(attacked), count)
         self.check(some, budget.sampler.sample(some, rng))
@@ -108,6 +110,11 @@ class ConsistencyCheck:
             responses[these] = np.append(self._responses[order], np.nan)[first_beyond]
         margins = np.where(self.target.truth[pairs.rows] == 1, responses, -responses)
         return np.where(np.isnan(margins), -np.inf, margins)
+
+    def _check_all(self, rows: Indices, points: Floats) -> None:
+        """Raises `OutOfTime` if the time limit does not allow it."""
+        for part in paced(len(rows), _FIRST_PART, len(rows), needs_all=True):
+            self.check(rows[part], points[part])
 
     def _still_sample(self, rng: np.random.Generator) -> Indices:
         """Rows that do not move, from each side of the threshold."""

@@ -98,7 +98,9 @@ def _result(found: Evaluation, cheapest: CheapestAttacks) -> EvasionCost:
     budget = found.target.budget
     at_cap = found.result
     unsettled = int(cheapest.unsettled.sum())
-    finished = not unsettled or execution.current().seconds_left() > 0
+    allowed = execution.current()
+    had_time = at_cap.finished and allowed.finished and allowed.seconds_left() > 0
+    finished = not unsettled or had_time
     reason = None
     if not finished:
         reason = OUT_OF_TIME.replace("{rows}", f"{unsettled:,}")

@@ -1,11 +1,16 @@
 """The exact attack on a model that has a description: solve, replay on the model, cross-check."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from blunt._runtime import execution, progress
+from blunt._runtime.clock import clock
+from blunt._runtime.pacing import paced
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.rounding import FLOAT64
 from blunt.evasion.bracket import RIGHT, WRONG, Bracket, flags_of
@@ -23,6 +28,7 @@ _NODES_PER_QUERY = 25
 # The size of the cross-check. Chosen by hand, to cost less than the solve.
 _SEARCHED_ROWS = 1000
 _SEARCH_STEPS = 16
+_FIRST_ROWS = 32  # that are solved together under a time limit
 _NEARLY = 1e-3  # a bracket on a margin that is this narrow is not worth a search
 
 _NODE_LIMIT = "{rows} rows were not settled within the limit; raise queries"
@@ -67,14 +73,15 @@ class ExactAttack:
         searched = unsolved if _bounds_margins(bracket) else attacked
         if len(searched) and bracket.radii is None:
             trial = bracket.trial(searched)
-            search.run(None, trial, self._effort)
-            bracket.merge(trial)
-            _require_unbeaten(bracket)
+            with self._sparing_time_to_check(bracket, 0):
+                search.run(None, trial, self._effort)
+                bracket.merge(trial)
+                _require_unbeaten(bracket)
 
     def cross_check(self, bracket: Bracket) -> None:
         """Try to beat the proofs: once on every proved row, and longer on the nearest to falling.
 
-        No proof stands without this check, so it ignores the time limit.
+        No proof stands without this check, so it is never cut. `settle` leaves time for it.
         """
         _require_unbeaten(bracket)
         proved = bracket.proved_rows()
@@ -98,17 +105,47 @@ class ExactAttack:
         target = bracket.target
         needs_work = flags_of(rows, len(target.truth))
         size = CELLS_PER_CALL // (bracket.points.shape[1] * (target.classes - 1)) + 1
-        for start in range(0, len(rows), size):
+        for places in paced(len(rows), _FIRST_ROWS, size):
             execution.check_time()
-            progress.report(f"solving for {len(rows):,} rows", start / len(rows))
-            part = rows[start : start + size]
+            progress.report(f"solving for {len(rows):,} rows", places.start / len(rows))
+            part = rows[places]
             pairs = self._check.class_pairs(part)
             if bracket.radii is not None:
                 pairs = replace(pairs, radius=bracket.radii[pairs.rows])
-            found = description.solve(pairs, max_nodes)
-            is_done = self._record(bracket, pairs, found)
+            with self._sparing_time_to_check(bracket, len(part)):
+                found = description.solve(pairs, max_nodes)
+                is_done = self._record(bracket, pairs, found)
             needs_work[np.setdiff1d(part, pairs.rows[~is_done])] = False
         return np.flatnonzero(needs_work & bracket.open)
+
+    @contextmanager
+    def _sparing_time_to_check(self, bracket: Bracket, more_proofs: int) -> Iterator[None]:
+        """End the work inside early enough for `cross_check`, and then raise `OutOfTime`."""
+        allowed = execution.current()
+        proofs = len(bracket.proved_rows()) + more_proofs if allowed.deadline is not None else 0
+        if proofs and bracket.radii is None:
+            searched = 2 * min(proofs, _SEARCHED_ROWS)
+            search_seconds = (_SEARCH_STEPS + 1) * self._seconds_to_ask(searched)
+            allowed = allowed.reserving(2 * self._seconds_to_ask(proofs) + search_seconds)
+        with allowed.applied():
+            yield
+            execution.check_time()
+
+    def _seconds_to_ask(self, rows: int) -> float:
+        for_one, for_many = self._timed_calls
+        return for_one + max(for_many - for_one, 0) * rows / _SEARCHED_ROWS
+
+    @cached_property
+    def _timed_calls(self) -> list[float]:
+        """The seconds that the model takes for one row, and for `_SEARCHED_ROWS`."""
+        target = self._check.target
+        seconds = []
+        for size in (1, _SEARCHED_ROWS):
+            rows = np.arange(size) % len(target.truth)
+            started = clock.now()
+            target.margins(rows, target.budget.points[rows])
+            seconds.append(clock.now() - started)
+        return seconds
 
     def _record(self, bracket: Bracket, pairs: ClassPairs, found: Solutions) -> Flags:
         """Replay the solver's points on the model. Returns which pairs need no more work."""

@@ -1,6 +1,5 @@
 """The second stage of scoring: read and check a model once, so that it can be solved many times."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -44,6 +43,8 @@ class PreparedModel:
                 self._exact = ExactAttack.checked(self._description, target, effort, labels_only)
         except Unrecognised as error:
             self.distrust(str(error))
+        except execution.OutOfTime:  # a reading that is not checked can prove nothing
+            self.distrust(OUT_OF_TIME)
 
     @property
     def proves(self) -> bool:
@@ -113,8 +114,10 @@ class PreparedModel:
 
     def _attack_exactly(self, exact: ExactAttack, bracket: Bracket) -> None:
         self.method = exact.method
-        with suppress(execution.OutOfTime):
+        try:
             exact.settle(bracket)
+        except execution.OutOfTime:
+            bracket.leave(OUT_OF_TIME)
         _name_time_limit(bracket)
         exact.cross_check(bracket)
 

@@ -138,7 +138,10 @@ def shortened(sizes: Floats, norm: int, reach: float) -> float:
         return length_between(sizes, 0.0, l1_threshold(sizes, reach))
     if norm == L0:
         for _ in range(min(int(reach), len(sizes))):
-            sizes[sizes.argmax()] = 0.0
+            largest = 0
+            for k in range(1, len(sizes)):
+                largest = k if sizes[k] > sizes[largest] else largest
+            sizes[largest] = 0.0
         return length_between(sizes, 0.0, np.inf)
     raise ValueError("this norm has no gap")
 

@@ -25,7 +25,7 @@ class Ceilings:
     floor: Floor  # zero-one, at the verdict's radius
     errors: Floats  # the zero-one floor at each radius
     losses: Floats  # the log loss's
-    pairs: list[ClosePair]
+    pairs: list[ClosePair] | None
     lost: Floats  # (classes, classes)
     most_at_odds: tuple[int, int]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from blunt._runtime.execution import OutOfTime
 from blunt._types import Floats
 from blunt.certificates.floor import Floor
 from blunt.reporting.study import Study
@@ -22,8 +23,12 @@ class ClosePair:
     differing: int  # how many columns differ
 
 
-def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair]:
-    nodes, radii = closest_pairs(conflicts, _SHOWN)
+def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair] | None:
+    """None if time runs out."""
+    try:
+        nodes, radii = closest_pairs(conflicts, _SHOWN)
+    except OutOfTime:
+        return None
     found = []
     for ends, radius in zip(nodes, radii.tolist(), strict=True):
         first, second = conflicts.first[ends].tolist()

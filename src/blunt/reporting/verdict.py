@@ -96,6 +96,8 @@ def ceiling_sentence(found: Findings, dropped: Sequence[str] = ()) -> str:
         claim = f"{nobody} has a recall above {percent_up(best.value)} at {rate} on {rows}"
     elif floor.lower > 0:
         claim = f"{nobody} can be right on more than {percent_up(best.value)} of {rows}"
+    elif found.cut_short and not floor.converged:
+        claim = f"there may be a ceiling on {rows}, but none was proved in time"
     elif floor.upper > 1e-12:
         claim = f"the classes hardly meet, so some model could be right on nearly all of {rows}"
     else:

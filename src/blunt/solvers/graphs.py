@@ -9,12 +9,16 @@ from blunt._types import Floats, Indices
 @jit
 def adjacency(nodes: int, i: Indices, j: Indices) -> tuple[Indices, Indices, Indices]:
     """Node k has the entries start[k] to start[k + 1]. Returns (start, other end, arc)."""
-    start = np.zeros(nodes + 1, dtype=np.int64)
+    start = np.empty(nodes + 1, dtype=np.int64)
+    for node in range(nodes + 1):
+        start[node] = 0
     for a in range(len(i)):
         start[i[a] + 1] += 1
         start[j[a] + 1] += 1
-    start = np.cumsum(start)
-    free = start.copy()
+    free = np.empty(nodes, dtype=np.int64)
+    for node in range(nodes):
+        free[node] = start[node]
+        start[node + 1] += start[node]
     other, arc = np.empty(2 * len(i), dtype=np.int64), np.empty(2 * len(i), dtype=np.int64)
     for a in range(len(i)):
         for node, partner in ((i[a], j[a]), (j[a], i[a])):

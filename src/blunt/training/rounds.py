@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from blunt._limits import require_size
-from blunt._runtime import progress
+from blunt._runtime import execution, progress
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.bracket import Bracket

@@ -15,7 +15,10 @@ _TINY = 1e-300  # dividing by anything smaller may overflow
 
 @jit
 def lengths(sizes: Floats) -> Floats:
-    return np.array([length_between(row, 0.0, np.inf) for row in sizes])
+    found = np.empty(len(sizes))
+    for p in range(len(sizes)):
+        found[p] = length_between(sizes[p], 0.0, np.inf)
+    return found
 
 
 def project(budget: Limits, rows: Indices, moved: Floats) -> None:
@@ -77,7 +80,9 @@ def _water_fill(gains: Floats, limits: Floats, radius: float, step: Floats) -> N
 
     Each round shares out what the cells at their limits leave, until no further cell reaches one.
     """
-    largest_gain = max(gains.max(), _TINY)
+    largest_gain = _TINY
+    for gain in gains:
+        largest_gain = max(largest_gain, gain)
     factor = 0.0
     previous_at_limit = -1
     while True:

@@ -16,6 +16,7 @@ from blunt.solvers.graphs import adjacency
 
 _PARENT, _CHILD, _NEXT, _PREVIOUS = range(4)
 _WORK_PER_CALL = 30_000_000  # arcs and nodes read, which takes about a tenth of a second
+_UNLIMITED = np.iinfo(np.int64).max
 
 Links = NDArray[np.int32]
 
@@ -119,7 +120,8 @@ def plant(
                         1 if child < lefts else -1
                     )
                     order[found], found = child, found + 1
-    for node in order[::-1]:
+    for place in range(root - 1, -1, -1):
+        node = order[place]
         size[links[node, _PARENT]] += size[node]
 
 
@@ -157,9 +159,12 @@ def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, st
     feasible.
     """
     lefts, links, size, arc, flow, potential = tree
-    root, most = len(potential) - 1, np.iinfo(np.int64).max
+    root = len(potential) - 1
     # Of the arcs that run dry first, the last one along the cycle leaves.
-    a, b, a_least, b_least, a_leaves, b_leaves, visited = source, sink, most, most, -1, -1, 0
+    a, b = source, sink
+    a_least = b_least = _UNLIMITED
+    a_leaves = b_leaves = -1
+    visited = 0
     while a != b:
         visited += 1
         if size[a] < size[b]:

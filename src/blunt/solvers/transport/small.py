@@ -9,7 +9,7 @@ from blunt._runtime.jit import jit
 from blunt._runtime.threads import run_all
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
-from blunt.pairwise.pair import L2, GapSpec, gap_spec, listed_gaps
+from blunt.pairwise.pair import L2, GapSpec, gap_spec, pair_gap
 from blunt.solvers.costs import Cost, cost_of
 from blunt.solvers.graphs import adjacency
 from blunt.solvers.masses import FINEST, class_masses
@@ -129,69 +129,129 @@ def _solve_all(
     most: int,
     plans: Plans,
 ) -> None:
-    rows, ends, counts, rounded = classes
+    ends = classes.ends
+    work = np.empty(points.shape[1])
     for p in task:
-        a, b = (
-            slice(ends[pairs[p, 0]], ends[pairs[p, 0] + 1]),
-            slice(ends[pairs[p, 1]], ends[pairs[p, 1] + 1]),
-        )
-        left, right, here = rows[a], rows[b], slice(plans.starts[p], plans.starts[p + 1])
-        is_whole = 0 < float(counts[a].sum()) * counts[b].sum() <= FINEST
-        supply = counts[a] * counts[b].sum() if is_whole else rounded[a].copy()
-        demand = counts[b] * counts[a].sum() if is_whole else rounded[b].copy()
-        i, j, flow, count = plans.left[here], plans.right[here], plans.flow[here], plans.arcs[p]
-        unsent, unmet = supply.copy(), demand.copy()
+        a = slice(ends[pairs[p, 0]], ends[pairs[p, 0] + 1])
+        b = slice(ends[pairs[p, 1]], ends[pairs[p, 1] + 1])
+        here = slice(plans.starts[p], plans.starts[p + 1])
+        left, right = classes.rows[a], classes.rows[b]
+        n, m = len(left), len(right)
+        mass = _masses(classes.counts[a], classes.counts[b], classes.rounded[a], classes.rounded[b])
+        total = _sum(mass[:n])
+        i, j, flow = plans.left[here], plans.right[here], plans.flow[here]
+        count = plans.arcs[p]
         for arc in range(count):
             i[arc], j[arc] = place_of[i[arc]], place_of[j[arc]]
-            unsent[i[arc]] -= flow[arc]
-            unmet[j[arc]] -= flow[arc]
-        if unsent.any() or unmet.any():  # the start is for other masses
-            count, flow[:] = 0, 0
-        is_small = len(left) * len(right) <= most and len(left) + len(right) <= _MAX_ROWS
-        costs = _costs(points, left, right, spec, cost) if is_small else np.empty((0, 0))
-        count = count or _first_plan(costs, supply.copy(), demand.copy(), i, j, flow)
+
+        is_small = n * m <= most and n + m <= _MAX_ROWS
+        costs = np.empty((n, m) if is_small else (0, 0))
         if is_small:
-            count, plans.brackets[p, 1] = _optimise(
-                costs, supply, demand, i, j, flow, count, plans.potential[here], tol
-            )
+            _fill_costs(points, left, right, spec, cost, work, costs)
+        if not _is_plan_for(mass, n, i, j, flow[:count]):
+            count = _first_plan(costs, mass, n, i, j, flow)
+        bound = 0.0
+        if is_small:
+            count, bound = _optimise(costs, mass, i, j, flow, count, plans.potential[here], tol)
+        for arc in range(count, len(flow)):
+            flow[arc] = 0
+
+        spent = 0.0
         for arc in range(count):
             i[arc], j[arc] = left[i[arc]], right[j[arc]]
-        gaps, total = listed_gaps(points, points, spec, i[:count], j[:count]), 0.0
-        for arc in range(count):
-            total += flow[arc] * cost_of(gaps[arc], cost)
-        plans.arcs[p], plans.brackets[p, 0] = count, total / supply.sum()
-        plans.brackets[p, 1] = min(plans.brackets[p, 0], plans.brackets[p, 1])
+            spent += flow[arc] * cost_of(pair_gap(points, points, i[arc], j[arc], spec, work), cost)
+        plans.arcs[p] = count
+        plans.brackets[p, 0] = spent / total
+        plans.brackets[p, 1] = min(spent / total, bound)
 
 
 @jit
-def _costs(points: Floats, left: Indices, right: Indices, spec: GapSpec, cost: Cost) -> Floats:
-    costs = np.zeros((len(left), len(right)))
+def _sum(values: Indices) -> int:
+    total = 0
+    for k in range(len(values)):
+        total += values[k]
+    return total
+
+
+@jit
+def _copy(values: Indices) -> Indices:
+    copy = np.empty(len(values), dtype=np.int64)
+    for k in range(len(values)):
+        copy[k] = values[k]
+    return copy
+
+
+@jit
+def _masses(
+    left_counts: Indices, right_counts: Indices, left_rounded: Indices, right_rounded: Indices
+) -> Indices:
+    """What each left row supplies, and then what each right row demands."""
+    n, m = len(left_counts), len(right_counts)
+    left_total, right_total = _sum(left_counts), _sum(right_counts)
+    is_whole = 0 < float(left_total) * right_total <= FINEST
+    mass = np.empty(n + m, dtype=np.int64)
+    for row in range(n):
+        mass[row] = left_counts[row] * right_total if is_whole else left_rounded[row]
+    for row in range(m):
+        mass[n + row] = right_counts[row] * left_total if is_whole else right_rounded[row]
+    return mass
+
+
+@jit
+def _is_plan_for(mass: Indices, lefts: int, i: Indices, j: Indices, flow: Indices) -> bool:
+    """A start may have been made for other masses."""
+    unmet = _copy(mass)
+    for arc in range(len(flow)):
+        unmet[i[arc]] -= flow[arc]
+        unmet[lefts + j[arc]] -= flow[arc]
+    is_met = True
+    for node in range(len(unmet)):
+        is_met &= unmet[node] == 0
+    return is_met
+
+
+@jit
+def _fill_costs(
+    points: Floats,
+    left: Indices,
+    right: Indices,
+    spec: GapSpec,
+    cost: Cost,
+    work: Floats,
+    costs: Floats,
+) -> None:
     if spec.plain and spec.norm == L2:
         lanes = np.empty((points.shape[1], len(right)))
         for j in range(len(right)):
             for k in range(points.shape[1]):
                 lanes[k, j] = points[right[j], k]
         for i in range(len(left)):
+            for j in range(len(right)):
+                costs[i, j] = 0.0
             for k in range(points.shape[1]):
                 x, scale = points[left[i], k], spec.inverse_scale[k]
                 for j in range(len(right)):
-                    costs[i, j] += ((lanes[k, j] - x) * scale) ** 2
+                    apart = (lanes[k, j] - x) * scale
+                    costs[i, j] += apart * apart
             for j in range(len(right)):
                 costs[i, j] = cost_of(max(np.sqrt(costs[i, j]) - spec.reach, 0.0), cost)
-        return costs
+        return
     for i in range(len(left)):
-        gaps = listed_gaps(points, points, spec, np.full(len(right), left[i]), right)
         for j in range(len(right)):
-            costs[i, j] = cost_of(gaps[j], cost)
-    return costs
+            costs[i, j] = cost_of(pair_gap(points, points, left[i], right[j], spec, work), cost)
 
 
 @jit
 def _first_plan(
-    costs: Floats, supply: Indices, demand: Indices, i: Indices, j: Indices, flow: Indices
+    costs: Floats, mass: Indices, lefts: int, i: Indices, j: Indices, flow: Indices
 ) -> int:
     """Each row takes the cheapest partners that are left, or without costs the first."""
-    count, first, means = 0, 0, np.zeros(costs.shape[1])
+    unmet = _copy(mass)
+    supply, demand = unmet[:lefts], unmet[lefts:]
+    count = first = 0
+    means = np.empty(costs.shape[1])
+    for other in range(len(means)):
+        means[other] = 0.0
     for row in range(len(costs)):
         for other in range(len(means)):
             means[other] += costs[row, other] / len(costs)
@@ -216,8 +276,7 @@ def _first_plan(
 @jit
 def _optimise(
     costs: Floats,
-    supply: Indices,
-    demand: Indices,
+    mass: Indices,
     i: Indices,
     j: Indices,
     flow: Indices,
@@ -226,22 +285,18 @@ def _optimise(
     tol: float,
 ) -> tuple[int, float]:
     """Improve the plan in place. Returns how many arcs it has, and a bound on every plan's cost."""
-    (n, m), flat, total = costs.shape, costs.ravel(), supply.sum()
-    tree = Tree(
-        n,
-        np.full((n + m + 1, 4), -1, dtype=np.int32),
-        np.ones(n + m + 1, dtype=np.int32),
-        np.full(n + m + 1, -1),
-        np.zeros(n + m + 1, dtype=np.int64),
-        np.zeros(n + m + 1),
-    )
-    start, other, entry = adjacency(n + m, i[:count], j[:count] + n)
-    plant(tree, start, other, entry, i[:count] * m + j[:count], flow[:count], flat)
+    n, m = costs.shape
+    flat = costs.reshape(n * m)
+    total = _sum(mass[:n])
+    tree = _planted(n, m, i[:count], j[:count], flow[:count], flat)
     tails, heads = np.empty(n * m, dtype=np.int32), np.empty(n * m, dtype=np.int32)
+    highest = 0.0
     for row in range(n):
         for column in range(m):
             tails[row * m + column], heads[row * m + column] = row, n + column
-    slack, finest = np.inf, _RESOLUTION * flat.max()
+            highest = max(highest, costs[row, column])
+    slack = np.inf
+    finest = _RESOLUTION * highest
     while True:
         count, mean = 0, 0.0
         for node in range(n + m):
@@ -256,7 +311,6 @@ def _optimise(
             break
         slack = max(tol * mean / 8, finest)
         pivots(tree, tails, heads, flat, slack, 0, _MOST_WORK)
-    flow[count:] = 0
     # Each left row gets the highest potential that no arc violates.
     bound = size = 0.0
     for column in range(m):
@@ -266,7 +320,36 @@ def _optimise(
             potential[node] = np.inf
             for column in range(m):
                 potential[node] = min(potential[node], costs[node, column] - potential[n + column])
-        term = (supply[node] if node < n else demand[node - n]) / total * potential[node]
+        term = mass[node] / total * potential[node]
         bound, size = bound + term, size + abs(term)
-    potential /= mean or 1.0
+    for node in range(n + m):
+        potential[node] /= mean or 1.0
     return count, max(bound - (n + m + 8) * 2.3e-16 * size, 0.0)
+
+
+@jit
+def _planted(n: int, m: int, i: Indices, j: Indices, flow: Indices, costs: Floats) -> Tree:
+    """The simplex's tree for a plan between n and m rows."""
+    nodes = n + m + 1
+    tree = Tree(
+        lefts=n,
+        links=np.empty((nodes, 4), dtype=np.int32),
+        size=np.empty(nodes, dtype=np.int32),
+        arc=np.empty(nodes, dtype=np.int64),
+        flow=np.empty(nodes, dtype=np.int64),
+        potential=np.empty(nodes),
+    )
+    for node in range(nodes):
+        for link in range(4):
+            tree.links[node, link] = -1
+        tree.size[node] = 1
+        tree.arc[node] = -1
+        tree.flow[node] = 0
+        tree.potential[node] = 0.0
+    heads, used = _copy(j), _copy(j)
+    for arc in range(len(j)):
+        heads[arc] += n
+        used[arc] += i[arc] * m
+    start, other, entry = adjacency(n + m, i, heads)
+    plant(tree, start, other, entry, used, flow, costs)
+    return tree

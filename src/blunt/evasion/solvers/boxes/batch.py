@@ -6,6 +6,7 @@ import numpy as np
 
 from blunt._runtime import execution
 from blunt._runtime.jit import jit
+from blunt._runtime.pacing import alarm
 from blunt._runtime.threads import run_all
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.blocks.regions import totals
@@ -74,10 +75,11 @@ def solve_by_boxes(
     found = {-1: np.zeros((0, len(cells.columns) + 1), dtype=np.int64)}
 
     def work(first: int) -> None:
-        if allowed.seconds_left():
-            found[first] = _solve(batch, first, min(first + size, len(pairs)), bound, solved)
+        end = min(first + size, len(pairs))
+        found[first] = _solve(batch, first, end, bound, solved, is_late)
 
-    run_all(work, range(0, len(pairs), size))
+    with alarm() as is_late:
+        run_all(work, range(0, len(pairs), size))
     table = np.concatenate([found[first] for first in sorted(found)])
     pair, where = table[:, 0], table[:, 1:]
     points = _nearest_points(cells, budget, pairs.rows[pair], where)
@@ -99,13 +101,17 @@ def _nearest_points(cells: Cells, budget: FittedBudget, rows: Indices, where: In
 
 
 @jit
-def _solve(batch: _Batch, start: int, end: int, bound: Floats, solved: Flags) -> Indices:
+def _solve(
+    batch: _Batch, start: int, end: int, bound: Floats, solved: Flags, is_late: Flags
+) -> Indices:
     """For each point that is found, its pair and then its cells."""
     axes = len(batch.cells.columns)
     found = np.empty((MAX_TIES, axes), dtype=np.int64)
     table = np.empty(((end - start) * MAX_TIES, axes + 1), dtype=np.int64)
     filled = 0
     for pair in range(start, end):
+        if is_late[0]:
+            break
         problem = _problem(batch, pair)
         goal = Goal(
             prune_below=batch.prune_below[pair],

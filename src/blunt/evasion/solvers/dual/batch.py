@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blunt._runtime import execution
 from blunt._runtime.jit import jit
+from blunt._runtime.pacing import alarm
 from blunt._runtime.threads import run_all
 from blunt._types import Flags, Floats, Indices
 from blunt.evasion.solvers.dual.branching import maximise
@@ -61,18 +61,18 @@ def solve_batch(model: Model, batch: Batch) -> Answers:
         found=np.zeros(regions, dtype=np.int64),
         chosen=np.empty((regions, MAX_TIES, tables), dtype=np.int64),
     )
-    allowed = execution.current()
 
     def work(region: int) -> None:
-        if allowed.seconds_left():
-            _solve(model, batch, region, answers)
+        if not is_late[0]:
+            _solve(model, batch, region, answers, is_late)
 
-    run_all(work, range(regions))
+    with alarm() as is_late:
+        run_all(work, range(regions))
     return answers
 
 
 @jit
-def _solve(model: Model, batch: Batch, region: int, answers: Answers) -> None:
+def _solve(model: Model, batch: Batch, region: int, answers: Answers, is_late: Flags) -> None:
     choices = _choices(model, batch, region)
     if not choices.total >= 0:
         answers.bound[region] = -np.inf
@@ -87,7 +87,7 @@ def _solve(model: Model, batch: Batch, region: int, answers: Answers) -> None:
         max_nodes=batch.max_sweeps,
     )
     found = np.empty((MAX_TIES, len(choices.option_start) - 1), dtype=np.int64)
-    outcome = maximise(choices, factors, goal, found)
+    outcome = maximise(choices, factors, goal, found, is_late)
     answers.bound[region] = outcome.bound
     answers.is_finished[region] = outcome.is_finished
     answers.sweeps[region] = outcome.nodes

@@ -27,7 +27,9 @@ class _Best(NamedTuple):
 
 
 @jit
-def maximise(choices: Choices, factors: Factors, goal: Goal, found: Indices) -> Outcome:
+def maximise(
+    choices: Choices, factors: Factors, goal: Goal, found: Indices, is_late: Flags
+) -> Outcome:
     """Fill `found` with the best choices. A sweep counts as one of the goal's nodes."""
     size = _size(factors)
     tie = 0.0 if factors.grain > 0 else goal.tie
@@ -43,7 +45,7 @@ def maximise(choices: Choices, factors: Factors, goal: Goal, found: Indices) -> 
 
     waiting = [(node.is_alive.copy(), node.message.copy(), np.inf)]
     sweeps = 0
-    while waiting and sweeps < goal.max_nodes and best < goal.stop_at:
+    while waiting and sweeps < goal.max_nodes and best < goal.stop_at and not is_late[0]:
         is_alive, message, bound = waiting.pop()
         if bound < cutoff:
             continue
