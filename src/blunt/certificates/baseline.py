@@ -7,25 +7,30 @@ from scipy.special import softmax
 from blunt._types import Floats
 from blunt.losses import ProperLoss
 
+_RELATIVE_STEP = 1e-6  # for estimating a derivative by differences
+
 
 def baseline(loss: ProperLoss, priors: Floats) -> float:
     """The loss of the best constant model, for classes with these shares."""
     if len(priors) == 2:
         return float(loss.bayes_risk(priors[1:])[0])
 
-    def losses(p: Floats) -> Floats:
-        return priors * loss.composite(True, np.clip(p, 1e-300, 1))
+    def loss_by_class(probabilities: Floats) -> Floats:
+        return priors * loss.composite(True, np.clip(probabilities, 1e-300, 1))
 
-    def value_and_slope(logits: Floats) -> tuple[float, Floats]:
-        p = softmax(logits)
-        values = losses(p)
-        slopes = (values - losses(p * (1 - 1e-6))) / 1e-6
-        return float(values.sum()), slopes - p * slopes.sum()
+    def loss_and_gradient(logits: Floats) -> tuple[float, Floats]:
+        probabilities = softmax(logits)
+        losses = loss_by_class(probabilities)
+        # Each class's derivative with respect to the logarithm of its probability.
+        slopes = (losses - loss_by_class(probabilities * (1 - _RELATIVE_STEP))) / _RELATIVE_STEP
+        return float(losses.sum()), slopes - probabilities * slopes.sum()
 
     # Only for the log loss is it best to predict the shares themselves.
-    found = minimize(value_and_slope, np.log(priors), jac=True, method="L-BFGS-B", tol=1e-12)
-    likeliest = (np.arange(len(priors)) == priors.argmax()).astype(np.float64)
-    return float(min(losses(p).sum() for p in (priors, likeliest, softmax(found.x))))
+    optimum = minimize(loss_and_gradient, np.log(priors), jac=True, method="L-BFGS-B", tol=1e-12)
+    always_the_largest_class = np.zeros(len(priors))
+    always_the_largest_class[priors.argmax()] = 1
+    candidates = (priors, always_the_largest_class, softmax(optimum.x))
+    return float(min(loss_by_class(candidate).sum() for candidate in candidates))
 
 
 def highest_floor(loss: ProperLoss, priors: Floats) -> float:

@@ -37,7 +37,7 @@ _RADIUS_TOL = 1e-3
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FloorCurve(Readable):
-    """Floors at several radii, in the order in which they were asked for.
+    """The result of `floor_curve`: floors at several radii, in the order that was asked for.
 
     Attributes:
         radii: The radius of each budget, or the largest of its radii by column.
@@ -50,6 +50,13 @@ class FloorCurve(Readable):
             infinite if what cannot move keeps them apart. Like the floors, it leaves actions out.
         epsilon_radius: The radius from which `lower` is at least (1 - epsilon)·limit, to 0.1%.
             None unless `epsilon` was given.
+
+    Example:
+        >>> import blunt
+        >>> budgets = [blunt.Budget(0.25), blunt.Budget(0.5)]
+        >>> curve = blunt.floor_curve([[0.0], [1.0]], [0, 1], budgets, loss="zero-one")
+        >>> curve.lower.round(3).tolist(), round(curve.touch_radius, 3)
+        ([0.0, 0.5], 0.5)
     """
 
     radii: Floats
@@ -61,7 +68,21 @@ class FloorCurve(Readable):
     epsilon_radius: float | None
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the floor against the radius."""
+        """Draw the floor against the radius.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default they are new.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> import blunt
+            >>> budgets = [blunt.Budget(0.25), blunt.Budget(0.5)]
+            >>> ax = blunt.floor_curve([[0.0], [1.0]], [0, 1], budgets).plot()
+            >>> ax.get_ylabel()
+            'Mean log loss'
+        """
         from blunt.figures.curves import Line, draw_curves
 
         first = self.floors[0]
@@ -89,11 +110,33 @@ def floor_curve(
     client: Any = None,
     device: Any = None,
 ) -> FloorCurve:
-    """`floor` at each of the budgets, which differ only in radius, with the work shared.
+    """`floor` at each of several radii. This is quicker than a call for each, as they share work.
 
-    With `epsilon`, it also searches for the radius at which the best model is within that share of
-    being no better than a constant. The other arguments are those of `floor`, which alone
-    has a time limit.
+    Args:
+        X: As in `floor`.
+        y: As in `floor`.
+        budgets: Budgets that differ only in their radius.
+        loss: As in `floor`.
+        lipschitz: As in `floor`.
+        epsilon: Also search for the radius from which the floor is within this share of its
+            highest value. For two classes, no model is then much better than a constant.
+        sample_weight: As in `floor`.
+        balanced: As in `floor`.
+        tol: As in `floor`.
+        n_jobs: As in `floor`.
+        max_memory: As in `floor`.
+        client: As in `floor`.
+        device: As in `floor`.
+
+    Returns:
+        The floor for each budget, and the radius at which the classes first meet.
+
+    Example:
+        >>> import blunt
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+        >>> budgets = [blunt.Budget(radius) for radius in (0, 0.5, 1)]
+        >>> blunt.floor_curve(X, y, budgets, loss="zero-one").lower.round(3).tolist()
+        [0.0, 0.25, 0.5]
     """
     given = require_budgets(budgets)
     widest = max(given, key=largest_radius)
@@ -111,25 +154,37 @@ def floor_curve(
                 f"use tol={epsilon * limit / 4:.1g} or less"
             )
         results = floors(problem, given, advise(fitted, about_floor=True))
+        touching = touch_radius(problem.conflicts)
+        epsilon_radius = None
+        if epsilon is not None:
+            epsilon_radius = _radius_reaching((1 - epsilon) * limit, problem, results)
         return FloorCurve(
             radii=np.array([largest_radius(budget) for budget in given]),
             lower=np.array([result.lower for result in results]),
             upper=np.array([result.upper for result in results]),
             floors=tuple(results),
             limit=limit,
-            touch_radius=touch_radius(problem.conflicts),
-            epsilon_radius=epsilon and _radius_reaching((1 - epsilon) * limit, problem, results),
+            touch_radius=touching,
+            epsilon_radius=epsilon_radius,
         )
 
 
 def _radius_reaching(target: float, problem: FloorProblem, known: list[Floor]) -> float:
-    closing_all = problem.budget.meetings.closing_radius()
-    high = min([closing_all, *(largest_radius(r.budget) for r in known if r.lower >= target)])
-    low = max([0.0, *(largest_radius(r.budget) for r in known if largest_radius(r.budget) < high)])
+    """The least radius whose floor is at least `target`, by bisection between the known floors."""
+    high = problem.budget.meetings.closing_radius()
+    for result in known:
+        if result.lower >= target:
+            high = min(high, largest_radius(result.budget))
+    known_radii = [largest_radius(result.budget) for result in known]
+    low = max((radius for radius in known_radii if radius < high), default=0.0)
     if low == 0 and problem.solve(0.0).lower >= target:
         return 0.0
     while high - low > _RADIUS_TOL * high:
-        if (middle := problem.budget.nearest_radius((low + high) / 2)) in (low, high):
+        middle = problem.budget.nearest_radius((low + high) / 2)
+        if middle in (low, high):  # a radius that counts cells has no value in between
             break
-        low, high = (low, middle) if problem.solve(middle).lower >= target else (middle, high)
+        if problem.solve(middle).lower >= target:
+            high = middle
+        else:
+            low = middle
     return high

@@ -26,7 +26,7 @@ from blunt.certificates.baseline import baseline
 from blunt.certificates.checker import fingerprint
 from blunt.certificates.problem import FloorProblem
 from blunt.certificates.proof import write_proof
-from blunt.certificates.roc import BoundsThresholds
+from blunt.certificates.roc import BoundsThresholds, PairedRows
 from blunt.certificates.wording import ACTIONS_LEFT_OUT
 from blunt.data.sparse import DenseSlices, SparseDataset
 from blunt.losses import ProperLoss
@@ -37,20 +37,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DataIdentity:
-    """What a proof has to say about the rows."""
+    """What a proof has to say about the rows, and the labels that a ceiling on recall needs."""
 
     fingerprint: str
-    positive_row: int
-    units: Floats
-    table: dict[str, Any] | None
-    classes: Sequence[Any] = ()
-    codes: Indices | None = None
+    positive_row: int  # the first row of the positive class
+    units: Floats  # (columns,)
+    table: dict[str, Any] | None  # the budget's limits, as `checker.py` reads them
+    classes: Sequence[Any]
+    codes: Indices  # (rows,) positions in `classes`
 
 
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Floor(Readable, BoundsThresholds):
-    """A bracket on the best adversarial loss, with its proof.
+    """The result of `floor`: a bracket on the best adversarial loss, with its proof.
 
     Attributes:
         lower: No model in the class has a lower loss on these rows under attack.
@@ -64,14 +64,21 @@ class Floor(Readable, BoundsThresholds):
         loss: The name of the loss.
         lipschitz: The bound K on the models' canonical scores, or None for every model.
         budget: The budget that was asked for.
-        slack: The bounds speak for radius + slack, which covers the rounding of the input.
+        slack: An allowance for the rounding of the input. The bounds hold for radius + slack.
         balanced: Whether each class was given the same total weight.
         weight: Each row's weight. They sum to 1.
         margins: Each row's worst-case margin in the solution behind `upper`. Low margins mark
             conflict; a row of weight 0 has NaN.
         pairs: The rows that conflict, as (pairs, 2) positions.
-        mass: The weight that each pair ties up.
+        mass: How much of the weight of each of its rows a pair takes.
         notes: Which columns and classes move, and any warnings about the input.
+
+    Example:
+        >>> import blunt
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+        >>> result = blunt.floor(X, y, blunt.Budget(0.5), loss="zero-one")
+        >>> round(result.lower, 3), round(result.upper, 3), result.pairs.tolist()
+        (0.25, 0.25, [[1, 2]])
     """
 
     lower: float
@@ -93,47 +100,118 @@ class Floor(Readable, BoundsThresholds):
     _identity: DataIdentity = field(repr=False)
 
     def partners(self, row: int) -> Indices:
-        """The rows that this row conflicts with, the heaviest conflict first."""
+        """The rows that the proof pairs with this one.
+
+        Args:
+            row: The position of a row.
+
+        Returns:
+            Their positions, in falling order of the pairs' mass.
+
+        Example:
+            >>> import blunt
+            >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+            >>> blunt.floor(X, y, blunt.Budget(0.5)).partners(1).tolist()
+            [2]
+        """
         if not 0 <= row < len(self.weight):
             raise ValueError(f"row must be from 0 to {len(self.weight) - 1}; got {row}")
-        pair, end = np.nonzero(self.pairs == row)
-        return np.asarray(self.pairs[pair, 1 - end][np.argsort(-self.mass[pair], kind="stable")])
+        its_pairs, its_ends = np.nonzero(self.pairs == row)
+        partners = self.pairs[its_pairs, 1 - its_ends]
+        heaviest_first = np.argsort(-self.mass[its_pairs], kind="stable")
+        return np.asarray(partners[heaviest_first])
 
     def population_bound(self, confidence: float = 0.95) -> float:
-        """`lower`, carried by Hoeffding's inequality to the population behind the rows.
+        """A floor for the population that the rows were drawn from, by Hoeffding's inequality.
 
-        The rows must be independent, and the budget, scale and weights not tuned on them.
+        The loss must be "zero-one". The rows must be independent, and the budget, scale and
+        weights must not have been tuned on them.
+
+        Args:
+            confidence: The probability, over the draw of the rows, that the bound holds.
+
+        Returns:
+            `lower`, less an allowance for sampling that shrinks as the rows grow in number.
+
+        Example:
+            >>> import blunt
+            >>> X, y = [[0.0], [1.0]] * 100, [0, 1] * 100
+            >>> result = blunt.floor(X, y, blunt.Budget(0.5), loss="zero-one")
+            >>> round(result.lower, 3), round(result.population_bound(), 3)
+            (0.5, 0.413)
         """
         if self.loss != "zero-one":
             raise ValueError(f"the population bound needs loss='zero-one', not {self.loss!r}")
-        doubt = 1 - fraction("confidence", confidence)
-        return max(0.0, self.lower - math.sqrt(-math.log(doubt) * (self.weight @ self.weight) / 2))
+        failure_probability = 1 - fraction("confidence", confidence)
+        allowance = math.sqrt(-math.log(failure_probability) * (self.weight @ self.weight) / 2)
+        return max(0.0, self.lower - allowance)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the proof of `lower`, for `blunt.verify`."""
-        self._save(Path(path), {})
+        """Write the proof of `lower`, for `blunt.verify`.
+
+        Args:
+            path: The file to write, which is a NumPy .npz archive.
+
+        Example:
+            >>> import blunt
+            >>> blunt.floor([[0.0], [1.0]], [0, 1], blunt.Budget(0.5)).save("proof.npz")
+        """
+        self._save(Path(path), reading={})
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw how the rows' margins are spread."""
+        """Draw a histogram of the rows' margins.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default they are new.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> import blunt
+            >>> ax = blunt.floor([[0.0], [1.0]], [0, 1], blunt.Budget(0.5)).plot()
+            >>> ax.get_ylabel()
+            'Rows'
+        """
         from blunt.figures.curves import draw_margins
 
         return draw_margins(ax, self.margins, self.loss)
 
     def plot_roc(self, ax: "Axes | None" = None, *, pos_label: Any = None) -> "Axes":
-        """Draw the ROC curve that no model passes under attack."""
+        """Draw the ROC curve that no model can rise above under attack.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default they are new.
+            pos_label: As in `recall_ceiling`.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> import blunt
+            >>> ax = blunt.floor([[0.0], [1.0]], [0, 1], blunt.Budget(0.5)).plot_roc()
+            >>> ax.get_ylabel()
+            'Recall'
+        """
         from blunt.figures.curves import draw_roc
 
         ceiling = self._roc_ceiling(pos_label)
         return draw_roc(ax, [("Ceiling for any model", ceiling.fpr, ceiling.recall, "proof")])
 
-    def _paired_rows(self) -> tuple[Any, ...]:
-        return self._identity.classes, self._identity.codes, self.pairs, self.mass
+    def _paired_rows(self) -> PairedRows:
+        return PairedRows(
+            classes=self._identity.classes,
+            codes=self._identity.codes,
+            pairs=self.pairs,
+            mass=self.mass,
+        )
 
     def _save(self, path: Path, reading: dict[str, Any]) -> None:
         with replacing(path) as file:
             self._write(file, reading)
 
     def _write(self, file: BinaryIO, reading: dict[str, Any]) -> None:
+        """`reading` has the flags with which the command line read the data, for `blunt verify`."""
         budget = Description.of(self.budget)
         claim = {
             "lower": self.lower,
@@ -148,8 +226,13 @@ class Floor(Readable, BoundsThresholds):
             "table": self._identity.table,
             "reading": reading,
         }
-        arrays = {"pairs": self.pairs, "mass": self.mass, "weight": self.weight}
-        write_proof(file, claim, {**arrays, "units": self._identity.units})
+        arrays = {
+            "pairs": self.pairs,
+            "mass": self.mass,
+            "weight": self.weight,
+            "units": self._identity.units,
+        }
+        write_proof(file, claim, arrays)
 
 
 def floor(
@@ -186,9 +269,20 @@ def floor(
         client: A `dask.distributed.Client`, whose workers then scan the pairs.
         device: A torch device, such as "cuda", which then scans the pairs.
 
+    Returns:
+        A lower and an upper bound on that loss, and the pairs of rows that prove the lower one.
+
     Raises:
         ValueError: The input is unusable. The message names the cause and the place.
         ConvergenceError: The solver could not close the bracket to `tol`.
+
+    Example:
+        The two middle rows can meet, so every model gets one of them wrong.
+
+        >>> import blunt
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+        >>> round(blunt.floor(X, y, blunt.Budget(0.5), loss="zero-one").lower, 3)
+        0.25
     """
     execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
     with fitted_within(execution, budget, X, y, sample_weight, sparsely=True) as fitted:
@@ -200,45 +294,63 @@ def floors(
     problem: FloorProblem, budgets: list[Budget], notes: tuple[str, ...] = ()
 ) -> list[Floor]:
     """The floor at each budget. They share the problem's norm and scale."""
-    data, loss = problem.data, problem.loss
-    positive_row = int(np.argmax(data.codes == 1))
-    points: Any = DenseSlices(data.points) if isinstance(data, SparseDataset) else data.points
-    identity = DataIdentity(
-        fingerprint(points, data.codes),
-        positive_row,
-        problem.budget.units,
-        _terms_on_rows(problem.budget),
-        data.classes,
-        data.codes,
-    )
+    identity = _identity_of(problem.budget)
     if problem.budget.actions:
         notes += (ACTIONS_LEFT_OUT,)
-    constant = baseline(loss, problem.priors)
-    solved = {radius: problem.solve(radius) for radius in sorted(set(map(largest_radius, budgets)))}
+    constant_loss = baseline(problem.loss, problem.priors)
+    # Each solution is the start for the next larger radius.
+    radii = sorted({largest_radius(budget) for budget in budgets})
+    solved_at = {radius: problem.solve(radius) for radius in radii}
     if problem.budget.derives:
-        for radius, each in solved.items():
-            problem.budget.with_radius(radius).meetings.require_defined_meetings(each.pairs)
-    return [
-        Floor(
-            **vars(solved[largest_radius(budget)]),
+        for radius, solved in solved_at.items():
+            problem.budget.with_radius(radius).meetings.require_defined_meetings(solved.pairs)
+    results = []
+    for budget in budgets:
+        solved = solved_at[largest_radius(budget)]
+        result = Floor(
+            lower=solved.lower,
+            upper=solved.upper,
+            converged=solved.converged,
             tight=problem.tight,
-            baseline=constant,
-            blunt_loss=loss.blunt_loss,
-            loss=loss.name,
+            baseline=constant_loss,
+            blunt_loss=problem.loss.blunt_loss,
+            loss=problem.loss.name,
             lipschitz=problem.lipschitz,
             budget=budget,
+            slack=solved.slack,
             balanced=bool(problem.balanced),
             weight=problem.weight,
+            margins=solved.margins,
+            pairs=solved.pairs,
+            mass=solved.mass,
             notes=notes,
             _identity=identity,
         )
-        for budget in budgets
+        results.append(result)
+    return results
+
+
+def _identity_of(budget: FittedBudget) -> DataIdentity:
+    data = budget.data
+    points: Any = DenseSlices(data.points) if isinstance(data, SparseDataset) else data.points
+    return DataIdentity(
+        fingerprint=fingerprint(points, data.codes),
+        positive_row=int(np.argmax(data.codes == 1)),
+        units=budget.units,
+        table=_table_of_limits(budget),
+        classes=data.classes,
+        codes=data.codes,
+    )
+
+
+def _table_of_limits(budget: FittedBudget) -> dict[str, Any] | None:
+    """The budget's limits as a proof states them, which is without actions."""
+    table = terms_of(replace(budget, actions=()))
+    if table is None or "choices" not in table:
+        return table
+    # A proof names a text value by its code, and a verifier knows only the codes in the rows.
+    choices = [
+        [column, [code for code in codes if code in budget.points[:, column]]]
+        for column, codes in table["choices"]
     ]
-
-
-def _terms_on_rows(budget: FittedBudget) -> dict[str, Any] | None:
-    """A proof has no actions. It names a choice by its code, so it has only those of some row."""
-    if (terms := terms_of(replace(budget, actions=()))) is None or "choices" not in terms:
-        return terms
-    held = [[k, [c for c in codes if c in budget.points[:, k]]] for k, codes in terms["choices"]]
-    return terms | {"choices": held}
+    return table | {"choices": choices}

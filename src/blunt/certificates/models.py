@@ -17,7 +17,16 @@ from blunt.pairwise.mmd import checked_kernel
 @public
 @dataclass(frozen=True)
 class Lipschitz:
-    """Every model whose canonical score changes by at most K per unit of Euclidean distance."""
+    """Every model whose canonical score changes by at most K per unit of Euclidean distance.
+
+    Args:
+        K: The Lipschitz constant.
+
+    Example:
+        >>> import blunt
+        >>> round(blunt.bound([[0.0], [1.0]], [0, 1], blunt.Lipschitz(2)).lower, 3)
+        0.193
+    """
 
     K: float
 
@@ -34,7 +43,12 @@ class RKHSBall:
         kernel: "linear" (x·x'), "gaussian" or "rbf" (exp(-gamma·‖x - x'‖₂²)), or "laplacian"
             (exp(-gamma·‖x - x'‖₁)).
         R: The radius of the ball.
-        gamma: 1 / columns unless given.
+        gamma: The kernel's inverse width. By default it is 1 / columns.
+
+    Example:
+        >>> import blunt
+        >>> round(blunt.bound([[0.0], [1.0]], [0, 1], blunt.RKHSBall("linear", R=2)).lower, 3)
+        0.193
     """
 
     kernel: str
@@ -48,10 +62,11 @@ class RKHSBall:
 
 
 def canonical_scores(
-    model: Any, X: Any, data: Dataset, loss: ProperLoss, link: str | Link | None
+    model: Any, data: Dataset, loss: ProperLoss, link: str | Link | None
 ) -> Floats:
     """-L'(the model's probability of the positive class), for each row."""
-    name, output = type(model).__name__, _output(model, copy_of(X), data, link)
+    name = type(model).__name__
+    output = _output(model, data, link)
     if output.shape != data.codes.shape or np.isnan(output).any():
         raise ValueError(f"the model {name} must give one number, not NaN, for each row")
     if link == "canonical":
@@ -62,11 +77,13 @@ def canonical_scores(
             f"the model {name} gives values that are not probabilities; name its link, such as "
             "link='logit'"
         )
-    # Certainty has an infinite score. A finite one that large still gives a true bound.
+    # A probability of 0 or 1 has an infinite score. A very large one still gives a true bound.
     return loss.score(np.clip(p, 2**-53, 1 - 2**-53))
 
 
-def _output(model: Any, X: Any, data: Dataset, link: str | Link | None) -> Floats:
+def _output(model: Any, data: Dataset, link: str | Link | None) -> Floats:
+    """What the model returns for the positive class, by whichever method suits the link."""
+    X = copy_of(data.container)  # the model may write to its input
     if hasattr(model, "classes_") and np.asarray(model.classes_).tolist() != data.classes:
         raise ValueError(
             f"the model {type(model).__name__} has the classes {list(model.classes_)} but y has "

@@ -18,8 +18,10 @@ from blunt.solvers.floor.programme import Programme, within_weights
 _FINEST_TOL = 1e-9  # of the blunt loss; float64 cannot close a narrower bracket
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solved:
+    """The floor at one radius. The fields are those of `Floor`."""
+
     lower: float
     upper: float
     converged: bool
@@ -30,6 +32,7 @@ class Solved:
 
 
 def check_options(loss: str | ProperLoss, lipschitz: float | None, tol: float) -> ProperLoss:
+    """Refuse unusable options of a floor, and return the loss."""
     loss = proper_loss(loss)
     if lipschitz is not None:
         non_negative("lipschitz, unless it is None for every model,", lipschitz)
@@ -39,6 +42,8 @@ def check_options(loss: str | ProperLoss, lipschitz: float | None, tol: float) -
 
 
 class FloorProblem:
+    """The rows, the loss and the class of models. `solve` reuses its work from radius to radius."""
+
     def __init__(
         self,
         budget: FittedBudget,
@@ -56,7 +61,10 @@ class FloorProblem:
             )
         if obstacle := budget.meetings.obstacle_to_floor(lipschitz):
             raise ValueError(obstacle)
-        self.data, self.budget, self.balanced, self._tol = data, budget, balanced, tol
+        self.data = data
+        self.budget = budget
+        self.balanced = balanced
+        self._tol = tol
         self.lipschitz = None if lipschitz is None else float(lipschitz)
         self.weight = data.shares(balanced=balanced)
         self.priors = np.bincount(data.codes, weights=self.weight).astype(np.float64)
@@ -65,34 +73,55 @@ class FloorProblem:
 
     @property
     def tight(self) -> bool:
-        # A missing cell is 1 from every value, which is a metric only if no two are over 2 apart.
-        spans = (self.data.extent[1] - self.data.extent[0]) * self.budget.inverse_scale
-        metric = self.lipschitz is None or not (spans[self.data.has_missing] > 2).any()
-        # Pairs meet without actions, so the true attacker may be stronger.
-        return len(self.data.classes) == 2 and metric and not self.budget.actions
+        """Whether the best model's loss is known to equal the value of the best pairing."""
+        # Pairs meet without actions, so with actions the true attacker may be stronger.
+        if len(self.data.classes) != 2 or self.budget.actions:
+            return False
+        if self.lipschitz is None:
+            return True
+        # A missing cell is 1 away from every value. That breaks the triangle inequality if two
+        # values in its column are more than 2 apart.
+        low, high = self.data.extent
+        spans = (high - low) * self.budget.inverse_scale
+        return not (spans[self.data.has_missing] > 2).any()
 
     def solve(self, radius: float) -> Solved:
+        """The floor at this radius, with the slack that rounding calls for."""
         # Slack lets rows that are exactly two radii apart meet, however their values were rounded.
-        # With a finite K the floor is continuous in the radius, and ties decide nothing.
+        # With a finite K the floor is continuous in the radius, so it needs none.
         if self.lipschitz is not None:
-            return self._solve(radius, 0.0)
+            return self._solve(radius, slack=0.0)
         slack = slack_of(self.budget, radius, MAX_SLACK)
         # The other half of the slack is for a checker that rounds differently.
         solved = self._solve(radius + slack.size / 2, slack.size)
-        # The widest slack for all columns is quicker, and nearly always finds the same pairs.
-        if (own := slack.by_column) and shared_gaps(
-            own.points, gap_spec(own), *solved.pairs.T.copy()
-        ).any():
-            problem = FloorProblem(own, self.loss, None, self.balanced, self._tol)
-            return problem._solve(own.radius, slack.size)
-        return solved
+        # That gave every column the widest slack, which is quicker. In the rare case that a pair
+        # meets only because of it, solve again with each column's own.
+        by_column = slack.by_column
+        if by_column is None:
+            return solved
+        left, right = solved.pairs.T.copy()
+        if not shared_gaps(by_column.points, gap_spec(by_column), left, right).any():
+            return solved
+        problem = FloorProblem(by_column, self.loss, None, self.balanced, self._tol)
+        return problem._solve(by_column.radius, slack.size)
 
     def _solve(self, radius: float, slack: float) -> Solved:
+        """Solve at exactly this radius. `slack` is only recorded."""
         bracket = self._programme.solve(radius)
-        arc, pairs, mass = self.conflicts.among_rows(bracket.arcs, bracket.mass)
-        mass, q = within_weights(pairs[:, 0], pairs[:, 1], mass, self.weight)
-        risk = self.weight @ row_risk(self.loss, self.data.codes == 1, q)
-        lower = max(float(risk * (1 - 1e-13) - mass @ bracket.costs[arc]), 0.0)
+        # The programme merges equal rows into nodes, and a proof is about the rows themselves.
+        arc_of_pair, pairs, mass = self.conflicts.among_rows(bracket.arcs, bracket.mass)
+        mass, paired_share = within_weights(pairs[:, 0], pairs[:, 1], mass, self.weight)
+        risk = self.weight @ row_risk(self.loss, self.data.codes == 1, paired_share)
+        risk *= 1 - 1e-13  # so that rounding in the sum cannot overstate the floor
+        lower = max(float(risk - mass @ bracket.costs[arc_of_pair]), 0.0)
+        # A row of weight 0 has no node, and takes the NaN at the end.
         margins = np.append(bracket.margin, np.nan)[self.conflicts.node_of]
-        converged = bracket.upper - bracket.lower <= self._tol
-        return Solved(lower, max(bracket.upper, lower), converged, slack, pairs, mass, margins)
+        return Solved(
+            lower=lower,
+            upper=max(bracket.upper, lower),
+            converged=bracket.upper - bracket.lower <= self._tol,
+            slack=slack,
+            pairs=pairs,
+            mass=mass,
+            margins=margins,
+        )

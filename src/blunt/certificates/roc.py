@@ -1,4 +1,4 @@
-"""One proof bounds every threshold.
+"""A ceiling on the ROC curve, from the proof of a floor.
 
 Take a proof for two classes and every model. Row i weighs w_i, and a share q_i of that is paired
 with the other class. At a pair's meeting point a model gives both rows one answer, so under attack
@@ -7,35 +7,56 @@ positive row and q_i for a negative one. By the lemma of Neyman and Pearson, the
 data flags rows in falling order of p.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from blunt._checks import is_number
 from blunt._messages import message, option
 from blunt._types import Flags, Floats, Indices
+from blunt.budgets.budget import Budget
 from blunt.budgets.positive import positive_class
+
+
+class PairedRows(NamedTuple):
+    """The labels of the rows, and the pairs that a proof makes of them."""
+
+    classes: Sequence[Any]
+    codes: Indices  # (rows,) positions in `classes`
+    pairs: Indices  # (pairs, 2) rows
+    mass: Floats  # (pairs,)
 
 
 @dataclass(frozen=True)
 class RocCeiling:
+    """The corners of a ROC curve that no model can rise above under attack."""
+
     fpr: Floats  # rising from 0 to 1
     recall: Floats
 
     @classmethod
     def of(cls, is_positive: Flags, weight: Floats, pairs: Indices, mass: Floats) -> Self:
         paired = np.bincount(pairs.ravel(), np.repeat(mass, 2), len(weight))
+        # Each row's weight is split into a positive and a negative part.
         positive = np.maximum(np.where(is_positive, weight - paired, paired), 0)
         negative = np.maximum(weight - positive, 0)
-        order = np.argsort(np.arctan2(negative, positive), kind="stable")
-        fpr, recall = (np.append(0, np.cumsum(part[order])) for part in (negative, positive))
-        return cls(fpr / fpr[-1], recall / recall[-1])
+        # The angle orders the rows by negative / positive, and is defined where either is 0.
+        most_positive_first = np.argsort(np.arctan2(negative, positive), kind="stable")
+        false_positives = np.append(0, np.cumsum(negative[most_positive_first]))
+        true_positives = np.append(0, np.cumsum(positive[most_positive_first]))
+        return cls(
+            fpr=false_positives / false_positives[-1],
+            recall=true_positives / true_positives[-1],
+        )
 
     def at(self, fpr: float) -> float:
+        """The highest recall at this false-positive rate."""
         if not is_number(fpr) or not 0 <= fpr <= 1:
             raise ValueError(f"a false-positive rate must be from 0 to 1; got {fpr!r}")
-        start = np.searchsorted(self.fpr, 0, side="right") - 1  # the curve leaves 0 straight up
+        # The curve may rise straight up from the origin. Start from the top of that stretch.
+        start = np.searchsorted(self.fpr, 0, side="right") - 1
         return float(np.interp(fpr, self.fpr[start:], self.recall[start:]))
 
     @property
@@ -44,33 +65,54 @@ class RocCeiling:
 
 
 class BoundsThresholds:
-    """For a floor or a verified claim."""
+    """The ceilings on recall and on the ROC AUC, which `Floor` and `Claim` share."""
+
+    lipschitz: float | None
+    budget: Budget
+    weight: Floats
+
+    def _paired_rows(self) -> PairedRows:
+        raise NotImplementedError
 
     def _roc_ceiling(self, pos_label: Any) -> RocCeiling:
-        found: Any = self
-        classes, codes, pairs, mass = found._paired_rows()
-        if len(classes) != 2:
+        rows = self._paired_rows()
+        n_classes = len(rows.classes)
+        if n_classes != 2:
             raise ValueError(
-                f"a ceiling on recall needs two classes, not {len(classes)}; merge the others"
+                f"a ceiling on recall needs two classes, not {n_classes}; merge the others"
             )
-        if found.lipschitz is not None:
-            said = "a ceiling on recall needs a floor for every model; leave out "
-            raise ValueError(message(said, option("lipschitz")))
-        positive = positive_class(classes, found.budget, pos_label)
-        if min(np.bincount(codes, found.weight)) == 0:
+        if self.lipschitz is not None:
+            problem = "a ceiling on recall needs a floor for every model; leave out "
+            raise ValueError(message(problem, option("lipschitz")))
+        positive = positive_class(rows.classes, self.budget, pos_label)
+        if min(np.bincount(rows.codes, self.weight)) == 0:
             raise ValueError("one class has no weight, so it has no rate; use another proof")
-        return RocCeiling.of(codes == positive, found.weight, pairs, mass)
+        return RocCeiling.of(rows.codes == positive, self.weight, rows.pairs, rows.mass)
 
     def recall_ceiling(self, max_fpr: float, *, pos_label: Any = None) -> float:
-        """No model, at any threshold, has more recall under attack at this false-positive rate.
+        """A recall that no model exceeds under attack, at any threshold within a false-alarm limit.
 
-        If negatives move, the rate is the one under attack. Any loss gives a true ceiling, and the
-        log loss the lowest. `pos_label` is by default the only class that moves, or else the label
-        that sorts last.
+        The floor of any loss gives a true ceiling, and that of the log loss gives the lowest.
+        The ceiling follows from the lemma of Neyman and Pearson.
+
+        Args:
+            max_fpr: The highest false-positive rate allowed. If negatives move, it is the rate
+                under attack.
+            pos_label: The positive class. By default it is the only class that moves, or else the
+                label that sorts last.
+
+        Returns:
+            The ceiling, from 0 to 1.
+
+        Example:
+            >>> import blunt
+            >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+            >>> round(blunt.floor(X, y, blunt.Budget(0.5)).recall_ceiling(max_fpr=0.1), 2)
+            0.6
         """
         return self._roc_ceiling(pos_label).at(max_fpr)
 
     @property
     def auc_ceiling(self) -> float:
-        """No model has a higher ROC AUC under attack."""
+        """A ROC AUC that no model exceeds under attack."""
         return self._roc_ceiling(None).area

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from blunt._display import Readable
-from blunt._names import find_column
+from blunt._names import find_column, is_missing
 from blunt._public import public
-from blunt._types import Floats
+from blunt._types import Flags, Floats
 from blunt.budgets.budget import Budget
 from blunt.budgets.terms import budget_from_terms
 from blunt.certificates import checker
-from blunt.certificates.roc import BoundsThresholds
+from blunt.certificates.roc import BoundsThresholds, PairedRows
 from blunt.data.archives import member, opened
 from blunt.data.dataset import Dataset, shape_and_names, to_dataset
 from blunt.data.structure import structured
@@ -31,7 +31,9 @@ _MEMBERS = ("claim", "pairs", "mass", "weight", "units", "seal")
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Claim(Readable, BoundsThresholds):
-    """What a proof was found to establish. Read all of it: the proof's author chose the terms.
+    """The result of `verify`: what a proof was found to establish.
+
+    Read all of it, because the proof's author chose the budget, the loss and the weights.
 
     Attributes:
         lower: No model in the class has a lower mean loss under attack.
@@ -39,10 +41,19 @@ class Claim(Readable, BoundsThresholds):
         lipschitz: The bound K on the models' canonical scores, or None for every model.
         budget: How far each row may move, before `slack` is added to the radius.
         slack: An allowance for the rounding of the input.
-        weighting: "equal", "balanced" (every class the same, in equal shares) or "custom".
+        weighting: "equal" if every row weighs the same, "balanced" if every class does and its rows
+            share that equally, and otherwise "custom".
         weight: Each row's weight in the mean.
         positive: The label that a loss which is not symmetric takes as positive.
         data_hash: The SHA-256 that ties the proof to these rows and labels.
+
+    Example:
+        >>> import blunt
+        >>> X, y = [[0.0], [1.0]], [0, 1]
+        >>> blunt.floor(X, y, blunt.Budget(0.5)).save("proof.npz")
+        >>> claim = blunt.verify("proof.npz", X, y)
+        >>> claim.loss, claim.budget.radius, claim.weighting
+        ('log', 0.5, 'equal')
     """
 
     lower: float
@@ -54,9 +65,9 @@ class Claim(Readable, BoundsThresholds):
     weight: Floats = field(repr=False)
     positive: Any
     data_hash: str
-    _rows: tuple[Any, ...] = field(default=((), None, None, None), repr=False)
+    _rows: PairedRows = field(repr=False)
 
-    def _paired_rows(self) -> tuple[Any, ...]:
+    def _paired_rows(self) -> PairedRows:
         return self._rows
 
 
@@ -65,72 +76,122 @@ def verify(
 ) -> Claim:
     """Check a file from `Floor.save` against the data, with no solver.
 
-    A proof holds no code, so one for a `ProperLoss` of your own needs that `loss` again.
+    Args:
+        proof: The path of the file.
+        X: The rows that the floor was computed on.
+        y: Their labels.
+        loss: A proof holds no code, so a proof for a `ProperLoss` of your own needs that loss
+            again. If you give a loss, the proof must be about it.
+
+    Returns:
+        What the proof establishes, and on which terms.
 
     Raises:
         ProofError: The proof is damaged, is about other data, or does not establish its claim.
+
+    Example:
+        >>> import blunt
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+        >>> blunt.floor(X, y, blunt.Budget(0.5), loss="zero-one").save("proof.npz")
+        >>> round(blunt.verify("proof.npz", X, y).lower, 3)
+        0.25
     """
     if not isinstance(proof, str | PathLike):
         raise ValueError("proof must be the path of a file; write one with Floor.save")
-    own = None if loss is None else proper_loss(loss)
-    data_shape, names = shape_and_names(X)
+    given_loss = None if loss is None else proper_loss(loss)
+    shape, names = shape_and_names(X)
     with _rejecting(proof):
         arrays = _load(proof)
-        claim = checker.read_claim(arrays, data_shape[0], math.prod(data_shape[1:]))
+        claim = checker.read_claim(arrays, n_rows=shape[0], n_columns=math.prod(shape[1:]))
     table = claim["table"] or {"free": [], "ignore": [], "text": []}
     # Groups, formulas and rules may read free columns, so those are hidden only afterwards.
     reads_free = bool(table.keys() & {"one_hot", "derived", "rules"})
     hidden = table["ignore"] if reads_free else table["ignore"] + table["free"]
+    # An error in the rows themselves is no fault of the proof, so it stays a plain ValueError.
     data = to_dataset(X, y, None, {"ignore": [names[k] if names else k for k in hidden]})
     with _rejecting(proof):
         column = None
         if reads_free:
             data = _with_structure(data, table)
             column = _column_reader(data, table)
-            data = data.without(np.isin(np.arange(len(data.text)), table["free"]))
-        for k, codes in table.get("choices", []):
-            known = max(codes, default=0) < len(data.levels.get(k, ()))
-            checker.need(known, "its choices are not values of their column")
-        same_text = np.flatnonzero(data.text).tolist() == table["text"]
-        checker.need(same_text, "it takes other columns as text")
-        if own is not None:
-            checker.need(own.name == claim["loss"], f"it is about the loss {claim['loss']!r}")
-            checker.need(own.symmetric or len(data.classes) == 2, "its loss needs two classes")
-            same_way = own.symmetric or data.codes[claim["positive_row"]] == 1
-            checker.need(same_way, "it takes the other class as positive")
-        risk = own.bayes_risk if own else None
+            data = data.without(_mask_of(table["free"], data))
+        _check_text_columns(data, table)
+        risk = None
+        if given_loss is not None:
+            _check_loss(given_loss, claim, data)
+            risk = given_loss.bayes_risk
         lower = checker.check(arrays, data.points, data.codes, risk, column)
-        shares = {"equal": data.shares(), "balanced": data.shares(balanced=True)}
-        fits = (k for k, w in shares.items() if np.allclose(arrays["weight"], w, 1e-12, 0))
-        scale = arrays["units"] if claim["scale"] == "given" else claim["scale"]
-        return Claim(
-            lower=lower,
-            loss=claim["loss"],
-            lipschitz=claim["lipschitz"],
-            budget=budget_from_terms(claim["radius"], claim["norm"], scale, claim["table"], data),
-            slack=claim["slack"],
-            weighting=next(fits, "custom"),
-            weight=arrays["weight"],
-            positive=data.classes[data.codes[claim["positive_row"]]],
-            data_hash=claim["data"],
-            _rows=(data.classes, data.codes, arrays["pairs"].astype(np.int64), arrays["mass"]),
-        )
+        return _checked_claim(lower, claim, arrays, data)
+
+
+def _check_text_columns(data: Dataset, table: dict[str, Any]) -> None:
+    """The checker sees only numbers, so it cannot tell which of them are codes of text."""
+    for k, codes in table.get("choices", []):
+        are_known = max(codes, default=0) < len(data.levels.get(k, ()))
+        checker.need(are_known, "its choices are not values of their column")
+    text_columns = np.flatnonzero(data.text).tolist()
+    checker.need(text_columns == table["text"], "it takes other columns as text")
+
+
+def _check_loss(loss: ProperLoss, claim: dict[str, Any], data: Dataset) -> None:
+    checker.need(loss.name == claim["loss"], f"it is about the loss {claim['loss']!r}")
+    if not loss.symmetric:
+        checker.need(len(data.classes) == 2, "its loss needs two classes")
+        checker.need(data.codes[claim["positive_row"]] == 1, "it takes the other class as positive")
+
+
+def _checked_claim(
+    lower: float, claim: dict[str, Any], arrays: dict[str, Any], data: Dataset
+) -> Claim:
+    """The public form of a claim that the checker has accepted."""
+    scale = arrays["units"] if claim["scale"] == "given" else claim["scale"]
+    return Claim(
+        lower=lower,
+        loss=claim["loss"],
+        lipschitz=claim["lipschitz"],
+        budget=budget_from_terms(claim["radius"], claim["norm"], scale, claim["table"], data),
+        slack=claim["slack"],
+        weighting=_weighting_of(arrays["weight"], data),
+        weight=arrays["weight"],
+        positive=data.classes[data.codes[claim["positive_row"]]],
+        data_hash=claim["data"],
+        _rows=PairedRows(
+            classes=data.classes,
+            codes=data.codes,
+            pairs=arrays["pairs"].astype(np.int64),
+            mass=arrays["mass"],
+        ),
+    )
+
+
+def _weighting_of(weight: Floats, data: Dataset) -> str:
+    if np.allclose(weight, data.shares(), rtol=1e-12, atol=0):
+        return "equal"
+    if np.allclose(weight, data.shares(balanced=True), rtol=1e-12, atol=0):
+        return "balanced"
+    return "custom"
+
+
+def _mask_of(columns: list[int], data: Dataset) -> Flags:
+    return np.isin(np.arange(len(data.text)), columns)
 
 
 def _with_structure(data: Dataset, table: dict[str, Any]) -> Dataset:
-    """Its groups and formulas are checked against the rows, as a budget's are."""
-    groups, derived = table.get("one_hot", []), table.get("derived", [])
+    """The data with the proof's groups and formulas, which are checked against the rows."""
+    groups = table.get("one_hot", [])
+    derived = table.get("derived", [])
     one_hot = {name: [data.name(k) for k in members] for name, members in groups}
     formulas = {data.name(k): text for k, text in derived}
-    checker.need(len(one_hot) + len(formulas) == len(groups + derived), "it names a column twice")
-    ignored = np.isin(np.arange(len(data.text)), table["ignore"])
-    return structured(data, one_hot, formulas, ignored)
+    are_distinct = len(one_hot) == len(groups) and len(formulas) == len(derived)
+    checker.need(are_distinct, "it names a column twice")
+    return structured(data, one_hot, formulas, _mask_of(table["ignore"], data))
 
 
 def _column_reader(data: Dataset, table: dict[str, Any]) -> Callable[[str], checker.Array]:
-    """Gives the checker each column as it came, with 0 and 1 in the one-hot groups."""
+    """A function that gives the checker a column as it came, with 0 and 1 in one-hot groups."""
     structure = data.structure
-    points, levels = data.points, data.levels
+    points = data.points
+    levels = data.levels
     if structure is not None:
         members = {k for group in structure.groups.values() for k in group.members.tolist()}
         points = structure.as_numbers(structure.spread.points)
@@ -148,22 +209,23 @@ def _column_reader(data: Dataset, table: dict[str, Any]) -> Callable[[str], chec
 
 def _values_of(levels: list[Any]) -> checker.Array:
     """Categories that are all numbers or booleans are numbers to a rule, and others are text."""
-    cells = [math.nan if level is None else level for level in levels]
-    known = [cell for cell in cells if cell == cell]
-    if known and all(isinstance(cell, Number | np.bool_) for cell in known):
-        return np.array(cells, dtype=np.float64)
-    return np.array([str(cell) if cell == cell else math.nan for cell in cells], dtype=object)
+    known = [level for level in levels if not is_missing(level)]
+    if known and all(isinstance(level, Number | np.bool_) for level in known):
+        numbers = [math.nan if is_missing(level) else level for level in levels]
+        return np.array(numbers, dtype=np.float64)
+    texts = [math.nan if is_missing(level) else str(level) for level in levels]
+    return np.array(texts, dtype=object)
 
 
 def stored_reading(proof: Path) -> dict[str, Any]:
     """The flags with which the command that wrote the proof read its file."""
     with _rejecting(proof):
         reading: dict[str, Any] = checker.read_json(_load(proof))["reading"]
-        kinds = {"header": bool, "skip_rows": int}
-        sound = type(reading) is dict and all(
-            type(value) is kinds.get(name, str) for name, value in reading.items()
+        types = {"header": bool, "skip_rows": int}  # every other flag is text
+        is_well_formed = type(reading) is dict and all(
+            type(value) is types.get(name, str) for name, value in reading.items()
         )
-        checker.need(sound, "its flags for reading the file are malformed")
+        checker.need(is_well_formed, "its flags for reading the file are malformed")
         return reading
 
 

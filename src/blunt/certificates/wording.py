@@ -18,10 +18,12 @@ ACTIONS_LEFT_OUT = (
 
 
 def down(value: float, digits: int = 6) -> str:
+    """A lower bound as text, rounded down."""
     return f"{math.floor((value + _ROUNDING) * 10**digits) / 10**digits:.{digits}f}"
 
 
 def up(value: float, digits: int = 6) -> str:
+    """An upper bound as text, rounded up."""
     return f"{math.ceil((value - _ROUNDING) * 10**digits) / 10**digits:.{digits}f}"
 
 
@@ -30,17 +32,19 @@ def models_in_words(lipschitz: float | None) -> str:
 
 
 def blind_to(ignored: Sequence[Any]) -> str:
-    """What a bound asks of a model, since one that reads an ignored column may beat it."""
+    """Words to follow "no model". A model that reads an ignored column may beat the bound."""
     return f" that ignores column {listing(ignored)}" if ignored else ""
 
 
 def floor_in_words(result: Any, weighting: str, dropped: list[str]) -> list[str]:
-    """For a `Floor` or a `Claim`, which never saw the columns that were `dropped`.
+    """What a `Floor` or a `Claim` proves, as sentences.
 
-    `weighting` is "equal", "balanced" or "custom".
+    `weighting` is "equal", "balanced" or "custom". `dropped` has the file's columns that were
+    left out before the floor was computed.
     """
     kind = {"equal": "", "balanced": "class-balanced ", "custom": "weighted "}[weighting]
-    budget, ignored = Description.of(result.budget), [*dropped, *names_in(result.budget, "ignore")]
+    budget = Description.of(result.budget)
+    ignored = [*dropped, *names_in(result.budget, "ignore")]
     lines = [
         f"If each row can move by {budget}{budget.slack(result.slack)}, "
         f"{models_in_words(result.lipschitz)}{blind_to(ignored)} has a {kind}{result.loss} loss "
