@@ -1,4 +1,4 @@
-"""Checks of single options, shared by every layer."""
+"""Checks of single options, shared by every layer. Each returns the value that it accepts."""
 
 import math
 from numbers import Integral, Real

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Readable:
-    """For a dataclass: a table of the fields that its repr has."""
+    """Makes a notebook show a dataclass as a table of the fields that are in its repr."""
 
     def _repr_html_(self) -> str:
         shown = (field.name for field in fields(self) if field.repr)  # type: ignore[arg-type]
@@ -17,8 +17,10 @@ class Readable:
 
 
 def html_table(caption: str, rows: Iterable[Iterable[Any]]) -> str:
-    lines = ("".join(f"<td>{escape(_text(cell))}</td>" for cell in row) for row in rows)
-    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    body = ""
+    for row in rows:
+        cells = "".join(f"<td>{escape(_text(cell))}</td>" for cell in row)
+        body += f"<tr>{cells}</tr>"
     # The classes keep a notebook from reading dollar signs as mathematics.
     start = '<table class="tex2jax_ignore mathjax_ignore">'
     return f"{start}<caption>{escape(caption)}</caption>{body}</table>"

@@ -11,15 +11,15 @@ class Message(str):
 
 
 def option(name: str, value: str | bool | None = None) -> Message:
-    """An option, or one with its value, as a part of a `message`."""
+    """An option as a part of a `message`: `max_fpr=` in Python, `--max-fpr` on the command line."""
     text = Message(f"{name}=" if value is None else f"{name}={value!r}")
-    text.with_flags = " ".join(
-        ["--" + name.replace("_", "-"), *([value] if isinstance(value, str) else [])]
-    )
+    flag = "--" + name.replace("_", "-")
+    text.with_flags = f"{flag} {value}" if isinstance(value, str) else flag
     return text
 
 
 def message(*parts: str) -> Message:
+    """Join plain strings and the results of `option` and `on_command_line`."""
     text = Message("".join(parts))
     text.with_flags = "".join(map(with_flags, parts))
     return text
@@ -41,7 +41,9 @@ def on_command_line(words: str) -> Message:
 
 def warn(text: str, category: type[Warning] = UserWarning) -> None:
     """A warning that points at the first line outside this package."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("blunt.", "contextlib")):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(text, category, stacklevel=level)

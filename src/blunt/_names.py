@@ -8,21 +8,31 @@ import numpy as np
 
 from blunt._types import Flags
 
-_SHOWN = 12
+_MAX_ITEMS_SHOWN = 12
+_MAX_CHARACTERS_SHOWN = 40
 
 
 def listing(items: Sequence[Any]) -> str:
-    """The first few items, quoted, so that none can break the line."""
-    shown = ", ".join(repr(item[:40] if isinstance(item, str) else item) for item in items[:_SHOWN])
-    return shown + (f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else "")
+    """The first few items, shortened and quoted, so that a message stays on one line."""
+    shown = [
+        item[:_MAX_CHARACTERS_SHOWN] if isinstance(item, str) else item
+        for item in items[:_MAX_ITEMS_SHOWN]
+    ]
+    text = ", ".join(map(repr, shown))
+    if len(items) > len(shown):
+        text += f" and {len(items) - len(shown):,} more"
+    return text
 
 
 def find_column(wanted: Any, option: str, names: Sequence[Any] | None, width: int) -> int:
-    """The position of a column, given by its name in any case or spacing, or by its number."""
+    """The position of a column, given by its name in any case or spacing, or by its number.
+
+    `option` is what asked for the column, and is named if there is none.
+    """
     known = names or []
-    places = [place for place, name in enumerate(known) if name == wanted] or [
-        place for place, name in enumerate(known) if _plain(name) == _plain(wanted)
-    ]
+    places = [place for place, name in enumerate(known) if name == wanted]
+    if not places:
+        places = [place for place, name in enumerate(known) if _plain(name) == _plain(wanted)]
     if len(places) > 1:
         raise ValueError(
             f"{option} {wanted!r} fits columns {listing(places)}; give the number of one of them"
@@ -37,12 +47,14 @@ def find_column(wanted: Any, option: str, names: Sequence[Any] | None, width: in
 
 
 def column_mask(wanted: Sequence[Any], option: str, names: list[Any] | None, width: int) -> Flags:
+    """Flags that are true at the wanted columns, each of which is found by `find_column`."""
     mask = np.zeros(width, dtype=bool)
     mask[[find_column(each, option, names, width) for each in wanted]] = True
     return mask
 
 
 def column_choices(names: Sequence[Any] | None, width: int) -> str:
+    """Words that tell the user which columns there are."""
     if names is None:
         return f"the columns have no names, and are numbered 0 to {width - 1}"
     return f"the columns are {listing(names)}"
@@ -51,7 +63,8 @@ def column_choices(names: Sequence[Any] | None, width: int) -> str:
 def find_classes(wanted: Any, option: str, classes: Sequence[Any]) -> list[int]:
     """The positions of the classes that are spelt like `wanted`, or else are the same number."""
     places = [k for k, label in enumerate(classes) if label == wanted or str(label) == str(wanted)]
-    places = places or [k for k, label in enumerate(classes) if _same_number(label, wanted)]
+    if not places:
+        places = [k for k, label in enumerate(classes) if _same_number(label, wanted)]
     if not places:
         raise ValueError(
             f"no row has the class {wanted!r} for {option}; the classes are {listing(classes)}"
@@ -71,15 +84,21 @@ def _same_number(label: Any, wanted: Any) -> bool:
 
 
 def positions_among(values: Sequence[Any], known: Sequence[Any]) -> list[int | None]:
-    """Where each value is among the known ones, or None. A file may spell a number or a boolean."""
+    """The position of each value among the known ones, or None if it is not among them.
+
+    A file may hold a number or a boolean as text, so "1.0" matches 1. Two strings match only if
+    they are equal, so "1.0" does not match "1".
+    """
     exact = {value: place for place, value in enumerate(known)}
-    spelt = {_spelling(value): place for place, value in enumerate(known)}
-    # Two strings are the same only to the letter.
-    as_text = {_spelling(v): place for place, v in enumerate(known) if not isinstance(v, str)}
-    return [
-        exact.get(value, (as_text if isinstance(value, str) else spelt).get(_spelling(value)))
-        for value in values
-    ]
+    for_numbers = {_spelling(value): place for place, value in enumerate(known)}
+    for_strings = {
+        _spelling(value): place for place, value in enumerate(known) if not isinstance(value, str)
+    }
+    positions = []
+    for value in values:
+        by_spelling = for_strings if isinstance(value, str) else for_numbers
+        positions.append(exact.get(value, by_spelling.get(_spelling(value))))
+    return positions
 
 
 def _spelling(value: Any) -> Any:

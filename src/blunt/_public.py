@@ -17,13 +17,15 @@ _FORMER_HOMES = (
 
 
 def public(cls: _Class) -> _Class:
+    """Mark a class as living at the top of the package, which is where pickles then look."""
     cls.__module__ = "blunt"
     return cls
 
 
 def answer_for_former_homes(find: Callable[[str], Any]) -> None:
+    """Register stand-ins for the former modules, which look up every name with `find`."""
     for home in _FORMER_HOMES:
-        for name in (f"blunt.{home.split('.')[0]}", f"blunt.{home}"):
-            vars(sys.modules.setdefault(name, ModuleType(name))).update(
-                __getattr__=find, __path__=[]
-            )
+        package = home.split(".")[0]
+        for name in (f"blunt.{package}", f"blunt.{home}"):
+            module = sys.modules.setdefault(name, ModuleType(name))
+            vars(module).update(__getattr__=find, __path__=[])

@@ -179,7 +179,7 @@ def test_monge_on_many_classes_never_rises_and_stays_above_its_bound(norm, radiu
     X, y = blobs(4, [25, 11, 18, 30])
     costs = [mean_cost(X, y)]
     for rounds in (1, 2, 3, 12):
-        monkeypatch.setattr(monge, "_PLANS", rounds)
+        monkeypatch.setattr(monge, "_MAX_PLANS", rounds)
         moved = blunt.attack(X, y, blunt.Budget(radius, norm=norm))
         costs.append(mean_cost(moved.X, y))
         assert moved.cost == pytest.approx(costs[-1])

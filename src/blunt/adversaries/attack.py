@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,29 +20,39 @@ from blunt.budgets.advice import advise
 from blunt.budgets.budget import Budget
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.fitting import fitted_within
+from blunt.data.dataset import Dataset
 from blunt.data.restore import take_rows
+from blunt.solvers.transport.plan import Plan
 from blunt.solvers.transport.solve import joined, plan_cost, transport_between_classes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# As many as a scatter plot can show.
-_DRAWN_ROWS = 400
+_DRAWN_ROWS = 400  # about as many as a scatter plot can show
 _CUT_BACK_TO_RULES = (
     "Every row keeps its rules. Moves were cut back to them, so a better attack may exist."
 )
 
 
+class _Sample(NamedTuple):
+    """The few rows that `Attack.plot` draws."""
+
+    clean: Dataset
+    moved: Floats
+    inverse_scale: Floats  # (columns,) 0 for a column that cannot move
+    is_scaled: bool
+
+
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Attack(Readable):
-    """The data after an attack.
+    """The result of `attack`: the moved rows, and how close the classes have come.
 
     Attributes:
         X: The moved rows, in the container and row shape that came in. Moved values are float64.
         y: Their labels.
         weight: Their weights. A row's copies weigh what it did.
-        source: The position of the input row that each came from, rising.
+        source: For each moved row, the position of the input row that it came from. It is sorted.
         units: The unit of each column, as the budget's `scale` was resolved on the input.
         budget: The budget with those units for its scale.
         cost: W2² between the classes as returned, to the solver's tolerance. With more than two
@@ -51,8 +61,14 @@ class Attack(Readable):
             and not under a cost.
         converged: False if `time_limit` cut in. Then W2² lies between `cost_bound` and `cost`.
         largest_move: The longest move, in the budget's norm and units.
-        boosting: How it went, if the adversary was `Boosted`.
+        boosting: The record of the steps if the adversary was `Boosted`, and otherwise None.
         notes: Which columns and classes move, and any warnings about the input.
+
+    Example:
+        >>> import blunt
+        >>> moved = blunt.attack([[0.0], [3.0]], [0, 1], blunt.Budget(1))
+        >>> round(moved.cost, 3), round(moved.cost_bound, 3), round(moved.largest_move, 3)
+        (1.0, 1.0, 1.0)
     """
 
     X: Any = field(repr=False)
@@ -67,16 +83,33 @@ class Attack(Readable):
     largest_move: float
     boosting: Boosting | None
     notes: tuple[str, ...] = field(default=(), repr=False)
-    _drawn: Any = field(default=None, repr=False)  # some clean rows, where they went, and units
-    _plans: Any = field(default=None, repr=False)  # between the rows, unless they were split
+    _drawn: Any = field(default=None, repr=False)  # a _Sample
+    # The transport plans between the moved rows. There are none if rows were split.
+    _plans: list[Plan] | None = field(default=None, repr=False)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw a sample of the moved rows in two dimensions, each with the way it came."""
+        """Draw a sample of the moved rows in two dimensions, each with a line for its move.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default they are new.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> import blunt
+            >>> ax = blunt.attack([[0.0, 0.0], [3.0, 1.0]], [0, 1], blunt.Budget(1)).plot()
+            >>> ax.get_title()
+            'After the attack'
+        """
         from blunt.figures.rows import Plane, draw_plane
 
-        clean, moved, scale, is_scaled = self._drawn
-        plane = Plane.of(clean.points, moved, scale, clean.codes, clean.classes)
-        return draw_plane(ax, plane, "after", is_scaled)
+        sample = _Sample._make(self._drawn)  # an older pickle holds a plain tuple
+        clean = sample.clean
+        plane = Plane.of(
+            clean.points, sample.moved, sample.inverse_scale, clean.codes, clean.classes
+        )
+        return draw_plane(ax, plane, "after", sample.is_scaled)
 
 
 def attack(
@@ -94,6 +127,9 @@ def attack(
 ) -> Attack:
     """Move every row within its budget so that the classes are as close as they can be.
 
+    The attack needs no model: it makes the rows harder for every model. The method is that of
+    Cranko et al. (2019), "Monge blunts Bayes". To attack a fitted model, use `robust_score`.
+
     Args:
         X: An array with one row for each entry of its first axis, a sparse matrix or a data frame.
         y: One label for each row.
@@ -101,19 +137,29 @@ def attack(
         adversary: `Monge()` unless given. Your own is a function of (X, y, sample_weight, budget)
             that returns the moved X.
         sample_weight: Each row's share of its class. Rows of weight 0 stay where they are.
-        time_limit: Seconds after which to stop, and return what is proved so far. For `Monge`.
+        time_limit: Seconds after which to stop, and return what is proved so far. Only `Monge`
+            takes one.
         n_jobs: How many threads to use. By default, one for each core.
         max_memory: The most to allocate, in bytes or as "2GB".
         client: A `dask.distributed.Client`, whose workers then scan the pairs.
         device: A torch device, such as "cuda", which then scans the pairs.
 
+    Returns:
+        The moved rows with their labels and weights, and the distance left between the classes.
+
     Raises:
         ValueError: The input is unusable. The message names the cause and the place.
         ConvergenceError: The solver could not prove its answer to the tolerance.
+
+    Example:
+        >>> import blunt
+        >>> moved = blunt.attack([[0.0], [3.0]], [0, 1], blunt.Budget(1))
+        >>> moved.X.round(3).tolist()
+        [[1.0], [2.0]]
     """
     if time_limit is not None and not isinstance(or_default(adversary), Monge):
-        said = "only Monge has a bracket to return when time runs out; use that, or leave out "
-        raise ValueError(message(said, option("time_limit")))
+        problem = "only Monge has a bracket to return when time runs out; use that, or leave out "
+        raise ValueError(message(problem, option("time_limit")))
     execution = Execution.of(time_limit, n_jobs, max_memory, client, device)
     with fitted_within(execution, budget, X, y, sample_weight, copies=3) as fitted:
         if budget.norm == "cost" and (obstacle := fitted.meetings.obstacle_to_floor()):
@@ -125,20 +171,11 @@ def attack(
         data = fitted.data
         points = moves.points
         source = moves.source
-        cost, converged = _cost(
-            moves, fitted.on(data.copies(source, points, moves.weight)).at_rest()
-        )
+        moved = fitted.on(data.copies(source, points, moves.weight)).at_rest()
+        cost, converged = _cost(moves, moved)
         largest_move = float(fitted.geometry.lengths(source, points).max())
-    some = np.random.default_rng(0).permutation(len(source))[:_DRAWN_ROWS]
-    clean = data.copies(source[some], data.points[source[some]], moves.weight[some])
+    were_split = len(source) != len(data.codes)
     return Attack(
-        _drawn=(
-            clean,
-            points[some],
-            fitted.inverse_scale * fitted.moving,
-            budget.scale is not None,
-        ),
-        _plans=moves.plans if len(source) == len(data.codes) else None,
         X=restored(fitted, points, source, donors(fitted, moves)),
         y=take_rows(y, source),
         weight=moves.weight,
@@ -151,6 +188,20 @@ def attack(
         largest_move=largest_move,
         boosting=moves.boosting,
         notes=notes,
+        _drawn=_sample_to_draw(fitted, moves, is_scaled=budget.scale is not None),
+        _plans=None if were_split else moves.plans,
+    )
+
+
+def _sample_to_draw(budget: FittedBudget, moves: Moves, is_scaled: bool) -> _Sample:
+    data = budget.data
+    chosen = np.random.default_rng(0).permutation(len(moves.source))[:_DRAWN_ROWS]
+    source = moves.source[chosen]
+    return _Sample(
+        clean=data.copies(source, data.points[source], moves.weight[chosen]),
+        moved=moves.points[chosen],
+        inverse_scale=budget.inverse_scale * budget.moving,
+        is_scaled=is_scaled,
     )
 
 
@@ -161,18 +212,23 @@ def or_default(adversary: AdversaryLike | None) -> Adversary:
 def move_within(budget: FittedBudget, adversary: AdversaryLike | None) -> Moves:
     """Run an adversary. This is the one place that guarantees the budget."""
     moves = or_default(adversary)._move(budget)
-    replace(budget, radius=budget.radius + moves.slack).geometry.project(moves.source, moves.points)
+    with_slack = replace(budget, radius=budget.radius + moves.slack)
+    with_slack.geometry.project(moves.source, moves.points)  # in place
     return moves
 
 
 def _cost(moves: Moves, moved: FittedBudget) -> tuple[float, bool]:
     """W2² between the classes of the moved rows, and whether it is within the tolerance."""
-    cost = math.inf
-    if moves.plans is not None and (moves.cost_bound is not None or not moves.converged):
-        cost = plan_cost(moved, joined(moves.plans))
+    known_cost = math.inf
+    if moves.plans is not None and not moves.converged:  # no time is left for better plans
+        return plan_cost(moved, joined(moves.plans)), False
+    if moves.plans is not None and moves.cost_bound is not None:
+        known_cost = plan_cost(moved, joined(moves.plans))
         # Plans that meet the bound need no further proof that they are the best for these rows.
-        if cost - (moves.cost_bound or 0) <= moves.tol * cost or not moves.converged:
-            return cost, moves.converged
+        if known_cost - moves.cost_bound <= moves.tol * known_cost:
+            return known_cost, True
     plans = transport_between_classes(moved, tol=moves.tol, starts=moves.plans)
-    measured, converged = fmean(plan.cost for plan in plans), all(plan.converged for plan in plans)
-    return measured if converged else min(measured, cost), converged
+    cost = fmean(plan.cost for plan in plans)
+    if all(plan.converged for plan in plans):
+        return cost, True
+    return min(cost, known_cost), False

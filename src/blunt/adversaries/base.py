@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,18 +18,28 @@ from blunt.solvers.transport.plan import Plan
 @public
 @dataclass(frozen=True, kw_only=True)
 class Boosting:
-    """How boosting went. Distances are W1 in the kernel's feature space.
+    """What the `Boosted` adversary did, as found in `Attack.boosting`.
+
+    Distances are W1 between the classes, in the kernel's feature space.
 
     Attributes:
-        distance_before: On the clean rows.
-        distance: On the rows returned. Certify from this, not from `theorem_steps`.
-        steps: The compositions that were kept.
+        distance_before: The distance on the clean rows.
+        distance: The distance on the rows returned. Certify from this, not from `theorem_steps`.
+        steps: How many steps of the weak adversary were kept.
         contraction: The least η, over the steps, by which the weak adversary shrank every distance
             between the classes before the budget cut in. None if no step was needed.
-        theorem_steps: ⌈ln(distance_before / delta) / η⌉, or None if it does not contract.
-        stopped: "delta" (reached), "budget", "stalled" or "max_steps".
+        theorem_steps: The steps that the boosting theorem asks for, which is
+            ⌈ln(distance_before / delta) / η⌉. None if the weak adversary does not contract.
+        stopped: Why it stopped: "delta" (it was reached), "budget", "stalled" or "max_steps".
         path_length: The longest total of one row's steps, in the budget's norm.
         message: All this in words.
+
+    Example:
+        >>> import blunt
+        >>> adversary = blunt.Boosted(blunt.Mixup(strength=0.5), delta=1.5)
+        >>> moved = blunt.attack([[0.0], [4.0]], [0, 1], blunt.Budget(2), adversary=adversary)
+        >>> moved.boosting.steps, moved.boosting.stopped
+        (2, 'delta')
     """
 
     distance_before: float
@@ -47,30 +57,36 @@ class Moves:
     """The rows that an adversary proposes. `attack` holds them to the budget and measures them."""
 
     points: Floats  # (copies, columns)
-    source: Indices  # (copies,) rising
+    source: Indices  # (copies,) the input row that each came from, sorted
     weight: Floats  # (copies,)
-    partner: Indices | None = field(default=None, kw_only=True)  # the input row it moved towards
-    plans: list[Plan] | None = None  # for each pair of classes; where measuring them starts from
-    cost_bound: float | None = None
-    tol: float = 1e-6  # for measuring them
+    _: KW_ONLY
+    partner: Indices | None = None  # (copies,) the input row that each moved towards
+    plans: list[Plan] | None = None  # for each pair of classes, as a start for measuring the cost
+    cost_bound: float | None = None  # no rows within the budget have a lower W2²
+    tol: float = 1e-6  # the tolerance for measuring the cost
     slack: float = 0.0  # added to the radius, so that rows whose values were rounded can meet
     boosting: Boosting | None = None
     converged: bool = True  # false if time ran out
 
     @staticmethod
     def row_for_row(data: Dataset, points: Floats, **details: Any) -> "Moves":
-        points[data.weight == 0] = data.points[data.weight == 0]
+        """One moved row for each input row. Rows of weight 0 are put back where they were."""
+        is_weightless = data.weight == 0
+        points[is_weightless] = data.points[is_weightless]
         return Moves(points, np.arange(len(points)), data.weight.copy(), **details)
 
 
 class Adversary(ABC):
+    """A way to move rows. Its methods are private because its subclasses are public."""
+
     @property
     def _splits(self) -> bool:
         """Whether it may return several weighted copies of a row."""
         return False
 
     @abstractmethod
-    def _move(self, budget: FittedBudget) -> Moves: ...
+    def _move(self, budget: FittedBudget) -> Moves:
+        """Propose moved rows. They may leave the budget, since `move_within` cuts them back."""
 
 
 OwnFunction = Callable[[Any, Any, Floats, Budget], Any]
@@ -98,11 +114,14 @@ class _Own(Adversary):
             )
         points = np.ascontiguousarray(points.reshape(data.points.shape))
         is_lost = np.isfinite(data.points) & ~np.isfinite(points)
-        for action in budget.actions:
+        for action in budget.actions:  # where an action may leave a blank, NaN is a valid move
             is_lost[:, action.blanked] &= np.isinf(points[:, action.blanked])
-        if (bad := np.flatnonzero(is_lost.any(axis=1))).size:
-            raise ValueError(f"the adversary moved row {bad[0]} to NaN or infinity; keep it finite")
-        return Moves.row_for_row(data, points if structure is None else structure.collapse(points))
+        if is_lost.any():
+            row = is_lost.any(axis=1).argmax()
+            raise ValueError(f"the adversary moved row {row} to NaN or infinity; keep it finite")
+        if structure is not None:
+            points = structure.collapse(points)
+        return Moves.row_for_row(data, points)
 
 
 def as_adversary(adversary: AdversaryLike) -> Adversary:

@@ -34,15 +34,25 @@ class Boosted(Adversary):
     """Applies a weak adversary again and again, until two classes are within `delta`.
 
     The total move stays inside the budget. `Attack.boosting` says how it went, and a warning is
-    given if `delta` was not reached.
+    given if `delta` was not reached. This is the boosting of Cranko et al. (2019), "Monge blunts
+    Bayes".
 
     Args:
         weak: Any adversary.
         delta: The W1 distance in feature space to get down to.
-        kernel: "linear", or "gaussian" (also "rbf") with `gamma` as in `RKHSBall`.
+        kernel: "linear", or "gaussian" (also "rbf").
+        gamma: As in `RKHSBall`.
         step_radius: The radius that the weak adversary is held to in each step. By default it is
             told the whole budget, and only the total is enforced.
-        max_steps: The most compositions.
+        max_steps: The most times that the weak adversary is applied.
+
+    Example:
+        Each step halves the distance, so two steps take it from 4 to 1.
+
+        >>> import blunt
+        >>> adversary = blunt.Boosted(blunt.Mixup(strength=0.5), delta=1.5)
+        >>> blunt.attack([[0.0], [4.0]], [0, 1], blunt.Budget(2), adversary=adversary).X.tolist()
+        [[1.5], [2.5]]
     """
 
     weak: AdversaryLike
@@ -71,35 +81,61 @@ class Boosted(Adversary):
         data = budget.data
         data.require_two_classes()
         gamma = gamma_or_default(self.gamma, data.points) if self.kernel == "gaussian" else None
-        now, source, walked = data, np.arange(len(data.points)), np.zeros(len(data.points))
-        before = distance = _distance(now, budget, gamma)
-        rates, steps, stopped = [], 0, "max_steps"
+        current = data
+        source = np.arange(len(data.points))  # the input row that each current row came from
+        path_lengths = np.zeros(len(data.points))
+        distance_before = _distance(current, budget, gamma)
+        distance = distance_before
+        rates = []
+        steps = 0
+        stopped = "max_steps"
         while distance > self.delta and steps < self.max_steps:
-            moves = self._step(budget.on(now))
-            budget.on(now).geometry.hold_still(moves.source, moves.points)
-            proposed, origin = now.copies(moves.source, moves.points, moves.weight), moves.source
-            rates.append(_rate(now.points[origin], proposed, budget, gamma))
+            from_here = budget.on(current)
+            moves = self._step(from_here)
+            from_here.geometry.hold_still(moves.source, moves.points)
+            parent = moves.source  # the current row that each proposed row came from
+            proposed = current.copies(parent, moves.points, moves.weight)
+            rate = _contraction_rate(current.points[parent], proposed, budget, gamma)
+            rates.append(rate)
+
             wanted = proposed.points.copy()
-            budget.geometry.project(source[origin], proposed.points)
+            budget.geometry.project(source[parent], proposed.points)
+            was_cut_back = not np.array_equal(wanted, proposed.points, equal_nan=True)
             reached = _distance(proposed, budget, gamma)
-            helps = reached < distance * (1 - _MIN_RELATIVE_GAIN)
+            gains_enough = reached < distance * (1 - _MIN_RELATIVE_GAIN)
+            # A step that contracts will reach delta in time, however little it gains.
+            contracts = rate > _NO_CONTRACTION and reached <= distance
             if reached < distance:
-                walked = walked[origin] + budget.on(now).geometry.lengths(origin, proposed.points)
-                now, source, distance, steps = proposed, source[origin], reached, steps + 1
-            cut_back = not np.array_equal(wanted, proposed.points, equal_nan=True)
-            if cut_back:
+                step_lengths = from_here.geometry.lengths(parent, proposed.points)
+                path_lengths = path_lengths[parent] + step_lengths
+                current = proposed
+                source = source[parent]
+                distance = reached
+                steps += 1
+
+            if was_cut_back:
                 stopped = "budget"
-            # A step that contracts goes on even if it gains little, since it reaches delta in time.
-            if not helps and (cut_back or rates[-1] <= _NO_CONTRACTION or reached > distance):
-                stopped = "budget" if cut_back else "stalled"
+                if not gains_enough:
+                    break
+            elif not (gains_enough or contracts):
+                stopped = "stalled"
                 break
-        stopped = "delta" if distance <= self.delta else stopped
-        report = self._report(before, distance, steps, rates, stopped, float(walked.max()))
+        if distance <= self.delta:
+            stopped = "delta"
+        report = self._report(
+            before=distance_before,
+            after=distance,
+            steps=steps,
+            rates=rates,
+            stopped=stopped,
+            path_length=float(path_lengths.max()),
+        )
         if stopped != "delta":
             warn(report.message)
-        return Moves(now.points.copy(), source, now.weight.copy(), boosting=report)
+        return Moves(current.points.copy(), source, current.weight.copy(), boosting=report)
 
     def _step(self, budget: FittedBudget) -> Moves:
+        """Apply the weak adversary once."""
         if self.step_radius is None:
             return as_adversary(self.weak)._move(budget)
         shorter = replace(budget, radius=float(self.step_radius))
@@ -109,18 +145,20 @@ class Boosted(Adversary):
 
     def _report(
         self,
+        *,
         before: float,
         after: float,
         steps: int,
         rates: list[float],
         stopped: str,
-        walked: float,
+        path_length: float,
     ) -> Boosting:
         message = (
             f"Boosting took W1 in feature space from {before:.4g} to {after:.4g} in {steps} steps: "
             f"{_WHY[stopped].format(delta=self.delta)}."
         )
-        rate, needed = min(rates, default=None), None
+        rate = min(rates, default=None)
+        needed = None
         if rate is None:
             needed = 0
         elif rate > _NO_CONTRACTION:
@@ -135,18 +173,22 @@ class Boosted(Adversary):
             contraction=rate,
             theorem_steps=needed,
             stopped=stopped,
-            path_length=walked,
+            path_length=path_length,
             message=message,
         )
 
 
 def _distance(data: Dataset, budget: FittedBudget, gamma: float | None) -> float:
+    """W1 between the classes in feature space. `gamma` is None for the linear kernel."""
     cost = Cost(1) if gamma is None else Cost(IN_FEATURES, gamma)
     return transport(budget.on(data).at_rest(), cost=cost, tol=1e-6).cost
 
 
-def _rate(before: Floats, after: Dataset, budget: FittedBudget, gamma: float | None) -> float:
-    sides = [(after.codes == code) & (after.weight > 0) for code in (0, 1)]
-    embedded = (kernel_features(budget, points) for points in (before, after.points))
-    old, new = ([rows[side] for side in sides] for rows in embedded)
-    return contraction(old, new, gamma)
+def _contraction_rate(
+    before: Floats, after: Dataset, budget: FittedBudget, gamma: float | None
+) -> float:
+    """The least share by which a step shrank a distance between rows of different classes."""
+    old = kernel_features(budget, before)
+    new = kernel_features(budget, after.points)
+    classes = [(after.codes == code) & (after.weight > 0) for code in (0, 1)]
+    return contraction([old[rows] for rows in classes], [new[rows] for rows in classes], gamma)

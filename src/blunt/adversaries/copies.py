@@ -9,7 +9,7 @@ from blunt._types import Floats, Indices
 
 @dataclass(frozen=True)
 class Copies:
-    source: Indices  # (copies,) rising
+    source: Indices  # (copies,) the row that each is a copy of, sorted
     partner: Indices  # (copies,) a row without a pair is its own partner, so it stays
     weight: Floats  # (copies,) a row's copies weigh what it did
     left: Indices  # (pairs,) the copy at one end of each pair
@@ -17,13 +17,21 @@ class Copies:
 
 
 def one_copy_for_each_pair(left: Indices, right: Indices, mass: Floats, weight: Floats) -> Copies:
-    alone = np.flatnonzero(np.bincount(np.append(left, right), minlength=len(weight)) == 0)
-    source, partner = np.concatenate([left, right, alone]), np.concatenate([right, left, alone])
-    carried = np.concatenate([mass, mass, np.ones(len(alone))])
-    weights = weight[source] * (carried / np.bincount(source, weights=carried)[source])
-    order = np.argsort(source * len(weight) + partner)
-    place, pairs = np.empty_like(order), len(mass)
+    """Copy each row once for each pair that it is in, and share its weight by the pairs' mass."""
+    n_rows = len(weight)
+    n_pairs = len(mass)
+    unpaired = np.flatnonzero(np.bincount(np.append(left, right), minlength=n_rows) == 0)
+    source = np.concatenate([left, right, unpaired])
+    partner = np.concatenate([right, left, unpaired])
+    carried = np.concatenate([mass, mass, np.ones(len(unpaired))])
+    share_of_row = carried / np.bincount(source, weights=carried)[source]
+    order = np.argsort(source * n_rows + partner)  # by source, and then by partner
+    place = np.empty_like(order)
     place[order] = np.arange(len(order))
     return Copies(
-        source[order], partner[order], weights[order], place[:pairs], place[pairs : 2 * pairs]
+        source=source[order],
+        partner=partner[order],
+        weight=(weight[source] * share_of_row)[order],
+        left=place[:n_pairs],
+        right=place[n_pairs : 2 * n_pairs],
     )

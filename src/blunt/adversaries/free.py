@@ -17,8 +17,10 @@ def donors(budget: FittedBudget, moves: Moves) -> Indices:
     if not budget.free.any():
         return moves.source
     moving = budget.mobile & (data.weight > 0)
-    if budget.movers.all():  # a constant tells nothing
+    if budget.movers.all():
+        # Every row takes the cells of one row, since a constant column tells no classes apart.
         return np.where(moving[moves.source], np.argmax(moving), moves.source)
+    # Otherwise the movers imitate the class that stays: each its partner, or else a random row.
     staying = np.flatnonzero(~budget.mobile)
     if moves.partner is None:
         probabilities = data.shares()[staying]
@@ -45,6 +47,7 @@ def restored(budget: FittedBudget, points: Floats, source: Indices, donor: Indic
 
 
 def _allows_donors(budget: FittedBudget, points: Floats, source: Indices, donor: Indices) -> Flags:
+    """Whether each moved row still keeps its rules when it has its donor's free cells."""
     data = budget.data
     whole_rows = data.unhidden(np.arange(len(data.codes)), data.points)
     ties = replace(budget.ties, data=replace(data, points=whole_rows, hidden={}))

@@ -19,7 +19,9 @@ TARGETS: tuple[Target, ...] = ("centroid", "other", "cluster", "random")
 @public
 @dataclass(frozen=True)
 class Mixup(Adversary):
-    """a(x) = (1 - λ)·x + λ·x', cut back to the budget.
+    """Slides each row x towards a target x', to (1 - λ)·x + λ·x', as far as the budget allows.
+
+    The idea is the mixup of Zhang et al. (2018), which Cranko et al. (2019) use as an adversary.
 
     Args:
         towards: What x' is. "centroid" is the mean of all rows. The others come from the rows with
@@ -29,6 +31,12 @@ class Mixup(Adversary):
             other targets, beyond which the classes would only swap places.
         clusters: The k of k-means.
         random_state: Seeds "cluster" and "random". None is a fresh seed each time.
+
+    Example:
+        >>> import blunt
+        >>> adversary = blunt.Mixup("centroid", strength=0.5)
+        >>> blunt.attack([[0.0], [4.0]], [0, 1], blunt.Budget(2), adversary=adversary).X.tolist()
+        [[1.0], [3.0]]
     """
 
     towards: Target = "centroid"
@@ -46,20 +54,26 @@ class Mixup(Adversary):
 
     def _move(self, budget: FittedBudget) -> Moves:
         data = budget.data
-        shares, rng = data.shares(), np.random.default_rng(self.random_state)
+        shares = data.shares()
+        rng = np.random.default_rng(self.random_state)
         filled = _filled(data)
         if self.towards == "centroid":
-            targets, furthest = shares @ filled, 1.0
+            targets = shares @ filled
+            furthest = 1.0
         else:
-            targets, furthest = np.empty_like(data.points), 0.5
+            targets = np.empty_like(data.points)
+            furthest = 0.5
             for code in range(len(data.classes)):
-                rows, others = data.codes == code, (data.codes != code) & (shares > 0)
+                rows = data.codes == code
+                others = ~rows & (shares > 0)
                 weight = shares[others] / shares[others].sum()
                 targets[rows] = self._targets(filled[rows], filled[others], weight, budget, rng)
         strength = furthest if self.strength is None else self.strength
         points = (1 - strength) * data.points + strength * targets
         # Rounding could take a constant column off its value.
-        return Moves.row_for_row(data, np.clip(points, *data.extent, out=points))
+        low, high = data.extent
+        np.clip(points, low, high, out=points)
+        return Moves.row_for_row(data, points)
 
     def _targets(
         self,
@@ -69,6 +83,7 @@ class Mixup(Adversary):
         budget: FittedBudget,
         rng: np.random.Generator,
     ) -> Floats:
+        """The targets of one class's `rows`, among the `others`, whose `weight` sums to 1."""
         if self.towards == "random":
             return others[rng.choice(len(others), len(rows), p=weight)]
         centre: Floats = weight @ others
@@ -76,14 +91,13 @@ class Mixup(Adversary):
             return centre
         from sklearn.cluster import KMeans
 
-        rows, others = (
-            (each - centre) * budget.inverse_scale * budget.moving for each in (rows, others)
-        )
-        clusters = min(self.clusters, len(np.unique(others, axis=0)))
-        means = KMeans(clusters, random_state=int(rng.integers(2**31)))
-        means.fit(others, sample_weight=weight)
-        nearest = means.predict(rows)
-        return np.asarray(centre + means.cluster_centers_[nearest] / budget.inverse_scale)
+        scaled_rows = (rows - centre) * budget.inverse_scale * budget.moving
+        scaled_others = (others - centre) * budget.inverse_scale * budget.moving
+        n_clusters = min(self.clusters, len(np.unique(scaled_others, axis=0)))
+        k_means = KMeans(n_clusters, random_state=int(rng.integers(2**31)))
+        k_means.fit(scaled_others, sample_weight=weight)
+        nearest = k_means.predict(scaled_rows)
+        return np.asarray(centre + k_means.cluster_centers_[nearest] / budget.inverse_scale)
 
 
 def _filled(data: Dataset) -> Floats:

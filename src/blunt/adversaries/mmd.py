@@ -4,6 +4,7 @@ That this defeats them is shown by Cranko et al. (2019), "Monge blunts Bayes".
 """
 
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,21 +20,34 @@ from blunt.pairwise.mmd import checked_kernel, gamma_or_default, kernel_features
 
 # When to stop. Chosen by hand; the result is measured afterwards.
 _MIN_RELATIVE_GAIN = 1e-6  # the share of MMD² that a step must save for another to follow
-_SHORTEST = 1e-6  # of the first step
+_SHORTEST_STEP = 1e-6  # as a share of the first step
+
+
+class _Measured(NamedTuple):
+    points: Floats
+    squared_mmd: float
+    gradient: Floats
 
 
 @public
 @dataclass(frozen=True)
 class MMD(Adversary):
-    """Lowers the MMD between the classes by projected gradient steps.
+    """Lowers the maximum mean discrepancy (MMD) between the classes by projected gradient steps.
 
     It starts from the best of the clean rows, `Monge()` and the four kinds of `Mixup`, and takes
     only steps that help, so it is never worse than those. The minimum that it finds may be local.
+    Cranko et al. (2019), "Monge blunts Bayes", show that a low MMD defeats kernel models.
 
     Args:
         kernel: As in `RKHSBall`.
         gamma: As in `RKHSBall`.
         steps: The most steps to try. Each is a pass over all pairs of rows.
+
+    Example:
+        >>> import blunt
+        >>> moved = blunt.attack([[0.0], [3.0]], [0, 1], blunt.Budget(1), adversary=blunt.MMD())
+        >>> moved.X.round(3).tolist()
+        [[1.0], [2.0]]
     """
 
     kernel: str = "gaussian"
@@ -47,34 +61,42 @@ class MMD(Adversary):
 
     def _move(self, budget: FittedBudget) -> Moves:
         data = budget.data
-        rows, gamma = np.arange(len(data.points)), gamma_or_default(self.gamma, data.points)
-        within = data.shares(balanced=True) * len(data.classes)
+        rows = np.arange(len(data.points))
+        gamma = gamma_or_default(self.gamma, data.points)
+        share_of_class = data.shares(balanced=True) * len(data.classes)
+        has_weight = share_of_class > 0
 
-        def measured(points: Floats) -> tuple[float, Floats, Floats]:
+        def measured(points: Floats) -> _Measured:
+            """The points cut back to the budget, with MMD² and its gradient there."""
             budget.geometry.project(rows, points)
-            value, gradient = mmd_gradient(
-                kernel_features(budget, points), data.codes, within, self.kernel, gamma
-            )
-            return (
-                value,
-                gradient[:, : points.shape[1]] * budget.moving * (within > 0)[:, None],
-                points,
-            )
+            features = kernel_features(budget, points)
+            value, gradient = mmd_gradient(features, data.codes, share_of_class, self.kernel, gamma)
+            # The features after the first few stand for text, which has no gradient.
+            gradient = gradient[:, : points.shape[1]] * budget.moving * has_weight[:, None]
+            return _Measured(points=points, squared_mmd=value, gradient=gradient)
 
         best = measured(data.points.copy())
         for start in (Monge(), *map(Mixup, TARGETS)):
-            best = min(best, measured(start._move(budget).points), key=lambda found: found[0])
-        value, gradient, points = best
-        if (steepest := np.abs(gradient).max()) == 0:
-            return Moves.row_for_row(data, points)
-        first = stride = min(budget.radius, budget.meetings.closing_radius()) / steepest
+            tried = measured(start._move(budget).points)
+            if tried.squared_mmd < best.squared_mmd:
+                best = tried
+        steepest = np.abs(best.gradient).max()
+        if steepest == 0:
+            return Moves.row_for_row(data, best.points)
+
+        first_step_size = min(budget.radius, budget.meetings.closing_radius()) / steepest
+        step_size = first_step_size
         for step in range(self.steps):
             progress.report(f"MMD step {step + 1}", step / self.steps)
-            found = measured(points - stride * gradient / budget.inverse_scale)
-            if found[0] < value:
-                saved, (value, gradient, points), stride = value - found[0], found, stride * 2
-                if saved < _MIN_RELATIVE_GAIN * value or value <= 0:
+            tried = measured(best.points - step_size * best.gradient / budget.inverse_scale)
+            if tried.squared_mmd < best.squared_mmd:
+                gain = best.squared_mmd - tried.squared_mmd
+                best = tried
+                step_size *= 2
+                if gain < _MIN_RELATIVE_GAIN * best.squared_mmd or best.squared_mmd <= 0:
                     break
-            elif (stride := stride / 4) <= _SHORTEST * first:
-                break
-        return Moves.row_for_row(data, points)
+            else:
+                step_size /= 4
+                if step_size <= _SHORTEST_STEP * first_step_size:
+                    break
+        return Moves.row_for_row(data, best.points)

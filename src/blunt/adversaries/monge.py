@@ -14,13 +14,14 @@ from blunt._public import public
 from blunt._runtime import execution
 from blunt._types import Floats, Indices
 from blunt.adversaries.base import Adversary, Moves
-from blunt.adversaries.copies import one_copy_for_each_pair
+from blunt.adversaries.copies import Copies, one_copy_for_each_pair
 from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import Dataset
 from blunt.solvers.transport.plan import Plan
 from blunt.solvers.transport.solve import joined, plan_cost, transport_between_classes
 
 # When to stop. Tuned by benchmarks/attack.py; `cost` is measured afterwards.
-_PLANS = 12
+_MAX_PLANS = 12
 _SWEEPS_PER_PLAN = 8
 _MIN_RELATIVE_GAIN = 1e-3  # the share of the cost that a step must save for another to follow
 _MIN_SHARE_OF_GAP = 0.02  # and the share of its distance from the bound
@@ -29,7 +30,7 @@ _MIN_SHARE_OF_GAP = 0.02  # and the share of its distance from the bound
 @public
 @dataclass(frozen=True, kw_only=True)
 class Monge(Adversary):
-    """Minimises W2²(moved P, moved N), with every row inside its budget.
+    """Minimises the Wasserstein distance W2 between the classes, with each row in its budget.
 
     Two paired rows close their gap g in closed form, so the optimum is that of one transport
     problem with cost g². Classes of equal sizes and weights reach it with one row for each row.
@@ -38,10 +39,21 @@ class Monge(Adversary):
     Under rules, rows are paired as if there were none, and each move is cut back until it keeps
     them. The result may then be short of the optimum, which `Attack.cost_bound` still bounds.
 
+    This is the adversary of Cranko et al. (2019), "Monge blunts Bayes".
+
     Args:
         split: Return a weighted copy of a row for each of its partners, which always reaches the
             optimum for two classes. Otherwise each row compromises between its partners.
         tol: The relative duality gap at which a transport problem counts as solved.
+
+    Example:
+        The first row has two partners, so `split` gives it two copies of half its weight.
+
+        >>> import blunt
+        >>> X, y = [[0.0], [-3.0], [3.0]], [0, 1, 1]
+        >>> moved = blunt.attack(X, y, blunt.Budget(1), adversary=blunt.Monge(split=True))
+        >>> moved.X.round(3).ravel().tolist(), moved.weight.tolist()
+        ([-1.0, 1.0, -2.0, 2.0], [0.5, 0.5, 1.0, 1.0])
     """
 
     split: bool = False
@@ -70,32 +82,34 @@ class Monge(Adversary):
             best = plans[0]
             copies = one_copy_for_each_pair(best.left, best.right, best.mass, data.weight)
             if self.split or len(copies.source) == len(data.points):
-                points = budget.meetings.close_gap(copies.source, copies.partner)
-                potential = np.zeros(len(data.codes))
-                potential[_by_class(data.codes, data.weight)] = best.potential
-                potential = potential[copies.source][
-                    _by_class(data.codes[copies.source], copies.weight)
-                ]
-                plan = replace(best, left=copies.left, right=copies.right, potential=potential)
                 return Moves(
-                    points,
-                    copies.source,
-                    copies.weight,
-                    [plan],
-                    bound,
-                    self.tol,
+                    points=budget.meetings.close_gap(copies.source, copies.partner),
+                    source=copies.source,
+                    weight=copies.weight,
+                    plans=[_plan_between_copies(best, copies, data)],
+                    cost_bound=bound,
+                    tol=self.tol,
                     partner=copies.partner,
                     converged=converged,
                 )
-        points, plans, settled = _alternate(budget, plans, bound or 0.0, self.tol)
+        points, plans, finished = _alternate(budget, plans, bound or 0.0, self.tol)
         return Moves.row_for_row(
             data,
             points,
             plans=plans,
             cost_bound=bound,
             tol=self.tol,
-            converged=converged and settled,
+            converged=converged and finished,
         )
+
+
+def _plan_between_copies(plan: Plan, copies: Copies, data: Dataset) -> Plan:
+    """The same plan for the copies of the rows, each of which has its row's potential."""
+    row_potential = np.zeros(len(data.codes))
+    row_potential[_by_class(data.codes, data.weight)] = plan.potential
+    copies_by_class = _by_class(data.codes[copies.source], copies.weight)
+    potential = row_potential[copies.source[copies_by_class]]
+    return replace(plan, left=copies.left, right=copies.right, potential=potential)
 
 
 def _by_class(codes: Indices, weight: Floats) -> Indices:
@@ -106,22 +120,27 @@ def _by_class(codes: Indices, weight: Floats) -> Indices:
 def _alternate(
     budget: FittedBudget, plans: list[Plan], bound: float, tol: float
 ) -> tuple[Floats, list[Plan], bool]:
-    """Move the rows for the plans, then find new plans for the rows. Neither raises the cost."""
+    """Move the rows for the plans, then find new plans for the rows. Neither raises the cost.
+
+    Returns the moved rows, their plans, and whether it finished in time.
+    """
     data = budget.data
     points = data.points.copy()
     # Starting half way keeps the class that moves first from doing all of the moving.
     for rows, partners in _partner_means(joined(plans), data.codes):
-        if budget.is_priced:  # where half a move costs the whole fee
+        if budget.is_priced:  # half a move would cost the whole fee
             points[rows] = budget.meetings.close_gap(rows, _heaviest(partners))
         else:
             points[rows] = _towards(budget, rows, partners, data.points, 0.5)
-    cost, loose = np.inf, max(tol, _MIN_RELATIVE_GAIN)
-    for _ in range(_PLANS):
+    cost = np.inf
+    min_relative_gain = max(tol, _MIN_RELATIVE_GAIN)
+    for _ in range(_MAX_PLANS):
         earlier = points.copy()
-        before, cost = cost, _settle(budget, points, joined(plans))
-        if cost > before:  # rounding to whole numbers and missing cells make a step inexact
+        before = cost
+        cost = _settle(budget, points, joined(plans))
+        if cost > before:  # which can happen with whole numbers or missing cells
             return earlier, plans, True
-        worthwhile = max(loose * cost, _MIN_SHARE_OF_GAP * (cost - bound))
+        worthwhile = max(min_relative_gain * cost, _MIN_SHARE_OF_GAP * (cost - bound))
         if cost - bound <= tol * cost or before - cost < worthwhile:
             break
         if not execution.current().seconds_left():
@@ -134,18 +153,20 @@ def _alternate(
 
 
 def _at(budget: FittedBudget, points: Floats) -> FittedBudget:
-    """For plain distances between the rows where they are now."""
+    """A budget of radius 0 on the moved rows, whose gaps are their plain distances."""
     return budget.on(replace(budget.data, points=points)).at_rest()
 
 
 def _settle(budget: FittedBudget, points: Floats, plan: Plan) -> float:
     """Move `points` to suit a fixed plan, and return its cost."""
-    classes, cost = _partner_means(plan, budget.data.codes), np.inf
+    classes = _partner_means(plan, budget.data.codes)
+    cost = np.inf
     for _ in range(_SWEEPS_PER_PLAN):
         # One class at a time: two at once can swap places for ever.
         for rows, partners in classes:
             points[rows] = _towards(budget, rows, partners, points, 1.0)
-        before, cost = cost, plan_cost(_at(budget, points), plan)
+        before = cost
+        cost = plan_cost(_at(budget, points), plan)
         if cost >= before * (1 - _MIN_RELATIVE_GAIN / 4) or not execution.current().seconds_left():
             break
     return cost
@@ -153,7 +174,8 @@ def _settle(budget: FittedBudget, points: Floats, plan: Plan) -> float:
 
 def _partner_means(plan: Plan, codes: Indices) -> list[tuple[Indices, csr_array]]:
     """For each class, its paired rows and the matrix that averages their partners."""
-    ends, others = np.append(plan.left, plan.right), np.append(plan.right, plan.left)
+    ends = np.append(plan.left, plan.right)
+    others = np.append(plan.right, plan.left)
     mass = np.tile(plan.mass, 2)
     shares = mass / np.bincount(ends, weights=mass)[ends]
     means = csr_array((shares, (ends, others)), shape=(len(codes), len(codes)))
@@ -177,9 +199,11 @@ def _towards(
     if share < 1:
         targets = share * targets + (1 - share) * data.points[rows]
     # A mean can round to just outside the values it was taken from, even when they are all equal.
-    np.clip(targets, *data.extent, out=targets)
+    low, high = data.extent
+    np.clip(targets, low, high, out=targets)
     return budget.geometry.approach(rows, targets)
 
 
 def _heaviest(partners: csr_array) -> Indices:
+    """For each row, the partner with which it shares the most mass."""
     return np.asarray(partners.argmax(axis=1), dtype=np.int64).ravel()

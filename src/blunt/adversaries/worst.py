@@ -16,9 +16,22 @@ class Worst(Adversary):
     """The data set within the budget on which the best model's loss is highest.
 
     Each row gets a weighted copy for each of its partners in the floor's proof, moved towards that
-    partner. The floor of the result at radius 0 is the floor of the input at the full budget. The
-    arguments are those of `blunt.floor`. A row that cannot meet its partner stops where its rules
-    allow, and it may fall short of a partner whose free cells a rule reads.
+    partner. The floor of the result at radius 0 is the floor of the input at the full budget.
+    A row that cannot meet its partner stops where its rules allow, and it may fall short of a
+    partner whose free cells a rule reads.
+
+    Args:
+        loss: As in `floor`.
+        lipschitz: As in `floor`.
+        balanced: As in `floor`.
+        tol: As in `floor`.
+
+    Example:
+        >>> import blunt
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+        >>> moved = blunt.attack(X, y, blunt.Budget(0.5), adversary=blunt.Worst())
+        >>> moved.X.round(3).ravel().tolist()
+        [0.0, 1.5, 1.5, 3.0]
     """
 
     loss: str | ProperLoss = "log"

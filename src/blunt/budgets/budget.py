@@ -76,7 +76,8 @@ class Budget:
             values, ``add`` gives amounts, and ``blank`` lists the cells that go missing.
 
     Example:
-        >>> budget = Budget(
+        >>> import blunt
+        >>> budget = blunt.Budget(
         ...     10,
         ...     norm="cost",
         ...     price={"n_1h": (1, None), "n_24h": (2, None)},

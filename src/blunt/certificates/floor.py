@@ -43,8 +43,9 @@ class DataIdentity:
     positive_row: int  # the first row of the positive class
     units: Floats  # (columns,)
     table: dict[str, Any] | None  # the budget's limits, as `checker.py` reads them
-    classes: Sequence[Any]
-    codes: Indices  # (rows,) positions in `classes`
+    # The defaults serve pickles from before these two fields existed.
+    classes: Sequence[Any] = ()
+    codes: Any = None  # (rows,) positions in `classes`
 
 
 @public

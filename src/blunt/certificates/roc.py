@@ -84,7 +84,7 @@ class BoundsThresholds:
         if self.lipschitz is not None:
             problem = "a ceiling on recall needs a floor for every model; leave out "
             raise ValueError(message(problem, option("lipschitz")))
-        positive = positive_class(rows.classes, self.budget, pos_label)
+        positive = positive_class(list(rows.classes), self.budget, pos_label)
         if min(np.bincount(rows.codes, self.weight)) == 0:
             raise ValueError("one class has no weight, so it has no rate; use another proof")
         return RocCeiling.of(rows.codes == positive, self.weight, rows.pairs, rows.mass)

@@ -65,10 +65,10 @@ class Claim(Readable, BoundsThresholds):
     weight: Floats = field(repr=False)
     positive: Any
     data_hash: str
-    _rows: PairedRows = field(repr=False)
+    _rows: tuple[Any, ...] = field(default=((), None, None, None), repr=False)
 
     def _paired_rows(self) -> PairedRows:
-        return self._rows
+        return PairedRows._make(self._rows)  # an older pickle holds a plain tuple
 
 
 def verify(

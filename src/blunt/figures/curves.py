@@ -1,4 +1,4 @@
-"""Figures against the radius."""
+"""Curves against the radius, ROC curves, and the histogram of margins."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ LOOKS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class Line:
     label: str
-    values: Floats | float
-    look: str
-    error: Floats | None = None
+    values: Floats | float  # one for each radius, or one for all
+    look: str  # a key of LOOKS
+    error: Floats | None = None  # the half-length of each error bar
 
 
 def draw_curves(
@@ -38,13 +38,18 @@ def draw_curves(
     marked: float | None = None,
     top: float | None = None,
 ) -> Axes:
-    """`marked` is the verdict's radius."""
+    """Draw each line against the radii.
+
+    `labels` and `percent` are for the x axis and the y axis. `marked` is the radius that a report's
+    verdict is about, and `top` is the upper end of the y axis.
+    """
     with drawing(ax) as ax:
         order = np.argsort(radii)
-        x, ys = radii[order], [np.broadcast_to(line.values, radii.shape)[order] for line in lines]
+        x = radii[order]
         handles: list[Any] = []
         names = [line.label for line in lines]
-        for line, y in zip(lines, ys, strict=True):
+        for line in lines:
+            y = np.broadcast_to(line.values, radii.shape)[order]
             handles += ax.plot(x, y, **LOOKS[line.look])
             if line.error is not None:
                 ax.errorbar(x, y, line.error[order], fmt="none", ecolor=LOOKS[line.look]["color"])
@@ -76,6 +81,7 @@ def draw_roc(ax: Axes | None, curves: Sequence[tuple[str, Floats, Floats, str]])
 
 
 def draw_margins(ax: Axes | None, margins: Floats, loss: str) -> Axes:
+    """A histogram of the finite margins. An infinite one marks a row that is in no conflict."""
     with drawing(ax) as ax:
         finite = margins[np.isfinite(margins)]
         ax.hist(finite, bins=30, color=BLUE)

@@ -1,4 +1,4 @@
-"""How a whole is shared among pixels or pairs of classes."""
+"""Heat maps: which pixels an adversary moves, and which classes conflict."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ _MOVEMENT = "Share of all movement"
 
 
 def draw_pixels(ax: Axes | None, shares: Floats, shape: tuple[int, ...]) -> Axes:
+    """Draw each pixel's share of all movement, summed over its colour channels."""
     with drawing(ax) as ax:
         picture = shares.reshape(shape)
         if len(shape) == 3:
@@ -25,6 +26,7 @@ def draw_pixels(ax: Axes | None, shares: Floats, shape: tuple[int, ...]) -> Axes
 
 
 def draw_class_pairs(ax: Axes | None, classes: list[Any], rows: Floats) -> Axes:
+    """Draw how many rows are lost to each pair of classes. `rows` is (classes, classes)."""
     with drawing(ax) as ax:
         top = max(rows.max(), 1)
         shown = ax.imshow(rows, cmap="Blues", vmin=0, vmax=top, interpolation="nearest")

@@ -1,4 +1,4 @@
-"""What all figures share: colours, plain text, and the way to a page."""
+"""What all figures share: colours, fonts and legends, and how they are saved."""
 
 import io
 import warnings
@@ -10,11 +10,16 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
 
 from blunt._runtime.atomic import replacing
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes repeat what it says.
-BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#555555"
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Classes also differ in marker.
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+GREY = "#555555"
 COLOURS = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", "#000000")
 MARKERS = "o^sDvPX<>*"
 SIZE = (4.6, 3.5)  # inches; still legible at a phone's width
@@ -30,7 +35,7 @@ _SETTINGS: Any = {
     "legend.fontsize": 9,
     "svg.fonttype": "none",
     "svg.hashsalt": "blunt",
-    # A column may be called $x$.
+    # A column called $x$ must not be typeset as mathematics.
     "text.parse_math": False,
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
@@ -56,22 +61,25 @@ def drawing(ax: Axes | None) -> Iterator[Axes]:
 
 
 def new_axes(height: float = SIZE[1]) -> Axes:
+    """Axes for a file or a page. They are unknown to pyplot, so no window opens."""
     with styled():
         return Figure((SIZE[0], height), layout="constrained").add_subplot()
 
 
 def as_svg(ax: Axes) -> str:
-    text, figure = io.StringIO(), ax.get_figure(root=True)
+    """The figure as an <svg> element, without the metadata that would differ from run to run."""
+    figure = ax.get_figure(root=True)
     assert figure is not None
+    file = io.StringIO()
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with styled():
-        figure.savefig(
-            text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
-    return text.getvalue()[text.getvalue().index("<svg") :]
+        figure.savefig(file, format="svg", metadata=no_metadata)
+    document = file.getvalue()
+    return document[document.index("<svg") :]
 
 
 def save(ax: Axes, path: Path) -> None:
-    """In the format that the name's ending says."""
+    """Write the figure in the format that the file's suffix names."""
     figure = ax.get_figure(root=True)
     assert figure is not None
     with styled(), replacing(path) as file:
@@ -81,14 +89,14 @@ def save(ax: Axes, path: Path) -> None:
 def legend_below(
     ax: Axes, handles: list[Any], labels: list[str], columns: int = 2, inches: float = 0.45
 ) -> None:
-    from matplotlib.transforms import ScaledTranslation
-
+    """Put a legend this many `inches` below the axes."""
     below = ax.transAxes + ScaledTranslation(0, -inches, ax.figure.dpi_scale_trans)
     place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
     ax.legend(handles, labels, ncols=columns, columnspacing=1.2, **place)
 
 
 def as_percent(share: float, _: object = None) -> str:
+    """0.25 as "25%". The second argument lets it serve as a formatter of ticks."""
     return f"{round(100 * share, 8):g}%"
 
 
@@ -99,6 +107,6 @@ def short(name: object, most: int = 22) -> str:
 
 
 def distinctly_short(names: list[Any], most: int) -> list[str]:
-    """Names that `short` would make alike get their positions."""
+    """The names cut by `short`. Where two come out alike, each gets its position added."""
     cut = [short(name, most) for name in names]
     return [f"{text} #{k}" if cut.count(text) > 1 else text for k, text in enumerate(cut)]

@@ -1,0 +1,44 @@
+"""The examples in the docstrings of public names run, and print what they say."""
+
+import doctest
+import inspect
+
+import pytest
+from matplotlib import pyplot
+
+import blunt
+
+
+def public_methods(cls):
+    """Those that blunt defines, which leaves out what a class inherits from scikit-learn."""
+    for name, method in inspect.getmembers(cls, inspect.isfunction):
+        if not name.startswith("_") and method.__module__.startswith("blunt"):
+            yield name, method
+
+
+def public_objects():
+    found = {}
+    for name in blunt.__all__:
+        thing = getattr(blunt, name)
+        found[name] = thing
+        if inspect.isclass(thing):
+            for method_name, method in public_methods(thing):
+                if method not in found.values():  # two classes may share a method
+                    found[f"{name}.{method_name}"] = method
+    return found
+
+
+PUBLIC = public_objects()
+WITH_EXAMPLE = [name for name, thing in PUBLIC.items() if ">>>" in (thing.__doc__ or "")]
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLE)
+def test_the_example_prints_what_it_says(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # some examples write a file
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, None)
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    differences = []
+    outcome = runner.run(example, out=differences.append)
+    pyplot.close("all")
+    assert outcome.attempted > 0
+    assert outcome.failed == 0, "".join(differences)
