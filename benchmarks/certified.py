@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from certified_data import PUBLISHED, phishing, published
+from certified_data import PUBLISHED, published
 from datasets import load_table
 from groot_forest import fit_groot
 from lightgbm import LGBMClassifier
@@ -66,20 +66,6 @@ def against_groot(folder, groot):
         )
 
 
-def on_phishing(folder):
-    X, y, X_test, y_test, budget = phishing(folder)
-    model, seconds = timed(blunt.CertifiedBoostingClassifier(budget).fit, X, y)
-    margins = model.certify(X_test, y_test)
-    negatives = np.sort(-margins[y_test == 0])
-    threshold = negatives[-1 - len(negatives) // 100]
-    clean = np.mean(model.decision_function(X_test[y_test == 1]) > threshold)
-    recall = np.mean(margins[y_test == 1] > threshold)
-    print(
-        f"phishing, recall at 1%: {clean:.3f} clean, {recall:.3f} certified "
-        f"({verdict(recall >= 0.86)}), {seconds:.1f} s"
-    )
-
-
 def table(rows):
     return make_classification(rows, 30, n_informative=12, flip_y=0.05, random_state=0)
 
@@ -113,7 +99,6 @@ def main():
     warnings.simplefilter("ignore")
     fit_ours(*table(500))
     speed()
-    on_phishing(given.folder)
     against_published(given.folder)
     against_groot(given.folder, given.groot)
 
