@@ -27,7 +27,6 @@ class Domain:
     choices: dict[int, Indices]  # for some text columns, the codes that a cell may be changed to
     set_by_actions: Flags  # (columns,)
     action_levels: dict[int, Indices]  # for some text columns, codes that only an action gives
-    row_ends: dict[int, Floats]  # for some free columns, (2, rows) ends that are each row's own
 
     @property
     def precision(self) -> Floats:
@@ -85,19 +84,9 @@ class Domain:
             high[column] = len(levels) - 1
         return np.array([low, high])
 
-    def open_ends_of(self, rows: Indices, ranges: float) -> Floats:
-        """`open_ends` as (2, rows, columns), or as (2, 1, columns) if all rows have the same."""
-        ends = self.open_ends(ranges)[:, None]
-        if self.row_ends:
-            ends = np.repeat(ends, len(rows), axis=1)
-        for column, row_ends in self.row_ends.items():
-            own = row_ends[:, rows]
-            ends[:, :, column] = np.where(np.isfinite(own), own, ends[:, :, column])
-        return ends
-
     def free_cells(self, rows: Indices, wanted: Floats, mobile: Flags) -> Floats:
         """The nearest values that the free cells of `wanted` can take, as (rows, free columns)."""
-        low, high = self.open_ends_of(rows, np.inf)[..., self.free]
+        low, high = self.open_ends(np.inf)[:, self.free]
         cells = np.clip(wanted[:, self.free], low, high)
         is_whole = (self.data.text | self.integer)[self.free]
         cells = np.where(is_whole, np.rint(cells), cells)

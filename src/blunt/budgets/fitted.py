@@ -59,7 +59,6 @@ class FittedBudget(MoveLimits):
         if structure is None:
             return Container(self.data, self.columns, ends, self.ignore)
         changing = structure.affected(self.ties.changing)
-        changing[list(self.row_ends)] = True
         for group in structure.groups.values():
             ends[:, group.members] = [[0], [1]]
         spread = structure.as_they_came(self.data)

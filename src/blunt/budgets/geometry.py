@@ -162,7 +162,7 @@ class Geometry:
             return limits.domain.round_towards_rows(rows, end)
 
         max_fall, max_rise = limits.max_move_of(rows, radii)
-        open_low, open_high = limits.domain.open_ends_of(rows, ranges)
+        open_low, open_high = limits.domain.open_ends(ranges)
         return end_of_box(-1, max_fall, open_low), end_of_box(1, max_rise, open_high)
 
     # Going as far as possible.

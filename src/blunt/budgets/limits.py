@@ -43,9 +43,8 @@ class MoveLimits:
     domain_type: type[Domain] = Domain
     rules: tuple[Rule, ...] = ()
     actions: tuple[Action, ...] = ()  # read them from `ties`, where they know the bounds and types
-    choices: dict[int, Indices] = field(default_factory=dict)  # see Domain for these three
+    choices: dict[int, Indices] = field(default_factory=dict)  # see Domain for these two
     action_levels: dict[int, Indices] = field(default_factory=dict)
-    row_ends: dict[int, Floats] = field(default_factory=dict)
 
     @cached_property
     def domain(self) -> Domain:
@@ -58,7 +57,6 @@ class MoveLimits:
             choices=self.choices,
             set_by_actions=self.set_by_actions,
             action_levels=self.action_levels,
-            row_ends=self.row_ends,
         )
 
     @cached_property
