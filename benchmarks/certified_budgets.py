@@ -80,10 +80,11 @@ def cpu_seconds(model, X, y):
 
 def speed():
     """On one thread, against LightGBM's 100 trees of the same depth."""
+    budgets = [blunt.Budget(0.5, norm="l1", scale="std"), blunt.Budget(0.2, norm="l2", scale="std")]
     for n_rows in (20_000, 200_000):
         X, y = make_classification(n_rows, 30, n_informative=12, flip_y=0.05, random_state=0)
         peer = cpu_seconds(LGBMClassifier(max_depth=6, num_leaves=64, n_jobs=1, verbose=-1), X, y)
-        for budget in (blunt.Budget(1, norm="l0"), blunt.Budget(0.2, norm="l2", scale="std")):
+        for budget in budgets:
             for rounds in (100, 1000):
                 model = blunt.CertifiedBoostingClassifier(budget, n_estimators=rounds, n_jobs=1)
                 ratio = cpu_seconds(model, X, y) / peer

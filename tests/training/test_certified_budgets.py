@@ -133,3 +133,11 @@ def test_threads_do_not_change_the_step_functions():
         for n in (1, 2)
     )
     np.testing.assert_array_equal(one.certify(X, y), two.certify(X, y))
+
+
+def test_it_says_when_the_attacker_leaves_nothing_to_learn():
+    X, y = table(2)
+    model = CertifiedBoostingClassifier(blunt.Budget(5, norm="l0", free="b"), n_estimators=10)
+    with pytest.warns(UserWarning, match="beats a constant"):
+        model.fit(X, y)
+    assert len(set(model.predict(X))) == 1

@@ -160,6 +160,11 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         self.n_estimators_ = len(fitted.model.forest.roots) // self._scores - 1
         self.threshold_ = fitted.threshold
         self.pos_label_ = None if positive is None else classes.tolist()[positive]
+        if self.n_estimators_ == 0:
+            warn(
+                "No model was found that beats a constant under this attack, so every row gets "
+                "the same prediction. Check the budget, or freeze the columns that cannot change."
+            )
         return self
 
     def _settings(self) -> Settings:
