@@ -1,10 +1,12 @@
 """What `blunt budget` finds in tables whose relations are planted."""
 
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 
 import blunt
 from blunt.budgets.draft import draft
@@ -139,3 +141,11 @@ def test_ids_may_repeat_and_codes_do_not_move(rows):
 def test_awkward_names_are_quoted(rows):
     rows = rows.assign(d=rows.a / rows.b).rename(columns={"a": "null", "b": 'per "cent" <{a}>'})
     assert drafted(rows)["derived"] == {"d": '"null" / "per ""cent"" <{a}>"'}
+
+
+def test_the_draft_for_three_classes_still_has_a_floor(run):
+    iris = load_iris(as_frame=True)
+    iris.data.assign(kind=iris.target).to_csv("iris.csv", index=False)
+    assert run("budget iris.csv --label kind -o budget.toml").status == 0
+    assert "if it is a law" in Path("budget.toml").read_text()
+    assert run("floor iris.csv --label kind --budget-file budget.toml").status == 0

@@ -62,7 +62,7 @@ def _movers(survey: Survey) -> list[str]:
     rarest = data.classes[np.flatnonzero(sizes == sizes.min())[-1]]
     lines = [f"# The classes whose rows move, of {listing(data.classes)}. Without this, all do."]
     movers = f"movers = {_list([rarest])}"
-    if not any(_can_break(survey, ordering) for ordering in survey.orderings):
+    if all(_doubt(survey, ordering) for ordering in survey.orderings):
         return [*lines, f"# {movers}"]
     lines.append("# Under rules, a floor or a report needs a single class that moves.")
     if len(data.classes) > 2:
@@ -78,10 +78,17 @@ def _frozen(survey: Survey) -> list[str]:
     return [*lines, "frozen = [", *entries, "]"]
 
 
-def _can_break(survey: Survey, ordering: Ordering) -> bool:
+def _doubt(survey: Survey, ordering: Ordering) -> str | None:
+    """Why an ordering is written only as a comment, if it is."""
     low, high = survey.data.extent
     columns = [ordering.lesser, ordering.greater]
-    return bool(ordering.least_gap < _SHARE * (high - low)[columns].sum())
+    if ordering.least_gap >= _SHARE * (high - low)[columns].sum():
+        return "only larger radii could break it"
+    # A rule stops a floor unless one class moves, and among several there is none to guess.
+    # Columns that never touch are too weak a sign of a law to be worth that.
+    if ordering.least_gap > 0 and len(survey.data.classes) > 2:
+        return "add it if it is a law, and then name one class in movers for a floor"
+    return None
 
 
 def _rules(survey: Survey) -> list[str]:
@@ -90,15 +97,13 @@ def _rules(survey: Survey) -> list[str]:
         return [*lines, "rules = []"]
     lines.append("rules = [")
     # The sort is stable, so the clearest orderings stay in front.
-    orderings = sorted(survey.orderings, key=lambda ordering: not _can_break(survey, ordering))
+    orderings = sorted(survey.orderings, key=lambda ordering: bool(_doubt(survey, ordering)))
     for ordering in orderings[:_MOST_RULES]:
         lesser = sql_name(survey.data, ordering.lesser)
         greater = sql_name(survey.data, ordering.greater)
         rule = _string(f"{lesser} <= {greater}")
-        if _can_break(survey, ordering):
-            lines.append(f"  {rule},")
-        else:
-            lines.append(f"  # {rule},  # only larger radii could break it")
+        doubt = _doubt(survey, ordering)
+        lines.append(f"  # {rule},  # {doubt}" if doubt else f"  {rule},")
     if len(orderings) > _MOST_RULES:
         lines.append(f"  # {len(orderings) - _MOST_RULES:,} more hold, but are less clear.")
     return [*lines, "]"]
