@@ -51,7 +51,8 @@ class _Simulation:
         return self._rng.exponential(mean, self._size)
 
     def _choice(self, values: list[str], weights: Any) -> Column:
-        return self._rng.choice(values, self._size, p=np.divide(weights, np.sum(weights)))
+        shares = np.divide(weights, np.sum(weights))
+        return np.asarray(self._rng.choice(values, self._size, p=shares))
 
     def identifiers(self) -> dict[str, Any]:
         seconds = np.sort(self._rng.integers(0, _SECONDS, self._size))
