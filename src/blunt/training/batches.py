@@ -56,12 +56,25 @@ def robust_batches(
         batch_size: The rows in a batch. The last of an epoch may have fewer.
         epochs: How many times each row comes.
         random_state: Seeds the shuffles and the attack.
+
+    Returns:
+        An iterator over the batches. No row in them leaves its budget or breaks a rule.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.linear_model import SGDClassifier
+        >>> X = [[0.0], [1.0], [4.0], [5.0]]
+        >>> y = [0, 0, 1, 1]
+        >>> model = SGDClassifier(random_state=0)
+        >>> for rows, labels in blunt.robust_batches(model, X, y, blunt.Budget(0.5), epochs=3):
+        ...     model = model.partial_fit(rows, labels, classes=[0, 1])
+        >>> rows.shape
+        (4, 1)
     """
-    count("batch_size", batch_size), count("epochs", epochs)
-    fitted, rng = (
-        fit_budget(budget, X, y, None, for_model=True),
-        np.random.default_rng(random_state),
-    )
+    count("batch_size", batch_size)
+    count("epochs", epochs)
+    fitted = fit_budget(budget, X, y, None, for_model=True)
+    rng = np.random.default_rng(random_state)
     advise(fitted)
     size = batch_size * max(1, round(_ROWS_PER_STEP / batch_size))
     return (

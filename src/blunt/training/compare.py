@@ -121,6 +121,19 @@ def compare(
         sample_weight: Each row's weight, in attacks, fits and scores.
         n_jobs: How many folds to work on at once.
         random_state: Seeds the shuffle.
+
+    Returns:
+        The scores of the four cases, which print as a table.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> X = [[0.0], [1.0], [4.0], [5.0]]
+        >>> y = [0, 0, 1, 1]
+        >>> budgets = [blunt.Budget(0.25), blunt.Budget(0.5)]
+        >>> table = blunt.compare(LogisticRegression(), X, y, budgets, scoring="accuracy", cv=2)
+        >>> table.mean["a/a"].tolist()
+        [1.0, 1.0]
     """
     given = require_budgets(budgets)
     widest = max(given, key=largest_radius)

@@ -99,6 +99,15 @@ class TwoStageClassifier(_Trained):
         estimator_: The fitted learner.
         budget_: The budget, with the units that it had on the training rows.
         finished_: False if `time_limit` may have cut the training short.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> X = [[0.0], [1.0], [4.0], [5.0]]
+        >>> y = [0, 0, 1, 1]
+        >>> model = blunt.TwoStageClassifier(LogisticRegression(), blunt.Budget(0.5)).fit(X, y)
+        >>> model.predict([[0.5], [4.5]]).tolist()
+        [0, 1]
     """
 
     def __init__(
@@ -161,6 +170,16 @@ class RobustClassifier(_Trained):
         estimator_: The fitted learner. It is all that predictions need.
         budget_: The budget, with the units that it had on the training rows.
         finished_: False if `time_limit` may have cut the training short.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> X = [[0.0], [1.0], [4.0], [5.0]]
+        >>> y = [0, 0, 1, 1]
+        >>> budget = blunt.Budget(0.5)
+        >>> model = blunt.RobustClassifier(LogisticRegression(), budget, rounds=2).fit(X, y)
+        >>> blunt.robust_score(model, X, y, budget).score
+        1.0
     """
 
     def __init__(
@@ -225,6 +244,13 @@ class AdversarialSampler(Adversarial):
     """A step for imbalanced-learn's pipeline: it moves the rows while fitting, and only then.
 
     Its arguments are those of `TwoStageClassifier`. The adversary must not split rows.
+
+    Example:
+        >>> import blunt
+        >>> sampler = blunt.AdversarialSampler(blunt.Budget(0.5))
+        >>> moved, labels = sampler.fit_resample([[0.0], [4.0]], [0, 1])
+        >>> moved.ravel().round(2).tolist()
+        [0.5, 3.5]
     """
 
     def __init__(
