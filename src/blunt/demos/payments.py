@@ -42,7 +42,7 @@ class _Simulation:
 
     def _by_class(self, *, fraud: Any, honest: Any, telling: float = 1.0) -> Column:
         """Only the `telling` share of the frauds differs from the honest payments."""
-        return np.where(self.is_fraud & self._chance(telling), fraud, honest)
+        return np.asarray(np.where(self.is_fraud & self._chance(telling), fraud, honest))
 
     def _lognormal(self, median: float, sigma: float) -> Column:
         return self._rng.lognormal(np.log(median), sigma, self._size)
