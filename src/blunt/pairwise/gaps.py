@@ -72,7 +72,8 @@ class Gaps:
         allowed = execution.current().memory
         self._kept_bytes = KEPT_BYTES if allowed is None else allowed
         self._boxes = None
-        if points.shape[1] <= kd_index.MAX_COLUMNS:
+        is_one_tile = len(left) <= self.tile_shape[0] and len(right) <= self.tile_shape[1]
+        if points.shape[1] <= kd_index.MAX_COLUMNS and not is_one_tile:
             sides = zip((left, right), self.tile_shape, strict=True)
             self._boxes = [kd_index.boxes(points, rows, size) for rows, size in sides]
         # Far from the centre, a float32 product cancels. A median is not dragged by outliers.
@@ -127,7 +128,7 @@ class Gaps:
         return bool(side + self.tile_shape[1] > self.first_partner[top])
 
     def least_in_tile(self, top: int, side: int) -> float:
-        """No gap in the tile is smaller. It takes no work, and is 0 with many columns."""
+        """No gap in the tile is smaller. It takes no work, and is 0 if there are no boxes."""
         if self._box_gaps is None:
             return 0.0
         return float(self._box_gaps[top // self.tile_shape[0], side // self.tile_shape[1]])

@@ -102,9 +102,17 @@ def _bid(
     bidders, takers = (left_demand, right_demand) if left_bids else (right_demand, left_demand)
     nodes = len(margin)
     # An imbalance costs about its size times the margin, so one this small costs less than a step.
-    negligible = weight * 0.04 * min(step, 0.01)
-    queue, queued = np.arange(nodes), np.ones(nodes, dtype=np.bool_)
-    head, waiting, resume = 0, nodes, start[:-1].copy()
+    negligible = np.empty(nodes)
+    queue = np.empty(nodes, dtype=np.int64)
+    queued = np.empty(nodes, dtype=np.bool_)
+    resume = np.empty(nodes, dtype=np.int64)
+    for node in range(nodes):
+        negligible[node] = weight[node] * 0.04 * min(step, 0.01)
+        queue[node] = node
+        queued[node] = True
+        resume[node] = start[node]
+    head = 0
+    waiting = nodes
     while waiting > 0:
         node = queue[head]
         head, waiting, queued[node] = head + 1 if head + 1 < nodes else 0, waiting - 1, False
