@@ -11,11 +11,13 @@ import sys
 import warnings
 from dataclasses import dataclass
 
+import category_encoders
 import numpy as np
 import pandas as pd
 import polars as pl
 import scipy.sparse
 from catboost import CatBoostClassifier, CatBoostError
+from imblearn import ensemble as balanced
 from lightgbm import LGBMClassifier
 from sklearn import ensemble, linear_model, metrics, preprocessing, svm, tree
 from sklearn.calibration import CalibratedClassifierCV
@@ -69,6 +71,13 @@ TREES = {
     "extra trees": lambda: ensemble.ExtraTreesClassifier(4, random_state=0),
     "boosting": lambda: ensemble.GradientBoostingClassifier(n_estimators=5, random_state=0),
     "hist": lambda: ensemble.HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=2),
+    "adaboost": lambda: ensemble.AdaBoostClassifier(
+        tree.DecisionTreeClassifier(max_depth=2), n_estimators=5, random_state=0
+    ),
+    "bagging": lambda: ensemble.BaggingClassifier(n_estimators=4, max_features=0.7, random_state=0),
+    "balanced forest": lambda: balanced.BalancedRandomForestClassifier(4, random_state=0),
+    "balanced bagging": lambda: balanced.BalancedBaggingClassifier(n_estimators=4, random_state=0),
+    "rusboost": lambda: balanced.RUSBoostClassifier(n_estimators=5, random_state=0),
     "lgbm": lgbm,
     "lgbm dart": lambda: lgbm(boosting_type="dart"),
     "lgbm rf": lambda: lgbm(boosting_type="rf", subsample=0.7, subsample_freq=1),
@@ -95,7 +104,10 @@ OF_TWO = {
         loss="exponential", n_estimators=5, random_state=0
     ),
 }
-OF_THREE = {"xgb softmax": lambda: xgb(objective="multi:softmax")}
+OF_THREE = {
+    "xgb softmax": lambda: xgb(objective="multi:softmax"),
+    "lgbm one against all": lambda: lgbm(objective="multiclassova"),
+}
 LEARNERS = LINEAR | TREES | OF_TWO | OF_THREE
 AFFINE = {
     "none": lambda: "passthrough",
@@ -131,6 +143,8 @@ ENCODERS = {
         handle_unknown="use_encoded_value", unknown_value=-1
     ),
     "target": lambda: preprocessing.TargetEncoder(cv=2),
+    "weight of evidence": lambda: category_encoders.WOEEncoder(),
+    "binary digits": lambda: category_encoders.BinaryEncoder(),
 }
 ARRAYS = {
     "float64": lambda cells: cells,
@@ -245,7 +259,7 @@ def _fit(rng, seed):
             return found
         found.model = WRAPPERS[about["wrapper"]](model)
     found.model.fit(found.rows(cells), y).predict(found.rows(cells))
-    if name in ("lgbm", "lgbm rf", "xgb", "xgb dart", "xgb softmax") and rng.random() < 0.7:
+    if name in ("lgbm", "lgbm rf", "xgb", "xgb dart", *OF_THREE) and rng.random() < 0.7:
         kept = getattr(found.model, "get_booster", lambda: getattr(found.model, "booster_", None))
         found.booster = kept()
         about["booster"] = found.booster is not None

@@ -12,6 +12,7 @@ from blunt._types import Flags
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames
 from blunt.data.restore import copy_of
+from blunt.evasion.descriptions import category_encoders
 from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.features import (
     AFFINE,
@@ -59,6 +60,7 @@ _SELECTORS = (
     "GenericUnivariateSelect",
     "SequentialFeatureSelector",
 )
+_KNOWN_PACKAGES = ("sklearn.", "category_encoders.")  # any other step is likely the user's own
 _LARGEST_FLOAT32 = 3e38  # most learners cast to that type
 
 
@@ -94,6 +96,8 @@ def follow(trace: Trace, steps: list[Any], features: Features, X: Any) -> tuple[
 def _after(trace: Trace, step: Any, features: Features, X: Any) -> Features:
     if class_name(step) == "blunt.ModelColumns":
         return trace.with_categories(features[step.places], step.categories, "the model")
+    if category_encoders.is_listed(step):
+        return _encoded_by_name(trace, step, features, X)
     name = class_name(step).removeprefix("sklearn.")
     if name == "ColumnTransformer":
         return _by_columns(trace, step, features, X)
@@ -121,10 +125,16 @@ def _after(trace: Trace, step: Any, features: Features, X: Any) -> Features:
     )
     if name in _MONOTONE or name in _SCALERS or is_monotone_function:
         return features.at_least(MONOTONE)
-    raise Unrecognised(
+    reason = (
         f"the step {type(step).__name__} is not known to be monotone in each column, and it "
         f"reads column {trace.budget.data.title(features.column.max())}, which moves"
     )
+    if name == "FunctionTransformer" or not class_name(step).startswith(_KNOWN_PACKAGES):
+        reason += (
+            "; if it builds features, state their formulas as `derived` in the budget, and score "
+            "the rest of the pipeline on the rows that it gives"
+        )
+    raise Unrecognised(reason)
 
 
 def _by_columns(trace: Trace, step: Any, features: Features, X: Any) -> Features:
@@ -160,6 +170,16 @@ def _encoded(trace: Trace, step: Any, features: Features, name: str) -> Features
     if getattr(step, "target_type_", None) == "multiclass":
         widths = len(step.classes_)
     return encoded[np.repeat(np.arange(len(step.categories_)), widths)]
+
+
+def _encoded_by_name(trace: Trace, step: Any, features: Features, X: Any) -> Features:
+    """An encoder of category_encoders, which passes on the columns that it does not encode."""
+    name = f"the {type(step).__name__}"
+    sources = category_encoders.sources_of(step)
+    is_in_order = not frames.is_frame(X) or frames.column_names(X) == list(step.feature_names_in_)
+    if sources is None or not is_in_order:
+        raise Unrecognised(f"it is not clear which column each feature of {name} comes from")
+    return trace.with_categories(features, category_encoders.categories_of(step), name)[sources]
 
 
 def _mixed(trace: Trace, features: Features, count: int, name: str) -> Features:

@@ -17,13 +17,22 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.wrappers import first_part, last_part, unwrap
-from blunt.evasion.libraries import catboost, certified, lightgbm, onnx, sklearn, torch, xgboost
+from blunt.evasion.libraries import (
+    catboost,
+    certified,
+    lightgbm,
+    onnx,
+    sklearn,
+    torch,
+    unread,
+    xgboost,
+)
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
 from blunt.evasion.outputs import FunctionClassifier
 from blunt.evasion.target import Target
 
 # scikit-learn comes last, since the others' estimators follow its conventions too.
-_LIBRARIES = (lightgbm, xgboost, catboost, onnx, torch, certified, sklearn)
+_LIBRARIES = (unread, lightgbm, xgboost, catboost, onnx, torch, certified, sklearn)
 
 FORMATS: list[FileFormat] = [
     file_format for library in _LIBRARIES for file_format in getattr(library, "FORMATS", ())

@@ -27,6 +27,7 @@ CLASSES_KEY = "blunt_classes_v1:"
 THRESHOLD_KEY = "blunt_threshold_v1:"
 
 _EXACT_OBJECTIVES = ("binary", "cross_entropy", "regression", "multiclass", "custom")
+_ONE_AGAINST_ALL = "multiclassova"  # exact for three classes or more, where only labels count
 _GIVE_PROBABILITIES = ("binary", "cross_entropy", "multiclass", "multiclassova")
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 _LAST_LINE = r"\npandas_categorical:.*\s*$|\nend of (parameters|trees)\s*$"
@@ -159,7 +160,8 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     else:
         return None
     dump = booster.dump_model()
-    if _objective(dump) not in _EXACT_OBJECTIVES:
+    is_one_against_all = _objective(dump) == _ONE_AGAINST_ALL and dump["num_class"] > 2
+    if _objective(dump) not in _EXACT_OBJECTIVES and not is_one_against_all:
         raise Unrecognised(
             f"LightGBM's objective {_objective(dump)!r} is not one of {list(_EXACT_OBJECTIVES)}"
         )

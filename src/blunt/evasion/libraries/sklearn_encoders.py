@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from blunt._names import class_name
+from blunt.evasion.descriptions import category_encoders
 from blunt.evasion.descriptions.wrappers import parts_of
 
 Column = str | int  # a name, or a position for a model that was trained on an array
@@ -30,15 +31,23 @@ def _follow(model: Any, columns: list[Any], found: Encoded, *, is_direct: bool) 
         if not is_direct or not columns:
             columns = list(getattr(step, "feature_names_in_", columns))
             is_direct = False
-        categories = getattr(step, "categories_", None)
-        if isinstance(categories, list) and len(categories) == len(columns):
-            table = found.directly if is_direct else found.later
-            for column, values in zip(columns, categories, strict=True):
-                table.setdefault(column, np.asarray(values).tolist())
+        table = found.directly if is_direct else found.later
+        for place, values in _categories(step, len(columns)).items():
+            table.setdefault(columns[place], values)
         for part, its_columns in _branches(step, columns):
             _follow(part, its_columns, found, is_direct=is_direct)
         if not _keeps_values(step):
             columns = []
+
+
+def _categories(step: Any, width: int) -> dict[int, list[Any]]:
+    """By position, if the step is an encoder that takes so many columns."""
+    if category_encoders.is_listed(step) and len(step.feature_names_in_) == width:
+        return category_encoders.categories_of(step)
+    categories = getattr(step, "categories_", None)
+    if isinstance(categories, list) and len(categories) == width:
+        return {place: np.asarray(values).tolist() for place, values in enumerate(categories)}
+    return {}
 
 
 def _branches(step: Any, columns: list[Any]) -> list[tuple[Any, list[Any]]]:

@@ -1,5 +1,6 @@
-"""scikit-learn's trees, forests and boosting."""
+"""The trees, forests, bagging and boosting of scikit-learn and imbalanced-learn."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,18 @@ from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.features import Features, as_numbers
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.trees import TreeModel
+from blunt.evasion.descriptions.wrappers import chain
 from blunt.trees.forest import Ensemble, Tree, cut_after_cast, for_class
 
+_TREES = ("sklearn.DecisionTreeClassifier", "sklearn.ExtraTreeClassifier")
 _VOTING = (
-    "sklearn.DecisionTreeClassifier",
-    "sklearn.ExtraTreeClassifier",
+    *_TREES,
     "sklearn.RandomForestClassifier",
     "sklearn.ExtraTreesClassifier",
+    "imblearn.BalancedRandomForestClassifier",
 )
+_BAGGING = ("sklearn.BaggingClassifier", "imblearn.BalancedBaggingClassifier")
+_ADABOOST = ("sklearn.AdaBoostClassifier", "imblearn.RUSBoostClassifier")
 _WORD = 32  # categories in each word of a split's bitset
 
 
@@ -30,6 +35,10 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
         ensemble = _boosting(learner)
     elif name in _VOTING:
         ensemble = _forest(learner)
+    elif name in _BAGGING:
+        ensemble = _bagging(learner)
+    elif name in _ADABOOST:
+        ensemble = _adaboost(learner)
     else:
         return None
     features, _ = preprocessing.trace()
@@ -56,6 +65,46 @@ def _forest(learner: Any) -> Ensemble:
         return learner.predict_proba(X) * len(parts)
 
     return Ensemble(trees, as_numbers, votes, FLOAT64)
+
+
+def _bagging(learner: Any) -> Ensemble:
+    """Each tree has its own columns, and may have seen only some of the classes."""
+    trees = []
+    for member, columns in zip(learner.estimators_, learner.estimators_features_, strict=True):
+        part = _only_tree(member, learner)
+        nodes = part.tree_
+        value = np.zeros((nodes.node_count, learner.n_classes_))
+        value[:, part.classes_.astype(np.int64)] = nodes.value[:, 0]
+        trees.append(replace(_tree(nodes, value), feature=columns[np.maximum(nodes.feature, 0)]))
+
+    def votes(X: Any) -> Any:
+        return learner.predict_proba(X) * len(trees)
+
+    return Ensemble(trees, as_numbers, votes, FLOAT64)
+
+
+def _adaboost(learner: Any) -> Ensemble:
+    """SAMME, of Zhu, Zou, Rosset and Hastie (2009): a tree's weight goes to the class it names."""
+    n_classes = learner.n_classes_
+    weights = learner.estimator_weights_ / learner.estimator_weights_.sum()
+    trees = []
+    # Boosting that stopped early has more weights than trees.
+    for member, weight in zip(learner.estimators_, weights, strict=False):
+        part = _only_tree(member, learner)
+        named = part.classes_[part.tree_.value[:, 0].argmax(axis=1)]
+        value = np.where(named[:, None] == learner.classes_, weight, -weight / (n_classes - 1))
+        if n_classes == 2:
+            value = for_class(value[:, 1] - value[:, 0], 0, 1)
+        trees.append(_tree(part.tree_, value))
+    return Ensemble(trees, as_numbers, learner.decision_function, FLOAT64)
+
+
+def _only_tree(member: Any, learner: Any) -> Any:
+    """imbalanced-learn puts a sampler before each tree, which plays no part in a prediction."""
+    *steps, part = chain(member)
+    if steps or class_name(part) not in _TREES:
+        raise Unrecognised(f"the members of the {type(learner).__name__} are not single trees")
+    return part
 
 
 def _tree(nodes: Any, value: Floats) -> Tree:

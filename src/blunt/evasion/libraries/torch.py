@@ -20,13 +20,17 @@ from blunt.evasion.target import by_class
 # Athalye, Carlini and Wagner (2018), "Obfuscated gradients give a false sense of security".
 _ROUNDING = ("RoundBackward", "FloorBackward", "CeilBackward", "TruncBackward", "SignBackward")
 _SQUASHING = ("SoftmaxBackward", "SigmoidBackward", "LogSoftmaxBackward", "LogSigmoidBackward")
+# Before version 1.6, torch.save wrote a run of pickles, of which the first is this number.
+_OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 
 def load(path: Path, trust: bool) -> Any:
     import torch
 
-    with zipfile.ZipFile(path) as archive:
-        members = archive.namelist()
+    members = []
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
     with path.open("rb") as file:
         if any(name.endswith("archive_format") for name in members):
             return torch.export.load(file)
@@ -38,11 +42,12 @@ def load(path: Path, trust: bool) -> Any:
     return model
 
 
-def _is_torch_archive(head: bytes, members: list[str]) -> bool:
-    return any(name.endswith((".pkl", "archive_format")) for name in members)
+def _is_torch_file(head: bytes, members: list[str]) -> bool:
+    is_archive = any(name.endswith((".pkl", "archive_format")) for name in members)
+    return is_archive or (head.startswith(b"\x80") and _OLD_MAGIC in head[:32])
 
 
-FORMATS = [FileFormat("a torch file", _is_torch_archive, load, runs_code=True)]
+FORMATS = [FileFormat("a torch file", _is_torch_file, load, runs_code=True)]
 
 
 def describe(learner: Any, preprocessing: Preprocessing) -> "Network | None":

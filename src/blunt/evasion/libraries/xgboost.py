@@ -16,6 +16,7 @@ from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.features import MONOTONE, Features, as_numbers
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.trees import TreeModel
+from blunt.evasion.libraries import ubjson
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
 from blunt.evasion.libraries.xgboost_categories import stored_categories
 from blunt.evasion.outputs import Output
@@ -38,6 +39,8 @@ def load(path: Path, trust: bool) -> Any:
     import xgboost
 
     content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip()
+    if ubjson.is_ubjson(content):
+        ubjson.require_whole(content)
     booster = xgboost.Booster(model_file=bytearray(content))
     booster.blunt_was_loaded = True
     return booster
