@@ -346,7 +346,8 @@ def truth(found, points, y, scoring, weight, predict, positive):
         named = {} if "accuracy" in scoring else {"pos_label": positive}
         return BY_LABEL[scoring](y, said, sample_weight=weight, **named)
     # A booster gives probabilities, in which two sums that differ by a rounding may tie.
-    if scoring in BY_RANK and hasattr(model, "decision_function") and not found.booster:
+    has_margins = not (found.booster and hasattr(model, "predict_proba"))
+    if scoring in BY_RANK and hasattr(model, "decision_function") and has_margins:
         scores = each_row(model.decision_function)
     else:
         scores = [shares[:, 1] for shares in each_row(model.predict_proba)]

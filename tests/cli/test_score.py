@@ -97,11 +97,11 @@ def test_onnx_and_torch_files_are_attacked(run):
     torch.save(layer, "m.pt")
     X.assign(kind=LABELS).drop(columns="shop").to_csv("in.csv", index=False)
     truth = blunt.robust_score(model, NUMBERS, Y, BUDGET).score
-    for name in ("m.onnx", "m.pt --trust"):
+    for name, certified in (("m.onnx", truth), ("m.pt --trust", None)):
         found = run(f"score {name} in.csv {FLAGS} --json").json
-        assert (found["score"], found["certified"]) == (truth, None)
+        assert (found["score"], found["certified"]) == (truth, certified)
     assert run(f"score m.pt in.csv {FLAGS}").refused("--trust")
-    gate = f"score m.onnx in.csv {FLAGS} --fail-under 0.1"
+    gate = f"score m.pt --trust in.csv {FLAGS} --fail-under 0.1"
     assert (run(gate).status, run(f"{gate} --require-proof").status) == (0, 1)
 
 

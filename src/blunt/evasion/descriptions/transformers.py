@@ -1,6 +1,7 @@
 """Follows the columns that move through scikit-learn's transformers."""
 
 import warnings
+from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
 import numpy as np
@@ -83,6 +84,13 @@ class Trace(Protocol):
     def is_curved(self, features: Features) -> Flags: ...
 
 
+class TracedStep(ABC):
+    """A step of our own making, which can say what it does to each feature."""
+
+    @abstractmethod
+    def features_after(self, trace: Trace, features: Features, X: Any) -> Features: ...
+
+
 def follow(trace: Trace, steps: list[Any], features: Features, X: Any) -> tuple[Features, Any]:
     """The features after these steps, and what the steps make of X, the budget's extremes."""
     for step in steps:
@@ -96,6 +104,8 @@ def follow(trace: Trace, steps: list[Any], features: Features, X: Any) -> tuple[
 def _after(trace: Trace, step: Any, features: Features, X: Any) -> Features:
     if class_name(step) == "blunt.ModelColumns":
         return trace.with_categories(features[step.places], step.categories, "the model")
+    if isinstance(step, TracedStep):
+        return step.features_after(trace, features, X)
     if category_encoders.is_listed(step):
         return _encoded_by_name(trace, step, features, X)
     name = class_name(step).removeprefix("sklearn.")

@@ -1,4 +1,4 @@
-"""ONNX files and sessions. They are not described, so they get the search."""
+"""ONNX files and sessions."""
 
 from pathlib import Path
 from typing import Any
@@ -7,19 +7,13 @@ import numpy as np
 
 from blunt._names import class_name, positions_among
 from blunt.data import frames
+from blunt.evasion.descriptions.steps import Preprocessing
+from blunt.evasion.libraries import onnx_learner
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
 from blunt.evasion.libraries.onnx_graph import Graph
+from blunt.evasion.libraries.onnx_inputs import dtype_of, feed_of, row_size, takes_columns
 from blunt.evasion.outputs import guess_output
 from blunt.evasion.target import by_class
-
-_NUMPY_TYPES: dict[str, Any] = {
-    "tensor(float16)": np.float16,
-    "tensor(float)": np.float32,
-    "tensor(double)": np.float64,
-    "tensor(bool)": np.bool_,
-    **{f"tensor(int{bits})": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"tensor(uint{bits})": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-}
 
 
 def load(path: Path, trust: bool) -> Any:
@@ -35,30 +29,15 @@ def _is_session(model: Any) -> bool:
     return class_name(model) == "onnxruntime.InferenceSession"
 
 
-def _dtype(tensor: Any) -> Any:
-    return np.dtype(_NUMPY_TYPES.get(tensor.type, object))
-
-
-def _row_size(tensor: Any) -> int | None:
-    """None if the graph leaves it open."""
-    sides = tensor.shape[1:]
-    return int(np.prod(sides)) if all(isinstance(side, int) for side in sides) else None
-
-
-def _takes_columns(inputs: list[Any]) -> bool:
-    """Whether it has one input for each column, named after it, and not one for all."""
-    return len(inputs) > 1 or (_dtype(inputs[0]).kind == "O" and _row_size(inputs[0]) == 1)
-
-
 def schema(model: Any) -> Schema | None:
     if not _is_session(model):
         return None
     inputs = model.get_inputs()
-    by_name = _takes_columns(inputs)
-    width = len(inputs) if by_name else _row_size(inputs[0])
+    by_name = takes_columns(inputs)
+    width = len(inputs) if by_name else row_size(inputs[0])
     # An input of any width has only the position -1, which stands for all.
     places = range(width) if width is not None else [-1]
-    dtypes = {k: _dtype(inputs[k if by_name else 0]) for k in places}
+    dtypes = {k: dtype_of(inputs[k if by_name else 0]) for k in places}
     return Schema(
         names=[each.name for each in inputs] if by_name else None,
         width=width,
@@ -73,11 +52,19 @@ def function(model: Any) -> "SessionFunction | None":
     return SessionFunction(model) if _is_session(model) else None
 
 
+def describe(learner: Any, preprocessing: Preprocessing) -> Any:
+    inner = getattr(learner, "function", None)
+    if not isinstance(inner, SessionFunction):
+        return None
+    return onnx_learner.describe(inner.graph, inner.outputs, preprocessing)
+
+
 class SessionFunction(ModelFunction):
     """The graph's label output decides, if it has one. Its first output of floats is its scores."""
 
     def __init__(self, session: Any) -> None:
         self._session = session
+        self.graph = Graph(session)
         self._inputs = session.get_inputs()
         outputs = session.get_outputs()
         scores = [each.name for each in outputs if "float" in each.type or "double" in each.type]
@@ -86,11 +73,13 @@ class SessionFunction(ModelFunction):
             raise ValueError("the ONNX model gives no labels and no scores; export it with either")
         self._scores_output = scores[0] if scores else None
         self._labels_output = labels[0] if labels else None
+        self.outputs = scores[:1] + labels[:1]
         self.has_scores = bool(scores)
         self.has_labels = bool(labels)
         self._is_reversed = False
-        floats = [_dtype(each) for each in self._inputs if _dtype(each).kind == "f"]
-        self.precision = max((float(np.finfo(dtype).eps) for dtype in floats), default=0.0)
+        if onnx_learner.learner_of(self.graph) is None:  # a description allows for the cast itself
+            floats = [dtype_of(each) for each in self._inputs if dtype_of(each).kind == "f"]
+            self.precision = max((float(np.finfo(dtype).eps) for dtype in floats), default=0.0)
 
     def __call__(self, X: Any) -> Any:
         scores = self._run(self._scores_output, X)
@@ -103,13 +92,13 @@ class SessionFunction(ModelFunction):
         """Find the classes, and check our reading of the scores against the model's own labels."""
         outputs = self(X) if self.has_scores else None
         if not self.has_labels:
-            self.is_regression = Graph(self._session).is_regression(self._scores_output)
+            self.is_regression = self.graph.is_regression(self._scores_output)
             return
         said = self.labels(X).tolist()
         n_classes = None if outputs is None else by_class(outputs).shape[1]
         self.classes = (
             self.classes
-            or Graph(self._session).classes(self._labels_output)
+            or self.graph.classes(self._labels_output)
             or _classes_seen(said, labels, n_classes)
         )
         if outputs is None:
@@ -127,37 +116,26 @@ class SessionFunction(ModelFunction):
 
     def _run(self, output: str | None, X: Any) -> Any:
         """One output, as (rows, columns)."""
-        X = X.toarray() if hasattr(X, "toarray") else X
-        if _takes_columns(self._inputs) and frames.is_frame(X):
-            given = [np.asarray(X[each.name]) for each in self._inputs]
-        elif _takes_columns(self._inputs):
-            given = list(np.asarray(X).T)
-        else:
-            given = [np.asarray(X)]
+        given = feed_of(self._inputs, X)
+        n_rows = X.shape[0]
         fixed_size = self._inputs[0].shape[0]
-        size = fixed_size if isinstance(fixed_size, int) else len(X)
+        size = fixed_size if isinstance(fixed_size, int) else n_rows
         parts = []
-        for start in range(0, len(X), size):
-            rows = np.minimum(np.arange(start, start + size), len(X) - 1)  # fills the last batch
-            pairs = zip(self._inputs, given, strict=True)
-            feed = {each.name: _as_input(each, cells[rows]) for each, cells in pairs}
+        for start in range(0, n_rows, size):
+            rows = np.minimum(np.arange(start, start + size), n_rows - 1)  # fills the last batch
+            feed = {name: cells[rows] for name, cells in given.items()}
             (answer,) = self._session.run([output], feed)
             if isinstance(answer, list):  # a mapping from classes to scores for each row
                 self.classes = self.classes or list(answer[0])
                 answer = [[row[label] for label in self.classes] for row in answer]
             parts.append(np.reshape(answer, (size, -1)))
-        return np.concatenate(parts)[: len(X)]
+        return np.concatenate(parts)[:n_rows]
 
 
 def _is_label(output: Any) -> bool:
     """Whether it has one value for each row. A list of all the classes is not such an output."""
     is_class_list = output.name == "class_labels"
-    return output.type.startswith("tensor") and _row_size(output) == 1 and not is_class_list
-
-
-def _as_input(tensor: Any, cells: Any) -> Any:
-    cells = cells.astype(_dtype(tensor))
-    return cells if _row_size(tensor) is None else cells.reshape(len(cells), *tensor.shape[1:])
+    return output.type.startswith("tensor") and row_size(output) == 1 and not is_class_list
 
 
 def _classes_seen(said: list[Any], labels: list[Any], n_classes: int | None) -> list[Any]:

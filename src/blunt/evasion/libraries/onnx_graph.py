@@ -1,11 +1,16 @@
-"""Reads from an ONNX graph what its session does not tell: its classes and its categories."""
+"""Reads from an ONNX graph what its session does not tell: its classes, categories and parts."""
 
 from typing import Any
 
+import numpy as np
+
+from blunt.evasion.descriptions.base import Unrecognised
+
 # Operators that hand a value on with no change but to its type or shape.
-_PASS_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
+PASS_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 _PICK_BY_INDEX = ("ArrayFeatureExtractor", "Gather")
 _CATEGORY_LISTS = {"OneHotEncoder": "cats_", "LabelEncoder": "keys_"}  # how their attributes start
+_ONLY_FATAL = 4  # of ONNX Runtime's levels of logging; its errors are raised too
 
 
 class Graph:
@@ -13,10 +18,13 @@ class Graph:
         import onnx
 
         if session._model_bytes:
-            self._graph = onnx.load_from_string(session._model_bytes).graph
+            self._model = onnx.load_from_string(session._model_bytes)
         else:
-            self._graph = onnx.load(session._model_path, "protobuf", load_external_data=False).graph
-        self._inputs = [each.name for each in session.get_inputs()]
+            self._model = onnx.load(session._model_path, "protobuf", load_external_data=False)
+        self._graph = self._model.graph
+        self.nodes = list(self._graph.node)
+        self.inputs = session.get_inputs()
+        self._inputs = [each.name for each in self.inputs]
         self._makers = {name: node for node in self._graph.node for name in node.output}
         self._constants = {each.name: each for each in self._graph.initializer}
 
@@ -33,7 +41,7 @@ class Graph:
             return []
         if node.op_type in _PICK_BY_INDEX:
             return self._constant(node.input[0])
-        return _listed(node, "classlabels")
+        return listed(node, "classlabels")
 
     def encoded_inputs(self, width: int) -> dict[str | int, list[Any]]:
         """The categories of each column that goes straight to an encoder, by name or position."""
@@ -42,8 +50,80 @@ class Graph:
             if node.op_type in _CATEGORY_LISTS:
                 columns = self._columns(node.input[0], width)
                 if len(columns) == 1:
-                    found[columns[0]] = _listed(node, _CATEGORY_LISTS[node.op_type])
+                    found[columns[0]] = listed(node, _CATEGORY_LISTS[node.op_type])
         return found
+
+    def nodes_before(self, names: list[str], stop_at: list[str] | None = None) -> list[Any]:
+        """The nodes that make these tensors, each after those that it reads."""
+        ordered = []
+        made = set(stop_at or ())
+        waiting = list(names)
+        while waiting:
+            node = None if waiting[-1] in made else self._makers.get(waiting[-1])
+            if node is None:
+                waiting.pop()
+            elif unmade := [
+                each for each in node.input if each in self._makers and each not in made
+            ]:
+                waiting += unmade
+            else:
+                ordered.append(node)
+                made.update(node.output)
+        return ordered
+
+    def initializers(self) -> dict[str, Any]:
+        import onnx
+
+        if any(map(onnx.external_data_helper.uses_external_data, self._constants.values())):
+            raise Unrecognised("the ONNX model keeps its constants in other files")
+        return {name: onnx.numpy_helper.to_array(each) for name, each in self._constants.items()}
+
+    def session_of(self, nodes: list[Any], outputs: list[str]) -> Any:
+        """A session of some of the nodes, which takes the same inputs for any number of rows."""
+        import onnx
+
+        if any(each.HasField("g") for node in nodes for each in node.attribute):
+            raise Unrecognised("the ONNX graph has a branch or a loop")  # which may read any tensor
+        part = onnx.helper.make_graph(
+            nodes,
+            "part",
+            inputs=[each for each in self._graph.input if each.name in self._inputs],
+            outputs=[onnx.helper.make_empty_tensor_value_info(name) for name in outputs],
+            initializer=self._graph.initializer,
+        )
+        for each in part.input:
+            for rows in each.type.tensor_type.shape.dim[:1]:
+                rows.Clear()
+        return self._session_of(part)
+
+    def session_of_operator(self, operator: str, attributes: dict[str, Any], dtype: Any) -> Any:
+        """A session of one node, whose input is the matrix "X"."""
+        from onnx import helper
+
+        given = {name: value for name, value in attributes.items() if value != []}
+        node = helper.make_node(operator, ["X"], ["Y"], domain="ai.onnx.ml", **given)
+        cell_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        matrix = helper.make_tensor_value_info("X", cell_type, [None, None])
+        result = helper.make_empty_tensor_value_info("Y")
+        return self._session_of(helper.make_graph([node], "part", [matrix], [result]))
+
+    def _session_of(self, graph: Any) -> Any:
+        import onnx
+        import onnxruntime
+
+        model = onnx.helper.make_model(
+            graph, ir_version=self._model.ir_version, opset_imports=self._model.opset_import
+        )
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _ONLY_FATAL
+        options.intra_op_num_threads = 1
+        try:
+            return onnxruntime.InferenceSession(
+                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no other class
+            reason = str(error).splitlines()[0]
+            raise Unrecognised(f"part of the ONNX graph cannot run alone ({reason})") from None
 
     def _columns(self, value: str, width: int) -> list[Any]:
         """The input columns that a value holds, in order. It is empty if the value is computed."""
@@ -60,7 +140,7 @@ class Graph:
         return []
 
     def _origin(self, value: str) -> str:
-        while value in self._makers and self._makers[value].op_type in _PASS_VALUES_ON:
+        while value in self._makers and self._makers[value].op_type in PASS_VALUES_ON:
             value = self._makers[value].input[0]
         return value
 
@@ -72,7 +152,13 @@ class Graph:
         return _decoded(onnx.numpy_helper.to_array(self._constants[name]).ravel().tolist())
 
 
-def _listed(node: Any, start: str) -> list[Any]:
+def attributes_of(node: Any) -> dict[str, Any]:
+    import onnx
+
+    return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+
+
+def listed(node: Any, start: str) -> list[Any]:
     """The values of the first attribute whose name starts so, if it is a list."""
     import onnx
 

@@ -1,0 +1,84 @@
+"""Finds the learner in an ONNX graph, and describes it if all around it is on a tested list."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from blunt.evasion.descriptions.base import Unrecognised
+from blunt.evasion.descriptions.linear import LinearModel
+from blunt.evasion.descriptions.steps import Preprocessing
+from blunt.evasion.libraries import onnx_trees
+from blunt.evasion.libraries.onnx_front import Front
+from blunt.evasion.libraries.onnx_graph import PASS_VALUES_ON, Graph, attributes_of, listed
+from blunt.evasion.libraries.onnx_inputs import dtype_of
+
+_TREES = ("TreeEnsembleClassifier", "TreeEnsembleRegressor")
+_LINEAR = ("LinearClassifier", "LinearRegressor")
+_LINKS = (b"NONE", b"LOGISTIC", b"SOFTMAX")
+# After the learner, these keep the order of the classes.
+_KEEP_ORDER = (*PASS_VALUES_ON, "ZipMap", "ArrayFeatureExtractor", "Normalizer")
+
+
+def learner_of(graph: Graph) -> Any:
+    """The graph's one node of trees or of linear scores, or None."""
+    found = [node for node in graph.nodes if node.op_type in (*_TREES, *_LINEAR)]
+    is_wide_enough = all(dtype_of(each) != np.float16 for each in graph.inputs)
+    return found[0] if len(found) == 1 and is_wide_enough else None
+
+
+def describe(graph: Graph, outputs: list[str], preprocessing: Preprocessing) -> Any:
+    """`outputs` names the labels and the scores that are read from the graph."""
+    node = learner_of(graph)
+    if node is None:
+        raise Unrecognised(
+            "an ONNX graph has an exact attack only if it has one node of trees or of linear "
+            "scores; score the model that it was converted from"
+        )
+    if attributes_of(node).get("post_transform", b"NONE") not in _LINKS:
+        raise Unrecognised("the ONNX learner has a post_transform that was not tested")
+    _require_order_kept(graph, node, outputs)
+    preprocessing.steps.append(Front(graph, node.input[0]))
+    if node.op_type in _TREES:
+        return onnx_trees.describe(graph, node, preprocessing)
+    return LinearModel(_linear(node), preprocessing)
+
+
+def _require_order_kept(graph: Graph, learner: Any, outputs: list[str]) -> None:
+    """The outputs must follow from the learner's alone."""
+    later = graph.nodes_before(outputs, stop_at=list(learner.output))
+    read = {*outputs, *(name for node in later for name in node.input)}
+    if read & {each.name for each in graph.inputs}:
+        raise Unrecognised("the ONNX graph's outputs read the rows past its learner")
+    for node in later:
+        # Shares keep their order when they are scaled to a sum of 1, and signed scores need not.
+        has_link = attributes_of(learner).get("post_transform", b"NONE") != b"NONE"
+        if node.op_type not in _KEEP_ORDER or (node.op_type == "Normalizer" and not has_link):
+            raise Unrecognised(
+                f"the ONNX operator {node.op_type} follows the learner, and is not known to keep "
+                "the order of its scores"
+            )
+
+
+@dataclass(frozen=True)
+class _Linear:
+    """Under scikit-learn's names, which `LinearModel` reads."""
+
+    coef_: Any
+    intercept_: Any
+
+    def decision_function(self, X: Any) -> Any:
+        return X @ self.coef_.T + self.intercept_
+
+
+def _linear(node: Any) -> _Linear:
+    """ONNX Runtime computes these scores in float32, whatever the type of its input."""
+    saved = attributes_of(node)
+    intercept = np.array(saved.get("intercepts", []), dtype=np.float32)
+    n_classes = len(listed(node, "classlabels"))
+    if len(intercept) != max(n_classes, 1):
+        raise Unrecognised("the ONNX learner does not have one linear score for each class")
+    coef = np.array(saved["coefficients"], dtype=np.float32).reshape(len(intercept), -1)
+    if n_classes == 2 and coef.sum(axis=0).any():
+        raise Unrecognised("the ONNX learner gives two classes scores that are not opposite")
+    return _Linear(coef, intercept)
