@@ -28,6 +28,7 @@ from blunt.evasion.conform import Conformed, conform
 from blunt.evasion.descriptions.wrappers import own_positive
 from blunt.evasion.libraries import function_of
 from blunt.evasion.libraries.base import ModelFunction
+from blunt.evasion.libraries.mlflow import native_model
 from blunt.evasion.matching import ModelColumns, OnFileRows, column_steps
 from blunt.evasion.operating_point import class_names, class_order, positive_of
 from blunt.evasion.outputs import OUTPUT_OPTION, OUTPUTS, FunctionClassifier, Output, guess_output
@@ -79,7 +80,7 @@ def bind(
     if output is not None and output not in OUTPUTS:
         raise ValueError(f"output must be None or one of {list(OUTPUTS)}; got {output!r}")
     source = model if isinstance(model, OnFileRows) else None
-    model = model if source is None else source.model
+    model = native_model(model if source is None else source.model)
     X, budget = for_conforming(require_budget(budget), X)
     conformed = conform(model, X, budget)
     with conformed.expecting_text():

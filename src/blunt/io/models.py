@@ -14,13 +14,14 @@ import numpy as np
 
 from blunt._messages import message
 from blunt._runtime.atomic import replacing
-from blunt.evasion.libraries import FORMATS
+from blunt.evasion.libraries import FORMATS, mlflow
 from blunt.evasion.libraries.base import TRUST_OPTION, FileFormat, Refused
 from blunt.evasion.libraries.sklearn import VERSION
 from blunt.evasion.operating_point import CLASSES_OPTION
 
 _READABLE = (
-    "LightGBM text, XGBoost JSON or UBJSON, CatBoost .cbm, skops, ONNX, a pickle or a torch file"
+    "LightGBM text, XGBoost JSON or UBJSON, CatBoost .cbm, skops, ONNX, a pickle, a torch file or "
+    "an MLflow model's folder"
 )
 _HEAD_BYTES = 4096
 _STDOUT_AND_STDERR = (1, 2)
@@ -41,7 +42,8 @@ def load_model(
     """Open a model file as its own library's object, which `robust_score` takes.
 
     Args:
-        path: LightGBM text, XGBoost JSON or UBJSON, CatBoost `.cbm`, skops or ONNX, under any name.
+        path: LightGBM text, XGBoost JSON or UBJSON, CatBoost `.cbm`, skops or ONNX, under any name,
+            or the folder of an MLflow model.
         trust: Also open files that can run code: pickle, joblib, torch, and skops with types of
             its own.
         classes: The labels of the model's classes 0, 1, ..., if the file does not keep them.
@@ -59,6 +61,10 @@ def load_model(
     """
     names = None if classes is None else _class_names(classes)
     path = Path(path)
+    if mlflow.is_saved_model(path):
+        path = mlflow.flavour_file(path)
+    elif path.is_dir():
+        raise ValueError(f"{path} is a folder with no MLmodel file; give the model's own file")
     file_format = _recognised(path)
     if file_format.runs_code and not trust:
         said = f"{path} is {file_format.name}, which can run any code; if you trust its source, "
