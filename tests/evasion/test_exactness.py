@@ -13,7 +13,7 @@ from lightgbm import LGBMClassifier
 from problems import blobs
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -52,7 +52,10 @@ class Timid(LogisticRegression):
         (lgbm(linear_tree=True), "linear trees"),
         (XGBClassifier(n_estimators=3, booster="gblinear"), "gblinear"),
         (GradientBoostingClassifier(n_estimators=3, init=LogisticRegression()), "init"),
-        (CalibratedClassifierCV(RidgeClassifier(), cv=2), "ensemble=False"),
+        (
+            VotingClassifier([("a", CalibratedClassifierCV(RidgeClassifier()))], voting="soft"),
+            "ensemble=False",
+        ),
         (make_pipeline(FunctionTransformer(np.sin), lgbm()), "FunctionTransformer is not known"),
         (make_pipeline(FunctionTransformer(np.sqrt), lgbm()), "give the budget bounds"),
     ],

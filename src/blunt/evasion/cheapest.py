@@ -5,6 +5,7 @@ import numpy as np
 from blunt._runtime import execution, progress
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.evasion import by_members
 from blunt.evasion.evaluation import Evaluation
 from blunt.evasion.shrinking import changes_few_cells, shrunk, without_needless_changes
 
@@ -59,9 +60,12 @@ class CheapestAttacks:
 
     def narrow(self) -> None:
         """Bring the two ends together, as far as the model and the time allow."""
+        if self._found.prepared.method == by_members.METHOD:  # its bounds find few attacks
+            self._search_below()
         if self._found.prepared.proves:
             self._solve_below()
         if not self._found.prepared.proves:
+            self.safe_up_to[self._is_attacked] = -np.inf
             self._search_below()
         rows = np.flatnonzero(np.isfinite(self.upper) & (self._found.status != "missed"))
         if changes_few_cells(self._budget):
@@ -146,7 +150,6 @@ class CheapestAttacks:
 
     def _search_below(self) -> None:
         """Search again at falling radii. A row leaves once it holds at one."""
-        self.safe_up_to[self._is_attacked] = -np.inf
         found = self._found
         fooled = np.flatnonzero(found.status == "fooled")
         unknown = fooled[np.isinf(self.upper[fooled])]  # lost only after a proof was voided

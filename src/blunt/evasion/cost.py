@@ -12,6 +12,7 @@ from blunt._runtime import execution
 from blunt._types import Floats
 from blunt.budgets.budget import Budget, resized
 from blunt.budgets.fitting import fit_budget
+from blunt.evasion import by_members
 from blunt.evasion.bracket import OUT_OF_TIME
 from blunt.evasion.cheapest import CheapestAttacks
 from blunt.evasion.cost_result import EvasionCost
@@ -104,6 +105,8 @@ def _result(found: Evaluation, cheapest: CheapestAttacks) -> EvasionCost:
     reason = None
     if not finished:
         reason = OUT_OF_TIME.replace("{rows}", f"{unsettled:,}")
+    elif unsettled and found.prepared.method == by_members.METHOD:
+        reason = by_members.APART.replace("{rows}", f"{unsettled:,}")
     elif unsettled and found.prepared.proves:
         reason = _NODE_LIMIT.replace("{rows}", f"{unsettled:,}")
     elif unsettled:

@@ -36,7 +36,7 @@ class EvasionCost(Readable):
         clean_score: The score on the rows as they came.
         ceiling: As in `RobustScore`, at the cap. None unless it was asked for.
         threshold: The one that was given, set by `max_fpr`, or tuned for the model. Otherwise None.
-        method: "linear", "trees", "gradient" or "search".
+        method: "linear", "trees", "members", "gradient" or "search".
         unsettled: On how many rows the ends are more than 1% apart, or in whole steps unequal.
         reason: Why they are. None if no row is unsettled.
         finished: False if a time limit cut the attack short.

@@ -79,24 +79,7 @@ class ExactAttack:
                 _require_unbeaten(bracket)
 
     def cross_check(self, bracket: Bracket) -> None:
-        """Try to beat the proofs: once on every proved row, and longer on the nearest to falling.
-
-        No proof stands without this check, so it is never cut. `settle` leaves time for it.
-        """
-        _require_unbeaten(bracket)
-        proved = bracket.proved_rows()
-        if not len(proved) or bracket.radii is not None:
-            return
-        sampler = bracket.target.budget.sampler
-        rng = self._effort.rng
-        trial = bracket.trial(proved)
-        with replace(execution.current(), deadline=None).applied():
-            trial.offer(proved, sampler.sample(proved, rng), ask=True)
-            nearest = proved[np.argsort(trial.margins[proved], kind="stable")[:_SEARCHED_ROWS]]
-            starts = np.concatenate([trial.points[nearest], sampler.sample(nearest, rng)])
-            anneal(trial, np.tile(nearest, 2), starts, _SEARCH_STEPS, rng)
-        bracket.merge(trial)
-        _require_unbeaten(bracket)
+        cross_check(bracket, self._effort.rng)
 
     def _solve(
         self, description: Solvable, bracket: Bracket, rows: Indices, max_nodes: int
@@ -184,6 +167,26 @@ class ExactAttack:
         else:
             bounds[found.rounded] = target.margins(rounded, found.beyond)
         return bounds
+
+
+def cross_check(bracket: Bracket, rng: np.random.Generator) -> None:
+    """Try to beat the proofs: once on every proved row, and longer on the nearest to falling.
+
+    No proof stands without this check, so it is never cut. `settle` leaves time for it.
+    """
+    _require_unbeaten(bracket)
+    proved = bracket.proved_rows()
+    if not len(proved) or bracket.radii is not None:
+        return
+    sampler = bracket.target.budget.sampler
+    trial = bracket.trial(proved)
+    with replace(execution.current(), deadline=None).applied():
+        trial.offer(proved, sampler.sample(proved, rng), ask=True)
+        nearest = proved[np.argsort(trial.margins[proved], kind="stable")[:_SEARCHED_ROWS]]
+        starts = np.concatenate([trial.points[nearest], sampler.sample(nearest, rng)])
+        anneal(trial, np.tile(nearest, 2), starts, _SEARCH_STEPS, rng)
+    bracket.merge(trial)
+    _require_unbeaten(bracket)
 
 
 def _node_limits(most: int) -> list[int]:

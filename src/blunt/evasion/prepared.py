@@ -6,7 +6,9 @@ from typing import Any
 from blunt._runtime import execution
 from blunt._types import Floats, Indices
 from blunt.evasion.bracket import OUT_OF_TIME, Bracket
+from blunt.evasion.by_members import MemberAttack
 from blunt.evasion.descriptions.base import Solvable, Unrecognised
+from blunt.evasion.descriptions.members import average_in
 from blunt.evasion.effort import Effort, Search
 from blunt.evasion.exact import ExactAttack
 from blunt.evasion.libraries import describe
@@ -33,11 +35,14 @@ class PreparedModel:
         self.method = "search"
         self._search_only = search_only
         self._description: Any = None
-        self._exact: ExactAttack | None = None
+        self._exact: ExactAttack | MemberAttack | None = None
         self.obstacle: str | None = None
         if search_only:
             return
         try:
+            if (average := average_in(target.model)) is not None:
+                self._exact = MemberAttack(average, target, effort)
+                return
             self._description = describe(target)
             if isinstance(self._description, Solvable):
                 self._exact = ExactAttack.checked(self._description, target, effort, labels_only)
@@ -80,7 +85,7 @@ class PreparedModel:
         bracket = Bracket(target, labels_only=self.labels_only, only=rows, radii=radii)
         if hints is not None and rows is not None:
             bracket.offer(rows, target.budget.geometry.project(rows, hints.copy()), ask=True)
-        if frozen is not None and self._description is None:
+        if frozen is not None and self._description is None and not self.proves:
             # What stood in the way of an exact attack may have been a frozen column.
             self._anew(target).attack(bracket)
         else:
@@ -112,7 +117,7 @@ class PreparedModel:
             bracket.leave(self.obstacle)
         _name_time_limit(bracket)
 
-    def _attack_exactly(self, exact: ExactAttack, bracket: Bracket) -> None:
+    def _attack_exactly(self, exact: ExactAttack | MemberAttack, bracket: Bracket) -> None:
         self.method = exact.method
         try:
             exact.settle(bracket)

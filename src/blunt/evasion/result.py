@@ -31,7 +31,7 @@ class RobustScore(Readable):
         threshold: The one that was given, set by `max_fpr`, or tuned for the model. Otherwise None.
         fpr: The share of negatives that are flagged under attack, if the score counts labels.
         scoring: The name of the score.
-        method: "linear", "trees", "gradient" or "search".
+        method: "linear", "trees", "members", "gradient" or "search".
         unsettled: How many rows an exact method left open. `certified` counts them at their worst.
         output: What a function's or a module's outputs were taken to be. None for a classifier.
         notes: Which columns and classes move, what was assumed, and any warnings about the input.

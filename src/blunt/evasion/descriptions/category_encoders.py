@@ -47,7 +47,7 @@ def sources_of(step: Any) -> list[int] | None:
     """The position of the column that each feature comes from. None if that is not clear."""
     names = list(step.feature_names_in_)
     expanded = _tables(step) if type(step).__name__ in _SEVERAL_FEATURES else {}
-    source = {}
+    source: dict[str, int] = {}
     for place, column in enumerate(names):
         for feature in expanded[column].columns if column in expanded else [column]:
             if source.setdefault(str(feature), place) != place:

@@ -15,7 +15,7 @@ _DELEGATES = {
     "blunt.TwoStageClassifier": "estimator_",
     "blunt.RobustClassifier": "estimator_",
 }
-_THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
+THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
 _PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
 _CERTIFIED = "blunt.CertifiedBoostingClassifier"
 _METHODS = {"predict", "predict_proba", "decision_function", "transform"}
@@ -33,7 +33,7 @@ def unwrap(model: Any, *, by_probability: bool = False) -> tuple[list[Any], Any]
             steps.append(learner.columns)
         inner = learner.model
         by_probability = by_probability or learner.threshold is not None
-    elif name in _THRESHOLDS:
+    elif name in THRESHOLDS:
         inner = getattr(learner, "estimator_", learner.estimator)
         by_probability = by_probability or learner.response_method != "decision_function"
     elif name == "sklearn.CalibratedClassifierCV":
@@ -83,7 +83,7 @@ def parts_of(model: Any) -> list[Any]:
     inner = None
     if name in _DELEGATES:
         inner = getattr(model, _DELEGATES[name], None)
-    elif name in _THRESHOLDS:
+    elif name in THRESHOLDS:
         inner = getattr(model, "estimator_", model.estimator)
     elif name == "sklearn.CalibratedClassifierCV" and hasattr(model, "calibrated_classifiers_"):
         inner = model.calibrated_classifiers_[0].estimator
@@ -104,7 +104,7 @@ def own_threshold(model: Any) -> float | None:
     name = class_name(last)
     if name == "blunt.Wrapped":
         found = own_threshold(last.model) if last.threshold is None else last.threshold
-    elif name in _THRESHOLDS:
+    elif name in THRESHOLDS:
         found = getattr(last, "best_threshold_", getattr(last, "threshold", None))
     else:
         found = getattr(last, "threshold_", None) if name == _CERTIFIED else None

@@ -15,6 +15,7 @@ from typing import Any
 
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.descriptions.base import Unrecognised
+from blunt.evasion.descriptions.members import average_in
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.descriptions.wrappers import first_part, last_part, unwrap
 from blunt.evasion.libraries import (
@@ -73,6 +74,11 @@ def known_levels(model: Any, budget: FittedBudget) -> dict[int, list[Any]]:
     """For each free text column, the categories that the model's encoders and learner know."""
     preprocessing = Preprocessing([], budget)
     with suppress(Unrecognised):  # what was found up to there still counts
+        if (average := average_in(model)) is not None:
+            for member in average.members:
+                for column, levels in known_levels(member, budget).items():
+                    preprocessing.levels.setdefault(column, []).extend(levels)
+            return preprocessing.levels
         preprocessing.steps, learner = unwrap(model)
         preprocessing.trace()
         _described(learner, preprocessing)
