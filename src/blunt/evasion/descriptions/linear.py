@@ -193,7 +193,7 @@ class LinearModel:
         budget = self._attacker
         move = np.nan_to_num(points - budget.points[rows]) * ~(budget.integer | budget.text)
         further = self._rounded_outwards(points + share * move, move)
-        further = budget.geometry.within_bounds(further)
+        budget.geometry.within_bounds(further)
         if (structure := budget.data.structure) is None:
             return further
         is_undefined = structure.try_derive(rows, structure.spread_groups(further)).undefined

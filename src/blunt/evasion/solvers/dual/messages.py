@@ -13,12 +13,14 @@ from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices
 from blunt.evasion.solvers.dual.factors import Choices, Factors
 from blunt.evasion.solvers.dual.range_maxima import empty_table, fill_table, greatest_between
-from blunt.evasion.solvers.dual.spending import STEPS, block_table, combine, count_steps
+from blunt.evasion.solvers.dual.spending import STEPS, best_price, block_table, combine, count_steps
 
 # The part of an option's shortfall that goes back to the trees. The budget's factor keeps the rest.
 _RETURNED = 0.9
 # Of the sizes of the terms. A bound is far fewer than 2 ** 15 roundings of 2 ** -53 from its value.
 _ROUNDING = 2.0**-38
+# With more blocks than this, rounding each one's cost down may lose more than a price does.
+_FEW_BLOCKS = 16
 
 
 class Node(NamedTuple):
@@ -41,6 +43,7 @@ class Scratch(NamedTuple):
     maxima: Floats
     least_cost: Floats  # (blocks,)
     steps: Indices  # (options,)
+    profit: Floats  # (options,) its belief, less the price of what it costs
     later: Floats  # (blocks, STEPS + 1) the table of the blocks after each
     tables: Floats  # (4, STEPS + 1)
 
@@ -71,6 +74,7 @@ def scratch_for(choices: Choices, factors: Factors) -> Scratch:
         maxima=empty_table(options),
         least_cost=np.zeros(blocks),
         steps=np.zeros(options, dtype=np.int64),
+        profit=np.zeros(options),
         later=np.empty((blocks, STEPS + 1)),
         tables=np.empty((4, STEPS + 1)),
     )
@@ -108,18 +112,24 @@ def sweep(
     own, earlier = scratch.tables[0], scratch.tables[1]
     others, spare = scratch.tables[2], scratch.tables[3]
     for step in range(STEPS + 1):
-        scratch.later[blocks - 1, step] = 0.0
         earlier[step] = 0.0
-    for block in range(blocks - 1, -1, -1):
-        block_table(start[block], start[block + 1], node.is_alive, scratch.steps, node.belief, own)
+    for block in range(blocks):
         largest = 0.0
-        for gain in own:
-            largest = max(largest, gain)
+        for option in range(start[block], start[block + 1]):
+            largest = max(largest, node.belief[option] if node.is_alive[option] else 0.0)
         size += largest
-        if block > 0 and is_limited:
-            combine(own, scratch.later[block], scratch.later[block - 1])
-        elif block > 0:
-            scratch.later[block - 1, STEPS] = scratch.later[block, STEPS] + own[0]
+
+    # At any price, adding that of the money left and taking off that of each option is sound.
+    price = 0.0
+    by_steps = _fill_later(choices, node, scratch, price, is_limited)
+    if is_limited and left > 0 and size > 0 and blocks > _FEW_BLOCKS:
+        least_cost = scratch.least_cost
+        offered, by_price = best_price(choices, node.is_alive, least_cost, node.belief, left, size)
+        if by_price < by_steps:
+            price = offered
+            _fill_later(choices, node, scratch, price, is_limited)
+    allowance = price * left if price > 0 else 0.0
+    allowance += _ROUNDING * (size + blocks * allowance)
 
     bound = np.inf
     for block in range(blocks):
@@ -128,16 +138,17 @@ def sweep(
             combine(earlier, scratch.later[block], others)
         else:
             others[STEPS] = earlier[STEPS] + scratch.later[block, STEPS]
-        rest = _add_up_trees(factors, node, scratch, block, first, end) + _ROUNDING * size
+        rest = _add_up_trees(factors, node, scratch, block, first, end) + allowance
 
         best = -np.inf
         best_affordable = -np.inf
         for option in range(first, end):
+            extra = choices.cost[option] - scratch.least_cost[block]
             reach = node.option_bound[option] + rest + others[STEPS - scratch.steps[option]]
+            reach -= price * extra
             node.is_alive[option] &= reach >= cutoff and reach > -np.inf
             node.option_bound[option] = reach if node.is_alive[option] else -np.inf
             best = max(best, node.option_bound[option])
-            extra = choices.cost[option] - scratch.least_cost[block]
             if node.option_bound[option] > best_affordable and extra <= left:
                 best_affordable = reach
                 node.choice[block] = option
@@ -148,13 +159,45 @@ def sweep(
 
         _pass_messages(factors, node, scratch, block, first, end, best)
         _apply_messages(choices, factors, node, scratch, block)
-        block_table(first, end, node.is_alive, scratch.steps, node.belief, own)
+        _own_table(choices, node, scratch, block, price)
         if is_limited:
             combine(own, earlier, spare)
             earlier, spare = spare, earlier
         else:
             earlier[STEPS] += own[0]
     return bound
+
+
+@jit
+def _fill_later(
+    choices: Choices, node: Node, scratch: Scratch, price: float, is_limited: bool
+) -> float:
+    """Fill in the table of the blocks after each, and return the best that all blocks can buy."""
+    own = scratch.tables[0]
+    later = scratch.later
+    for step in range(STEPS + 1):
+        later[len(later) - 1, step] = 0.0
+    for block in range(len(later) - 1, 0, -1):
+        _own_table(choices, node, scratch, block, price)
+        if is_limited:
+            combine(own, later[block], later[block - 1])
+        else:
+            later[block - 1, STEPS] = later[block, STEPS] + own[0]
+    _own_table(choices, node, scratch, 0, price)
+    best = -np.inf
+    for step in range(STEPS + 1 if is_limited else 1):
+        best = max(best, own[step] + later[0, STEPS - step])
+    return best
+
+
+@jit
+def _own_table(choices: Choices, node: Node, scratch: Scratch, block: int, price: float) -> None:
+    """Put the table of one block first among the scratch tables."""
+    first, end = choices.option_start[block], choices.option_start[block + 1]
+    for option in range(first, end):
+        extra = choices.cost[option] - scratch.least_cost[block]
+        scratch.profit[option] = node.belief[option] - price * extra
+    block_table(first, end, node.is_alive, scratch.steps, scratch.profit, scratch.tables[0])
 
 
 @jit

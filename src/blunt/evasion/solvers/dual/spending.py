@@ -11,6 +11,7 @@ from blunt._types import Flags, Floats, Indices
 from blunt.evasion.solvers.dual.factors import Choices
 
 STEPS = 256
+_BISECTIONS = 24  # of a price's logarithm
 _SHORT = 1 - 2.0**-40  # so that rounding never counts a step too many
 
 
@@ -41,6 +42,36 @@ def count_steps(choices: Choices, is_alive: Flags, least: Floats, steps: Indices
             is_paid = is_alive[option] and extra > 0 and most > choices.total
             steps[option] = int(extra / left * STEPS * _SHORT) if is_paid else 0
     return left if most > choices.total else np.inf
+
+
+@jit
+def best_price(
+    choices: Choices, is_alive: Flags, least: Floats, gain: Floats, left: float, size: float
+) -> tuple[float, float]:
+    """A price for each unit spent, and its Lagrangian bound, which rounds no cost down.
+
+    `size` is about the most that can be gained.
+    """
+    low, high = 1e-6 * size / left, 1e3 * size / left
+    best = (0.0, np.inf)
+    for _ in range(_BISECTIONS):
+        price = np.sqrt(low * high)
+        bound = price * left
+        spent = 0.0
+        for block in range(len(least)):
+            profit = -np.inf
+            paid = 0.0
+            for option in range(choices.option_start[block], choices.option_start[block + 1]):
+                extra = choices.cost[option] - least[block]
+                if is_alive[option] and gain[option] - price * extra > profit:
+                    profit = gain[option] - price * extra
+                    paid = extra
+            bound += profit
+            spent += paid
+        if bound < best[1]:
+            best = (price, bound)
+        low, high = (price, high) if spent > left else (low, price)
+    return best
 
 
 @jit
