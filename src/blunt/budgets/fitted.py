@@ -18,6 +18,7 @@ from blunt.budgets.terms import budget_from_terms, terms_of
 from blunt.data.container import Container
 from blunt.data.dataset import Dataset
 from blunt.data.schema import TableSchema
+from blunt.data.slots import Slots
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,6 +31,10 @@ class FittedBudget(MoveLimits):
 
     given: Budget
     schema: TableSchema
+    # If `data` has only a few cells of each sparse row: where those are, and the attacker on all
+    # the columns of a few rows.
+    slots: Slots | None = None
+    wide: "FittedBudget | None" = None
 
     @property
     def geometry(self) -> Geometry:
@@ -56,6 +61,9 @@ class FittedBudget(MoveLimits):
         """From rows, and the points to which they moved, to a model's input."""
         ends = self._ends_of_whole_columns()
         structure = self.data.structure
+        if (slots := self.slots) is not None:
+            cells = Container(self.data, self.columns, ends, self.ignore)
+            return lambda rows, points: slots.filled(rows, cells(rows, points))
         if structure is None:
             return Container(self.data, self.columns, ends, self.ignore)
         changing = structure.affected(self.ties.changing)
@@ -134,6 +142,8 @@ class FittedBudget(MoveLimits):
 
     def to_budget(self) -> Budget:
         """A `Budget` that means the same on other rows, since it has its units and its schema."""
+        if self.wide is not None:
+            return self.wide.with_radius(self.radius).to_budget()
         budget = resized(self.given, self.radius)
         return replace(budget, scale=self.units, _schema=self.schema.stored())
 

@@ -60,6 +60,14 @@ class Dataset:
 
         return extent(self.points, np.arange(len(self.points)))
 
+    @cached_property
+    def is_fractional(self) -> Flags:
+        """Which columns hold a number that is not whole."""
+        return np.array([(cells % 1 > 0).any() for cells in self.points.T])
+
+    def column(self, place: int) -> Floats:
+        return self.points[:, place]
+
     @property
     def float_type(self) -> type[np.floating[Any]]:
         """For training rows, where float32 halves a network's time."""

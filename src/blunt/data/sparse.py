@@ -1,4 +1,4 @@
-"""Sparse rows that stay sparse. Only `floor` works on them; every other verb makes them dense."""
+"""Sparse rows that stay sparse, for a floor or a score. Every other verb makes them dense."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from blunt._limits import require_size
-from blunt._types import Floats
+from blunt._types import Flags, Floats
 from blunt.data.dataset import Dataset, to_dataset
 
 
@@ -21,6 +21,15 @@ class SparseDataset(Dataset):
         rows: Any = self.points
         return rows.min(axis=0).toarray().ravel(), rows.max(axis=0).toarray().ravel()
 
+    @cached_property
+    def is_fractional(self) -> Flags:
+        rows: Any = self.points
+        return np.bincount(rows.indices[rows.data % 1 > 0], minlength=rows.shape[1]) > 0
+
+    def column(self, place: int) -> Floats:
+        rows: Any = self.points
+        return np.asarray(rows[:, [place]].toarray().ravel())
+
 
 def can_stay_sparse(X: Any) -> bool:
     """The dense path has the messages for what is wrong with any other."""
@@ -29,12 +38,12 @@ def can_stay_sparse(X: Any) -> bool:
     return bool(0 < np.abs(csr_array(X).data.astype(np.float64)).max() < 2**53)
 
 
-def sparse_dataset(X: Any, y: Any, sample_weight: Any) -> SparseDataset:
-    require_size(*X.shape)  # a proof's hash and its checker still read every cell
+def sparse_dataset(X: Any, y: Any, sample_weight: Any, min_classes: int = 2) -> SparseDataset:
+    require_size(1, X.shape[1])
     rows = csr_array(X, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()
-    labelled = to_dataset(np.zeros((X.shape[0], 1), X.dtype), y, sample_weight)
+    labelled = to_dataset(np.zeros((X.shape[0], 1), X.dtype), y, sample_weight, None, min_classes)
     width = X.shape[1]
     columns: dict[str, Any] = {
         "row_shape": (width,),

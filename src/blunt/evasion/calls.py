@@ -179,7 +179,8 @@ def _new_levels(budget: FittedBudget, column: int, known: list[Any]) -> list[Any
         known = [value if frames.is_missing(value) else as_word(value) for value in absent]
     candidates = budget.schema.absent_values(budget.data, column) + known + listed
     distinct = {None if frames.is_missing(value) else value: value for value in candidates}
-    return [value for key, value in distinct.items() if key not in present]
+    taken = set(present)
+    return [value for key, value in distinct.items() if key not in taken]
 
 
 def _accepted(call: Call, budget: FittedBudget, column: int, values: list[Any]) -> list[Any]:

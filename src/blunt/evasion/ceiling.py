@@ -34,6 +34,8 @@ def ceiling_of(metric: Metric, bracket: Bracket) -> float | RocCeiling | None:
     is_curve = metric.name in ("recall", "roc_auc")
     if loss is None or len(budget.data.classes) < 2 or budget.meetings.obstacle_to_floor():
         return None
+    if budget.slots is not None:  # the floor would see only the cells in slots
+        return None
     if target.classes > 2 and (is_curve or loss == "square"):
         return None
     # A curve is the same for any weights of the classes, and a rare class converges best at equal.

@@ -73,7 +73,7 @@ def costed(model: Any, X: Any, y: Any, budget: Any, options: Options) -> Iterato
             f"a cost is that of changing a row's label, which {scoring_name(options.scoring)} does "
             f"not count; use one of {', '.join(SCORES_OF_LABELS)}"
         )
-    with evaluated(model, X, y, budget, options) as found:
+    with evaluated(model, X, y, budget, options, sparsely=True) as found:
         if found.metric.counts_absent_classes(found.target):
             raise ValueError(
                 "recall_macro also counts the classes that no row has, so it does not follow from "

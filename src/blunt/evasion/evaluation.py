@@ -27,6 +27,7 @@ from blunt.evasion.options import Options
 from blunt.evasion.outputs import OUTPUT_OPTION, OutputMismatch
 from blunt.evasion.prepared import PreparedModel
 from blunt.evasion.result import RobustScore
+from blunt.evasion.sparse import bind_sparsely
 from blunt.evasion.target import Target, moved_rows
 from blunt.evasion.threshold import at_threshold
 
@@ -48,15 +49,20 @@ _CEILING_SHARE = 0.3  # of a time limit; the attack matters more
 
 
 @contextmanager
-def evaluated(model: Any, X: Any, y: Any, budget: Any, options: Options) -> Iterator["Evaluation"]:
-    """Whatever is done with it inside keeps to the same limits, and leaves the model as it was."""
+def evaluated(
+    model: Any, X: Any, y: Any, budget: Any, options: Options, *, sparsely: bool = False
+) -> Iterator["Evaluation"]:
+    """Whatever is done with it inside keeps to the same limits, and leaves the model as it was.
+
+    With `sparsely`, wide sparse rows stay sparse, and the budget's columns are then their slots.
+    """
     if budget is None and isinstance(y, Budget):  # a loader brings its own labels
         y, budget = None, y
     X, y = rows_of_loader(X, y)
     limits = execution.Execution.of(options.time_limit, options.n_jobs)
     with limits.applied(), threadpool_limits(limits.threads), restoring_buffers(model):
         bound = partial(
-            bind,
+            bind_sparsely if sparsely and options.method != "search" else bind,
             model,
             X,
             y,

@@ -88,5 +88,5 @@ def robust_score(
         n_jobs=n_jobs,
         random_state=random_state,
     )
-    with evaluated(model, X, y, budget, options) as found:
+    with evaluated(model, X, y, budget, options, sparsely=True) as found:
         return found.result

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from blunt._limits import require_size
 from blunt._runtime.execution import Execution
 from blunt.budgets.actions import columns_of
 from blunt.budgets.budget import Budget, has_limits, largest_radius, names_in, require_budget
@@ -43,6 +44,7 @@ def fitted_within(
     shape, names = shape_and_names(X)
     is_here = execution.client is None and execution.device is None
     if sparsely and is_here and issparse(X) and _moves_alike(budget) and can_stay_sparse(X):
+        require_size(*shape)  # a proof's hash and its checker still read every cell
         stored_shape = (shape[0], X.nnz // shape[0] + 1)
         with reserving(execution, X, stored_shape, _SPARSE_COPIES).applied():
             yield fit_to(budget, sparse_dataset(X, y, weight)).hiding_free()

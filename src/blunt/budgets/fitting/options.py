@@ -56,13 +56,14 @@ def radius_shares(budget: Budget, data: Dataset, lists: ColumnLists) -> Floats:
 
 
 def require_whole(data: Dataset, integer: Flags, actions: tuple[Action, ...]) -> None:
-    for column in np.flatnonzero(integer):
-        rows = np.flatnonzero(data.points[:, column] % 1 > 0)
-        if rows.size:
-            raise ValueError(
-                f"column {data.title(column)} is in integer but row {rows[0]} holds "
-                f"{data.points[rows[0], column]:g}; round the column or take it out of integer"
-            )
+    if integer.any() and (is_unfit := integer & data.is_fractional).any():
+        column = int(is_unfit.argmax())
+        cells = data.column(column)
+        row = np.argmax(cells % 1 > 0)
+        raise ValueError(
+            f"column {data.title(column)} is in integer but row {row} holds {cells[row]:g}; "
+            "round the column or take it out of integer"
+        )
     for action in actions:
         for column, amount in zip(action.columns, action.amounts, strict=True):
             if integer[column] and amount % 1 > 0:
@@ -85,8 +86,8 @@ def bounds(budget: Budget, data: Dataset, changing: Flags) -> Floats:
     least, greatest = data.extent
     is_outside = (least < low) | (greatest > high)
     if is_outside.any():
-        column = is_outside.argmax()
-        cells = data.points[:, column]
+        column = int(is_outside.argmax())
+        cells = data.column(column)
         row = np.argmax((cells < low[column]) | (cells > high[column]))
         raise ValueError(
             f"row {row} has {cells[row]:g} in column {data.title(column)}, outside the "

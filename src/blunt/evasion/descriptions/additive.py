@@ -1,5 +1,6 @@
 """Features that are a sum of one term for each column that moves."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import scipy.sparse
 
 from blunt._types import Floats, Indices
 from blunt.evasion.descriptions.base import Unrecognised
-from blunt.evasion.descriptions.features import STEPWISE, Features, as_numbers
+from blunt.evasion.descriptions.features import STEPWISE, Features, as_numbers, as_sparse_or_numbers
 from blunt.evasion.descriptions.steps import Preprocessing, extremes, moving_numbers
+from blunt.evasion.target import CELLS_PER_CALL
 
 _MAX_PROBED_CELLS = 10**8  # 800 MB
 
@@ -18,11 +20,13 @@ class AdditiveFeatures:
 
     Attributes:
         slopes: How the features change for each unit of a number, as sparse (columns, features).
-        jumps: How they change for each level of a text column, or for a missing number.
+        jumps: How they change for each level of a text column, or for a missing number, as
+            sparse (levels, features).
         curved: The features that are monotone in a number, but not affine. Their slopes are secants
             over all that the number can become, since they may be flat near the rows.
         reference: The point from which those were measured.
         spans: How far each number was moved to measure its slopes.
+        cells_per_row: About how many numbers the learner's input holds for a row.
         is_single: Whether the learner is given single precision.
     """
 
@@ -32,9 +36,20 @@ class AdditiveFeatures:
         features, sample = preprocessing.trace()
         preprocessing.require_listed_levels(features)
         self.is_single = _is_single(sample)
+        self.cells_per_row = _cells_per_row(sample)
         self.curved = preprocessing.is_curved(features)
         is_curved = np.isin(np.arange(len(budget.free)), features.column[self.curved])
         self.reference, top = np.where(is_curved, preprocessing.ends, extremes(budget, 1.0))
+        numbers = moving_numbers(budget)
+        self._probes_sparsely = (
+            scipy.sparse.issparse(budget.data.container)
+            and budget.data.structure is None
+            and len(numbers) * len(top) > CELLS_PER_CALL
+            and not is_curved.any()
+        )
+        if self._probes_sparsely:
+            self.reference[numbers] = 0.0
+            top[numbers] = 1.0
         self.spans = np.where(top > self.reference, top - self.reference, 1.0)
         self.slopes = self._slopes(top, len(features.column))
         self.jumps = {}
@@ -56,21 +71,38 @@ class AdditiveFeatures:
     def _slopes(self, top: Floats, features: int) -> Any:
         numbers = moving_numbers(self._preprocessing.budget)
         if self._preprocessing.steps:
-            measured = self._changes(numbers, top[numbers]) / self.spans[numbers, None]
-            cells = scipy.sparse.coo_array(measured)
-            entries = (cells.data, (numbers[cells.row], cells.col))
+            cells = self._changes(numbers, top[numbers]).tocoo()
+            moved = numbers[cells.row]
+            entries = (cells.data / self.spans[moved], (moved, cells.col))
         else:
             entries = (np.ones(len(numbers)), (numbers, numbers))
         return scipy.sparse.csr_array(entries, shape=(len(top), features))
 
-    def _changes(self, columns: Indices, values: Floats) -> Floats:
+    def _changes(self, columns: Indices, values: Floats) -> Any:
         """How the features change when one cell of the reference row takes each value."""
+        probe = self._sparse_probes if self._probes_sparsely else self._dense_probes
+        parts = [scipy.sparse.csr_array(as_sparse_or_numbers(X)) for X in probe(columns, values)]
+        features = scipy.sparse.vstack(parts, format="csr")
+        return features[1:] - features[np.zeros(len(columns), dtype=np.int64)]
+
+    def _dense_probes(self, columns: Indices, values: Floats) -> Iterator[Any]:
+        """The learner's input for the reference row, and then for each change to it."""
         if len(columns) * len(self.reference) > _MAX_PROBED_CELLS:
             raise Unrecognised("too many columns move for the pipeline's slopes to be measured")
         probes = np.tile(self.reference, (len(columns) + 1, 1))
         probes[np.arange(1, len(probes)), columns] = values
-        features = self.in_envelope(np.zeros(len(probes), dtype=np.int64), probes)
-        return np.asarray(features[1:] - features[0])
+        return self._preprocessing.envelope_inputs(np.zeros(len(probes), dtype=np.int64), probes)
+
+    def _sparse_probes(self, columns: Indices, values: Floats) -> Iterator[Any]:
+        """As `_dense_probes`, for changes to cells that are 0 in the reference row."""
+        first = np.zeros(len(columns) + 1, dtype=np.int64)
+        reference = self._preprocessing.budget.as_input(first[:1], self.reference[None])
+        places = (np.arange(1, len(first)), columns)
+        changes = scipy.sparse.csr_array((values, places), shape=(len(first), len(self.reference)))
+        X = type(reference)(reference.tocsr()[first] + changes)
+        for step in self._preprocessing.steps:
+            X = step.transform(X)
+        yield X
 
     def _require_best_at_ends(self, curved: Features) -> None:
         """A curved feature's worst case is an end of its column's range, if nothing competes."""
@@ -84,6 +116,10 @@ class AdditiveFeatures:
                     f"column {budget.data.title(column)} moves, and reaches the learner through "
                     "a step that is not linear"
                 )
+
+
+def _cells_per_row(X: Any) -> int:
+    return int(X.nnz // X.shape[0] + 1 if scipy.sparse.issparse(X) else X.shape[1])
 
 
 def _is_single(X: object) -> bool:

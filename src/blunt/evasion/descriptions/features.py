@@ -1,5 +1,6 @@
 """How each feature of a learner depends on the columns that move."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import scipy.sparse
 
 from blunt._types import Floats, Indices
 from blunt.data import frames
+from blunt.evasion.target import CELLS_PER_CALL
 
 CONSTANT, SEVERAL = -1, -2  # in place of the one column that a feature depends on
 # How it depends on it, where the cell is not missing. A stepwise feature changes only at edges.
@@ -41,5 +43,24 @@ def as_numbers(X: Any, categories: dict[int, list[Any]] | None = None) -> Floats
     """A learner's input. At the places in `categories`, a cell's position there, or NaN."""
     if frames.is_frame(X):
         return frames.as_numbers(X, categories or {})
-    dense = X.toarray() if scipy.sparse.issparse(X) else X
-    return np.array(dense, dtype=np.float64, order="C").reshape(X.shape[0], -1)
+    if scipy.sparse.issparse(X):
+        return np.asarray(X.astype(np.float64).toarray(order="C"))
+    return np.array(X, dtype=np.float64, order="C").reshape(X.shape[0], -1)
+
+
+def as_sparse_or_numbers(X: Any) -> Any:
+    """As `as_numbers`, but a sparse input becomes a CSR array."""
+    if scipy.sparse.issparse(X):
+        return scipy.sparse.csr_array(X, dtype=np.float64)
+    return as_numbers(X)
+
+
+def in_dense_sizes(X: Any) -> Iterator[Any]:
+    """A learner's input, which if it is sparse comes in parts that are safe to make dense."""
+    if not scipy.sparse.issparse(X):
+        yield X
+        return
+    rows = X.tocsr()
+    size = CELLS_PER_CALL // X.shape[1] + 1
+    for start in range(0, X.shape[0], size):
+        yield rows[start : start + size]

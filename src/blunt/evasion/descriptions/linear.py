@@ -63,6 +63,10 @@ class LinearModel:
         self._attacker = preprocessing.attacker
         self._scores = LinearScores(learner, preprocessing)
 
+    @property
+    def weights(self) -> Floats:
+        return self._scores.weights
+
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
         return self._scores.raw(rows, self._scores.with_derived(rows, points))
 
@@ -117,11 +121,12 @@ class LinearModel:
         """Where columns move on their own, the budget itself finds its furthest point."""
         budget = self._attacker
         direction = self._scores.slopes(pairs)
-        level_gains = self._scores.level_gains(pairs)
+        paid_text = np.flatnonzero(budget.changeable_text).tolist()
+        level_gains = {column: self._scores.level_gains(pairs, column) for column in paid_text}
         ideal, shortfall = budget.geometry.maximise_in_reals(
             pairs.rows, direction, ranges, max_nodes, level_gains
         )
-        self._choose_free_jumps(pairs, level_gains, ideal)
+        self._choose_free_jumps(pairs, ideal)
         moved = budget.geometry.project(pairs.rows, ideal.copy())
         paid = np.where(budget.costs.is_metered, direction, 0.0)
         gained = np.nansum(paid * (ideal - budget.points[pairs.rows]), axis=1)
@@ -138,14 +143,14 @@ class LinearModel:
             beyond=self._rounded_outwards(ideal, paid) if is_rounded.any() else ideal,
         )
 
-    def _choose_free_jumps(
-        self, pairs: ClassPairs, level_gains: dict[int, Floats], moved: Floats
-    ) -> None:
+    def _choose_free_jumps(self, pairs: ClassPairs, moved: Floats) -> None:
         """Give each free text cell its worst level, and empty each free number if that is worse."""
         budget = self._attacker
-        for column in (column for column in level_gains if budget.free[column]):
+        for column in np.flatnonzero(
+            budget.free & (budget.text | budget.data.has_missing)
+        ).tolist():
             if budget.text[column]:
-                moved[:, column] = level_gains[column].argmax(axis=1)
+                moved[:, column] = self._scores.best_levels(pairs, column)
                 continue
             values = moved[:, column]
             when_missing = self._scores.terms(pairs, column, np.full(len(pairs), np.nan))

@@ -7,6 +7,8 @@ import numpy as np
 from blunt._types import Floats, Indices
 from blunt.budgets.rounding import FLOAT32, FLOAT64
 from blunt.evasion.descriptions.additive import AdditiveFeatures
+from blunt.evasion.descriptions.base import Unrecognised
+from blunt.evasion.descriptions.features import as_sparse_or_numbers
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.solvers.pairs import ClassPairs
 from blunt.evasion.target import CELLS_PER_CALL, by_class
@@ -15,12 +17,18 @@ _ROUNDINGS = 32  # of the largest terms, which covers a scaler, a projection and
 
 
 class LinearScores:
-    """Its points are those of the envelope, in which derived cells are filled in."""
+    """Its points are those of the envelope, in which derived cells are filled in.
+
+    Sparse rows have slots in place of columns. Weights are then kept for all the columns, and each
+    row looks up those of its own slots.
+    """
 
     def __init__(self, learner: Any, preprocessing: Preprocessing) -> None:
         self._preprocessing = preprocessing
         self._budget = budget = preprocessing.budget
-        self._features = features = AdditiveFeatures(preprocessing)
+        self._slots = budget.slots
+        wide = None if budget.wide is None else Preprocessing(preprocessing.steps, budget.wide)
+        self._features = features = AdditiveFeatures(wide or preprocessing)
         is_sparse = hasattr(learner.coef_, "nnz")
         coef = np.atleast_2d(learner.coef_.toarray() if is_sparse else learner.coef_)
         is_single = features.is_single or coef.dtype == np.float32
@@ -41,6 +49,13 @@ class LinearScores:
         self._column_sizes = abs(features.slopes) @ self._sizes
         self._start, self._start_size = self._clean()
 
+    @property
+    def weights(self) -> Floats:
+        """What a unit of each column adds to each class's score, as (columns, classes)."""
+        if self._features.curved.any():
+            raise Unrecognised("a column reaches the learner through a step that is not linear")
+        return np.asarray(self._weights)
+
     def with_derived(self, rows: Indices, points: Floats) -> Floats:
         return self._preprocessing.with_derived(rows, points)
 
@@ -48,21 +63,24 @@ class LinearScores:
         """A score for each class, and how far rounding may take the learner's own."""
         features = self._features
         origin = self._budget.points[rows]
+        reference = self._of_cells(rows, self._reference)
         # A missing cell counts as the reference value and a jump.
-        now = np.where(np.isnan(points), self._reference, points)
-        before = np.where(np.isnan(origin), self._reference, origin)
-        raw = self._start[rows] + (now - before) @ self._straight_weights
+        now = np.where(np.isnan(points), reference, points)
+        before = np.where(np.isnan(origin), reference, origin)
+        raw = self._start[rows] + self._sums(rows, now - before, self._straight_weights)
         for column in self._jumps:
             raw += self._jump(column, points[:, column]) - self._jump(column, origin[:, column])
-        size = self._start_size[rows] + (np.abs(now) + np.abs(before)) @ self._column_sizes
+        magnitudes = np.abs(now) + np.abs(before)
+        size = self._start_size[rows] + self._sums(rows, magnitudes, self._column_sizes)
         size += sum(np.abs(jumps).max() for jumps in self._jumps.values())
         if features.curved.any():
             curved = features.in_envelope(rows, points) * features.curved
             raw += curved @ self._coef
             size += np.abs(curved) @ self._sizes
         # The error of a slope grows with the move, beyond the span that it was measured on.
-        spans = np.abs(now - before) / features.spans * (self._column_sizes > 0)
-        size += spans @ (self._column_sizes * np.abs(self._reference))
+        spans = np.abs(now - before) / self._of_cells(rows, features.spans)
+        spans = np.where(self._of_cells(rows, self._column_sizes) > 0, spans, 0.0)
+        size += self._sums(rows, spans, self._column_sizes * np.abs(self._reference))
         if self._preprocessing.steps:
             size += spans.sum(axis=1) * self._start_size[0]
         return raw, _ROUNDINGS * self._precision * size
@@ -73,21 +91,45 @@ class LinearScores:
 
     def slopes(self, pairs: ClassPairs) -> Floats:
         """Of each pair's gain in each number, as (pairs, columns)."""
-        return np.asarray(self._weights.T[pairs.rival] - self._weights.T[pairs.own])
+        if self._slots is None:
+            return np.asarray(self._weights.T[pairs.rival] - self._weights.T[pairs.own])
+        columns = self._slots.columns_of(pairs.rows)
+        of_rival = self._weights[columns, pairs.rival[:, None]]
+        return np.asarray(of_rival - self._weights[columns, pairs.own[:, None]])
 
-    def level_gains(self, pairs: ClassPairs) -> dict[int, Floats]:
-        """For text, each level's gain as (pairs, levels). For a number, that of a missing cell."""
-        return {k: jumps.T[pairs.rival] - jumps.T[pairs.own] for k, jumps in self._jumps.items()}
+    def level_gains(self, pairs: ClassPairs, column: int) -> Floats:
+        """The gain of each level of a text column, as (pairs, levels)."""
+        jumps = self._jumps[column].T
+        return np.asarray(jumps[pairs.rival] - jumps[pairs.own])
+
+    def best_levels(self, pairs: ClassPairs, column: int) -> Indices:
+        """The level of greatest gain for each pair, which depends only on its two classes."""
+        classes = np.column_stack([pairs.own, pairs.rival])
+        _, first, kind = np.unique(classes, axis=0, return_index=True, return_inverse=True)
+        return np.asarray(self.level_gains(pairs[first], column).argmax(axis=1)[kind.ravel()])
 
     def terms(self, pairs: ClassPairs, column: int, values: Floats) -> Floats:
         """What each value of a column adds to its pair's gain, beyond the row's own value."""
         origin = self._budget.points[pairs.rows, column]
         reference = self._reference[column]
         move = np.nan_to_num(values, nan=reference) - np.nan_to_num(origin, nan=reference)
-        added = np.outer(move, self._weights[column])
+        if self._slots is None:
+            added = np.outer(move, self._weights[column])
+        else:
+            added = move[:, None] * self._weights[self._slots.columns_of(pairs.rows)[:, column]]
         if column in self._jumps:
             added += self._jump(column, values) - self._jump(column, origin)
         return pairs.gains(added)
+
+    def _of_cells(self, rows: Indices, by_column: Floats) -> Floats:
+        """A value for each cell of these rows, or for each column if the rows have no slots."""
+        return by_column if self._slots is None else by_column[self._slots.columns_of(rows)]
+
+    def _sums(self, rows: Indices, cells: Floats, by_column: Floats) -> Floats:
+        """Each row's cells times their columns' values, summed."""
+        if self._slots is None:
+            return np.asarray(cells @ by_column)
+        return np.asarray(np.einsum("rs,rs...->r...", cells, self._of_cells(rows, by_column)))
 
     def _jump(self, column: int, cells: Floats) -> Floats:
         if self._budget.text[column]:
@@ -97,10 +139,14 @@ class LinearScores:
     def _clean(self) -> tuple[Floats, Floats]:
         """Each row's scores without their curved features, and the size of all their terms."""
         points = self._budget.points
-        size = CELLS_PER_CALL // len(self._sizes) + 1
-        scores, sizes = [], []
-        for rows in np.array_split(np.arange(len(points)), -(-len(points) // size)):
-            features = self._features.in_envelope(rows, points[rows])
-            scores.append((features * ~self._features.curved) @ self._coef + self._intercept)
-            sizes.append(np.abs(features) @ self._sizes + np.abs(self._intercept).max())
+        straight_coef = self._coef * ~self._features.curved[:, None]
+        size = CELLS_PER_CALL // self._features.cells_per_row + 1
+        scores = []
+        sizes = []
+        for start in range(0, len(points), size):
+            rows = np.arange(start, min(start + size, len(points)))
+            for X in self._preprocessing.envelope_inputs(rows, points[rows]):
+                features = as_sparse_or_numbers(X)
+                scores.append(features @ straight_coef + self._intercept)
+                sizes.append(abs(features) @ self._sizes + np.abs(self._intercept).max())
         return np.concatenate(scores), np.concatenate(sizes)

@@ -79,6 +79,11 @@ class Preprocessing:
             column[group.members] = column[first]
             kind[group.members] = STEPWISE
         X = budget.as_input(np.zeros(2, dtype=np.int64), self.ends)
+        if budget.slots is not None:
+            in_slots = column
+            column = np.full(X.shape[1], CONSTANT)
+            column[budget.slots.columns] = in_slots
+            kind = np.full(len(column), IDENTITY)
         return follow(self, self.steps, Features(column=column, kind=kind), X)
 
     def look_up(self, features: Features, categories: list[Any], name: str) -> Features:

@@ -13,7 +13,7 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.dividing import divide, with_missing
 from blunt.evasion.descriptions.envelope import stays_allowed
-from blunt.evasion.descriptions.features import SEVERAL, Features
+from blunt.evasion.descriptions.features import SEVERAL, Features, in_dense_sizes
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.solvers.boxes.batch import solve_by_boxes
 from blunt.evasion.solvers.celled import CelledForest, largest_leaves
@@ -54,6 +54,11 @@ class TreeModel:
         # The clean rows' features are worked out when they are first needed. Most rows never are.
         self._clean = np.empty((len(self._attacker.points), len(self._used)))
         self._is_encoded = np.zeros(len(self._clean), dtype=bool)
+
+    @property
+    def columns_read(self) -> Indices:
+        """Those of the columns that move on which some split depends."""
+        return np.unique(self._features.column[self._features.column >= 0])
 
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
         model = self._model
@@ -154,7 +159,8 @@ class TreeModel:
     def _encoded(self, rows: Indices, points: Floats) -> Floats:
         """The features of points of the envelope."""
         given = self._preprocessing.envelope_inputs(rows, points)
-        return np.concatenate([self._ensemble.encode(X)[:, self._used] for X in given])
+        parts = (part for X in given for part in in_dense_sizes(X))
+        return np.concatenate([self._ensemble.encode(X)[:, self._used] for X in parts])
 
     def _clear_of_cuts(self, pairs: ClassPairs, points: Floats) -> Floats:
         """Each number that moved for nothing goes a little further, if that changes no cell."""

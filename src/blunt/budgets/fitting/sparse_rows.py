@@ -1,0 +1,72 @@
+"""Fits a budget to sparse rows without making them dense."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from blunt._types import Indices
+from blunt.budgets.budget import Budget
+from blunt.budgets.fitted import FittedBudget
+from blunt.data.dataset import Dataset
+from blunt.data.slots import Slots
+
+# The fields of a `FittedBudget` whose last axis is the columns. The last two are of a priced one.
+_BY_COLUMN = (
+    "units",
+    "frozen",
+    "free",
+    "ignore",
+    "increase_only",
+    "decrease_only",
+    "integer",
+    "relative",
+    "radius_shares",
+    "bounds",
+    "price",
+    "fee",
+)
+
+
+def suits_sparse_rows(budget: Budget) -> bool:
+    """Whether each column moves on its own, and in a unit that needs no pass over its zeros."""
+    is_tied = budget.one_hot or budget.derived or budget.rules or budget.actions
+    return not is_tied and budget.scale != "std"
+
+
+def move_alike(budget: FittedBudget) -> bool:
+    """Whether all the columns that can change have the same limits, whatever their units."""
+    limits = [values[..., budget.columns] for values in _by_column(budget, but="units").values()]
+    return all((values == values[..., :1]).all() for values in limits)
+
+
+def in_slots(wide: FittedBudget, rows: Dataset, columns: Indices) -> FittedBudget:
+    """The attacker on a few columns of each row.
+
+    Args:
+        wide: The attacker on all the columns of some of the rows, held densely.
+        rows: All the rows, held sparsely.
+        columns: As in `Slots`. If they differ among rows, the columns must `move_alike`.
+    """
+    slots, cells = Slots.split(rows.points, columns, type(rows.container))
+    typical = slots.columns_of(np.arange(1))[0]
+    data = Dataset(
+        container=cells.astype(rows.container.dtype, copy=False),
+        points=cells,
+        codes=rows.codes,
+        weight=rows.weight,
+        classes=rows.classes,
+        row_shape=(len(typical),),
+        precision=wide.data.precision[typical],
+        names=None,
+        levels={},
+        has_missing=wide.data.has_missing[typical],
+        skipped=wide.data.skipped[typical],
+    )
+    limits = {name: values[..., typical] for name, values in _by_column(wide).items()}
+    return replace(wide, data=data, slots=slots, wide=wide, **limits)
+
+
+def _by_column(budget: FittedBudget, but: str = "") -> dict[str, Any]:
+    names = [name for name in _BY_COLUMN if hasattr(budget, name) and name != but]
+    return {name: getattr(budget, name) for name in names}
