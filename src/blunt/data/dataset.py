@@ -63,7 +63,7 @@ class Dataset:
     @cached_property
     def is_fractional(self) -> Flags:
         """Which columns hold a number that is not whole."""
-        return np.array([(cells % 1 > 0).any() for cells in self.points.T])
+        return np.asarray((np.floor(self.points) < self.points).any(axis=0))
 
     def column(self, place: int) -> Floats:
         return self.points[:, place]
