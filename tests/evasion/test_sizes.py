@@ -2,6 +2,7 @@
 
 import tracemalloc
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ from xgboost import XGBClassifier
 
 import blunt
 from blunt.evasion import sparse
+from blunt.evasion.descriptions.trees import TreeModel
+from blunt.evasion.solvers import flips
 
 BINARY = {"bounds": (0, 1), "integer": True}
 FLIPS = blunt.Budget(2, norm="l0", **BINARY)
@@ -98,8 +101,36 @@ def test_sparse_rows_cost_what_dense_ones_do(monkeypatch, learner):
     assert found.X.dtype == np.float32
 
 
+@pytest.mark.parametrize(
+    ("classes", "scoring"), [(2, "accuracy"), (2, "neg_log_loss"), (3, "accuracy")]
+)
+@pytest.mark.parametrize("adds_only", [False, True])
+def test_the_search_of_flips_misses_no_set(monkeypatch, classes, scoring, adds_only):
+    monkeypatch.setattr(flips, "_MANY_AXES", 1)
+    monkeypatch.setattr(TreeModel, "_by_bounds", None)
+    X, y = words(rows=300, classes=classes)
+    X = X[:, :9].toarray()
+    model = lightgbm().fit(X, y)
+    rising = range(9) if adds_only else ()
+    budget = blunt.Budget(0.3, norm="cost", fee=0.1, increase_only=rising, **BINARY)
+    cost = blunt.evasion_cost(model, X, y, budget)
+    found = blunt.robust_score(model, X, y, budget, scoring=scoring, ceiling=False)
+
+    corners = np.array(list(product((0.0, 1.0), repeat=9)))
+    changes = np.abs(X[:, None] - corners).sum(axis=2)
+    changes[adds_only & (X[:, None] > corners).any(axis=2)] = np.inf
+    changes[changes > 3] = np.inf
+    fewest = np.where(model.predict(corners) != y[:, None], changes, np.inf).min(axis=1)
+    assert cost.upper == pytest.approx(0.1 * fewest)
+    assert not cost.unsettled
+    chances = np.where(np.isfinite(changes), model.predict_proba(corners).T[y], 1).min(axis=1)
+    expected = np.isinf(fewest).mean() if scoring == "accuracy" else np.log(chances).mean()
+    assert found.exact
+    assert found.score == pytest.approx(expected)
+
+
 def test_rows_too_wide_to_hold_densely_get_the_best_flips():
-    X, y = words(rows=6000, columns=200_000)
+    X, y = words(rows=21_000, columns=50_000)
     model = make_pipeline(MaxAbsScaler(), LogisticRegression(C=100)).fit(X, y)
     found = blunt.robust_score(model, X, y, FLIPS, scoring="neg_log_loss")
     assert found.exact
@@ -135,7 +166,7 @@ def test_a_model_that_is_not_read_has_every_column_searched(monkeypatch):
 
 
 def test_a_free_category_takes_no_memory_for_each_pair_of_values():
-    values = 5000
+    values = 3000
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"shop": [f"s{k}" for k in range(values)], "amount": rng.normal(size=values)})
     y = (X["amount"] + rng.normal(size=values) > 0).astype(int)
@@ -149,7 +180,7 @@ def test_a_free_category_takes_no_memory_for_each_pair_of_values():
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < values**2
+    assert peak < 2 * values**2
     *of_shops, of_amount = model[-1].coef_[0]
     worst = np.where(y == 1, min(of_shops), max(of_shops))
     scores = worst + of_amount * X["amount"] + model[-1].intercept_

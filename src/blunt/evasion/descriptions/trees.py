@@ -18,6 +18,7 @@ from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.solvers.boxes.batch import solve_by_boxes
 from blunt.evasion.solvers.celled import CelledForest, largest_leaves
 from blunt.evasion.solvers.dual.relaxed import DualRelaxation
+from blunt.evasion.solvers.flips import solve_by_flips, suits_flips
 from blunt.evasion.solvers.pairs import ClassPairs, Solutions
 from blunt.evasion.solvers.refinement import refined
 from blunt.evasion.target import by_class
@@ -28,6 +29,7 @@ from blunt.trees.walks import leaf_sums
 # Tuned by benchmarks/score.py. A row that takes more nodes than this is quicker by the dual.
 _MAX_NODES_BY_BOXES = 300
 _SMALL_JOB = 10**6  # pairs times nodes; the solver by boxes then wins by compiling sooner
+_FLIPS_PER_NODE = 30  # about as many take as long as one node of the others
 _ROWS_FOR_OFFSET = 99
 _CLEARANCE = 1e-6  # of a value, between a returned point and a cut, so that a file keeps its side
 
@@ -97,16 +99,24 @@ class TreeModel:
             prune_below=pairs.prune_below - offset - rounding,
             stop_at=pairs.stop_at - offset + rounding,
         )
-        if not self._tries_boxes_first(pairs):
-            found = refined(self._attacker, self._layout, self._dual, pairs, max_nodes)
+        if not suits_flips(self._model, self._attacker):
+            found = self._by_bounds(pairs, max_nodes)
         else:
-            nodes = min(max_nodes, _MAX_NODES_BY_BOXES)
-            found = solve_by_boxes(self._model, self._attacker, pairs, nodes)
-            if nodes < max_nodes and len(left := np.flatnonzero(~found.solved)):
-                later = refined(self._attacker, self._layout, self._dual, pairs[left], max_nodes)
-                found = found.improved_by(later, left)
+            found = solve_by_flips(self._model, self._attacker, pairs, _FLIPS_PER_NODE * max_nodes)
+            if len(left := np.flatnonzero(~found.solved)):
+                found = found.improved_by(self._by_bounds(pairs[left], max_nodes), left)
         points = self._clear_of_cuts(pairs[found.pair], found.points)
         return replace(found, points=points, bound=found.bound + offset + rounding)
+
+    def _by_bounds(self, pairs: ClassPairs, max_nodes: int) -> Solutions:
+        if not self._tries_boxes_first(pairs):
+            return refined(self._attacker, self._layout, self._dual, pairs, max_nodes)
+        nodes = min(max_nodes, _MAX_NODES_BY_BOXES)
+        found = solve_by_boxes(self._model, self._attacker, pairs, nodes)
+        if nodes < max_nodes and len(left := np.flatnonzero(~found.solved)):
+            later = refined(self._attacker, self._layout, self._dual, pairs[left], max_nodes)
+            found = found.improved_by(later, left)
+        return found
 
     def _tries_boxes_first(self, pairs: ClassPairs) -> bool:
         """It cannot take tied columns. Under `l1`, `l2` and `cost` it measures slower."""

@@ -82,13 +82,13 @@ def solve_by_boxes(
         run_all(work, range(0, len(pairs), size))
     table = np.concatenate([found[first] for first in sorted(found)])
     pair, where = table[:, 0], table[:, 1:]
-    points = _nearest_points(cells, budget, pairs.rows[pair], where)
+    points = nearest_points(cells, budget, pairs.rows[pair], where)
     # Rounding to the rows' types can take a point out of its cells.
     solved[pair[(locate(cells, points) != where).any(axis=1)]] = False
     return Solutions(points=points, pair=pair, bound=bound, solved=solved)
 
 
-def _nearest_points(cells: Cells, budget: FittedBudget, rows: Indices, where: Indices) -> Floats:
+def nearest_points(cells: Cells, budget: FittedBudget, rows: Indices, where: Indices) -> Floats:
     """The point of these cells that is nearest to each row."""
     points = budget.points[rows]
     origin = points[:, cells.columns]
