@@ -6,15 +6,23 @@ import signal
 import threading
 import tracemalloc
 
+import joblib
 import numpy as np
 import oracles
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from problems import NORMS, blobs
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 import blunt
 from blunt._runtime import execution
+from blunt._runtime.cluster import Cluster
 from blunt.pairwise import scan
 from blunt.pairwise.gaps import Gaps
 from blunt.solvers.pricing import on_dask, on_threads, on_torch
@@ -255,6 +263,67 @@ def test_another_version_on_the_cluster_is_named(
     monkeypatch.setattr(client, method, lambda *_, **__: answer)
     with pytest.raises(ValueError, match=words):
         blunt.floor(X, Y, BUDGET, client=client)
+
+
+def same_results(there, here):
+    for name, value in vars(here).items():
+        if isinstance(value, pd.DataFrame):
+            pd.testing.assert_frame_equal(vars(there)[name], value, check_exact=True)
+        elif name != "budget":
+            np.testing.assert_equal(vars(there)[name], value, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("learner", "verb", "options"),
+    [
+        (LogisticRegression(), blunt.robust_score, {"scoring": "neg_log_loss"}),
+        (DecisionTreeClassifier(max_depth=5), blunt.evasion_cost, {}),
+        (GaussianNB(), blunt.robust_score, {"queries": 6}),
+    ],
+)
+def test_workers_share_the_rows_of_a_score(client, monkeypatch, learner, verb, options):
+    client.wait_for_workers(2)
+    rows = pd.DataFrame(X).add_prefix("x").assign(kind=np.where(X[:, 0] > 0, "a", "b"))
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    model = make_pipeline(encoder, learner).fit(rows, Y)
+    budget = blunt.Budget(0.2, norm="linf", free=["kind"])
+    tasks = counting(monkeypatch, client, "submit")
+    there = verb(model, rows, Y, budget, client=client, **options)
+    assert len(tasks) > 4
+    same_results(there, verb(model, rows, Y, budget, **options))
+
+
+def test_a_score_outlasts_the_loss_of_the_model_on_the_cluster(client, monkeypatch):
+    model = LogisticRegression().fit(X, Y)
+    scatter = client.scatter
+
+    def lose_it_once(*arguments, **options):
+        sent = scatter(*arguments, **options)
+        client.cancel(sent)
+        monkeypatch.undo()
+        return sent
+
+    monkeypatch.setattr(client, "scatter", lose_it_once)
+    there = blunt.robust_score(model, X, Y, BUDGET, client=client)
+    same_results(there, blunt.robust_score(model, X, Y, BUDGET))
+
+
+def test_a_model_that_cannot_be_sent_is_refused(client):
+    model = LogisticRegression().fit(X, Y)
+    model.lock = threading.Lock()
+    with pytest.raises(ValueError, match="cannot be pickled"):
+        blunt.robust_score(model, X, Y, BUDGET, client=client)
+
+
+@pytest.mark.parametrize("verb", ["score", "cost"])
+def test_the_scheduler_flag_of_scores(run, client, monkeypatch, verb):
+    np.savez("in.npz", X=X, y=Y)
+    joblib.dump(LogisticRegression().fit(X, Y), "model.joblib")
+    maps = counting(monkeypatch, Cluster, "map")
+    command = f"{verb} model.joblib in.npz --trust --budget 0.2 --json"
+    there = run(f"{command} --scheduler {client.scheduler.address}").json
+    assert maps
+    assert there == run(command).json
 
 
 def test_the_flags(run, client, monkeypatch):

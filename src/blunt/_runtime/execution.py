@@ -30,7 +30,8 @@ class Execution:
     deadline: float | None = None  # on `clock`
     threads: int | None = None
     memory: float | None = None  # bytes that are free for keeping tiles
-    client: Any = None
+    client: Any = None  # for scans of pairs
+    cluster: Any = None  # a `Cluster`, for attacks on a model
     device: Any = None
     # The deadlines that passed before their work was over. Its shares of time add to this list too.
     _missed: list[float] = field(default_factory=list, compare=False)

@@ -90,6 +90,7 @@ def cost(
         budget = _with_ample_cap(loaded)
 
     with (
+        terms.connected(options) as options,
         console.progress_bar("Finding the costs"),
         costed(loaded.model, table.X, table.y, budget, options) as costs,
     ):

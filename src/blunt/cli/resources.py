@@ -30,7 +30,7 @@ class ResourceOptions(OptionGroup):
     @contextmanager
     def connected(self) -> Iterator[dict[str, Any]]:
         """The arguments for `attack` or `floor`."""
-        with nullcontext() if self.scheduler is None else _client(self.scheduler) as client:
+        with client_at(self.scheduler) as client:
             yield {
                 "n_jobs": self.n_jobs,
                 "max_memory": self.max_memory,
@@ -39,7 +39,10 @@ class ResourceOptions(OptionGroup):
             }
 
 
-def _client(address: str) -> Any:
+def client_at(address: str | None) -> Any:
+    """A context manager that gives a Dask client, or None without an address."""
+    if address is None:
+        return nullcontext()
     try:
         from distributed import Client
     except ImportError:

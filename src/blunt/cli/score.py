@@ -86,7 +86,7 @@ def score(
     options = terms.build(loaded, ceiling=ceiling)
     figures = scoring.record(files, loaded, options)
 
-    with console.progress_bar("Scoring"):
+    with terms.connected(options) as options, console.progress_bar("Scoring"):
         baseline = None
         if gating.baseline is not None:
             if options.time_limit is not None:  # the two models share it

@@ -1,7 +1,9 @@
 """What `blunt score` and `blunt cost` share: their flags, their inputs and their record."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +14,7 @@ from blunt._messages import with_flags
 from blunt.cli import console
 from blunt.cli.loading import Loaded, ModelClasses
 from blunt.cli.options import MaxFpr, OptionGroup, PosLabel, text_option
-from blunt.cli.resources import TimeLimit
+from blunt.cli.resources import TimeLimit, client_at
 
 if TYPE_CHECKING:
     from blunt._types import Floats, Indices
@@ -52,6 +54,9 @@ class ScoreOptions(OptionGroup):
     queries: Annotated[int, Option(help="The effort for each row.")] = 4000
     time_limit: TimeLimit = None
     n_jobs: Annotated[int | None, Option(help="How many threads. [default: one a core]")] = None
+    scheduler: Annotated[
+        str | None, text_option("ADDRESS", "Share the rows on this Dask cluster.")
+    ] = None
     random_state: Annotated[int, Option(min=0, help="Seeds the search.")] = 0
 
     def build(self, loaded: Loaded, *, ceiling: bool) -> "Options":
@@ -71,6 +76,12 @@ class ScoreOptions(OptionGroup):
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         )
+
+    @contextmanager
+    def connected(self, options: "Options") -> Iterator["Options"]:
+        """The options, with a client if there is a scheduler."""
+        with client_at(self.scheduler) as client:
+            yield replace(options, client=client)
 
 
 def check_outputs(inputs: list[Path | None], output: Path | None, rows: Path | None) -> None:
@@ -93,7 +104,11 @@ def record(files: dict[str, Path | None], loaded: Loaded, options: "Options") ->
 
     reading = loaded.reading
     files = files | {"labels": Path(reading.labels) if reading.labels else None}
-    settings = {name: value for name, value in vars(options).items() if name != "sample_weight"}
+    settings = {
+        name: value
+        for name, value in vars(options).items()
+        if name not in ("sample_weight", "client")
+    }
     settings["model_classes"] = getattr(loaded.model.model, "blunt_class_names", None)
     return {
         "files": {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from blunt._messages import message, option, warn
 from blunt._runtime import execution
+from blunt._runtime.cluster import Cluster
 from blunt._types import Floats, Indices
 from blunt.budgets.budget import Budget
 from blunt.certificates.roc import RocCeiling
@@ -59,7 +61,7 @@ def evaluated(
     if budget is None and isinstance(y, Budget):  # a loader brings its own labels
         y, budget = None, y
     X, y = rows_of_loader(X, y)
-    limits = execution.Execution.of(options.time_limit, options.n_jobs)
+    limits = _limits(options)
     with limits.applied(), threadpool_limits(limits.threads), restoring_buffers(model):
         bound = partial(
             bind_sparsely if sparsely and options.method != "search" else bind,
@@ -77,6 +79,15 @@ def evaluated(
                 raise
             found = Evaluation(bound(output="logits"), options)
         yield found
+
+
+def _limits(options: Options) -> execution.Execution:
+    limits = execution.Execution.of(options.time_limit, options.n_jobs, client=options.client)
+    if options.client is None:
+        return limits
+    # The ceiling stays here, where it has quicker methods than a scan of all pairs.
+    with limits.applied():
+        return replace(limits, client=None, cluster=Cluster(options.client))
 
 
 class Evaluation:

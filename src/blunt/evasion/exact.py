@@ -19,6 +19,7 @@ from blunt.evasion.descriptions.base import Solvable, Unrecognised
 from blunt.evasion.effort import Effort
 from blunt.evasion.searches import search
 from blunt.evasion.searches.local_search import anneal
+from blunt.evasion.sharing import solve_shared
 from blunt.evasion.solvers.pairs import ClassPairs, Solutions
 from blunt.evasion.target import CELLS_PER_CALL, Target
 
@@ -96,7 +97,7 @@ class ExactAttack:
             if bracket.radii is not None:
                 pairs = replace(pairs, radius=bracket.radii[pairs.rows])
             with self._sparing_time_to_check(bracket, len(part)):
-                found = description.solve(pairs, max_nodes)
+                found = solve_shared(description, pairs, max_nodes)
                 is_done = self._record(bracket, pairs, found)
             needs_work[np.setdiff1d(part, pairs.rows[~is_done])] = False
         return np.flatnonzero(needs_work & bracket.open)

@@ -23,6 +23,7 @@ class Options:
     ceiling: bool = True
     time_limit: float | None = None
     n_jobs: int | None = None
+    client: Any = None
     random_state: int | None = 0
 
     def __post_init__(self) -> None:

@@ -28,6 +28,7 @@ def robust_score(
     ceiling: bool = True,
     time_limit: float | None = None,
     n_jobs: int | None = None,
+    client: Any = None,
     random_state: int | None = 0,
 ) -> RobustScore:
     """Attack a fitted model on each row, with the strongest method that suits it, and score it.
@@ -57,6 +58,7 @@ def robust_score(
         time_limit: Seconds after which to stop, with the rows still open widening the bracket.
             The result's `finished` is then False.
         n_jobs: How many threads to use. By default, one for each core.
+        client: A `dask.distributed.Client`, whose workers share the rows. The result is the same.
         random_state: Seeds the search and the random starts.
 
     Returns:
@@ -86,6 +88,7 @@ def robust_score(
         ceiling=ceiling,
         time_limit=time_limit,
         n_jobs=n_jobs,
+        client=client,
         random_state=random_state,
     )
     with evaluated(model, X, y, budget, options, sparsely=True) as found:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
@@ -10,12 +11,14 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from blunt._names import listing, positions_among
+from blunt._runtime import execution
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.dataset import same_cells
 from blunt.evasion.operating_point import class_order
 
 CELLS_PER_CALL = 2**21  # about 16 MB of rows
+_LEAST_SHARED_ROWS = 500  # fewer take less time to predict than to send to a worker
 
 # What a score is worked out from: `predict`, `predict_proba`, or whichever ranks the rows.
 Response = Literal["label", "probability", "rank"]
@@ -43,6 +46,7 @@ class Target:
         self.response = response
         self._known = np.asarray(model.classes_).tolist()
         self.classes = len(self._known)
+        self._questions = _Questions(model, response, self.classes)
         if order is None:
             order = class_order(self._known, budget.data.classes)
         self.truth: Indices = np.array(order)[budget.data.codes]
@@ -78,7 +82,7 @@ class Target:
         """A column for each class."""
         if not len(rows):
             return np.zeros((0, self.classes))
-        return np.concatenate([self._scores(given) for given in self.inputs(rows, points)])
+        return np.concatenate(self._ask(_Questions.scores, rows, points))
 
     def margins(self, rows: Indices, points: Floats) -> Floats:
         return self.margins_of(rows, self.scores(rows, points))
@@ -98,7 +102,7 @@ class Target:
         """Positions among the model's classes, by `predict`, whose threshold may be anywhere."""
         if not len(rows):
             return np.zeros(0, dtype=np.int64)
-        said = [np.ravel(self.model.predict(given)) for given in self.inputs(rows, points)]
+        said = self._ask(_Questions.labels, rows, points)
         labels, places = np.unique(np.concatenate(said), return_inverse=True)
         found = positions_among(labels.tolist(), self._known)
         if None in found:
@@ -138,7 +142,30 @@ class Target:
         for start in range(0, len(rows), step):
             yield self.budget.as_input(rows[start : start + step], points[start : start + step])
 
-    def _scores(self, X: Any) -> Floats:
+    def _ask(
+        self, question: Callable[["_Questions", Any], Answer], rows: Indices, points: Floats
+    ) -> list[Answer]:
+        """The answer for each batch, from the workers of the call's cluster if it has one."""
+        cluster = execution.current().cluster
+        shares = [] if cluster is None else cluster.shares(len(rows), _LEAST_SHARED_ROWS)
+        if len(shares) < 2:
+            return [question(self._questions, X) for X in self.inputs(rows, points)]
+        batches = [X for share in shares for X in self.inputs(rows[share], points[share])]
+        return list(cluster.map(question, self._questions, batches))
+
+
+@dataclass(frozen=True, eq=False)
+class _Questions:
+    """All that it takes to ask the model, which is all that a worker is sent for that."""
+
+    model: Any
+    response: Response
+    classes: int
+
+    def labels(self, X: Any) -> Any:
+        return np.ravel(self.model.predict(X))
+
+    def scores(self, X: Any) -> Floats:
         model = self.model
         # One score for each pair of classes is no use here.
         pairwise = self.classes > 2 and getattr(model, "decision_function_shape", "") == "ovo"

@@ -122,7 +122,7 @@ class TreeModel:
         """It cannot take tied columns. Under `l1`, `l2` and `cost` it measures slower."""
         if self._preprocessing.attacker.is_tied or not _MAX_NODES_BY_BOXES:
             return False
-        is_small = len(pairs) * len(self._forest.left) < _SMALL_JOB
+        is_small = (pairs.share_of or len(pairs)) * len(self._forest.left) < _SMALL_JOB
         return is_small or self._attacker.is_box or self._attacker.norm_name == "l0"
 
     @cached_property

@@ -19,6 +19,7 @@ class ClassPairs:
     stop_at: Floats  # a gain of this much need not be bettered
     with_ties: bool  # whether to list the points that only rounding tells from the best
     radius: Floats | None = None  # for each, at most the budget's, and in place of that
+    share_of: int | None = None  # how many pairs there are in all, if other workers have the rest
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -32,6 +33,7 @@ class ClassPairs:
             stop_at=self.stop_at[part],
             with_ties=self.with_ties,
             radius=None if self.radius is None else self.radius[part],
+            share_of=self.share_of,
         )
 
     def gains(self, raw: Floats) -> Floats:
@@ -49,6 +51,21 @@ class Solutions:
     # outside the budget that gains at least as much as any inside.
     rounded: Indices = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
     beyond: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """For the pairs of each part, one part after another."""
+        counts = [len(part.bound) for part in parts]
+        shifted = list(zip(parts, np.cumsum(counts) - counts, strict=True))
+        width = parts[0].points.shape[1]
+        return cls(
+            points=np.concatenate([part.points for part in parts]),
+            pair=np.concatenate([part.pair + first for part, first in shifted]),
+            bound=np.concatenate([part.bound for part in parts]),
+            solved=np.concatenate([part.solved for part in parts]),
+            rounded=np.concatenate([part.rounded + first for part, first in shifted]),
+            beyond=np.concatenate([part.beyond.reshape(-1, width) for part in parts]),
+        )
 
     def improved_by(self, later: Self, among: Indices) -> Self:
         """With what another solver found for the pairs at these positions."""

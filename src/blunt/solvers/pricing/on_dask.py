@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from blunt._runtime import execution, progress
+from blunt._runtime.cluster import ATTEMPTS, await_worker, require_version
 from blunt._types import Floats
 from blunt.errors import ConvergenceError
 from blunt.pairwise.gaps import Gaps
@@ -19,10 +20,9 @@ from blunt.solvers.costs import Cost
 from blunt.solvers.pricing.on_threads import Job, price_here
 from blunt.solvers.pricing.shortlists import Shortlist, insert_pairs
 
-# Chosen by hand, to even out the load and to outlast a few lost workers.
+# Chosen by hand, to even out the load.
 _BLOCKS_PER_THREAD = 4
 _MIN_TILES = 4  # a smaller scan takes less time than sending it
-_ATTEMPTS = 5
 
 _sent: "weakref.WeakKeyDictionary[Gaps, Any]" = weakref.WeakKeyDictionary()
 
@@ -33,7 +33,7 @@ def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
     if math.prod(tiles) < _MIN_TILES:
         return price_here(gaps, job)
     if gaps not in _sent:
-        _await_worker(client)
+        await_worker(client)
     # Square blocks send back the fewest lists for their work.
     wanted = _BLOCKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
     edge = max(round(math.sqrt(math.prod(tiles) / wanted)), 1)
@@ -42,7 +42,7 @@ def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
         (top, side): (slice(top, top + height), slice(side, side + width))
         for top, side in product(range(0, rows[0], height), range(0, rows[1], width))
     }
-    for _ in range(_ATTEMPTS):
+    for _ in range(ATTEMPTS):
         if gaps not in _sent:
             # Workers fetch the rows as they need them. Dask deletes a broadcast's copies.
             _sent[gaps] = client.scatter([gaps.keeping_no_tiles()], hash=False)[0]
@@ -50,40 +50,10 @@ def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
         if not waiting:
             return None
         del _sent[gaps]  # Dask reruns a lost task, but cannot bring back rows that were sent to it
-        _await_worker(client)
+        await_worker(client)
     raise ConvergenceError(
-        f"the cluster lost part of a scan {_ATTEMPTS} times ({failure!r}); see its workers' logs"
+        f"the cluster lost part of a scan {ATTEMPTS} times ({failure!r}); see its workers' logs"
     )
-
-
-def _await_worker(client: Any) -> None:
-    """An adaptive cluster starts a worker only once it has a task."""
-    _require_version("scheduler", _answer(client.run_on_scheduler, metadata.version, "blunt"))
-    first = client.submit(int, pure=False)
-    try:
-        while not first.done():
-            execution.check_time()
-            progress.detail("waiting for a worker")
-            with contextlib.suppress(TimeoutError, CancelledError):
-                first.exception(timeout=0.25)
-    finally:
-        first.cancel()
-    for address, found in client.run(metadata.version, "blunt", on_error="return").items():
-        if not isinstance(found, OSError):  # that worker has just left
-            _require_version(f"worker {address}", found)
-
-
-def _answer(ask: Any, *question: Any) -> Any:
-    try:
-        return ask(*question)
-    except metadata.PackageNotFoundError as error:
-        return error
-
-
-def _require_version(who: str, found: Any, wanted: str | None = None) -> None:
-    if found != (wanted := wanted or metadata.version("blunt")):
-        has = f"blunt {found}" if isinstance(found, str) else "no blunt"
-        raise ValueError(f"the cluster's {who} has {has}; install blunt {wanted} there")
 
 
 def _run(
@@ -134,7 +104,7 @@ class _Block:
 
 def _price_block(gaps: Gaps, block: _Block) -> list[tuple[Floats, Floats, Any]]:
     """On a worker, which may have joined after the others were asked for their version."""
-    _require_version("newest worker", metadata.version("blunt"), block.version)
+    require_version("newest worker", metadata.version("blunt"), block.version)
     if gaps.radius != block.radius:
         gaps = gaps.keeping_no_tiles()
         gaps.set_radius(block.radius)
