@@ -173,10 +173,11 @@ def test_a_free_category_takes_no_memory_for_each_pair_of_values():
     columns = make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough")
     model = make_pipeline(columns, LogisticRegression()).fit(X, y)
     budget = blunt.Budget(0, free=["shop"])
-    blunt.robust_score(model, X[:20], y[:20], budget, ceiling=False)  # compiles
+    blunt.evasion_cost(model, X[:20], y[:20], replace(budget, radius=1.0))  # compiles
     tracemalloc.start()
     try:
         found = blunt.robust_score(model, X, y, budget, ceiling=False)
+        cost = blunt.evasion_cost(model, X, y, replace(budget, radius=1.0))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -186,3 +187,5 @@ def test_a_free_category_takes_no_memory_for_each_pair_of_values():
     scores = worst + of_amount * X["amount"] + model[-1].intercept_
     assert found.exact
     assert found.score == np.mean((scores > 0) == y)
+    distances = np.maximum(np.where(y == 1, scores, -scores) / abs(of_amount), 0)
+    assert cost.upper == pytest.approx(np.where(distances <= 1, distances, np.inf), rel=0.01)

@@ -29,6 +29,9 @@ class LinearScores(Protocol):
     def slopes(self, pairs: ClassPairs) -> Floats:
         """Of each pair's gain in each number, as (pairs, columns)."""
 
+    def best_levels(self, pairs: ClassPairs, column: int) -> Indices:
+        """The level of a text column that gains most, for each pair."""
+
     def terms(self, pairs: ClassPairs, column: int, values: Floats) -> Floats:
         """What each value of a column adds to its pair's gain, beyond the row's own value."""
 
@@ -98,7 +101,9 @@ class LinearRelaxation:
         budget = self._budget
         slopes = self._model.slopes(pairs)
         columns = budget.columns.tolist()
-        parts = [pieces_of(budget, regions, column) for column in columns]
+        parts = [
+            pieces_of(budget, regions, column, self._levels(pairs, column)) for column in columns
+        ]
         nearest, gain, cost = [], [], []
         for column, own in zip(columns, parts, strict=True):
             rows = regions.rows[own.region]
@@ -121,6 +126,13 @@ class LinearRelaxation:
             is_whole=budget.integer[column_of],
         )
         return offers, pieces.action
+
+    def _levels(self, pairs: ClassPairs, column: int) -> Indices | None:
+        """The levels worth offering, or None for all. Free, untied text takes only its best."""
+        budget = self._budget
+        if budget.is_tied or not (budget.text[column] and budget.free[column]):
+            return None
+        return np.unique(self._model.best_levels(pairs, column))
 
     def _best_end(
         self, pairs: ClassPairs, column: int, low: Floats, high: Floats, may_be_missing: Flags
