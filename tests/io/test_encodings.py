@@ -7,6 +7,9 @@ from blunt.io.table import Reading
 
 WORDS = [
     ("cp1252", ["café"]),
+    ("cp1252", ["m³"]),
+    ("cp1252", ["µg", "µm"]),
+    ("cp1252", ["à"]),
     ("cp1252", ["Málaga", "España"]),
     ("cp1252", ["Århus", "Tromsø"]),
     ("cp1252", ["Città", "Forlì"]),

@@ -14,7 +14,8 @@ _ENCODINGS = [
     *("iso8859-2", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
 ]
 # The commonest by far wins a near tie, as between a lone "£" and the "Ł" that has its byte.
-_ODDS: dict[str | None, float] = {"Windows-1252": 1.25}
+_COMMONEST = "Windows-1252"
+_ODDS: dict[str | None, float] = {_COMMONEST: 1.25}
 _SAMPLED_LINES = 10_000
 _WORD = re.compile(rb"[@-~\x80-\xff]+")  # the second byte of a Japanese letter may be any of these
 NOT_TEXT = "it is not text; name its --format, or an --encoding such as utf-16-le"
@@ -44,6 +45,8 @@ def _guess(data: bytes) -> str:
 
     is_wide = b"\0" in data  # UTF-16 and UTF-32, whose words are not runs of bytes
     sample = data if is_wide else _telling_words(data)
+    if not is_wide and len({byte for byte in sample if byte >= 0x80}) == 1:
+        return _COMMONEST  # one character, such as that of "m³", fits every encoding
     guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
     best = max(guesses, key=lambda guess: guess["confidence"] * _ODDS.get(guess["encoding"], 1))
     encoding = best["encoding"]
