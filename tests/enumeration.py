@@ -346,7 +346,7 @@ def truth(found, points, y, scoring, weight, predict, positive):
         named = {} if "accuracy" in scoring else {"pos_label": positive}
         return BY_LABEL[scoring](y, said, sample_weight=weight, **named)
     # A booster gives probabilities, in which two sums that differ by a rounding may tie.
-    has_margins = not (found.booster and hasattr(model, "predict_proba"))
+    has_margins = not found.booster or getattr(model, "gives_logits", False)
     if scoring in BY_RANK and hasattr(model, "decision_function") and has_margins:
         scores = each_row(model.decision_function)
     else:

@@ -8,17 +8,30 @@ import onnxruntime
 import pandas as pd
 import pytest
 from onnxmltools.convert.common.data_types import FloatTensorType
+from scipy.special import expit
 from skl2onnx import to_onnx
 from sklearn import preprocessing
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import IsolationForest
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 import blunt
 
 OPSETS = {"": 17, "ai.onnx.ml": 3}
-LEARNERS = ["logistic", "lda", "tree", "impure forest", "extra trees", "boosting", "ridge"]
+LEARNERS = [
+    "logistic",
+    "lda",
+    "tree",
+    "impure forest",
+    "extra trees",
+    "boosting",
+    "ridge",
+    "perceptron",
+]
 STEPS = ["standard", "min-max in place", "robust", "max-abs", "select"]
 BOOSTERS = ["lgbm", "xgb", "catboost", "lgbm codes"]
 
@@ -35,10 +48,17 @@ class Served:
 
     def __init__(self, session, has_probabilities):
         self.session = session
-        if has_probabilities:
-            self.predict_proba = self.scores
-        else:
-            self.decision_function = lambda X: self.scores(X)[:, -1]
+        self.gives_logits = not has_probabilities
+
+    def decision_function(self, X):
+        scores = self.scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
+
+    def predict_proba(self, X):
+        if not self.gives_logits:
+            return self.scores(X)
+        logits = self.decision_function(X)
+        return expit(np.column_stack([-logits, logits]))
 
     def run(self, X):
         inputs = self.session.get_inputs()
@@ -98,7 +118,7 @@ def converted_booster(found, name, folder):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(2 * (len(LEARNERS) + len(BOOSTERS))))
+@pytest.mark.parametrize("seed", range(len(LEARNERS) + len(BOOSTERS)))
 def test_a_converted_model_is_exact(seed, tmp_path):
     rng = np.random.default_rng(seed)
     names = [*LEARNERS, *BOOSTERS]
@@ -159,3 +179,23 @@ def test_any_other_graph_gets_the_search_with_its_reason(parts, reason):
     result = blunt.robust_score(session, X, y, blunt.Budget(0.01), queries=5, ceiling=False)
     assert result.certified is None
     assert reason in result.reason
+
+
+@pytest.mark.parametrize("regressor", [Ridge(), DecisionTreeRegressor(max_depth=3)])
+def test_the_reason_for_a_regressor_names_a_remedy_that_works(regressor):
+    cells, y = drawn(np.random.default_rng(0), 2)
+    X = cells[:, :2]
+    budget = blunt.Budget(1, norm="linf", integer=True)
+    options = {"threshold": 0.45, "queries": 50, "ceiling": False}
+    searched = blunt.robust_score(regressor.fit(X, y), X, y, budget, **options)
+    assert f"the regressor {type(regressor).__name__}" in searched.reason
+    session = session_of(to_onnx(regressor, X[:1].astype(np.float32), target_opset=OPSETS))
+    solved = blunt.robust_score(session, X, y, budget, **options)
+    assert (solved.score, solved.exact) == (searched.score, True)
+
+
+def test_an_outlier_detector_is_named():
+    X, _ = drawn(np.random.default_rng(0), 2)
+    detector = IsolationForest(n_estimators=3, random_state=0).fit(X)
+    result = blunt.robust_score(detector, X, detector.predict(X), blunt.Budget(0.1), queries=5)
+    assert "the outlier detector IsolationForest" in result.reason

@@ -71,6 +71,9 @@ class Graph:
                 made.update(node.output)
         return ordered
 
+    def is_constant(self, name: str) -> bool:
+        return name in self._constants
+
     def initializers(self) -> dict[str, Any]:
         import onnx
 

@@ -17,12 +17,17 @@ _TREES = ("TreeEnsembleClassifier", "TreeEnsembleRegressor")
 _LINEAR = ("LinearClassifier", "LinearRegressor")
 _LINKS = (b"NONE", b"LOGISTIC", b"SOFTMAX")
 # After the learner, these keep the order of the classes.
-_KEEP_ORDER = (*PASS_VALUES_ON, "ZipMap", "ArrayFeatureExtractor", "Normalizer")
+_KEEP_ORDER = (*PASS_VALUES_ON, "ZipMap", "ArrayFeatureExtractor", "ArgMax", "Sigmoid")
+# These spread a single score over two classes, each cell monotone in it.
+_SPREAD_ONE_SCORE = ("Concat", "Neg", "Mul", "Sub")
+_NOT_LINEAR = "the ONNX graph's product is not that of a linear classifier"
 
 
 def learner_of(graph: Graph) -> Any:
     """The graph's one node of trees or of linear scores, or None."""
     found = [node for node in graph.nodes if node.op_type in (*_TREES, *_LINEAR)]
+    if not found:  # the SGDClassifier and the Perceptron are converted to a product and a sum
+        found = [node for node in graph.nodes if node.op_type == "MatMul"]
     is_wide_enough = all(dtype_of(each) != np.float16 for each in graph.inputs)
     return found[0] if len(found) == 1 and is_wide_enough else None
 
@@ -37,23 +42,28 @@ def describe(graph: Graph, outputs: list[str], preprocessing: Preprocessing) -> 
         )
     if attributes_of(node).get("post_transform", b"NONE") not in _LINKS:
         raise Unrecognised("the ONNX learner has a post_transform that was not tested")
-    _require_order_kept(graph, node, outputs)
     preprocessing.steps.append(Front(graph, node.input[0]))
+    if node.op_type == "MatMul":
+        return LinearModel(_product_and_sum(graph, node, outputs), preprocessing)
+    # Shares keep their order when they are scaled to a sum of 1, and signed scores need not.
+    has_link = attributes_of(node).get("post_transform", b"NONE") != b"NONE"
+    _require_order_kept(graph, node, outputs, also=("Normalizer",) if has_link else ())
     if node.op_type in _TREES:
         return onnx_trees.describe(graph, node, preprocessing)
     return LinearModel(_linear(node), preprocessing)
 
 
-def _require_order_kept(graph: Graph, learner: Any, outputs: list[str]) -> None:
-    """The outputs must follow from the learner's alone."""
-    later = graph.nodes_before(outputs, stop_at=list(learner.output))
+def _require_order_kept(graph: Graph, last: Any, outputs: list[str], also: tuple[str, ...]) -> None:
+    """The outputs must follow from those of the learner's `last` node alone."""
+    later = graph.nodes_before(outputs, stop_at=list(last.output))
     read = {*outputs, *(name for node in later for name in node.input)}
     if read & {each.name for each in graph.inputs}:
         raise Unrecognised("the ONNX graph's outputs read the rows past its learner")
     for node in later:
-        # Shares keep their order when they are scaled to a sum of 1, and signed scores need not.
-        has_link = attributes_of(learner).get("post_transform", b"NONE") != b"NONE"
-        if node.op_type not in _KEEP_ORDER or (node.op_type == "Normalizer" and not has_link):
+        is_of_two_scores = node.op_type in ("Mul", "Sub") and not any(
+            map(graph.is_constant, node.input)
+        )
+        if node.op_type not in (*_KEEP_ORDER, *also) or is_of_two_scores:
             raise Unrecognised(
                 f"the ONNX operator {node.op_type} follows the learner, and is not known to keep "
                 "the order of its scores"
@@ -81,4 +91,18 @@ def _linear(node: Any) -> _Linear:
     coef = np.array(saved["coefficients"], dtype=np.float32).reshape(len(intercept), -1)
     if n_classes == 2 and coef.sum(axis=0).any():
         raise Unrecognised("the ONNX learner gives two classes scores that are not opposite")
+    return _Linear(coef, intercept)
+
+
+def _product_and_sum(graph: Graph, product: Any, outputs: list[str]) -> _Linear:
+    constants = graph.initializers()
+    readers = [node for node in graph.nodes if product.output[0] in node.input]
+    is_summed = [node.op_type for node in readers] == ["Add"] and readers[0].input[1] in constants
+    if not is_summed or np.ndim(constants.get(product.input[1], 0)) != 2:
+        raise Unrecognised(_NOT_LINEAR)
+    coef = constants[product.input[1]].T
+    intercept = constants[readers[0].input[1]].ravel()
+    if len(coef) == 2 or len(intercept) != len(coef):
+        raise Unrecognised(_NOT_LINEAR)
+    _require_order_kept(graph, readers[0], outputs, _SPREAD_ONE_SCORE if len(coef) == 1 else ())
     return _Linear(coef, intercept)

@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from blunt._messages import message
 from blunt._names import listing
 from blunt.evasion.descriptions import linear
+from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.steps import Preprocessing
-from blunt.evasion.descriptions.wrappers import first_part
+from blunt.evasion.descriptions.wrappers import first_part, last_part
 from blunt.evasion.libraries import sklearn_mlp, sklearn_trees
 from blunt.evasion.libraries.base import TRUST_OPTION, FileFormat, ModelFunction, Refused, Schema
 from blunt.evasion.libraries.sklearn_encoders import encoded_columns
@@ -107,10 +108,10 @@ class _Regressor(ModelFunction):
     is_regression = True
 
     def __init__(self, model: Any) -> None:
-        self._model = model
+        self.model = model
 
     def __call__(self, X: Any) -> Any:
-        return self._model.predict(X)
+        return self.model.predict(X)
 
 
 class _Detector(ModelFunction):
@@ -120,17 +121,28 @@ class _Detector(ModelFunction):
     has_labels = True
 
     def __init__(self, model: Any) -> None:
-        self._model = model
+        self.model = model
         self.classes = [-1, 1]
 
     def __call__(self, X: Any) -> Any:
-        return self._model.decision_function(X)
+        return self.model.decision_function(X)
 
     def labels(self, X: Any) -> Any:
-        return self._model.predict(X)
+        return self.model.predict(X)
 
 
 def describe(learner: Any, preprocessing: Preprocessing) -> Any:
+    inner = getattr(learner, "function", None)
+    if isinstance(inner, _Regressor):
+        raise Unrecognised(
+            f"there is no exact attack on the regressor {type(last_part(inner.model)).__name__}; "
+            "one of trees or of a linear score has one once it is converted to ONNX"
+        )
+    if isinstance(inner, _Detector):
+        raise Unrecognised(
+            "there is no exact attack on the outlier detector "
+            f"{type(last_part(inner.model)).__name__}"
+        )
     for read in (linear.read, sklearn_trees.describe, sklearn_mlp.describe):
         description = read(learner, preprocessing)
         if description is not None:
