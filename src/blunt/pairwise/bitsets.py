@@ -20,14 +20,21 @@ from blunt.pairwise.pair import COST, L0, LINF, GapSpec, pair_gap
 
 # Tuned by benchmarks/shapes.py. They decide between this and a scan, and never which pairs meet.
 FEWEST_PAIRS = 10**7
-_TRIAL_PAIRS, _MOST_CANDIDATES, _PAIRS_PER_ROW = 20_000, 0.01, 30
-_COLUMNS, _BINS, _WORDS, _CHUNK, _CHUNKS_PER_WAVE = 32, 64, 16, 2048, 32
-_BLOCK = 64 * _WORDS
+_TRIAL_PAIRS = 20_000  # drawn at random, to see how many pairs each column lets through
+_MOST_CANDIDATES = 0.01  # the share of all pairs that may get through every column
+_PAIRS_PER_ROW = 30  # the most that may be listed
+_CHUNK = 2048  # rows for each task
+_CHUNKS_PER_WAVE = 32  # tasks between two looks at the clock
+_COLUMNS = 32  # the most that are indexed
+# The kernels are written for these sizes.
+_BINS = 64
+_WORDS = 16
+_BLOCK = 64 * _WORDS  # rows
 
 
 class Index(NamedTuple):
-    rows: Indices  # positions on its side, by group
-    groups: Indices  # of each of those
+    rows: Indices  # positions on its side, sorted by group
+    groups: Indices  # the group of each of those
     columns: Indices
     edges: Floats  # (columns, bins - 1)
     bits: NDArray[np.uint64]  # (blocks, columns, bins, words)
@@ -35,44 +42,68 @@ class Index(NamedTuple):
 
 def meeting_pairs(gaps: Gaps) -> tuple[Indices, Indices] | None:
     """Every (i, j) with a gap of 0, or None if a scan would be quicker."""
-    sides, points = (gaps.left, gaps.right), gaps.points
     if len(gaps.left) * len(gaps.right) < FEWEST_PAIRS:
         return None
-    widths, rng = _widths(gaps), np.random.default_rng(0)
-    varies = gaps.budget.data.extent[1] > gaps.budget.data.extent[0]
-    if not (
-        narrow := np.flatnonzero(varies & (widths < np.ptp(gaps.budget.data.extent, axis=0)))
-    ).size:
-        return None
-    trials = _TRIAL_PAIRS * _COLUMNS // max(len(narrow), _COLUMNS) + 100
-    a, b = (points[np.ix_(rng.choice(rows, trials), narrow)] for rows in sides)
-    passes = ~(np.abs(a - b) > widths[narrow])
-    best = np.argsort(passes.mean(axis=0), kind="stable")[:_COLUMNS]
-    if passes[:, best].all(axis=1).mean() > _MOST_CANDIDATES:
+    rng = np.random.default_rng(0)
+    widths = _widths(gaps)
+    low, high = gaps.budget.data.extent
+    narrow = np.flatnonzero((high > low) & (widths < high - low))  # columns that part some rows
+    columns = _most_selective(gaps, narrow, widths, rng)
+    if columns is None:
         return None
     groups = _groups(gaps, narrow[widths[narrow] == 0])
-    small = int(len(gaps.right) < len(gaps.left))
-    index = _index(points, sides[small], groups[small], narrow[best], widths[narrow[best]])
-    asking = np.argsort(groups[1 - small], kind="stable")
+    # The smaller side is indexed, and the rows of the other ask the index.
+    indexed_side = 1 if len(gaps.right) < len(gaps.left) else 0
+    indexed_rows = gaps.right if indexed_side else gaps.left
+    index = _index(gaps.points, indexed_rows, groups[indexed_side], columns, widths[columns])
+    asking_groups = groups[1 - indexed_side]
+    asking = np.argsort(asking_groups, kind="stable")
     # Shuffled, so that the first wave shows how many pairs there will be.
     starts = rng.permutation(np.arange(0, len(asking), _CHUNK)).tolist()
-    most, found = _PAIRS_PER_ROW * sum(map(len, sides)), dict[int, Indices]()
+    most_in_all = _PAIRS_PER_ROW * (len(gaps.left) + len(gaps.right))
+    most_in_chunk = 8 * most_in_all // len(starts)
+    found: dict[int, Indices] = {}
 
     def ask(start: int) -> None:
         rows = asking[start : start + _CHUNK]
-        terms = points, *sides, gaps.first_partner, gaps.spec, small
-        found[start] = _search(index, rows, groups[1 - small][rows], *terms, share)
+        found[start] = _search(
+            index=index,
+            asking=rows,
+            groups=asking_groups[rows],
+            points=gaps.points,
+            left=gaps.left,
+            right=gaps.right,
+            first_partner=gaps.first_partner,
+            spec=gaps.spec,
+            indexed_side=indexed_side,
+            most=most_in_chunk,
+        )
 
-    share = 8 * most // len(starts)
     for done in range(0, len(starts), _CHUNKS_PER_WAVE):
         execution.check_time()
         progress.detail(f"conflicts {done / len(starts):.0%}")
         run_all(ask, starts[done : done + _CHUNKS_PER_WAVE])
         counts = [len(pairs) for pairs in found.values()]
-        if max(counts) > share or np.mean(counts) * len(starts) > most:
+        if max(counts) > most_in_chunk or np.mean(counts) * len(starts) > most_in_all:
             return None
     i, j = np.concatenate([found[start] for start in sorted(found)]).T.copy()
     return i, j
+
+
+def _most_selective(
+    gaps: Gaps, narrow: Indices, widths: Floats, rng: np.random.Generator
+) -> Indices | None:
+    """The narrow columns that let the fewest random pairs through, or None if too many pass."""
+    if not narrow.size:
+        return None
+    trials = _TRIAL_PAIRS * _COLUMNS // max(len(narrow), _COLUMNS) + 100
+    a = gaps.points[np.ix_(rng.choice(gaps.left, trials), narrow)]
+    b = gaps.points[np.ix_(rng.choice(gaps.right, trials), narrow)]
+    passes = ~(np.abs(a - b) > widths[narrow])  # a missing cell passes
+    best = np.argsort(passes.mean(axis=0), kind="stable")[:_COLUMNS]
+    if passes[:, best].all(axis=1).mean() > _MOST_CANDIDATES:
+        return None
+    return narrow[best]
 
 
 def _widths(gaps: Gaps) -> Floats:
@@ -85,8 +116,9 @@ def _widths(gaps: Gaps) -> Floats:
         elif spec.norm == LINF:
             widths = mobile * np.maximum(spec.up, spec.down)
         elif spec.norm == COST:
-            left, price = spec.reach / 2 * (1 + 1e-9) - spec.fee, np.minimum(spec.up, spec.down)
-            widths = np.where(left >= 0, np.where(price > 0, left / price, np.inf), 0.0)
+            after_fee = spec.reach / 2 * (1 + 1e-9) - spec.fee
+            price = np.minimum(spec.up, spec.down)
+            widths = np.where(after_fee >= 0, np.where(price > 0, after_fee / price, np.inf), 0.0)
         else:
             whole = np.inf if spec.norm == L0 else spec.reach / 2 * mobile / spec.inverse_scale
             widths = np.where(spec.up > 0, whole, 0.0)
@@ -96,11 +128,11 @@ def _widths(gaps: Gaps) -> Floats:
 
 
 def _groups(gaps: Gaps, fixed: Indices) -> list[Indices]:
-    """Rows meet only if they agree in the columns that cannot change."""
+    """Each side's rows, numbered by their cells in the `fixed` columns. Only equals can meet."""
     rows = np.append(gaps.left, gaps.right)
     group = np.zeros(len(rows), dtype=np.int64)
     if len(fixed):
-        cells = gaps.points[np.ix_(rows, fixed[:_COLUMNS])] + 0.0
+        cells = gaps.points[np.ix_(rows, fixed[:_COLUMNS])] + 0.0  # -0.0 becomes 0.0
         group = equal_rows(np.nan_to_num(cells, copy=False), np.arange(len(rows)))[1]
     return np.split(group, [len(gaps.left)])
 
@@ -108,21 +140,23 @@ def _groups(gaps: Gaps, fixed: Indices) -> list[Indices]:
 def _index(
     points: Floats, rows: Indices, groups: Indices, columns: Indices, widths: Floats
 ) -> Index:
+    """The bins' edges are quantiles of the ends of the rows' reach, taken from a sample."""
     order = np.argsort(groups, kind="stable")
     sample = np.nan_to_num(points[np.ix_(rows[:: len(rows) // 4096 + 1], columns)])
     ends = np.sort(np.concatenate([sample - widths, sample + widths]), axis=0)
     edges = np.ascontiguousarray(ends[np.arange(1, _BINS) * len(ends) // _BINS].T)
-    bits = np.zeros((-(-len(rows) // _BLOCK), len(columns), _BINS, _WORDS), dtype=np.uint64)
+    n_blocks = (len(rows) + _BLOCK - 1) // _BLOCK
+    bits = np.zeros((n_blocks, len(columns), _BINS, _WORDS), dtype=np.uint64)
     _mark(points, rows[order], columns, widths, edges, bits)
-    return Index(order, groups[order], columns, edges, bits)
+    return Index(rows=order, groups=groups[order], columns=columns, edges=edges, bits=bits)
 
 
 @jit
 def _bin(edges: Floats, column: int, value: float) -> int:
-    """It never falls as the value rises. A missing cell is in the first."""
+    """The value's bin, by a binary search. A missing cell is in the first bin."""
     place = 0
     for step in (32, 16, 8, 4, 2, 1):
-        place += step * (edges[column, place + step - 1] < value)
+        place += step if edges[column, place + step - 1] < value else 0
     return place
 
 
@@ -135,14 +169,15 @@ def _mark(
     edges: Floats,
     bits: NDArray[np.uint64],
 ) -> None:
+    """Set each row's bit in every bin that it can reach."""
     for p in range(len(rows)):
         bit = np.uint64(1) << np.uint64(p % 64)
         for k in range(len(columns)):
             value = points[rows[p], columns[k]]
             # Rounding keeps order, so a value within the true ends is within the rounded ones.
-            for place in range(
-                _bin(edges, k, value - widths[k]), _bin(edges, k, value + widths[k]) + 1
-            ):
+            lowest = _bin(edges, k, value - widths[k])
+            highest = _bin(edges, k, value + widths[k])
+            for place in range(lowest, highest + 1):
                 bits[p // _BLOCK, k, place, p % _BLOCK // 64] |= bit
 
 
@@ -160,38 +195,48 @@ def _search(
     most: int,
 ) -> Indices:
     """The pairs of these rows, as (pairs, 2). It stops once there are more than `most`."""
-    rows, row_groups, columns, edges, bits = index
-    own, count = left if indexed_side else right, 0
+    rows = index.rows
+    row_groups = index.groups
+    columns = index.columns
+    edges = index.edges
+    bits = index.bits
+    own = left if indexed_side else right
+    count = 0
     bins = np.empty((len(asking), len(columns)), dtype=np.uint8)
     for q in range(len(asking)):
         for k in range(len(columns)):
             bins[q, k] = _bin(edges, k, points[own[asking[q]], columns[k]])
-    found, work = np.empty((most + 1, 2), dtype=np.int64), np.empty(points.shape[1])
+    found = np.empty((most + 1, 2), dtype=np.int64)
+    work = np.empty(points.shape[1])
     alive = np.empty(_WORDS, dtype=np.uint64)
     for block in range(len(bits)):
         first, last = block * _BLOCK, min((block + 1) * _BLOCK, len(rows)) - 1
-        low, high = (
-            np.searchsorted(groups, row_groups[first]),
-            np.searchsorted(groups, row_groups[last], "right"),
-        )
+        low = np.searchsorted(groups, row_groups[first])
+        high = np.searchsorted(groups, row_groups[last], "right")
         table = bits[block]
         for q in range(low, high):
             if not _intersect(table, bins, q, alive):
                 continue
             for word in range(_WORDS):
-                rest, p = alive[word], first + 64 * word - 1
+                # Walk the word's set bits. p is the row of the bit that was shifted out last.
+                rest = alive[word]
+                p = first + 64 * word - 1
                 while rest:
                     while not rest & np.uint64(255):
-                        rest, p = rest >> np.uint64(8), p + 8
-                    is_set, rest, p = rest & np.uint64(1), rest >> np.uint64(1), p + 1
+                        rest >>= np.uint64(8)
+                        p += 8
+                    is_set = rest & np.uint64(1)
+                    rest >>= np.uint64(1)
+                    p += 1
                     if not is_set or row_groups[p] != groups[q]:
                         continue
                     i, j = (asking[q], rows[p]) if indexed_side else (rows[p], asking[q])
-                    if (
-                        j >= first_partner[i]
-                        and pair_gap(points, points, left[i], right[j], spec, work) == 0
-                    ):
-                        found[count, 0], found[count, 1], count = i, j, count + 1
+                    if j < first_partner[i]:
+                        continue
+                    if pair_gap(points, points, left[i], right[j], spec, work) == 0:
+                        found[count, 0] = i
+                        found[count, 1] = j
+                        count += 1
                         if count > most:
                             return found
     return found[:count].copy()
@@ -201,8 +246,9 @@ def _search(
 def _intersect(
     table: NDArray[np.uint64], bins: NDArray[np.uint8], q: int, alive: NDArray[np.uint64]
 ) -> bool:
+    """Set `alive` to the rows of a block that reach all of row q's bins. Returns if any does."""
     some = np.uint64(0)
-    for half in (0, 8):  # in variables, which stay in registers
+    for half in (0, 8):  # eight words at a time, in variables that can stay in registers
         a = b = c = d = e = f = g = h = ~np.uint64(0)
         for k in range(bins.shape[1]):
             at = bins[q, k]

@@ -5,16 +5,18 @@ import numpy as np
 from blunt._types import Floats
 from blunt.pairwise.scan import scan, tile_side
 
-# Pairs nearer than this share of the rows' size cannot be measured by a matrix product.
-_CANCELS = 1e-6
-_UNRESOLVED = 1e-20
+# Squared distances, as shares of the two rows' squared lengths.
+_CANCELS = 1e-6  # a smaller one cannot be measured by a matrix product
+_UNRESOLVED = 1e-20  # a smaller one is rounding, and counts as 0
 
 
 class _Stretches:
     """The squared ratio of each pair's distance after a move to its distance before."""
 
     def __init__(self, before: list[Floats], after: list[Floats], gamma: float | None) -> None:
-        self._before, self._after, self._gamma = before, after, gamma
+        self._before = before
+        self._after = after
+        self._gamma = gamma
         self.tile_shape = (tile_side(len(before[0])), tile_side(len(before[1])))
 
     def holds_pairs(self, top: int, side: int) -> bool:
@@ -22,7 +24,8 @@ class _Stretches:
 
     def tile(self, top: int, side: int) -> Floats:
         i, j = slice(top, top + self.tile_shape[0]), slice(side, side + self.tile_shape[1])
-        old, new = (_squared_distances(a[i], b[j]) for a, b in (self._before, self._after))
+        old = _squared_distances(self._before[0][i], self._before[1][j])
+        new = _squared_distances(self._after[0][i], self._after[1][j])
         if self._gamma is not None:
             old, new = -np.expm1(-self._gamma * old), -np.expm1(-self._gamma * new)
         return np.divide(new, old, out=np.where(new > 0, np.inf, 0), where=old > 0)
@@ -42,17 +45,18 @@ def contraction(before: list[Floats], after: list[Floats], gamma: float | None) 
 
     Each list holds the two classes. Φ is a Gaussian kernel's feature map, or none without `gamma`.
     """
-    centred = ([rows - pair[0].mean(axis=0) for rows in pair] for pair in (before, after))
+    stretches = _Stretches(_centred(before), _centred(after), gamma)
     worst = np.zeros(len(before[0]))
 
     def visit(tile: Floats, top: int, side: int) -> None:
         here = slice(top, top + len(tile))
         worst[here] = np.maximum(worst[here], tile.max(axis=1))
 
-    scan(
-        _Stretches(next(centred), next(centred), gamma),
-        range(len(before[0])),
-        range(len(before[1])),
-        visit,
-    )
+    scan(stretches, range(len(before[0])), range(len(before[1])), visit)
     return float(1 - np.sqrt(worst.max()))
+
+
+def _centred(classes: list[Floats]) -> list[Floats]:
+    """Both classes, shifted alike, so that less cancels in their products."""
+    centre = classes[0].mean(axis=0)
+    return [rows - centre for rows in classes]

@@ -9,27 +9,43 @@ from blunt.data.memory import is_mapped
 
 
 class SingleRows:
-    """`self[part]` gives those rows and their lengths. Mapped rows are converted only then."""
+    """`self[part]` gives those rows and their lengths. Rows on disk are converted on demand."""
 
     def __init__(
         self, points: Floats, rows: Indices, columns: Indices, centre: Floats, inverse_scale: Floats
     ) -> None:
-        self._points, self._rows, self._terms = points, rows, (columns, centre, inverse_scale)
-        self._held = None if is_mapped(points) else self._converted(rows, shared=True)
+        self._points = points
+        self._rows = rows
+        self._columns = columns
+        self._centre = centre
+        self._inverse_scale = inverse_scale
+        self._held = None if is_mapped(points) else self._converted(rows, on_all_threads=True)
 
     def __getitem__(self, part: slice) -> tuple[Singles, Singles]:
         if self._held is None:
-            return self._converted(self._rows[part], shared=False)
-        return self._held[0][part], self._held[1][part]
+            return self._converted(self._rows[part], on_all_threads=False)
+        singles, lengths = self._held
+        return singles[part], lengths[part]
 
-    def _converted(self, rows: Indices, *, shared: bool) -> tuple[Singles, Singles]:
-        singles = np.empty((len(rows), len(self._terms[0])), dtype=np.float32)
+    def _converted(self, rows: Indices, *, on_all_threads: bool) -> tuple[Singles, Singles]:
+        singles = np.empty((len(rows), len(self._columns)), dtype=np.float32)
         lengths = np.empty(len(rows), dtype=np.float32)
 
         def fill(part: slice) -> None:
-            _convert(self._points, rows[part], *self._terms, singles[part], lengths[part])
+            _convert(
+                self._points,
+                rows[part],
+                self._columns,
+                self._centre,
+                self._inverse_scale,
+                singles[part],
+                lengths[part],
+            )
 
-        in_parts(fill, *singles.shape) if shared else fill(slice(None))
+        if on_all_threads:
+            in_parts(fill, len(rows), len(self._columns))
+        else:
+            fill(slice(None))
         return singles, lengths
 
 
@@ -43,16 +59,20 @@ def _convert(
     singles: Singles,
     lengths: Singles,
 ) -> None:
-    picked, known = np.empty(len(columns)), np.empty(len(columns))
+    """Fill `singles` and `lengths`. A missing cell stays NaN, and adds nothing to a length."""
+    picked = np.empty(len(columns))
+    known = np.empty(len(columns))
     for p in range(len(rows)):
-        row, out = points[rows[p]], singles[p]
+        row = points[rows[p]]
+        out = singles[p]
         if len(columns) < len(row):
             for k in range(len(columns)):
                 picked[k] = row[columns[k]]
             row = picked
         for k in range(len(columns)):
             value = (row[k] - centre[k]) * inverse_scale[k]
-            out[k], known[k] = value, value if value == value else 0.0
+            out[k] = value
+            known[k] = 0.0 if np.isnan(value) else value
         lengths[p] = np.sqrt(_squares(known))
 
 

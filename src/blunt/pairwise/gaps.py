@@ -1,7 +1,6 @@
 """The gaps between two sets of rows: exact for listed pairs, bounded below by the tile."""
 
 import copy
-import math
 import threading
 from dataclasses import replace
 from typing import Any, Self
@@ -14,7 +13,7 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.data.extent import extent
 from blunt.pairwise import kd_index, tiles
 from blunt.pairwise.float32_rows import SingleRows
-from blunt.pairwise.pair import L1, L2, LINF, gap_spec, shared_gaps
+from blunt.pairwise.pair import L1, L2, LINF, gap_spec, power_of_two_above, shared_gaps
 from blunt.pairwise.scan import tile_side
 
 # Tiles that are kept between scans, without a memory cap; tuned by benchmarks/attack.py.
@@ -22,7 +21,10 @@ KEPT_BYTES = 192 * 2**20
 
 
 class _ReusingTiles(threading.local):
-    """`tiles`, with one buffer a thread. On Dask's workers a fresh one costs page faults."""
+    """Stands in for the module `tiles`, but writes every l2 tile of a thread to one buffer.
+
+    On Dask's workers a fresh buffer for each tile costs many page faults.
+    """
 
     def __init__(self) -> None:
         self._buffer = np.empty(0, dtype=np.float32)
@@ -30,11 +32,11 @@ class _ReusingTiles(threading.local):
     def __getattr__(self, name: str) -> Any:
         return getattr(tiles, name)
 
-    def l2_tile(self, a: Singles, b: Singles, *lengths: Singles) -> Singles:
+    def l2_tile(self, a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles) -> Singles:
         if len(self._buffer) < len(a) * len(b):
             self._buffer = np.empty(len(a) * len(b), dtype=np.float32)
         out = self._buffer[: len(a) * len(b)].reshape(len(a), len(b))
-        return tiles.l2_tile(a, b, lengths[0], lengths[1], out)
+        return tiles.l2_tile(a, b, a_lengths, b_lengths, out)
 
 
 _REUSING = _ReusingTiles()
@@ -60,13 +62,16 @@ class Gaps:
         self._obeys = obeys
         # Without the caller's container, which a cluster has no use for.
         self.budget = budget.on(replace(budget.data, container=None))
-        self.points, self.left, self.right = (points := budget.points), left, right
+        points = budget.points
+        self.points = points
+        self.left = left
+        self.right = right
         # Left row i is paired only with the right rows from first_partner[i] on, which rises.
         self.first_partner = (
             np.zeros(len(left), dtype=np.int64) if first_partner is None else first_partner
         )
         low, high = extent(points, np.append(left, right))
-        self.unit = 2.0 ** math.frexp(self._width(high - low))[1]
+        self.unit = power_of_two_above(self._width(high - low))
         self.tile_shape = (tile_side(len(left)), tile_side(len(right)))
         self._kept: dict[tuple[int, int], Singles] = {}
         allowed = execution.current().memory
@@ -88,9 +93,11 @@ class Gaps:
         return self._has_loose_tiles or self.spec.obeys.size > 0
 
     def _width(self, spans: Floats) -> float:
+        """The largest difference that one column can have, in the budget's units."""
         return float((spans * self.budget.inverse_scale).max())
 
     def _prepare(self, centre: Floats) -> None:
+        """Make the float32 form of the rows that `bounds` reads."""
         self._singles = self._both_sides(
             np.arange(len(centre)), centre, self.budget.inverse_scale / self.unit
         )
@@ -98,8 +105,10 @@ class Gaps:
     def _both_sides(
         self, columns: Indices, centre: Floats, inverse_scale: Floats
     ) -> list[SingleRows]:
-        terms = columns, centre[columns], inverse_scale[columns]
-        return [SingleRows(self.points, rows, *terms) for rows in (self.left, self.right)]
+        return [
+            SingleRows(self.points, rows, columns, centre[columns], inverse_scale[columns])
+            for rows in (self.left, self.right)
+        ]
 
     def set_radius(self, radius: float) -> None:
         self.radius = radius
@@ -116,15 +125,18 @@ class Gaps:
             self._box_gaps = kd_index.box_gaps(self._boxes[0], self._boxes[1], two_rows)
 
     def most_mobile(self) -> tuple[float, float]:
+        """For the left side and the right, 1 if any of its rows may move, and otherwise 0."""
         return 1.0, 1.0
 
     def keeping_no_tiles(self) -> Self:
         """A twin that shares the rows, and whose radius is its own."""
         twin = copy.copy(self)
-        twin._kept, twin._kept_bytes = {}, 0
+        twin._kept = {}
+        twin._kept_bytes = 0
         return twin
 
     def holds_pairs(self, top: int, side: int) -> bool:
+        """Whether any pair in the tile is allowed by `first_partner`."""
         return bool(side + self.tile_shape[1] > self.first_partner[top])
 
     def least_in_tile(self, top: int, side: int) -> float:
@@ -146,15 +158,16 @@ class Gaps:
             return kept
         height, width = self.tile_shape
         keep = (len(self._kept) + 1) * height * width * 4 <= self._kept_bytes
-        rows = slice(top, top + height), slice(side, side + width)
-        tile: Singles = self.bounds(*rows, tiles if keep else _REUSING)
+        i, j = slice(top, top + height), slice(side, side + width)
+        tile: Singles = self.bounds(i, j, tiles if keep else _REUSING)
         if keep:
             self._kept[top, side] = tile
         return tile
 
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
         """A tile for any rows. `kernels` is the module `tiles`, or its twin on a device."""
-        (a, a_lengths), (b, b_lengths) = self._singles[0][i], self._singles[1][j]
+        (a, a_lengths) = self._singles[0][i]
+        (b, b_lengths) = self._singles[1][j]
         if self.spec.norm == L2 or self.spec.reach == 0:
             return kernels.l2_tile(a, b, a_lengths, b_lengths)
         compute = {L1: kernels.l1_tile, LINF: kernels.linf_tile}[self.spec.norm]

@@ -10,7 +10,8 @@ from blunt.pairwise.pair import GapSpec, pair_gap
 
 # Tuned for speed by benchmarks/cluster.py. No bound depends on them.
 MAX_COLUMNS = 32
-_LEAF, _TREE_LEAF = 96, 8
+_LEAF = 96  # `spatial_order` leaves about this many rows unordered among themselves
+_TREE_LEAF = 8  # the fewest rows in a leaf of `kd_tree`
 FEW_COLUMNS = 3  # as many as the kernels of the tree are written for
 
 
@@ -19,42 +20,46 @@ class Tree(NamedTuple):
 
     order: Indices  # positions on its side
     cells: Floats  # (rows, 3) in that order, padded with zeros
-    spans: Indices  # (nodes, 2) of the order
-    boxes: Floats  # (nodes, 2, 3)
+    spans: Indices  # (nodes, 2) where a node's rows start and stop in that order
+    boxes: Floats  # (nodes, 2, 3) the least and the greatest values
 
 
 def kd_tree(cells: Floats, scale: Floats) -> Tree:
     """A level at a time, each node is halved across its widest column."""
-    depth, order = max(len(cells) // _TREE_LEAF, 1).bit_length() - 1, np.arange(len(cells))
-    spans, boxes = (
-        np.zeros((2 << depth, 2), dtype=np.int64),
-        np.zeros((2 << depth, 2, cells.shape[1])),
-    )
+    n_rows, n_columns = cells.shape
+    depth = max(n_rows // _TREE_LEAF, 1).bit_length() - 1
+    order = np.arange(n_rows)
+    spans = np.zeros((2 ** (depth + 1), 2), dtype=np.int64)
+    boxes = np.zeros((2 ** (depth + 1), 2, n_columns))
     ranks = np.argsort(np.argsort(cells, axis=0), axis=0)
-    for nodes in (1 << level for level in range(depth + 1)):
-        ends, here = np.arange(nodes + 1) * len(cells) // nodes, slice(nodes, 2 * nodes)
+    for level in range(depth + 1):
+        n_nodes = 2**level
+        here = slice(n_nodes, 2 * n_nodes)
+        ends = np.arange(n_nodes + 1) * n_rows // n_nodes
         spans[here] = np.column_stack([ends[:-1], ends[1:]])
-        boxes[here, 0], boxes[here, 1] = (
-            f.reduceat(cells[order], ends[:-1]) for f in (np.minimum, np.maximum)
-        )
-        node = np.repeat(np.arange(nodes), np.diff(ends))
+        ordered = cells[order]
+        boxes[here, 0] = np.minimum.reduceat(ordered, ends[:-1])
+        boxes[here, 1] = np.maximum.reduceat(ordered, ends[:-1])
+        node_of_row = np.repeat(np.arange(n_nodes), np.diff(ends))
         widest = ((boxes[here, 1] - boxes[here, 0]) * scale).argmax(axis=1)
-        order = order[np.argsort(node * len(cells) + ranks[order, widest[node]])]
-    return Tree(order, cells[order], spans, boxes)
+        # One sort orders the rows of every node by that node's widest column.
+        order = order[np.argsort(node_of_row * n_rows + ranks[order, widest[node_of_row]])]
+    return Tree(order=order, cells=cells[order], spans=spans, boxes=boxes)
 
 
 def spatial_order(points: Floats, rows: Indices, inverse_scale: Floats) -> Indices:
-    """Positions in `rows`, with near rows together. With many columns, nothing is near."""
+    """Positions in `rows`, with near rows together. With many columns the order is unchanged."""
     if points.shape[1] > MAX_COLUMNS or len(rows) <= _LEAF:
         return np.arange(len(rows))
-    scaled = np.nan_to_num(
-        (points[rows] - np.fmin.reduce(points[rows[:_LEAF]])) * inverse_scale, copy=False
-    )
+    origin = np.fmin.reduce(points[rows[:_LEAF]])
+    scaled = np.nan_to_num((points[rows] - origin) * inverse_scale, copy=False)
     if points.shape[1] <= FEW_COLUMNS:
         return kd_tree(scaled, np.ones(points.shape[1])).order
-    order, parts = np.arange(len(rows)), [(0, len(rows))]
+    order = np.arange(len(rows))
+    parts = [(0, len(rows))]
     for start, stop in parts:  # the list grows as parts are halved
-        part, half = order[start:stop], (stop - start) // 2
+        part = order[start:stop]
+        half = (stop - start) // 2
         sample = scaled[part[:: len(part) // _LEAF + 1]]
         widest = np.abs(sample - sample.mean(axis=0)).sum(axis=0).argmax()
         order[start:stop] = part[np.argpartition(scaled[part, widest], half)]
@@ -65,16 +70,21 @@ def spatial_order(points: Floats, rows: Indices, inverse_scale: Floats) -> Indic
 
 @jit
 def boxes(points: Floats, rows: Indices, size: int) -> Floats:
-    """The least and greatest values of each run of so many rows, as (runs, 2, columns).
+    """The least and greatest values of each run of `size` rows, as (runs, 2, columns).
 
     Both are NaN in a column with a missing cell.
     """
-    ends = np.empty((-(-len(rows) // size), 2, points.shape[1]))
-    ends[:, 0], ends[:, 1] = np.inf, -np.inf
+    n_runs = (len(rows) + size - 1) // size
+    ends = np.empty((n_runs, 2, points.shape[1]))
+    ends[:, 0] = np.inf
+    ends[:, 1] = -np.inf
     for p in range(len(rows)):
-        row, low, high = points[rows[p]], ends[p // size, 0], ends[p // size, 1]
+        row = points[rows[p]]
+        low = ends[p // size, 0]
+        high = ends[p // size, 1]
         for k in range(len(row)):
-            low[k], high[k] = np.minimum(low[k], row[k]), np.maximum(high[k], row[k])
+            low[k] = np.minimum(low[k], row[k])
+            high[k] = np.maximum(high[k], row[k])
     return ends
 
 
@@ -85,15 +95,18 @@ def box_gaps(left: Floats, right: Floats, spec: GapSpec) -> Floats:
     `spec` is for two rows: the most mobile of each side.
     """
     gaps = np.empty((len(left), len(right)))
-    nearest, work = np.empty((2, left.shape[2])), np.empty(left.shape[2])
+    nearest = np.empty((2, left.shape[2]))
+    work = np.empty(left.shape[2])
     for a in range(len(left)):
         for b in range(len(right)):
             nearest[:] = 0
             for k in range(left.shape[2]):
                 if left[a, 1, k] < right[b, 0, k]:
-                    nearest[0, k], nearest[1, k] = left[a, 1, k], right[b, 0, k]
+                    nearest[0, k] = left[a, 1, k]
+                    nearest[1, k] = right[b, 0, k]
                 elif right[b, 1, k] < left[a, 0, k]:
-                    nearest[0, k], nearest[1, k] = left[a, 0, k], right[b, 1, k]
+                    nearest[0, k] = left[a, 0, k]
+                    nearest[1, k] = right[b, 1, k]
             gap = pair_gap(nearest, nearest, 0, 1, spec, work)
             gaps[a, b] = max(gap - 1e-12 * (gap + spec.reach), 0.0)
     return gaps

@@ -6,52 +6,75 @@ import numpy as np
 
 from blunt._types import Floats
 from blunt.pairwise.gaps import Gaps
-from blunt.pairwise.pair import L0, gap_spec
+from blunt.pairwise.pair import L0, GapSpec, gap_spec
 from blunt.pairwise.tiles import ROUNDOFF
 
 _CLOSED = 1e30  # in place of an infinite cost, which float32 sums could not carry
 
 
 class Meetings(Gaps):
-    """Fees and closed ways are read from each column's ranks, which rounding cannot reorder."""
+    """A tile adds up what a pair would spend, over three kinds of float32 columns.
+
+    Fees and closed directions are read from ranks, since rounding could make two values equal.
+    Prices are read from values. A mark for a missing cell parts it from every value.
+    """
 
     def _width(self, spans: Floats) -> float:
         return 1.0
 
     def _prepare(self, centre: Floats) -> None:
-        spec, rows = gap_spec(self.budget), (self.left, self.right)
-        self._mobile = [bool(self.budget.mobile[each].any()) for each in rows]
-        uneven = self._mobile != [bool(self.budget.mobile[each].all()) for each in rows]
-        self._has_loose_tiles = uneven or bool(spec.barred.any())  # the exact gap decides those
-        if spec.norm == L0:
-            fee, prices = np.where(spec.up > 0, 1.0, np.inf), np.zeros((2, len(centre)))
-        else:
-            fee, prices = spec.fee, np.array([spec.up, spec.down])
-            ways = prices[:: 1 if self._mobile[0] else -1]  # for the right row less the left
-            prices = np.tile(prices.min(axis=0), (2, 1)) if all(self._mobile) else ways
-        closed, prices = np.isinf(prices), np.where(np.isinf(prices), 0.0, prices)
+        spec = gap_spec(self.budget)
+        sides = (self.left, self.right)
+        self._any_moves = [bool(self.budget.mobile[rows].any()) for rows in sides]
+        all_move = [bool(self.budget.mobile[rows].all()) for rows in sides]
+        # Tiles do not know which rows stay or which text is barred. The exact gap decides those.
+        self._has_loose_tiles = self._any_moves != all_move or bool(spec.barred.any())
+
+        fee, prices = self._fees_and_prices(spec, len(centre))
+        is_closed = np.isinf(prices)
+        prices = np.where(is_closed, 0.0, prices)
         low, high = self.budget.data.extent
         varies = high > low
-        ranked = np.flatnonzero(varies & ((fee > 0) | closed.any(axis=0)))
+        ranked = np.flatnonzero(varies & ((fee > 0) | is_closed.any(axis=0)))
         priced = np.flatnonzero(varies & prices.any(axis=0))
         dearest = prices[:, priced].max(axis=0)
+
         ranks = [np.unique(self.points[:, k], return_inverse=True)[1] for k in ranked]
         values = np.nan_to_num((self.points[:, priced] - centre[priced]) * dearest)
         values = np.clip(values, -_CLOSED, _CLOSED)
         missing = np.isnan(self.points[:, self.budget.data.has_missing])
         cells = np.column_stack([*ranks, values, missing]).astype(np.float32)
         errors = (8 * ROUNDOFF * np.abs(values).sum(axis=1)).astype(np.float32)
-        self._sides = [(cells[each], errors[each]) for each in rows]
-        by_rank = np.vstack([np.minimum(fee, _CLOSED), closed * _CLOSED])[:, ranked]
+        self._cells = [cells[rows] for rows in sides]
+        self._errors = [errors[rows] for rows in sides]
+
+        # Each column of `cells` gets a fee, a price for a rise and a price for a fall.
+        by_rank = np.vstack([np.minimum(fee, _CLOSED), np.where(is_closed, _CLOSED, 0)])[:, ranked]
         by_value = np.vstack([np.zeros(len(priced)), prices[:, priced] / dearest])
         by_missing = np.tile([[_CLOSED], [0], [0]], missing.shape[1])
         self._terms = np.hstack([by_rank, by_value, by_missing]).astype(np.float32)
 
+    def _fees_and_prices(self, spec: GapSpec, n_columns: int) -> tuple[Floats, Floats]:
+        """Each column's fee, and its two prices: if the right row is higher, and if it is lower."""
+        if spec.norm == L0:
+            return np.where(spec.up > 0, 1.0, np.inf), np.zeros((2, n_columns))
+        left_moves, right_moves = self._any_moves
+        if left_moves and right_moves:
+            cheaper = np.minimum(spec.up, spec.down)
+            return spec.fee, np.array([cheaper, cheaper])
+        if left_moves:
+            return spec.fee, np.array([spec.up, spec.down])
+        return spec.fee, np.array([spec.down, spec.up])
+
     def most_mobile(self) -> tuple[float, float]:
-        return float(self._mobile[0]), float(self._mobile[1])
+        left_moves, right_moves = self._any_moves
+        return float(left_moves), float(right_moves)
 
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
-        (a, a_errors), (b, b_errors) = self._sides
-        payers = sum(self._mobile) if self.spec.norm == L0 else 1
-        total = self.spec.reach / 2 * payers * (1 + 2 * (a.shape[1] + 8) * ROUNDOFF) + 1e-30
+        a, b = self._cells
+        a_errors, b_errors = self._errors
+        # Under l0 both rows' budgets count. Under a cost one row has to pay for all of it.
+        payers = sum(self.most_mobile()) if self.spec.norm == L0 else 1
+        with_rounding = 1 + 2 * (a.shape[1] + 8) * ROUNDOFF
+        total = self.spec.reach / 2 * payers * with_rounding + 1e-30
         return kernels.spending_tile(a[i], b[j], a_errors[i], b_errors[j], self._terms, total)

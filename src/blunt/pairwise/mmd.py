@@ -17,7 +17,7 @@ _EPS = float(np.finfo(np.float64).eps)
 
 
 def checked_kernel(kernel: str, gamma: float | None, allowed: tuple[str, ...] = KERNELS) -> str:
-    """The kernel's usual name."""
+    """Refuse an unknown kernel or an unusable gamma, and return the kernel's usual name."""
     if kernel not in (*allowed, "rbf"):
         raise ValueError(f"kernel must be one of {[*allowed, 'rbf']}; got {kernel!r}")
     if gamma is not None:
@@ -30,18 +30,22 @@ def gamma_or_default(gamma: float | None, points: Floats) -> float:
 
 
 class _KernelTiles:
-    """k(x, x') - 1 for every two rows. A wide kernel is near 1, and would lose its digits."""
+    """k(x, x') - 1 for every two rows. With the 1, a wide kernel's values would lose digits."""
 
     def __init__(self, rows: Floats, kernel: str, gamma: float, *, upper_only: bool) -> None:
-        self._rows, self._kernel, self._gamma, self._upper_only = rows, kernel, gamma, upper_only
+        self._rows = rows
+        self._kernel = kernel
+        self._gamma = gamma
+        self._upper_only = upper_only
         self.squares = np.einsum("ij,ij->i", rows, rows)
-        self.tile_shape = (tile_side(len(rows)),) * 2
+        self.tile_shape = (tile_side(len(rows)), tile_side(len(rows)))
 
     def holds_pairs(self, top: int, side: int) -> bool:
         return side >= top or not self._upper_only
 
     def tile(self, top: int, side: int) -> Floats:
-        i, j = (slice(start, start + self.tile_shape[0]) for start in (top, side))
+        height, width = self.tile_shape
+        i, j = slice(top, top + height), slice(side, side + width)
         if self._kernel == "laplacian":
             tile: Floats = cdist(self._rows[i], self._rows[j], "cityblock")
         else:
@@ -61,7 +65,7 @@ def mmd(points: Floats, signed: Floats, kernel: str, gamma: float) -> float:
 
     def visit(tile: Floats, top: int, side: int) -> None:
         i, j = slice(top, top + tile.shape[0]), slice(side, side + tile.shape[1])
-        mirrored = 1 if top == side else 2
+        mirrored = 1 if top == side else 2  # a tile above the diagonal also stands for one below
         sums[i] += mirrored * (tile @ signed[j])
         magnitudes[i] -= mirrored * (tile @ sizes[j])
 
@@ -79,40 +83,42 @@ def mmd_gradient(
 
     `within` sums to 1 in every class.
     """
-    classes, rows = int(codes.max()) + 1, rows - rows.mean(axis=0)
+    classes = int(codes.max()) + 1
+    rows = rows - rows.mean(axis=0)
     if kernel == "linear":
         means = np.array([within[codes == code] @ rows[codes == code] for code in range(classes)])
         offsets = means - means.mean(axis=0)
         return float(classes * (offsets**2).sum()), 2 * classes * offsets[codes]
-    values, gradient = np.zeros(len(rows)), np.zeros_like(rows)
+    values = np.zeros(len(rows))
+    gradient = np.zeros_like(rows)
 
     def visit(tile: Floats, top: int, side: int) -> None:
         i, j = slice(top, top + tile.shape[0]), slice(side, side + tile.shape[1])
         signed = np.where(codes[i, None] == codes[j], (classes - 1) * within[j], -within[j])
         values[i] += np.einsum("ij,ij->i", tile, signed)
-        pull = (tile + 1) * signed
+        weighted = (tile + 1) * signed
         if kernel == "gaussian":
-            gradient[i] += 4 * gamma * (pull @ rows[j] - pull.sum(axis=1)[:, None] * rows[i])
+            to_others = weighted @ rows[j] - weighted.sum(axis=1)[:, None] * rows[i]
+            gradient[i] += 4 * gamma * to_others
         else:
-            _add_signs(rows[i], rows[j], 2 * gamma * pull, gradient[i])
+            _add_signs(rows[i], rows[j], 2 * gamma * weighted, gradient[i])
 
-    scan(
-        _KernelTiles(rows, kernel, gamma, upper_only=False),
-        range(len(rows)),
-        range(len(rows)),
-        visit,
-    )
+    tiles = _KernelTiles(rows, kernel, gamma, upper_only=False)
+    scan(tiles, range(len(rows)), range(len(rows)), visit)
     return float(within @ values), gradient
 
 
 @jit_fastmath
-def _add_signs(a: Floats, b: Floats, pull: Floats, out: Floats) -> None:
+def _add_signs(a: Floats, b: Floats, weights: Floats, out: Floats) -> None:
+    """out[i] += Σ_j weights[i, j]·sign(b[j] - a[i])."""
     for i in range(len(a)):
-        row, total = a[i], out[i]
+        row = a[i]
+        total = out[i]
         for j in range(len(b)):
-            other, force = b[j], pull[i, j]
+            other = b[j]
+            weight = weights[i, j]
             for k in range(len(row)):
-                total[k] += force if other[k] > row[k] else -force if other[k] < row[k] else 0.0
+                total[k] += weight if other[k] > row[k] else -weight if other[k] < row[k] else 0.0
 
 
 def kernel_features(budget: FittedBudget, points: Floats) -> Floats:
@@ -125,6 +131,7 @@ def kernel_features(budget: FittedBudget, points: Floats) -> Floats:
     text = budget.data.text
     values = [(k, np.unique(points[:, k])) for k in np.flatnonzero(text)]
     require_size(len(points), sum(len(codes) for _, codes in values))
+    # With marks of √½, two different texts are 1 apart.
     marks = [(points[:, k, None] == codes) * 0.5**0.5 for k, codes in values]
     numbers = np.nan_to_num((points - np.fmin.reduce(points)) * budget.inverse_scale) * ~text
     return np.hstack([numbers, *marks, np.isnan(points[:, budget.data.has_missing])])

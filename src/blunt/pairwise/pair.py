@@ -22,45 +22,63 @@ class GapSpec(NamedTuple):
     """What the kernels need of a budget. Plain rows need only the first three fields."""
 
     norm: int
-    reach: float  # of two rows together
+    reach: float  # the radii of two rows together
     inverse_scale: Floats  # (columns,)
     plain: bool = True
     one: float = 0.0  # the distance between two texts, or a value and a missing cell
-    text: Flags = np.empty(0, dtype=bool)
-    # Under linf a step in the column's own units, under cost a price; otherwise 1 if it moves.
+    text: Flags = np.empty(0, dtype=bool)  # (columns,)
+    # (columns,) Under linf, the longest step in the column's own units. Under cost, the price.
+    # Under the other norms, 1 if the column may change and 0 if not.
     up: Floats = np.empty(0)
     down: Floats = np.empty(0)
-    left_mobile: Floats = np.empty(0)  # (left rows,) 1 or 0
+    left_mobile: Floats = np.empty(0)  # (left rows,) 1 if the row may move, and 0 if not
     right_mobile: Floats = np.empty(0)
     fee: Floats = np.empty(0)  # (columns,) under cost
-    # What depends on a cell's own value. Without these, a gap is a bound for a box of rows.
+    # The rest depends on a cell's own value or on its row.
     shares: Floats = np.empty((0, 0))  # (3, columns) relative steps down and up, and 1 if whole
-    barred: Flags = np.empty((0, 0), dtype=bool)  # (columns, codes) the text that is no choice
+    barred: Flags = np.empty((0, 0), dtype=bool)  # (columns, codes) text that no row may change to
     # (rows, rules) for a floor, which rows obey each rule that some row breaks
     obeys: Flags = np.empty((0, 0), dtype=bool)
 
     def for_boxes(self, mobile: Floats) -> "GapSpec":
-        none = GapSpec(0, 0, mobile)
+        """For two boxes of rows, without the limits that depend on a row's own values."""
+        defaults = GapSpec._field_defaults
         return self._replace(
             left_mobile=mobile,
             right_mobile=mobile,
-            shares=none.shares,
-            barred=none.barred,
-            obeys=none.obeys,
+            shares=defaults["shares"],
+            barred=defaults["barred"],
+            obeys=defaults["obeys"],
         )
+
+
+def power_of_two_above(width: float) -> float:
+    """A unit for gaps in data of this width. Dividing by a power of two rounds nothing."""
+    _, exponent = np.frexp(width)
+    return float(2.0**exponent)
 
 
 def gap_spec(budget: FittedBudget, unit: float = 1.0) -> GapSpec:
     """For gaps between the budget's rows, in multiples of `unit`."""
-    # In a unit of the data's width, a reach past twice the number of columns closes all.
+    # `unit` is about the data's width, so a longer reach than this would close nothing more.
     reach = min(2 * budget.radius / unit, 4.0 * len(budget.units))
-    norm, inverse_scale = _CODES[budget.norm_name], budget.inverse_scale / unit
+    norm = _CODES[budget.norm_name]
+    inverse_scale = budget.inverse_scale / unit
     if budget.is_plain:
         return GapSpec(norm, reach, inverse_scale)
     down, up = budget.max_move if norm == LINF else budget.radius_shares
     mobile = budget.mobile.astype(np.float64)
     spec = GapSpec(
-        norm, reach, inverse_scale, False, 1 / unit, budget.data.text, up, down, mobile, mobile
+        norm=norm,
+        reach=reach,
+        inverse_scale=inverse_scale,
+        plain=False,
+        one=1 / unit,
+        text=budget.data.text,
+        up=up,
+        down=down,
+        left_mobile=mobile,
+        right_mobile=mobile,
     )
     if isinstance(budget, PricedBudget):
         return _priced(budget, spec)
@@ -71,6 +89,7 @@ def gap_spec(budget: FittedBudget, unit: float = 1.0) -> GapSpec:
 
 
 def _priced(budget: PricedBudget, spec: GapSpec) -> GapSpec:
+    """The spec with the fields that l0 and cost budgets set in their own way."""
     if spec.norm == L0:
         changes = np.isfinite(budget.fees).astype(np.float64)
         cells = min(budget.costs.total, len(changes))
@@ -111,7 +130,9 @@ def pair_gap(left: Floats, right: Floats, i: int, j: int, spec: GapSpec, work: F
             spec.left_mobile[i] if left_obeys else spec.right_mobile[j]
         ):
             return 1.0  # the row that moves is bound by a rule that the other one breaks
-    a, b, inverse_scale = left[i], right[j], spec.inverse_scale
+    a = left[i]
+    b = right[j]
+    inverse_scale = spec.inverse_scale
     if spec.norm == COST:
         is_bought = _can_afford(a, b, spec.left_mobile[i], spec)
         return 0.0 if is_bought or _can_afford(b, a, spec.right_mobile[j], spec) else 1.0
@@ -124,12 +145,13 @@ def pair_gap(left: Floats, right: Floats, i: int, j: int, spec: GapSpec, work: F
 
 @jit
 def scaled(size: float, inverse_scale: float) -> float:
-    """Never 0 by underflow, which would let different rows meet."""
+    """A size in the budget's units. It never underflows to 0, which would let two rows meet."""
     return max(size * inverse_scale, min(size, 1e-300))
 
 
 @jit
 def shortened(sizes: Floats, norm: int, reach: float) -> float:
+    """The least Euclidean length of `sizes` after a move of `reach`. It may overwrite them."""
     if norm == L2:
         return max(0.0, length_between(sizes, 0.0, np.inf) - reach)
     if norm == LINF:
@@ -149,15 +171,16 @@ def shortened(sizes: Floats, norm: int, reach: float) -> float:
 @jit
 def _can_afford(a: Floats, b: Floats, mobile: float, spec: GapSpec) -> bool:
     """Whether row a can become row b."""
-    left = spec.reach / 2
+    unspent = spec.reach / 2
     for k in range(len(a)):
         if a[k] == b[k] or (np.isnan(a[k]) and np.isnan(b[k])):
             continue
-        apart, codes = b[k] - a[k], spec.barred.shape[1]
+        apart = b[k] - a[k]
+        codes = spec.barred.shape[1]
         if spec.text[k] and b[k] < codes and spec.barred[k, int(b[k])]:
             return False
-        left -= spec.fee[k] + (spec.up[k] * apart if apart > 0 else -spec.down[k] * apart)
-        if not (mobile > 0 and left >= 0):
+        unspent -= spec.fee[k] + (spec.up[k] * apart if apart > 0 else -spec.down[k] * apart)
+        if not (mobile > 0 and unspent >= 0):
             return False
     return True
 
@@ -172,7 +195,11 @@ def _relative_step(value: float, share: float, whole: float) -> float:
 def _table_gap(
     a: Floats, b: Floats, a_mobile: float, b_mobile: float, spec: GapSpec, work: Floats
 ) -> float:
-    text, up, down, inverse_scale = spec.text, spec.up, spec.down, spec.inverse_scale
+    """`pair_gap` for rows that are not plain: with text, missing cells or limits by column."""
+    text = spec.text
+    up = spec.up
+    down = spec.down
+    inverse_scale = spec.inverse_scale
     shares = spec.shares
     # What the norm can shorten fills `work` from the front, and what remains from the back.
     front, back = 0, len(a)
@@ -185,13 +212,13 @@ def _table_gap(
                 front += 1
                 continue
         elif spec.norm == LINF:
-            mine, theirs = (up[k], down[k]) if apart > 0 else (down[k], up[k])
+            a_step, b_step = (up[k], down[k]) if apart > 0 else (down[k], up[k])
             if len(shares) and shares[0, k] + shares[1, k] > 0:
-                mine = _relative_step(a[k], shares[int(apart > 0), k], shares[2, k])
-                theirs = _relative_step(b[k], shares[int(apart <= 0), k], shares[2, k])
-            size = scaled(
-                max(abs(apart) - (a_mobile * mine + b_mobile * theirs), 0.0), inverse_scale[k]
-            )
+                a_way = 1 if apart > 0 else 0  # up or down, and b goes the other way
+                a_step = _relative_step(a[k], shares[a_way, k], shares[2, k])
+                b_step = _relative_step(b[k], shares[1 - a_way, k], shares[2, k])
+            closed = a_mobile * a_step + b_mobile * b_step
+            size = scaled(max(abs(apart) - closed, 0.0), inverse_scale[k])
         elif up[k] > 0:
             work[front] = scaled(abs(apart), inverse_scale[k])
             front += 1
@@ -206,7 +233,8 @@ def _table_gap(
 
 @jit
 def listed_gaps(left: Floats, right: Floats, spec: GapSpec, i: Indices, j: Indices) -> Floats:
-    gaps, work = np.empty(len(i)), np.empty(left.shape[1])
+    gaps = np.empty(len(i))
+    work = np.empty(left.shape[1])
     for p in range(len(i)):
         gaps[p] = pair_gap(left, right, i[p], j[p], spec, work)
     return gaps

@@ -14,13 +14,16 @@ from blunt._runtime.threads import run_all
 
 # Tuned for speed by benchmarks/scale.py. No bound depends on it.
 _TILE_SIDE = 768
-_LONG_SCAN = 50  # waves
+_LONG_SCAN = 50  # a scan of this many waves reports its progress
 
 _Tile = TypeVar("_Tile", covariant=True)
 
 
 class Tiled(Protocol[_Tile]):
-    """A value for each pair of rows, computed a tile at a time."""
+    """A value for each pair of rows, computed a tile at a time.
+
+    A tile is named by its corner: `top` is its first left row, and `side` its first right row.
+    """
 
     tile_shape: tuple[int, int]
 
@@ -30,7 +33,7 @@ class Tiled(Protocol[_Tile]):
 
 
 def tile_side(rows: int) -> int:
-    """Even tiles, and an even number of them, so that threads finish together."""
+    """A size that gives an even number of nearly equal tiles, so threads finish together."""
     count = 1 if rows <= _TILE_SIDE // 2 else 2 * math.ceil(rows / (2 * _TILE_SIDE))
     return math.ceil(rows / count)
 
@@ -51,8 +54,9 @@ def scan(
     waves = max(len(tops), len(sides))
 
     def work(corner: tuple[int, int]) -> None:
-        if pairs.holds_pairs(*corner) and (matters is None or matters(*corner)):
-            visit(pairs.tile(*corner), *corner)
+        top, side = corner
+        if pairs.holds_pairs(top, side) and (matters is None or matters(top, side)):
+            visit(pairs.tile(top, side), top, side)
 
     with _ONE_BLAS_THREAD.held():
         for wave in range(waves):
@@ -67,7 +71,8 @@ class _SharedLimit:
     """The limit on BLAS threads is global, so the last of overlapping scans must restore it."""
 
     def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._holders = 0
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -11,12 +11,14 @@ from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices, Singles
 from blunt.budgets.fitted import FittedBudget
 from blunt.pairwise.gaps import KEPT_BYTES
-from blunt.pairwise.pair import L0, GapSpec, gap_spec, scaled, shortened
+from blunt.pairwise.pair import L0, GapSpec, gap_spec, power_of_two_above, scaled, shortened
 from blunt.pairwise.scan import tile_side
 from blunt.pairwise.tiles import BELOW
 
 
 class Rows(NamedTuple):
+    """A CSR matrix as the kernels read it."""
+
     starts: Indices
     columns: Indices
     values: Floats
@@ -29,44 +31,38 @@ class SparseGaps:
     def __init__(
         self, budget: FittedBudget, left: Indices, right: Indices, first_partner: Indices
     ) -> None:
-        self.budget, self.left, self.right, self.first_partner = budget, left, right, first_partner
+        self.budget = budget
+        self.left = left
+        self.right = right
+        self.first_partner = first_partner
         X: Any = budget.points
         self.rows = Rows(
-            X.indptr.astype(np.int64),
-            X.indices.astype(np.int64),
-            X.data,
-            budget.mobile.astype(np.float64),
+            starts=X.indptr.astype(np.int64),
+            columns=X.indices.astype(np.int64),
+            values=X.data,
+            mobile=budget.mobile.astype(np.float64),
         )
         width = (np.ptp(budget.data.extent, axis=0) * budget.inverse_scale).max()
-        self.unit, self.tile_shape = (
-            2.0 ** np.frexp(width)[1],
-            (tile_side(len(left)), tile_side(len(right))),
-        )
+        self.unit = power_of_two_above(width)
+        self.tile_shape = (tile_side(len(left)), tile_side(len(right)))
         self.set_radius(budget.radius)
+        # A tile is made from two rows' sizes and the product of their rows of `_factor`.
         if self.spec.norm == L0:
-            # Two rows' product counts a shared column once, and once more if its value is the same.
-            cells = np.unique(np.column_stack([X.indices, X.data]), axis=0, return_inverse=True)[1]
-            ones = np.ones(X.nnz)
-            factor = hstack(
-                [
-                    csr_array((ones, at, X.indptr), (X.shape[0], at.max(initial=0) + 1))
-                    for at in (X.indices, cells.ravel())
-                ],
-                "csr",
-            )
-            self._sizes = np.diff(X.indptr) * 1.0
+            self._factor = _columns_and_values_marked(X)
+            self._sizes = np.diff(X.indptr).astype(np.float64)
         else:
-            factor = csr_array(
-                (X.data * self.spec.inverse_scale[X.indices], X.indices, X.indptr), X.shape
-            )
-            self._sizes = factor.power(2).sum(axis=1)
-        self._factor, self._kept = factor, dict[tuple[int, int], Singles]()
+            values = X.data * self.spec.inverse_scale[X.indices]
+            self._factor = csr_array((values, X.indices, X.indptr), X.shape)
+            self._sizes = self._factor.power(2).sum(axis=1)
+        self._kept: dict[tuple[int, int], Singles] = {}
         self._longest = int(np.diff(X.indptr).max())
 
     def set_radius(self, radius: float) -> None:
-        self.radius, self.spec = radius, gap_spec(replace(self.budget, radius=radius), self.unit)
+        self.radius = radius
+        self.spec = gap_spec(replace(self.budget, radius=radius), self.unit)
 
     def work(self) -> Floats:
+        """Scratch space for `sparse_gap`."""
         return np.empty(2 * self._longest)
 
     def exact(self, i: Indices, j: Indices) -> Floats:
@@ -76,14 +72,12 @@ class SparseGaps:
         return bool(side + self.tile_shape[1] > self.first_partner[top])
 
     def tile(self, top: int, side: int) -> Singles:
-        """No distance is below its entry. Under l0 it is the number of cells that differ."""
+        """A lower bound on each pair's distance. Under l0, the number of cells that differ."""
         if (kept := self._kept.get((top, side))) is not None:
             return kept
         i, j = self.left[top:][: self.tile_shape[0]], self.right[side:][: self.tile_shape[1]]
-        products, sizes = (
-            (self._factor[i] @ self._factor[j].T).toarray(),
-            self._sizes[i, None] + self._sizes[j],
-        )
+        products = (self._factor[i] @ self._factor[j].T).toarray()
+        sizes = self._sizes[i, None] + self._sizes[j]
         if self.spec.norm == L0:
             tile: Singles = (sizes - products).astype(np.float32)
         else:
@@ -95,16 +89,37 @@ class SparseGaps:
         return tile
 
 
+def _columns_and_values_marked(X: Any) -> Any:
+    """A matrix with a 1 for each column that a row uses, and a 1 for the value that it has there.
+
+    Two rows' product counts a shared column once, and once more if they agree in it.
+    """
+    _, value_codes = np.unique(np.column_stack([X.indices, X.data]), axis=0, return_inverse=True)
+    ones = np.ones(X.nnz)
+    parts = [
+        csr_array((ones, codes, X.indptr), (X.shape[0], codes.max(initial=0) + 1))
+        for codes in (X.indices, value_codes.ravel())
+    ]
+    return hstack(parts, "csr")
+
+
 @jit
 def sparse_gap(rows: Rows, a: int, b: int, spec: GapSpec, work: Floats) -> float:
-    starts, columns, values, mobile = rows
-    p, q, count = starts[a], starts[b], 0
+    """The exact gap of rows a and b, by merging their sorted columns."""
+    starts = rows.starts
+    columns = rows.columns
+    values = rows.values
+    mobile = rows.mobile
+    p, q = starts[a], starts[b]
+    count = 0
     while p < starts[a + 1] or q < starts[b + 1]:
         in_a = p < starts[a + 1] and (q == starts[b + 1] or columns[p] <= columns[q])
         in_b = q < starts[b + 1] and (p == starts[a + 1] or columns[q] <= columns[p])
         apart = (values[q] if in_b else 0.0) - (values[p] if in_a else 0.0)
         work[count] = scaled(abs(apart), spec.inverse_scale[columns[p] if in_a else columns[q]])
-        p, q, count = p + in_a, q + in_b, count + 1
+        count += 1
+        p += 1 if in_a else 0
+        q += 1 if in_b else 0
     return shortened(work[:count], spec.norm, spec.reach / 2 * (mobile[a] + mobile[b]))
 
 

@@ -11,6 +11,8 @@ from blunt.pairwise.gaps import Gaps
 from blunt.pairwise.meetings import Meetings
 from blunt.pairwise.pair import L0, L1, LINF
 
+_ABOVE = 1 + 2.0**-22  # keeps a reach from shrinking when it is rounded to float32
+
 
 def gaps_between(
     budget: FittedBudget,
@@ -21,42 +23,55 @@ def gaps_between(
     only_meeting: bool = False,
     obeys: Flags | None = None,
 ) -> Gaps:
-    """With `only_meeting`, tiles need tell no more than which gaps are not 0."""
-    kind = Gaps if budget.is_plain else Meetings if only_meeting and budget.is_priced else TableGaps
-    return kind(budget, left, right, first_partner, obeys)
+    """The kind of `Gaps` that suits the budget.
+
+    With `only_meeting`, its tiles need tell no more than which gaps are not 0.
+    """
+    if budget.is_plain:
+        return Gaps(budget, left, right, first_partner, obeys)
+    if only_meeting and budget.is_priced:
+        return Meetings(budget, left, right, first_partner, obeys)
+    return TableGaps(budget, left, right, first_partner, obeys)
 
 
 class TableGaps(Gaps):
+    """Gaps between rows with text, missing cells or limits by column.
+
+    A squared gap has two parts. The normed columns share one budget under l0, l1 or l2. Each of
+    the others adds a term of its own: the summed numbers, the marks for text and for missing
+    cells, and the relative columns, in which each row has a box of its own size.
+    A list of two holds the left side and then the right.
+    """
+
     def _width(self, spans: Floats) -> float:
-        numbers = super()._width(np.where(self.budget.data.text, 0, np.nan_to_num(spans)))
-        return max(numbers, float((self.budget.data.text | self.budget.data.has_missing).any()))
+        data = self.budget.data
+        width = super()._width(np.where(data.text, 0, np.nan_to_num(spans)))
+        has_marks = (data.text | data.has_missing).any()
+        return max(width, 1.0) if has_marks else width
 
     def _prepare(self, centre: Floats) -> None:
-        budget, inverse_scale, centre = (
-            self.budget,
-            self.budget.inverse_scale / self.unit,
-            np.nan_to_num(centre),
-        )
+        budget = self.budget
+        inverse_scale = budget.inverse_scale / self.unit
+        centre = np.nan_to_num(centre)
         self._normed = budget.moving & (not budget.norm.IS_BOX)
+        self._relative = np.flatnonzero(budget.relative & budget.moving & budget.norm.IS_BOX)
         self._summed = ~self._normed & ~budget.data.text
-        self._own_boxes = np.flatnonzero(budget.relative & budget.moving & budget.norm.IS_BOX)
-        self._summed[self._own_boxes] = False
-        self._centre = centre[self._own_boxes]
-        counted = (
-            budget.with_radius(1.0).changeable_text if budget.is_priced else budget.changeable_text
-        )
-        self._normed_parts, self._summed_parts = (
-            self._both_sides(np.flatnonzero(part), centre, inverse_scale)
-            for part in (self._normed, self._summed)
-        )
-        # Codes are whole numbers times a power of two, so float32 holds them exactly.
+        self._summed[self._relative] = False
+        self._relative_centre = centre[self._relative]
+        self._normed_parts = self._both_sides(np.flatnonzero(self._normed), centre, inverse_scale)
+        self._summed_parts = self._both_sides(np.flatnonzero(self._summed), centre, inverse_scale)
+
+        # Under l0, text that may change counts among the normed columns, at any later radius too.
+        counted = (budget.with_radius(1.0) if budget.is_priced else budget).changeable_text
         missing = np.isnan(self.points[:, budget.data.has_missing])
-        marks = np.hstack([self.points[:, budget.data.text & ~counted], missing])
-        self._marks, self._counted_marks = (
-            [(codes[rows] / self.unit).astype(np.float32) for rows in (self.left, self.right)]
-            for codes in (marks, self.points[:, counted])
-        )
+        fixed_text = self.points[:, budget.data.text & ~counted]
+        self._marks = self._codes_of_both_sides(np.hstack([fixed_text, missing]))
+        self._counted_marks = self._codes_of_both_sides(self.points[:, counted])
         self._mobile = [budget.mobile[rows] for rows in (self.left, self.right)]
+
+    def _codes_of_both_sides(self, codes: Floats) -> list[Singles]:
+        # These are whole numbers times a power of two, so float32 holds them exactly.
+        return [(codes[rows] / self.unit).astype(np.float32) for rows in (self.left, self.right)]
 
     def most_mobile(self) -> tuple[float, float]:
         """A tile gives every row on a side the reach of that side's most mobile class."""
@@ -64,62 +79,87 @@ class TableGaps(Gaps):
 
     def set_radius(self, radius: float) -> None:
         super().set_radius(radius)
-        spec, self.tile_excess, self._kept = self.spec, 0.0, {}
-        left, right = self.most_mobile()
-        self._reach = spec.reach / 2 * (left + right)
-        numbers = self._summed.sum()
-        limits = np.zeros((3, numbers + self._marks[0].shape[1]))
-        limits[2, :numbers], limits[2, numbers:] = np.inf, min(spec.one, 1)
-        if spec.norm == LINF:
-            for row, (mine, theirs) in enumerate(((spec.up, spec.down), (spec.down, spec.up))):
-                with np.errstate(over="ignore"):
-                    reach = (left * mine + right * theirs) * spec.inverse_scale
-                limits[row, :numbers] = np.minimum(reach, 4)[self._summed] * (1 + 2.0**-22)
-        # Two rows' own boxes are apart by one's lower end less the other's upper, either way.
-        one_way = np.repeat([[0, np.inf], [np.inf, 0], [np.inf, np.inf]], len(self._own_boxes), 1)
-        self._limits = np.hstack([limits, one_way]).astype(np.float32)
-        self._ends = [self._box_ends(self.left, -1), self._box_ends(self.right, 1)]
+        self.tile_excess = 0.0
+        self._kept = {}
+        self._reach = self.spec.reach / 2 * sum(self.most_mobile())
+        self._limits = self._box_limits()
+        # The left row's upper ends face the right row's lower ends, and the other way round.
+        left_low, left_high = self._relative_boxes(self.left)
+        right_low, right_high = self._relative_boxes(self.right)
+        self._ends = [np.hstack([left_high, left_low]), np.hstack([right_low, right_high])]
         self._has_missing = bool(self.budget.data.has_missing[self._normed].any())
-        uneven = any(mobile.any() != mobile.all() for mobile in self._mobile)
-        self._has_loose_tiles = bool(uneven or (self._has_missing and spec.norm == L1))
+        only_some_move = any(mobile.any() != mobile.all() for mobile in self._mobile)
+        self._has_loose_tiles = only_some_move or (self._has_missing and self.spec.norm == L1)
 
-    def _box_ends(self, rows: Indices, order: int) -> Singles:
-        """For the relative columns. Nothing beyond the data's extent brings two rows nearer."""
-        columns, budget = self._own_boxes, replace(self.budget, radius=self.radius)
+    def _box_limits(self) -> Singles:
+        """The `limits` of `box_tile`, for the summed numbers, the marks and the relative ends."""
+        spec = self.spec
+        numbers = np.zeros((3, self._summed.sum()))
+        numbers[2] = np.inf
+        if spec.norm == LINF:
+            left_moves, right_moves = self.most_mobile()
+            with np.errstate(over="ignore"):
+                rise = (left_moves * spec.up + right_moves * spec.down) * spec.inverse_scale
+                fall = (left_moves * spec.down + right_moves * spec.up) * spec.inverse_scale
+            numbers[:2] = np.minimum([rise, fall], 4)[:, self._summed] * _ABOVE
+        marks = np.zeros((3, self._marks[0].shape[1]))
+        marks[2] = min(spec.one, 1)
+        # Two boxes are apart only where the lower end of one is above the upper end of the other.
+        ends = np.repeat([[0, np.inf], [np.inf, 0], [np.inf, np.inf]], len(self._relative), axis=1)
+        return np.hstack([numbers, marks, ends]).astype(np.float32)
+
+    def _relative_boxes(self, rows: Indices) -> Singles:
+        """The lowest and highest values that the rows can reach, as (2, rows, relative columns)."""
+        columns = self._relative
         if not len(columns):
-            return np.zeros((len(rows), 0), dtype=np.float32)
-        steps = budget.max_move_of(rows)[..., columns] * budget.mobile[rows, None] * (1 + 2.0**-22)
-        cells, (low, high) = self.points[np.ix_(rows, columns)], budget.data.extent
-        ends = np.clip([cells - steps[0], cells + steps[1]], low[columns], high[columns])
-        scaled = (ends - self._centre) * self.spec.inverse_scale[columns]
-        return np.hstack(scaled[::order]).astype(np.float32)
+            return np.zeros((2, len(rows), 0), dtype=np.float32)
+        budget = replace(self.budget, radius=self.radius)
+        down, up = budget.max_move_of(rows)[..., columns] * budget.mobile[rows, None] * _ABOVE
+        cells = self.points[np.ix_(rows, columns)]
+        # Going beyond the data's extent brings no two rows nearer.
+        low, high = budget.data.extent
+        ends = np.clip([cells - down, cells + up], low[columns], high[columns])
+        scaled = (ends - self._relative_centre) * self.spec.inverse_scale[columns]
+        return np.asarray(scaled, dtype=np.float32)
 
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
-        (a, a_lengths), (b, b_lengths) = self._summed_parts[0][i], self._summed_parts[1][j]
-        mine, theirs = self._ends[0][i], self._ends[1][j]
-        a, b = np.hstack([a, self._marks[0][i], mine]), np.hstack([b, self._marks[1][j], theirs])
-        if len(self._own_boxes):
-            a_lengths = a_lengths + np.linalg.norm(np.nan_to_num(mine), axis=1)
-            b_lengths = b_lengths + np.linalg.norm(np.nan_to_num(theirs), axis=1)
+        a, a_lengths = self._summed_rows(0, i)
+        b, b_lengths = self._summed_rows(1, j)
         tile = kernels.box_tile(a, b, a_lengths, b_lengths, self._limits)
         if self.spec.norm == L0:
-            (a, a_lengths), (b, b_lengths) = self._normed_parts[0][i], self._normed_parts[1][j]
-            numbers, texts = a.shape[1], self._counted_marks
-            a, b = np.hstack([a, texts[0][i]]), np.hstack([b, texts[1][j]])
-            most = np.where(np.arange(a.shape[1]) < numbers, np.inf, min(self.spec.one, 1))
-            terms = most.astype(np.float32), min(int(self._reach), a.shape[1])
-            kernels.combine(
-                tile, kernels.l0_tile(a, b, a_lengths, b_lengths, *terms), np.float32(0)
-            )
+            kernels.combine(tile, self._l0_tile(i, j, kernels), np.float32(0))
         elif self._normed.any():
-            (a, a_lengths), (b, b_lengths) = self._normed_parts[0][i], self._normed_parts[1][j]
-            excess = self._reach
-            if self._has_missing:  # an l1 budget closes no more than an l2 budget does
-                open_box = np.tile(np.array([[0], [0], [np.inf]], np.float32), a.shape[1])
-                normed = kernels.box_tile(a, b, a_lengths, b_lengths, open_box)
-            elif self.spec.norm == L1:
-                normed, excess = kernels.l1_tile(a, b, a_lengths, b_lengths, self._reach), 0.0
-            else:
-                normed = kernels.l2_tile(a, b, a_lengths, b_lengths)
-            kernels.combine(tile, normed, np.float32(excess * (1 + 2.0**-22)))
+            normed, excess = self._normed_tile(i, j, kernels)
+            kernels.combine(tile, normed, np.float32(excess * _ABOVE))
         return tile
+
+    def _summed_rows(self, side: int, part: slice) -> tuple[Singles, Singles]:
+        """The columns that `_box_limits` describes, and the lengths that bound their rounding."""
+        numbers, lengths = self._summed_parts[side][part]
+        ends = self._ends[side][part]
+        if len(self._relative):
+            lengths = lengths + np.linalg.norm(np.nan_to_num(ends), axis=1)
+        return np.hstack([numbers, self._marks[side][part], ends]), lengths
+
+    def _l0_tile(self, i: slice, j: slice, kernels: Any) -> Any:
+        a, a_lengths = self._normed_parts[0][i]
+        b, b_lengths = self._normed_parts[1][j]
+        n_numbers = a.shape[1]
+        a = np.hstack([a, self._counted_marks[0][i]])
+        b = np.hstack([b, self._counted_marks[1][j]])
+        most = np.full(a.shape[1], np.inf, dtype=np.float32)
+        most[n_numbers:] = min(self.spec.one, 1)
+        dropped = min(int(self._reach), a.shape[1])
+        return kernels.l0_tile(a, b, a_lengths, b_lengths, most, dropped)
+
+    def _normed_tile(self, i: slice, j: slice, kernels: Any) -> tuple[Any, float]:
+        """A tile for the normed columns under l1 or l2, and the reach still to be taken off it."""
+        a, a_lengths = self._normed_parts[0][i]
+        b, b_lengths = self._normed_parts[1][j]
+        if self._has_missing:
+            # Only `box_tile` skips NaN. It gives the l2 distance, and l1 closes no more than l2.
+            closing_nothing = np.tile(np.array([[0], [0], [np.inf]], np.float32), a.shape[1])
+            return kernels.box_tile(a, b, a_lengths, b_lengths, closing_nothing), self._reach
+        if self.spec.norm == L1:
+            return kernels.l1_tile(a, b, a_lengths, b_lengths, self._reach), 0.0
+        return kernels.l2_tile(a, b, a_lengths, b_lengths), self._reach

@@ -17,7 +17,8 @@ BELOW = np.float32(1 - 2.0**-21)
 # Tuned by benchmarks/scale.py.
 _LANES = 256  # columns of a tile that are worked on together, with their sums in the L1 cache
 NEWTON_STEPS = 12
-_SETTLED, _LOOSE_SHARE = 0.3, 16  # it stops once few thresholds change by more than this share
+_SETTLED = 0.3  # a threshold that changes by a larger share than this is still loose
+_ONE_LOOSE_IN = 16  # Newton's method stops once fewer thresholds than that are loose
 
 
 def l2_tile(
@@ -31,6 +32,7 @@ def l2_tile(
 
 @jit
 def share_kept(terms: int) -> float:
+    """The factor that brings a float32 sum of this many squares below its true value."""
     return max(0.0, 1 - 1.1 * (terms + 24) * ROUNDOFF)
 
 
@@ -48,7 +50,7 @@ def _products_to_distances(
 
 @jit
 def _lane_count(b: Singles) -> int:
-    """Fewer for wide rows, which must fit the L2 cache together."""
+    """How many rows of b to take at once. Together they must fit the L2 cache."""
     return _LANES if b.shape[1] <= 400 else _LANES // 2
 
 
@@ -56,7 +58,7 @@ def _lane_count(b: Singles) -> int:
 def _lanes(b: Singles, start: int) -> Singles:
     """Some rows of b as columns, padded with zeros to a multiple of four coordinates."""
     block = b[start : start + _lane_count(b)]
-    lanes = np.zeros((-(-b.shape[1] // 4) * 4, len(block)), dtype=np.float32)
+    lanes = np.zeros(((b.shape[1] + 3) // 4 * 4, len(block)), dtype=np.float32)
     for j in range(len(block)):
         for k in range(b.shape[1]):
             lanes[k, j] = block[j, k]
@@ -65,6 +67,7 @@ def _lanes(b: Singles, start: int) -> Singles:
 
 @jit_fastmath
 def _store_gaps(squares: Singles, a_length: float, b_lengths: Singles, out: Singles) -> None:
+    """Write the square roots to `out`, less what rounding the rows to float32 can have added."""
     for j in range(len(squares)):
         error = np.float32(8 * ROUNDOFF) * (a_length + b_lengths[j])
         gap = np.sqrt(max(squares[j] - np.float32(UNDERFLOW), np.float32(0))) - error
@@ -95,6 +98,7 @@ def linf_tile(
 def _squares_beyond(
     row: Singles, lanes: Singles, reach: np.float32, kept: np.float32, squares: Singles
 ) -> None:
+    """For each lane, the sum of the squares of what its differences exceed `reach` by."""
     zero = np.float32(0)
     squares[:] = 0
     for k in range(0, len(row), 4):
@@ -132,7 +136,8 @@ def l1_tile(
                 row[k] = a[i, k]
             for _ in range(NEWTON_STEPS):
                 _sums_at(row, lanes, thresholds, sums)
-                if _LOOSE_SHARE * _newton_step(sums, wide_reach, thresholds) < len(squares):
+                n_loose = _newton_step(sums, wide_reach, thresholds)
+                if _ONE_LOOSE_IN * n_loose < len(squares):
                     break
             _huber_bounds(row, lanes, thresholds, wide_reach, kept, squares)
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
@@ -144,7 +149,9 @@ def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -
     """The differences that pass the threshold: their sum and their number, and the largest."""
     sums[:] = 0
     zero, one = np.float32(0), np.float32(1)
-    above, count, peak = sums[0], sums[1], sums[2]
+    above = sums[0]
+    count = sums[1]
+    peak = sums[2]
     for k in range(0, len(row), 4):
         x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
         y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
@@ -164,7 +171,9 @@ def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -
 def _newton_step(sums: Singles, reach: np.float32, thresholds: Singles) -> int:
     """Improve the thresholds, and count those that moved far."""
     zero, one = np.float32(0), np.float32(1)
-    above, count, peak = sums[0], sums[1], sums[2]
+    above = sums[0]
+    count = sums[1]
+    peak = sums[2]
     loose = 0
     for j in range(len(thresholds)):
         t = thresholds[j]
@@ -185,6 +194,7 @@ def _huber_bounds(
     kept: np.float32,
     squares: Singles,
 ) -> None:
+    """For each lane, the bound on gap² that `l1_tile` states, at the lane's threshold."""
     squares[:] = 0
     for k in range(0, len(row), 4):
         x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
@@ -207,18 +217,25 @@ def _huber_bounds(
 def box_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, limits: Singles
 ) -> Singles:
-    """Gaps between boxes. Column k can close limits[0, k] of a positive difference b - a and
-    limits[1, k] of a negative one, and counts for at most limits[2, k]. NaN counts for nothing.
+    """Gaps between boxes.
+
+    Column k can close limits[0, k] of a positive difference b - a and limits[1, k] of a negative
+    one, and counts for at most limits[2, k]. NaN counts for nothing.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
-    kept, zero = np.float32(share_kept(a.shape[1])), np.float32(0)
+    kept = np.float32(share_kept(a.shape[1]))
+    zero = np.float32(0)
     for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
         squares = np.empty(lanes.shape[1], dtype=np.float32)
         for i in range(len(a)):
             squares[:] = 0
             for k in range(a.shape[1]):
-                x, y, rise, fall, most = a[i, k], lanes[k], limits[0, k], limits[1, k], limits[2, k]
+                x = a[i, k]
+                y = lanes[k]
+                rise = limits[0, k]
+                fall = limits[1, k]
+                most = limits[2, k]
                 for j in range(len(squares)):
                     above, below = (y[j] - x) - rise, (x - y[j]) - fall
                     part = above if above > below else below
@@ -236,18 +253,23 @@ def l0_tile(
 ) -> Singles:
     """Distances less their `dropped` largest terms. Column k counts for at most most[k].
 
-    Each difference sinks through the largest so far, and whatever falls out is added up.
+    `work` keeps the largest differences so far. Each new one is exchanged with those that are
+    smaller, and the one that is left over is added up.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
-    kept, zero = np.float32(share_kept(a.shape[1])), np.float32(0)
+    kept = np.float32(share_kept(a.shape[1]))
+    zero = np.float32(0)
     for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
         work = np.empty((dropped + 2, lanes.shape[1]), dtype=np.float32)
-        sizes, squares = work[dropped], work[dropped + 1]
+        sizes = work[dropped]
+        squares = work[dropped + 1]
         for i in range(len(a)):
             work[:] = 0
             for k in range(a.shape[1]):
-                x, y, cap = a[i, k], lanes[k], most[k]
+                x = a[i, k]
+                y = lanes[k]
+                cap = most[k]
                 for j in range(len(sizes)):
                     part = abs(y[j] - x)
                     part = part if part > zero else zero
@@ -278,12 +300,14 @@ def spending_tile(
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
-        spent, errors = np.empty(lanes.shape[1], dtype=np.float32), b_errors[start:]
+        spent = np.empty(lanes.shape[1], dtype=np.float32)
+        errors = b_errors[start:]
         for i in range(len(a)):
             spent[:] = 0
             for k in range(a.shape[1]):
                 _spend(a[i, k], lanes[k], terms[0, k], terms[1, k], terms[2, k], spent)
-            out, limit = tile[i, start:], np.float32(total) + a_errors[i]
+            out = tile[i, start:]
+            limit = np.float32(total) + a_errors[i]
             for j in range(len(spent)):
                 out[j] = spent[j] > limit + errors[j]
     return tile
@@ -293,6 +317,7 @@ def spending_tile(
 def _spend(
     x: np.float32, y: Singles, fee: np.float32, rise: np.float32, fall: np.float32, spent: Singles
 ) -> None:
+    """Add to `spent` what one column costs, from the value x to each of the values y."""
     zero = np.float32(0)
     if rise == 0 and fall == 0:
         for j in range(len(spent)):
@@ -306,9 +331,11 @@ def _spend(
 @jit
 def combine(tile: Singles, normed: Singles, excess: np.float32) -> None:
     """Add to a tile, in place, the part of each gap that a norm closes."""
-    zero, underflow = np.float32(0), np.float32(1e-32)
+    zero = np.float32(0)
+    underflow = np.float32(UNDERFLOW)
     for i in range(tile.shape[0]):
-        row, other = tile[i], normed[i]
+        row = tile[i]
+        other = normed[i]
         for j in range(len(row)):
             part = max(other[j] - excess, zero)
             row[j] = np.sqrt(max(row[j] * row[j] + part * part - underflow, zero)) * BELOW

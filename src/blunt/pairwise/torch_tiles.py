@@ -46,7 +46,8 @@ class TorchTiles:
                 beyond = (sizes - threshold).clamp_(min=0)
                 count = (beyond > 0).sum(2, keepdim=True).clamp_(min=1)
                 threshold = (threshold + (beyond.sum(2, keepdim=True) - wide) / count).clamp_(min=0)
-            below, t = torch.minimum(sizes, threshold), threshold[..., 0]
+            below = torch.minimum(sizes, threshold)
+            t = threshold[..., 0]
             total = below.square().sum(2) + 2 * t * (sizes - below).sum(2)
             return total * share_kept(a.shape[1]) - 2 * t * wide
 

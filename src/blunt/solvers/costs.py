@@ -7,7 +7,7 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._types import Floats
 
-IN_FEATURES = 0
+IN_FEATURES = 0  # in place of a power, it selects the distance in a Gaussian kernel's features
 
 
 class Cost(NamedTuple):
@@ -23,7 +23,7 @@ class Cost(NamedTuple):
         return _costs_of(gaps, self)
 
     def for_gaps_in(self, unit: float) -> tuple["Cost", float]:
-        """The same cost for gaps that are counted in `unit`, and the unit that it comes in."""
+        """The cost to apply to gaps that were divided by `unit`, and the factor that undoes it."""
         if self.power == IN_FEATURES:
             return Cost(IN_FEATURES, self.slope * unit * unit), 1.0
         return self, unit**self.power
@@ -46,4 +46,7 @@ def cost_of(gap: float, cost: Cost) -> float:
 
 @jit
 def power_cost(gap: float, cost: Cost) -> float:
-    return cost.slope * (gap * gap if cost.power == 2 else gap) if gap > 0 else 0.0
+    """`cost_of` for a power of 1 or 2. A gap below 0 counts as 0."""
+    if gap > 0:
+        return cost.slope * (gap * gap if cost.power == 2 else gap)
+    return 0.0

@@ -19,10 +19,12 @@ def adjacency(nodes: int, i: Indices, j: Indices) -> tuple[Indices, Indices, Ind
     for node in range(nodes):
         free[node] = start[node]
         start[node + 1] += start[node]
-    other, arc = np.empty(2 * len(i), dtype=np.int64), np.empty(2 * len(i), dtype=np.int64)
+    other = np.empty(2 * len(i), dtype=np.int64)
+    arc = np.empty(2 * len(i), dtype=np.int64)
     for a in range(len(i)):
         for node, partner in ((i[a], j[a]), (j[a], i[a])):
-            other[free[node]], arc[free[node]] = partner, a
+            other[free[node]] = partner
+            arc[free[node]] = a
             free[node] += 1
     return start, other, arc
 
@@ -38,33 +40,46 @@ def least_at(ends: Indices, values: Floats, nodes: int) -> Floats:
 
 @jit
 def cancel_cycles(nodes: int, i: Indices, j: Indices, cost: Floats, flow: Indices) -> None:
-    """Shift a plan's flow round its cycles, the cheaper way, until none is left."""
+    """Shift a plan's flow round its cycles, the cheaper way, until none is left.
+
+    A depth-first search walks the arcs that have flow. `path` holds its nodes, `via` the arc that
+    led to each, and `entry` the next arc to try at each node.
+    """
     start, other, arc = adjacency(nodes, i, j)
-    path, via = np.empty(nodes + 1, dtype=np.int64), np.full(nodes + 1, -1)
-    depth_of, entry = np.full(nodes, -1), start[:-1].copy()
+    path = np.empty(nodes + 1, dtype=np.int64)
+    via = np.full(nodes + 1, -1)
+    depth_of = np.full(nodes, -1)
+    entry = start[:-1].copy()
     finished = np.zeros(nodes, dtype=np.bool_)  # on no cycle
     for first in range(nodes):
         if finished[first]:
             continue
-        path[0], depth_of[first], depth = first, 0, 0
+        path[0] = first
+        depth_of[first] = 0
+        depth = 0
         while depth >= 0:
             node = path[depth]
             if entry[node] == start[node + 1]:
-                finished[node], depth = True, depth - 1
+                finished[node] = True
+                depth -= 1
                 continue
-            partner, a = other[entry[node]], arc[entry[node]]
+            partner = other[entry[node]]
+            a = arc[entry[node]]
             entry[node] += 1
             if flow[a] == 0 or a == via[depth] or finished[partner]:
                 continue
             via[depth + 1] = a
             if depth_of[partner] < 0:
                 depth += 1
-                path[depth], depth_of[partner] = partner, depth
+                path[depth] = partner
+                depth_of[partner] = depth
                 continue
             cycle = via[depth_of[partner] + 1 : depth + 2]
+            # The path is cut back to just before the arc that has lost all of its flow.
             kept = depth_of[partner] + _cancel(cycle, cost, flow)
             for cut_off in path[kept + 1 : depth + 1]:
-                depth_of[cut_off], entry[cut_off] = -1, start[cut_off]
+                depth_of[cut_off] = -1
+                entry[cut_off] = start[cut_off]
             if kept < depth:
                 entry[partner] = start[partner]
             depth = kept
@@ -72,15 +87,19 @@ def cancel_cycles(nodes: int, i: Indices, j: Indices, cost: Floats, flow: Indice
 
 @jit
 def _cancel(cycle: Indices, cost: Floats, flow: Indices) -> int:
-    """Returns the place of the first arc that runs dry."""
-    balance = 0.0
+    """Move flow from the dearer half of a cycle's arcs to the cheaper half, as far as it goes.
+
+    The halves are the arcs at even and at odd places. Returns the place of the first to be emptied.
+    """
+    even_less_odd = 0.0
     for k in range(0, len(cycle), 2):
-        balance += cost[cycle[k]] - cost[cycle[k + 1]]
-    falling = 0 if balance > 0 else 1
-    dry = falling
-    for k in range(falling, len(cycle), 2):
-        dry = k if flow[cycle[k]] < flow[cycle[dry]] else dry
-    amount = flow[cycle[dry]]
+        even_less_odd += cost[cycle[k]] - cost[cycle[k + 1]]
+    dearer = 0 if even_less_odd > 0 else 1
+    emptied = dearer
+    for k in range(dearer, len(cycle), 2):
+        if flow[cycle[k]] < flow[cycle[emptied]]:
+            emptied = k
+    amount = flow[cycle[emptied]]
     for k in range(len(cycle)):
-        flow[cycle[k]] += -amount if k % 2 == falling else amount
-    return dry
+        flow[cycle[k]] += -amount if k % 2 == dearer else amount
+    return emptied

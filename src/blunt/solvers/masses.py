@@ -10,8 +10,8 @@ from blunt.data.duplicates import equal_rows
 from blunt.pairwise.kd_index import spatial_order
 
 FINEST = 2**51  # both sides' totals together still fit a float64 exactly
-_ALWAYS_WHOLE = 100  # no sample is taken of so few rows
-_GOLDEN = (5**0.5 - 1) / 2
+_NEVER_SAMPLED = 100  # a side with at most this many rows is always solved whole
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over [0, 1)
 
 
 def whole_masses(left: Floats, right: Floats) -> tuple[Indices, Indices]:
@@ -25,13 +25,19 @@ def whole_masses(left: Floats, right: Floats) -> tuple[Indices, Indices]:
 
 
 def class_masses(weights: Floats) -> Indices:
-    """The two forms that `whole_masses` chooses from: counts, or else zeros, and rounded masses."""
-    rounded, counts = _rounded(weights), _counts(weights)
-    return np.array([0 * rounded if counts is None else counts, rounded])
+    """One class's masses in both forms that `whole_masses` chooses from, as (2, rows).
+
+    The first is counts, or zeros if the weights are not counts. The second is rounded masses.
+    """
+    rounded = _rounded(weights)
+    counts = _counts(weights)
+    if counts is None:
+        counts = np.zeros_like(rounded)
+    return np.array([counts, rounded])
 
 
 def _counts(weights: Floats) -> Indices | None:
-    """The weights as counts of 1 or of the lightest, if they are that."""
+    """The weights as whole multiples of the lightest or of 1, or None if they are neither."""
     for unit in (float(weights.min()), 1.0):
         if float(weights.max()) * len(weights) <= unit * FINEST:
             counts = np.rint(weights / unit)
@@ -41,6 +47,7 @@ def _counts(weights: Floats) -> Indices | None:
 
 
 def _rounded(weights: Floats) -> Indices:
+    """Masses of at least 1, nearly in proportion to the weights, that sum to exactly FINEST."""
     shares = weights / weights.max()
     masses: Indices = np.maximum(np.rint(shares / shares.sum() * FINEST), 1).astype(np.int64)
     masses[np.argmax(masses)] += FINEST - masses.sum()
@@ -62,7 +69,7 @@ class Side:
 
     first: Indices  # (merged,) one of the points for each merged row
     masses: Indices  # (merged,)
-    priority: Floats  # (merged,) falling from level to level
+    priority: Floats  # (merged,) a sample is made of the rows with the highest
     group: Indices  # (rows,) the merged row that each row belongs to
 
     @classmethod
@@ -77,19 +84,25 @@ class Side:
         first, group = equal_rows(points, rows)
         masses = np.bincount(group, weights=row_masses).astype(np.int64)
         draws = rng.random(len(masses))
-        if len(masses) > _ALWAYS_WHOLE:
+        if len(masses) > _NEVER_SAMPLED:
             # Evenly spread along the k-d order, so that a sample has each region's true share.
             order = spatial_order(points, first, inverse_scale)
             draws[order] = draws[0] + np.arange(len(masses)) * _GOLDEN
         priority = masses / (1 - draws % 1)
         order = np.argsort(-priority)
         place = np.argsort(order)
-        return cls(first[order], masses[order], priority[order], place[group])
+        return cls(
+            first=first[order], masses=masses[order], priority=priority[order], group=place[group]
+        )
 
     def arranged(self, order: Indices) -> Self:
+        """The same side with its merged rows in this order."""
         place = np.argsort(order)
         return type(self)(
-            self.first[order], self.masses[order], self.priority[order], place[self.group]
+            first=self.first[order],
+            masses=self.masses[order],
+            priority=self.priority[order],
+            group=place[self.group],
         )
 
     def sample(self, size: int) -> Floats:
@@ -105,7 +118,8 @@ def share_out(
 
     The masses of the rows in a group must add up to the flow that ends there.
     """
-    arcs, rows = np.argsort(ends, kind="stable"), np.argsort(group, kind="stable")
+    arcs = np.argsort(ends, kind="stable")
+    rows = np.argsort(group, kind="stable")
     rows = rows[row_masses[rows] > 0]
     arc_place, row_place, pieces = northwest_corner(flow[arcs], row_masses[rows])
     return arcs[arc_place], rows[row_place], pieces

@@ -40,19 +40,31 @@ class Market(NamedTuple):
 def market(
     lefts: int, weight: Floats, i: Indices, j: Indices, cost: Floats, demands: tuple[Demand, Demand]
 ) -> Market:
-    """`i` and `j` are node numbers."""
+    """The market whose arcs join the nodes `i` to the nodes `j`. `demands` is (left, right)."""
     start, other, arc = adjacency(len(weight), i, j)
-    return Market(lefts, weight, start, other, cost[arc], arc, *demands)
+    left_demand, right_demand = demands
+    return Market(
+        lefts=lefts,
+        weight=weight,
+        start=start,
+        other=other,
+        cost=cost[arc],
+        arc=arc,
+        left_demand=left_demand,
+        right_demand=right_demand,
+    )
 
 
 def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last: float) -> None:
     """Improve `margin` and `flow` in place, with steps that shrink from `first` to `last`."""
-    step, bids = max(first, last), _BIDS_PER_NODE * len(margin)
+    step = max(first, last)
+    bids = _BIDS_PER_NODE * len(margin)
     while True:
         execution.check_time()
         if not run_interruptibly(_settle, market, margin, flow, step, bids):
             # The margins have far to go at this step, so cover the ground with a longer one.
-            step, bids = step * _SHRINK**2, 2 * bids
+            step *= _SHRINK**2
+            bids = 2 * bids
         elif step <= last:
             return
         else:
@@ -62,7 +74,15 @@ def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last
 @jit
 def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int) -> bool:
     """Balance every node at this step. Returns False if that takes more than `bids` bids."""
-    lefts, weight, start, other, cost, arc, left_demand, right_demand = market
+    lefts = market.lefts
+    weight = market.weight
+    start = market.start
+    other = market.other
+    cost = market.cost
+    arc = market.arc
+    left_demand = market.left_demand
+    right_demand = market.right_demand
+    # Restore the two conditions on arcs, which held only for the previous step.
     held = np.zeros(len(margin))
     for node in range(lefts):
         for e in range(start[node], start[node + 1]):
@@ -77,9 +97,9 @@ def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int
         curve = left_demand if node < lefts else right_demand
         least, most = share_at(curve, margin[node], True), share_at(curve, margin[node], False)
         wanted[node] = min(max(held[node], weight[node] * least), weight[node] * most)
-    return _bid(market, True, margin, flow, held, wanted, step, bids) and _bid(
-        market, False, margin, flow, held, wanted, step, bids
-    )
+    if not _bid(market, True, margin, flow, held, wanted, step, bids):
+        return False
+    return _bid(market, False, margin, flow, held, wanted, step, bids)
 
 
 @jit
@@ -98,8 +118,14 @@ def _bid(
     Invariants: `held` is the flow at each node; `wanted` is on its demand curve at its margin;
     bidders' margins only rise, and takers' only fall; an unbalanced node is in the queue once.
     """
-    lefts, weight, start, other, cost, arc, left_demand, right_demand = market
-    bidders, takers = (left_demand, right_demand) if left_bids else (right_demand, left_demand)
+    lefts = market.lefts
+    weight = market.weight
+    start = market.start
+    other = market.other
+    cost = market.cost
+    arc = market.arc
+    bidder_demand = market.left_demand if left_bids else market.right_demand
+    taker_demand = market.right_demand if left_bids else market.left_demand
     nodes = len(margin)
     # An imbalance costs about its size times the margin, so one this small costs less than a step.
     negligible = np.empty(nodes)
@@ -115,8 +141,11 @@ def _bid(
     waiting = nodes
     while waiting > 0:
         node = queue[head]
-        head, waiting, queued[node] = head + 1 if head + 1 < nodes else 0, waiting - 1, False
+        head = head + 1 if head + 1 < nodes else 0
+        waiting -= 1
+        queued[node] = False
         is_bidder = (node < lefts) == left_bids
+        # A taker does what a bidder does, with every comparison turned round.
         sign = 1.0 if is_bidder else -1.0
         while sign * (wanted[node] - held[node]) > max(
             negligible[node] / (1 + abs(margin[node])), 1e-14 * held[node], 1e-19
@@ -126,7 +155,8 @@ def _bid(
                 return False
             # Any arc that is priced the right way will do. Resuming the search spares a node with
             # thousands of arcs from reading them all for each bid.
-            chosen, end = resume[node], start[node + 1]
+            chosen = resume[node]
+            end = start[node + 1]
             while chosen < end and not (
                 sign * (margin[node] + margin[other[chosen]] - cost[chosen]) > 0
                 and (is_bidder or flow[arc[chosen]] > 0)
@@ -135,25 +165,32 @@ def _bid(
             resume[node] = chosen
             if chosen == end:
                 # A bidder looks for its cheapest arc, a taker for its dearest with mass.
-                best, resume[node] = np.inf, start[node]
+                best = np.inf
+                resume[node] = start[node]
                 for e in range(start[node], end):
                     slack = sign * (cost[e] - margin[other[e]])
                     if slack < best and (is_bidder or flow[arc[e]] > 0):
-                        chosen, best = e, slack
-                limit, curve = sign * (best + step), bidders if is_bidder else takers
+                        chosen = e
+                        best = slack
+                limit = sign * (best + step)
+                curve = bidder_demand if is_bidder else taker_demand
                 asked = weight[node] * share_at(curve, limit, is_bidder)
                 if chosen == end or sign * (asked - held[node]) <= 0:
-                    content = sign * margin_at(curve, held[node] / weight[node], not is_bidder)
-                    margin[node] = sign * min(max(content, sign * margin[node]), sign * limit)
+                    # Before the limit, there is a margin at which it wants just what it holds.
+                    balanced = sign * margin_at(curve, held[node] / weight[node], not is_bidder)
+                    margin[node] = sign * min(max(balanced, sign * margin[node]), sign * limit)
                     wanted[node] = held[node]
                     break
-                margin[node], wanted[node] = limit, asked
-            change, partner = max(wanted[node] - held[node], -flow[arc[chosen]]), other[chosen]
+                margin[node] = limit
+                wanted[node] = asked
+            change = max(wanted[node] - held[node], -flow[arc[chosen]])
+            partner = other[chosen]
             flow[arc[chosen]] += change
             held[node] += change
             held[partner] += change
             if not queued[partner]:
                 tail = head + waiting
-                queue[tail if tail < nodes else tail - nodes], queued[partner] = partner, True
+                queue[tail if tail < nodes else tail - nodes] = partner
+                queued[partner] = True
                 waiting += 1
     return True

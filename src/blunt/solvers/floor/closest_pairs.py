@@ -7,53 +7,73 @@ from blunt.solvers.costs import Cost
 from blunt.solvers.floor.conflicts import Conflicts
 from blunt.solvers.pricing.price import distinct, price
 
+_CELLS_AT_ONCE = 2**22
+
 
 def touch_radius(conflicts: Conflicts) -> float:
-    return float(closest_pairs(conflicts, 1)[1].min(initial=np.inf))
+    """The least radius at which any pair meets. It is infinite if none ever does."""
+    _, radii = closest_pairs(conflicts, 1)
+    return float(radii.min(initial=np.inf))
 
 
 def closest_pairs(conflicts: Conflicts, count: int) -> tuple[Indices, Floats]:
-    """So many pairs that share no node, the closest first, and the radius at which each meets.
+    """Up to `count` pairs that share no node, the closest first, and the radius where each meets.
 
-    A scan lists some of the pairs that meet within a radius: all, unless a row's list is full, and
-    at least one if there is any.
+    A scan at some radius lists all pairs that meet within it, unless a row's list is full. Even
+    then it lists at least one. So the best pairs that are known are chosen, and a scan just inside
+    their radius looks for closer ones. If that scan is complete, it confirms them all at once.
+    Otherwise they are confirmed one at a time, from the closest on.
     """
-    rng, closing = np.random.default_rng(0), conflicts.gaps.budget.meetings.closing_radius()
-    arcs, radii = np.empty(0, dtype=np.int64), np.empty(0)
-    proved, one_by_one = 0, False
+    rng = np.random.default_rng(0)
+    closing_radius = conflicts.gaps.budget.meetings.closing_radius()
+    arcs = np.empty(0, dtype=np.int64)
+    radii = np.empty(0)
+    n_confirmed = 0
+    one_at_a_time = False
     while True:
         chosen = _greedy_matching(conflicts, arcs, radii, count)
-        rank = proved if one_by_one else count - 1
-        # Just inside, so that ties do not fill the lists.
-        radius = radii[chosen[rank]] * (1 - 1e-11) if rank < len(chosen) else closing
-        found, is_all = _meeting(conflicts, radius, arcs[chosen[:proved]], 2 * count, rng)
+        rank = n_confirmed if one_at_a_time else count - 1
+        # Just inside the radius, so that ties do not fill the lists.
+        radius = radii[chosen[rank]] * (1 - 1e-11) if rank < len(chosen) else closing_radius
+        confirmed = arcs[chosen[:n_confirmed]]
+        found, is_complete = _pairs_that_meet(conflicts, radius, confirmed, 2 * count, rng)
         new = np.setdiff1d(found, arcs, assume_unique=True)
-        arcs, radii = np.append(arcs, new), np.append(radii, _radii(conflicts, new))
+        arcs = np.append(arcs, new)
+        radii = np.append(radii, _meeting_radii(conflicts, new))
         if not np.array_equal(_greedy_matching(conflicts, arcs, radii, count), chosen):
             continue
-        proved += one_by_one
-        if proved == count or proved > len(chosen) or (is_all and not one_by_one):
+        if one_at_a_time:
+            n_confirmed += 1
+        if n_confirmed == count or n_confirmed > len(chosen) or (is_complete and not one_at_a_time):
             return np.column_stack(conflicts.nodes(arcs[chosen])), radii[chosen]
-        one_by_one = True
+        one_at_a_time = True
 
 
-def _meeting(
+def _pairs_that_meet(
     conflicts: Conflicts, radius: float, taken: Indices, length: int, rng: np.random.Generator
 ) -> tuple[Indices, bool]:
-    """Pairs that may meet and share no node with the arcs `taken`, and whether those are all."""
+    """Pairs that may meet and share no node with the arcs `taken`, and whether those are all.
+
+    Each row lists at most `length` partners.
+    """
     # At these potentials a pair has a negative reduced cost just if it meets and is not taken.
     potential = np.ones(len(conflicts.weight))
     potential[np.concatenate(conflicts.nodes(taken))] = -10
     conflicts.gaps.set_radius(radius)
     u, v = potential[: conflicts.lefts], potential[conflicts.offset :]
-    prices = price(conflicts.gaps, Cost(1, np.inf), u, v, length, 1.0, rng)
-    return distinct(prices.arcs()), bool(np.isinf(prices.left.values[:, -1]).all())
+    prices = price(conflicts.gaps, Cost(power=1, slope=np.inf), u, v, length, jitter=1.0, rng=rng)
+    every_list_has_room = bool(np.isinf(prices.left.values[:, -1]).all())
+    return distinct(prices.arcs()), every_list_has_room
 
 
-def _radii(conflicts: Conflicts, arcs: Indices) -> Floats:
-    parts = np.array_split(arcs, len(arcs) * conflicts.gaps.budget.points.shape[1] // 2**22 + 1)
-    ends = (conflicts.first[np.array(conflicts.nodes(part))] for part in parts)
-    return np.concatenate([conflicts.gaps.budget.meetings.meeting_radii(i, j) for i, j in ends])
+def _meeting_radii(conflicts: Conflicts, arcs: Indices) -> Floats:
+    budget = conflicts.gaps.budget
+    n_parts = len(arcs) * budget.points.shape[1] // _CELLS_AT_ONCE + 1
+    radii = []
+    for part in np.array_split(arcs, n_parts):
+        i, j = conflicts.nodes(part)
+        radii.append(budget.meetings.meeting_radii(conflicts.first[i], conflicts.first[j]))
+    return np.concatenate(radii)
 
 
 def _greedy_matching(conflicts: Conflicts, arcs: Indices, radii: Floats, count: int) -> Indices:
@@ -62,7 +82,8 @@ def _greedy_matching(conflicts: Conflicts, arcs: Indices, radii: Floats, count: 
     i, j = conflicts.nodes(arcs)
     chosen: list[int] = []
     while len(waiting) and len(chosen) < count:
-        chosen.append(waiting[0])
-        taken = i[waiting[0]], j[waiting[0]]
+        closest = waiting[0]
+        chosen.append(closest)
+        taken = [i[closest], j[closest]]
         waiting = waiting[~(np.isin(i[waiting], taken) | np.isin(j[waiting], taken))]
     return np.array(chosen, dtype=np.int64)

@@ -6,6 +6,7 @@ from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.duplicates import equal_rows
 from blunt.data.sparse import SparseDataset
+from blunt.pairwise.gaps import Gaps
 from blunt.pairwise.kd_index import spatial_order
 from blunt.pairwise.sparse_gaps import SparseGaps
 from blunt.pairwise.table_gaps import gaps_between
@@ -19,44 +20,65 @@ class Conflicts:
     """Equal rows of a class become one node, and nodes are sorted by class.
 
     Pair (i, j) of `gaps` joins node i to node `offset + j`, which is in a later class.
+
+    Attributes:
+        node_of: Each row's node, or -1 if the row has no weight.
+        first: One row of each node.
+        codes: Each node's class.
+        weight: Each node's weight.
+        lefts: How many nodes are on the left side, which has every class but the last.
+        offset: The first node of the right side, which has every class but the first.
     """
 
     def __init__(self, budget: FittedBudget, weight: Floats, only_meeting: bool = False) -> None:
-        points, codes = budget.points, budget.data.codes
+        points = budget.points
+        codes = budget.data.codes
         self.classes = int(codes.max()) + 1
         self._row_shares = weight
-        self.node_of = np.full(len(codes), -1)  # stays -1 for rows of weight 0
+        self.node_of = np.full(len(codes), -1)
         obeys = budget.meetings.rules_obeyed() if budget.rules else None
         # Rows that differ only in a free column may still obey different rules.
         identities = points if obeys is None or not obeys.size else np.hstack([points, obeys])
-        firsts, ends, is_sparse = [], [0], isinstance(budget.data, SparseDataset)
+        is_sparse = isinstance(budget.data, SparseDataset)
+        firsts = []
+        class_starts = [0]  # the first node of each class, and then the number of nodes
         for code in range(self.classes):
             rows = np.flatnonzero((codes == code) & (weight > 0))
-            first, group, order = rows, np.arange(len(rows)), np.arange(len(rows))
-            if not is_sparse:
+            if is_sparse:  # each row is a node of its own
+                first = rows
+                group = order = np.arange(len(rows))
+            else:
                 first, group = equal_rows(identities, rows)
                 order = spatial_order(points, first, budget.inverse_scale)
-            self.node_of[rows] = ends[-1] + np.argsort(order)[group]
+            self.node_of[rows] = class_starts[-1] + np.argsort(order)[group]
             firsts.append(first[order])
-            ends.append(ends[-1] + len(first))
-        first = np.concatenate(firsts)
-        self.first, self.codes = first, codes[first]
+            class_starts.append(class_starts[-1] + len(first))
+        self.first = np.concatenate(firsts)
+        self.codes = codes[self.first]
         self.weight: Floats = np.bincount(self.node_of + 1, weights=weight)[1:].astype(np.float64)
-        self.lefts, self.offset = ends[-2], ends[1]
-        first_partner = np.array(ends)[self.codes[: self.lefts] + 1] - self.offset
-        pairs = budget, first[: self.lefts], first[self.offset :], first_partner
-        self.gaps = (
-            SparseGaps(*pairs)
-            if is_sparse
-            else gaps_between(*pairs, only_meeting=only_meeting, obeys=obeys)
-        )
+        self.lefts = class_starts[-2]
+        self.offset = class_starts[1]
+
+        left = self.first[: self.lefts]
+        right = self.first[self.offset :]
+        next_class = self.codes[: self.lefts] + 1
+        first_partner = np.array(class_starts)[next_class] - self.offset
+        self.gaps: Gaps | SparseGaps
+        if is_sparse:
+            self.gaps = SparseGaps(budget, left, right, first_partner)
+        else:
+            self.gaps = gaps_between(
+                budget, left, right, first_partner, only_meeting=only_meeting, obeys=obeys
+            )
 
     def nodes(self, arcs: Indices) -> tuple[Indices, Indices]:
+        """The nodes at the two ends of each arc. Pair (i, j) is the arc i * len(right) + j."""
         i, j = np.divmod(arcs, len(self.gaps.right))
         return i, j + self.offset
 
     def exact_gaps(self, arcs: Indices) -> Floats:
-        return self.gaps.exact(*np.divmod(arcs, len(self.gaps.right)))
+        i, j = np.divmod(arcs, len(self.gaps.right))
+        return self.gaps.exact(i, j)
 
     def among_rows(self, arcs: Indices, mass: Floats) -> tuple[Indices, Indices, Floats]:
         """Share each node's mass among its rows, by weight. Returns (arc, pair of rows, mass)."""
@@ -68,14 +90,18 @@ class Conflicts:
         return used[arc[piece]], np.column_stack([i[piece], j]), flow / _WHOLE
 
     def _share(self, ends: Indices, flow: Indices) -> tuple[Indices, Indices, Indices]:
+        """Split arcs that end at nodes into arcs that end at rows. Returns (arc, row, flow)."""
         rows = np.flatnonzero(self.node_of >= 0)
         rows = rows[np.argsort(self._row_shares[rows], kind="stable")]
         group = self.node_of[rows]
-        totals, heaviest = np.zeros((2, len(self.weight)), dtype=np.int64)
-        np.add.at(totals, ends, flow)
+        unshared = np.zeros(len(self.weight), dtype=np.int64)
+        np.add.at(unshared, ends, flow)
+        share_of_node = self._row_shares[rows] / self.weight[group]
+        masses = (unshared[group] * share_of_node).astype(np.int64)
+        np.subtract.at(unshared, group, masses)
+        # What rounding leaves over goes to each node's heaviest row.
+        heaviest = np.zeros(len(self.weight), dtype=np.int64)
         np.maximum.at(heaviest, group, np.arange(len(rows)))
-        masses = (totals[group] * (self._row_shares[rows] / self.weight[group])).astype(np.int64)
-        np.subtract.at(totals, group, masses)
-        masses[heaviest] += totals
+        masses[heaviest] += unshared
         arc, place, pieces = share_out(ends, flow, group, masses)
         return arc, rows[place], pieces

@@ -30,7 +30,10 @@ def row_risk(loss: ProperLoss, positive: object, q: Floats) -> Floats:
 def demand(loss: ProperLoss, positive: bool, error: float) -> Demand:
     """A polyline on which loss(margin) exceeds L(q) - q·margin by about `error` at most."""
     if loss.name == "zero-one":
-        return Demand(np.array([-1.0, -1.0, 1.0, 1.0]), np.array([1.0, 0.5, 0.5, 0.0]))
+        return Demand(
+            margins=np.array([-1.0, -1.0, 1.0, 1.0]), shares=np.array([1.0, 0.5, 0.5, 0.0])
+        )
+    # Halve the pieces of [0, 1] on which L bends too much, until there are none.
     q = np.linspace(0, 1, 17)
     while True:
         widths = np.diff(q)
@@ -43,13 +46,14 @@ def demand(loss: ProperLoss, positive: bool, error: float) -> Demand:
         q = np.sort(np.concatenate([q, middles[coarse]]))
     margins = np.concatenate([slopes[:1], slopes, slopes[-1:]])[::-1]
     shares = np.concatenate([[0], middles, [1]])[::-1]
-    return Demand(np.maximum.accumulate(margins), shares.copy())
+    return Demand(margins=np.maximum.accumulate(margins), shares=shares.copy())
 
 
 @jit
 def share_at(curve: Demand, margin: float, above: bool) -> float:
     """q just above this margin, or just below it."""
-    margins, shares = curve
+    margins = curve.margins
+    shares = curve.shares
     low, high = 0, len(margins)
     while low < high:
         middle = (low + high) // 2
@@ -66,7 +70,8 @@ def share_at(curve: Demand, margin: float, above: bool) -> float:
 @jit
 def margin_at(curve: Demand, share: float, highest: bool) -> float:
     """The highest or the lowest margin on the polyline at which q is this share."""
-    margins, shares = curve
+    margins = curve.margins
+    shares = curve.shares
     low, high = 0, len(shares)
     while low < high:
         middle = (low + high) // 2

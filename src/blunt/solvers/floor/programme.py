@@ -26,13 +26,17 @@ from blunt.solvers.floor.demand import demand, row_risk
 from blunt.solvers.pricing.price import Prices, distinct, price
 
 # Tuned for speed by benchmarks/floor.py. No bound depends on them.
-_FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS = 8, 4, 4  # for each node
+_FIRST_ARCS = 8  # listed for each node by the first scan
+_NEW_ARCS = 4  # and by each later one
+_KEPT_ARCS = 4  # kept for each node when arcs are pruned
 # Only a guard against a solve that does not end.
 _ROUNDS = 300
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Bracket:
+    """Two bounds on the optimum, each with its proof."""
+
     lower: float
     upper: float
     arcs: Indices
@@ -47,7 +51,9 @@ class Programme:
     def __init__(
         self, conflicts: Conflicts, loss: ProperLoss, lipschitz: float | None, tol: float
     ) -> None:
-        self._conflicts, self._loss, self._tol = conflicts, loss, tol
+        self._conflicts = conflicts
+        self._loss = loss
+        self._tol = tol
         slope = math.inf if lipschitz is None else lipschitz * conflicts.gaps.unit
         self._cost = Cost(1, slope)
         self._positive = conflicts.codes == 1
@@ -60,81 +66,120 @@ class Programme:
         self._margin = np.zeros(self._copies * len(conflicts.weight))
         self._arcs = np.empty(0, dtype=np.int64)
         self._flow = np.empty((self._copies, 0))
-        self._costs, self._radius = np.empty(0), 0.0
+        self._costs = np.empty(0)
+        self._radius = 0.0
 
     def solve(self, radius: float) -> Bracket:
         """If time runs out, the best proof and margins so far."""
         # No loss is below 0, and margins of 0 break no constraint.
-        nothing, level = np.empty(0), np.zeros(len(self._conflicts.weight))
-        best = Bracket(0.0, self._upper(level), nothing.astype(np.int64), nothing, nothing, level)
+        zero_margins = np.zeros(len(self._conflicts.weight))
+        best = Bracket(
+            lower=0.0,
+            upper=self._upper(zero_margins),
+            arcs=np.empty(0, dtype=np.int64),
+            mass=np.empty(0),
+            costs=np.empty(0),
+            margin=zero_margins,
+        )
         try:
             for found in self._brackets(radius):
-                proof = found if found.lower >= best.lower else best
-                model = found if found.upper <= best.upper else best
-                best = replace(proof, upper=model.upper, margin=model.margin)
+                best_lower = found if found.lower >= best.lower else best
+                best_upper = found if found.upper <= best.upper else best
+                best = replace(best_lower, upper=best_upper.upper, margin=best_upper.margin)
         except OutOfTime:
             return best
         return found
 
     def _brackets(self, radius: float) -> Iterator[Bracket]:
-        conflicts, scale = self._conflicts, self._loss.blunt_loss
-        conflicts.gaps.set_radius(radius)
-        if radius < self._radius or math.isfinite(self._cost.slope):  # else all still meet
-            self._costs = self._cost.of(conflicts.exact_gaps(self._arcs))
-            self._keep(np.isfinite(self._costs))
-        self._radius = radius
-        self._add(self._price(_FIRST_ARCS, scale / 10).arcs())
-        first, last, finest = scale, scale / 16, self._tol
-        upper, margin, previous = math.inf, self._margin, 0.0
+        """Yield a bracket after each auction and each scan, until one is within the tolerance."""
+        conflicts = self._conflicts
+        scale = self._loss.blunt_loss
+        self._set_radius(radius)
+        self._add(self._price(_FIRST_ARCS, jitter=scale / 10).arcs())
+        first_step = scale
+        last_step = scale / 16
+        finest_step = self._tol
+        upper = math.inf
+        margin = self._margin
+        highest_lower = 0.0
         # Pricing adds noise of the size of the typical violation. Without it, all rows would list
         # the same few partners.
-        typical = scale
+        typical_excess = scale
         for round_number in range(_ROUNDS):
-            self._auction(first, last)
+            self._auction(first_step, last_step)
             lower, mass = self._lower()
-            yield Bracket(lower, upper, self._arcs, mass, self._costs, margin)
-            prices = self._price(_NEW_ARCS, max(last, typical / 2))
+            bracket = Bracket(
+                lower=lower,
+                upper=upper,
+                arcs=self._arcs,
+                mass=mass,
+                costs=self._costs,
+                margin=margin,
+            )
+            yield bracket
+
+            prices = self._price(_NEW_ARCS, jitter=max(last_step, typical_excess / 2))
             excess = self._excess(prices)
-            typical = float(conflicts.weight @ excess)
+            typical_excess = float(conflicts.weight @ excess)
+            # If both ends of a pair give up half of their worst excess, its constraint holds.
             feasible = self._freed(self._node_margins() - excess / 2)
             if (value := self._upper(feasible)) < upper:
-                upper, margin = value, feasible
-            gap = upper - lower
-            yield Bracket(lower, upper, self._arcs, mass, self._costs, margin)
-            if gap <= 0.99 * self._tol:
+                upper = value
+                margin = feasible
+            yield replace(bracket, upper=upper, margin=margin)
+
+            width = upper - lower
+            if width <= 0.99 * self._tol:
                 return
-            done = math.log(max(scale / gap, 1)) / math.log(max(scale / self._tol, 2))
+            done = math.log(max(scale / width, 1)) / math.log(max(scale / self._tol, 2))
             progress.report(f"round {round_number + 1}: {lower:.6f} to {upper:.6f}", done)
-            if lower > previous + self._tol / 10:
-                self._prune(last)
-            previous = max(previous, lower)
+            if lower > highest_lower + self._tol / 10:
+                self._prune(last_step)
+            highest_lower = max(highest_lower, lower)
             self._add(prices.arcs())
-            if excess.max() <= 2 * last <= 2 * finest:  # no arc is missing, so the step is too long
-                finest = max(finest / 4, 1e-13 * scale)
-            first = max(min(excess.max() / 4, scale), last / 4)
-            last = max(min(last, gap / 10), finest)
+            if excess.max() <= 2 * last_step <= 2 * finest_step:
+                # No arc is missing, so the bracket is open because the step is too long.
+                finest_step = max(finest_step / 4, 1e-13 * scale)
+            first_step = max(min(excess.max() / 4, scale), last_step / 4)
+            last_step = max(min(last_step, width / 10), finest_step)
         raise ConvergenceError(
-            f"the floor's solver stopped between {previous:.9g} and {upper:.9g}, which is "
+            f"the floor's solver stopped between {highest_lower:.9g} and {upper:.9g}, which is "
             f"wider than tol={self._tol:g}; use a larger tol"
         )
 
-    def _auction(self, first: float, last: float) -> None:
-        conflicts, costs = self._conflicts, self._costs
-        (i, j), nodes = conflicts.nodes(self._arcs), len(conflicts.weight)
+    def _set_radius(self, radius: float) -> None:
+        """Bring the known arcs' costs up to date, and drop the arcs that no longer meet."""
+        self._conflicts.gaps.set_radius(radius)
+        # With no bound on K every known arc costs 0, and it still does at a longer radius.
+        if radius < self._radius or math.isfinite(self._cost.slope):
+            self._costs = self._cost.of(self._conflicts.exact_gaps(self._arcs))
+            self._keep(np.isfinite(self._costs))
+        self._radius = radius
+
+    def _auction(self, first_step: float, last_step: float) -> None:
+        """Improve the margins and the flow on the known arcs."""
+        conflicts = self._conflicts
+        i, j = conflicts.nodes(self._arcs)
         if self._copies == 1:
-            sides = (conflicts.lefts, conflicts.weight, i, j, costs)
+            sides = market(conflicts.lefts, conflicts.weight, i, j, self._costs, self._demands)
         else:
-            ends = np.concatenate([i, j]), np.concatenate([j, i]) + nodes
-            sides = (nodes, np.tile(conflicts.weight / 2, 2), *ends, np.tile(costs, 2))
-        run_auction(
-            market(*sides, self._demands), self._margin, self._flow.reshape(-1), first, last
-        )
+            n_nodes = len(conflicts.weight)
+            sides = market(
+                lefts=n_nodes,
+                weight=np.tile(conflicts.weight / 2, 2),
+                i=np.concatenate([i, j]),
+                j=np.concatenate([j, i]) + n_nodes,
+                cost=np.tile(self._costs, 2),
+                demands=self._demands,
+            )
+        run_auction(sides, self._margin, self._flow.reshape(-1), first_step, last_step)
 
     def _node_margins(self) -> Floats:
         return np.asarray(self._margin.reshape(self._copies, -1).mean(axis=0))
 
     def _price(self, count: int, jitter: float) -> Prices:
-        conflicts, margin = self._conflicts, self._node_margins()
+        conflicts = self._conflicts
+        margin = self._node_margins()
         u, v = margin[: conflicts.lefts], margin[conflicts.offset :]
         return price(conflicts.gaps, self._cost, u, v, count, jitter, self._rng)
 
@@ -150,34 +195,48 @@ class Programme:
 
     def _freed(self, margin: Floats) -> Floats:
         """With no bound on K, a node that can touch no other may have any margin."""
-        alone = (margin + margin.min() > 1e-9) & math.isinf(self._cost.slope)
-        return np.where(alone, np.inf, margin)
+        if math.isfinite(self._cost.slope):
+            return margin
+        # Feasible margins of two nodes that meet sum to at most 0.
+        meets_no_other = margin + margin.min() > 1e-9
+        return np.where(meets_no_other, np.inf, margin)
 
     def _upper(self, margin: Floats) -> float:
+        """The mean loss at these margins."""
         losses = self._loss.canonical(self._positive, np.where(self._positive, margin, -margin))
         return float(self._conflicts.weight @ losses)
 
     def _lower(self) -> tuple[float, Floats]:
-        weight, (i, j) = self._conflicts.weight, self._conflicts.nodes(self._arcs)
+        """The lower bound that the flow proves, and the masses that prove it."""
+        weight = self._conflicts.weight
+        (i, j) = self._conflicts.nodes(self._arcs)
         mass, q = within_weights(i, j, self._flow.sum(axis=0), weight)
         return float(weight @ row_risk(self._loss, self._positive, q) - mass @ self._costs), mass
 
     def _add(self, found: Indices) -> None:
+        """Add the arcs that are new and have a finite cost."""
         new = np.setdiff1d(distinct(found), self._arcs, assume_unique=True)
         costs = self._cost.of(self._conflicts.exact_gaps(new))
-        new, costs = new[np.isfinite(costs)], costs[np.isfinite(costs)]
-        self._arcs, self._costs = np.append(self._arcs, new), np.append(self._costs, costs)
+        is_finite = np.isfinite(costs)
+        new = new[is_finite]
+        costs = costs[is_finite]
+        self._arcs = np.append(self._arcs, new)
+        self._costs = np.append(self._costs, costs)
         self._flow = np.hstack([self._flow, np.zeros((self._copies, len(new)))])
 
     def _prune(self, step: float) -> None:
-        (i, j), margin = self._conflicts.nodes(self._arcs), self._node_margins()
-        slack, place = self._costs - margin[i] - margin[j], _KEPT_ARCS * len(margin)
+        """Keep the arcs that have flow, and those whose constraints are nearest to binding."""
+        (i, j) = self._conflicts.nodes(self._arcs)
+        margin = self._node_margins()
+        slack = self._costs - margin[i] - margin[j]
+        place = _KEPT_ARCS * len(margin)
         if place < len(slack):
             near = slack <= max(np.partition(slack, place)[place], 4 * step)
             self._keep(near | self._flow.any(axis=0))
 
     def _keep(self, kept: NDArray[np.bool_]) -> None:
-        self._arcs, self._costs = self._arcs[kept], self._costs[kept]
+        self._arcs = self._arcs[kept]
+        self._costs = self._costs[kept]
         self._flow = np.ascontiguousarray(self._flow[:, kept])
 
 
@@ -188,7 +247,7 @@ def within_weights(i: Indices, j: Indices, mass: Floats, weight: Floats) -> tupl
         carried = np.bincount(np.append(i, j), np.tile(mass, 2), len(weight))
         return np.divide(carried, weight, out=np.zeros(len(weight)), where=weight > 0)
 
-    # The margin keeps q below 1 in whichever order a checker adds the masses up.
+    # The extra 1e-12 keeps q below 1 in whichever order a checker adds the masses up.
     over = np.maximum(shares(mass) * (1 + 1e-12), 1)
     mass = mass / np.maximum(over[i], over[j])
     return mass, shares(mass)

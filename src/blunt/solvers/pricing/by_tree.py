@@ -22,19 +22,45 @@ from blunt.solvers.pricing.shortlists import Shortlist, insert, jitter_of
 
 # Tuned by benchmarks/shapes.py. No bound depends on them.
 FEWEST_PAIRS = 2 * 10**8
-_ROWS_FOR_TIES, _CHUNK, _CHUNKS_PER_WAVE = 48, 1024, 32
+_ROWS_FOR_TIES = 48  # once a search has seen this many rows, it skips nodes that can only tie
+_CHUNK = 1024  # rows for each task
+_CHUNKS_PER_WAVE = 32  # tasks between two looks at the clock
 _ROUNDING = 1e-14  # the bounds are true only with this
 
+# The rows of `terms`, each with a value for each column.
+_SCALE = 0
+_RISE = 1  # how much a pair can close if the tree's row has the higher value
+_FALL = 2  # and if it has the lower one
+_REACH = 3  # its first value is how much a pair can close of its Euclidean distance
+# The columns of `planes`, after the three slopes.
+_HEIGHT = 3  # of the plane at the lowest corner of the node's box
+_HIGHEST = 4  # the highest potential in the node
 
+# For each set of gaps, the trees by side and number of rows.
 _trees: "weakref.WeakKeyDictionary[Gaps, dict[tuple[int, int], Tree]]" = weakref.WeakKeyDictionary()
 
 
 def price_by_tree(gaps: Gaps, job: Job) -> bool:
     """Returns False, with nothing done, if the tree does not suit these rows."""
-    lists, spec, data = (job.left, job.right), gaps.spec, gaps.budget.data
-    sizes = [len(side.potential) for side in lists]
-    columns = np.flatnonzero(data.extent[1] > data.extent[0])
-    is_alike = (
+    low, high = gaps.budget.data.extent
+    columns = np.flatnonzero(high > low)
+    if not _suits(gaps, job, columns):
+        return False
+    lists = (job.left, job.right)
+    trees = [_tree_of(gaps, side, len(lists[side].potential), columns) for side in (0, 1)]
+    for side in (0, 1):
+        own = lists[side]
+        is_wanted = own.values.shape[1] > 0 or own.min_reduced_cost.max() > -np.inf
+        if is_wanted:
+            _price_side(gaps, job, side, trees[side], trees[1 - side], _terms(gaps, columns, side))
+    return True
+
+
+def _suits(gaps: Gaps, job: Job, columns: Indices) -> bool:
+    """Whether the bounds hold for this budget and cost, and there are enough pairs to gain."""
+    spec = gaps.spec
+    data = gaps.budget.data
+    rows_move_alike = (
         spec.plain
         or (spec.norm == LINF and not len(spec.shares))
         or (spec.norm == L2 and spec.up[columns].all())
@@ -43,71 +69,75 @@ def price_by_tree(gaps: Gaps, job: Job) -> bool:
     is_convex = (
         job.cost.power != IN_FEATURES and job.cost.slope < np.inf and spec.norm in (L2, LINF)
     )
-    is_large = sizes[0] * sizes[1] >= FEWEST_PAIRS and 0 < len(columns) <= FEW_COLUMNS
-    if not (is_alike and is_numbers and is_convex and is_large) or gaps.first_partner.any():
-        return False
-    rows, known = (gaps.left, gaps.right), _trees.setdefault(gaps, {})
-    for side, size in enumerate(sizes):
-        if (side, size) not in known:
-            cells = np.zeros((size, FEW_COLUMNS))
-            cells[:, : len(columns)] = gaps.points[np.ix_(rows[side][:size], columns)]
-            known[side, size] = kd_tree(cells, _padded(spec.inverse_scale[columns]))
-    terms = _terms(gaps, columns)
-    for side in (0, 1):
-        own, other = lists[side], lists[1 - side]
-        if own.values.shape[1] or own.min_reduced_cost.max() > -np.inf:
-            trees = known[side, sizes[side]], known[1 - side, sizes[1 - side]]
-            _price_side(gaps, job, side, trees, own, other, terms[[0, 1 + side, 2 - side, 3]])
-    return True
+    n_pairs = len(job.left.potential) * len(job.right.potential)
+    pays = n_pairs >= FEWEST_PAIRS and 0 < len(columns) <= FEW_COLUMNS
+    return bool(
+        rows_move_alike and is_numbers and is_convex and pays and not gaps.first_partner.any()
+    )
 
 
-def _padded(values: Floats) -> Floats:
-    return np.append(values, np.zeros(FEW_COLUMNS - len(values)))
+def _tree_of(gaps: Gaps, side: int, size: int, columns: Indices) -> Tree:
+    """The tree of the first `size` rows on the left (0) or the right (1). It is built once."""
+    known = _trees.setdefault(gaps, {})
+    if (side, size) not in known:
+        rows = gaps.right if side else gaps.left
+        cells = np.zeros((size, FEW_COLUMNS))
+        cells[:, : len(columns)] = gaps.points[np.ix_(rows[:size], columns)]
+        scale = np.zeros(FEW_COLUMNS)
+        scale[: len(columns)] = gaps.spec.inverse_scale[columns]
+        known[side, size] = kd_tree(cells, scale)
+    return known[side, size]
 
 
-def _terms(gaps: Gaps, columns: Indices) -> Floats:
-    """The scale, what each column closes of a rise and a fall to the right, and the reach."""
-    spec, (left, right) = gaps.spec, gaps.most_mobile()
-    scale, closed = spec.inverse_scale[columns], np.zeros((2, len(columns)))
-    if spec.norm == LINF and spec.plain:
-        closed[:] = spec.reach
-    elif spec.norm == LINF:
-        ways = np.array([spec.up, spec.down])[:, columns]
+def _terms(gaps: Gaps, columns: Indices, side: int) -> Floats:
+    """The budget as the search reads it, for the rows of this side against the other's tree."""
+    spec = gaps.spec
+    left_moves, right_moves = gaps.most_mobile()
+    scale = spec.inverse_scale[columns]
+    width = len(columns)
+    terms = np.zeros((4, FEW_COLUMNS))
+    terms[_SCALE, :width] = scale
+    if spec.norm == L2:
+        terms[_REACH, 0] = spec.reach / 2 * (left_moves + right_moves)
+    elif spec.plain:
+        terms[[_RISE, _FALL], :width] = spec.reach
+    else:
+        up, down = spec.up[columns], spec.down[columns]
         with np.errstate(over="ignore"):
-            closed = np.minimum((left * ways + right * ways[::-1]) * scale, 4)
-    reach = spec.reach / 2 * (left + right) * (spec.norm == L2)
-    return np.array([_padded(each) for each in (scale, *closed, np.array([reach]))])
+            if_right_is_higher = np.minimum((left_moves * up + right_moves * down) * scale, 4)
+            if_left_is_higher = np.minimum((left_moves * down + right_moves * up) * scale, 4)
+        terms[_RISE, :width] = if_left_is_higher if side else if_right_is_higher
+        terms[_FALL, :width] = if_right_is_higher if side else if_left_is_higher
+    return terms
 
 
 def _price_side(
-    gaps: Gaps,
-    job: Job,
-    side: int,
-    trees: tuple[Tree, Tree],
-    own: Shortlist,
-    other: Shortlist,
-    terms: Floats,
+    gaps: Gaps, job: Job, side: int, own_tree: Tree, other_tree: Tree, terms: Floats
 ) -> None:
-    potential = other.potential[trees[1].order]
-    rest = (
-        potential,
-        _planes(trees[1], potential, terms[0]),
-        other.seeds[trees[1].order],
-        own,
-        terms,
-    )
-    exactly = gaps.points, gaps.left, gaps.right, gaps.spec, side
+    """Fill one side's lists, by a search of the other side's tree for each row."""
+    own, other = (job.right, job.left) if side else (job.left, job.right)
+    potential = other.potential[other_tree.order]
+    planes = _planes(other_tree, potential, terms[_SCALE])
+    seeds = other.seeds[other_tree.order]
 
     def ask(start: int) -> None:
         part = slice(start, start + _CHUNK)
         _search(
-            trees[0].order[part],
-            trees[0].cells[part],
-            trees[1],
-            *rest,
-            job.cost,
-            job.jitter,
-            *exactly,
+            rows=own_tree.order[part],
+            own_cells=own_tree.cells[part],
+            tree=other_tree,
+            v=potential,
+            planes=planes,
+            seeds=seeds,
+            lists=own,
+            terms=terms,
+            cost=job.cost,
+            jitter=job.jitter,
+            points=gaps.points,
+            left=gaps.left,
+            right=gaps.right,
+            spec=gaps.spec,
+            side=side,
         )
 
     starts = range(0, len(own.potential), _CHUNK)
@@ -119,36 +149,45 @@ def _price_side(
 @jit
 def _planes(tree: Tree, potential: Floats, scale: Floats) -> Floats:
     """For each node: three slopes, the height at its lowest corner, and the highest potential."""
-    cells, spans, boxes = tree.cells, tree.spans, tree.boxes
-    planes, rest = np.zeros((len(spans), 5)), np.empty(len(potential))
+    cells = tree.cells
+    spans = tree.spans
+    boxes = tree.boxes
+    planes = np.zeros((len(spans), 5))
+    residual = np.empty(len(potential))
     for node in range(1, len(spans)):
         first, stop = spans[node, 0], spans[node, 1]
-        planes[node, 4] = -np.inf
+        planes[node, _HIGHEST] = -np.inf
         for p in range(first, stop):
-            rest[p], planes[node, 4] = potential[p], max(planes[node, 4], potential[p])
+            residual[p] = potential[p]
+            planes[node, _HIGHEST] = max(planes[node, _HIGHEST], potential[p])
         for k in (0, 1, 2, 0, 1, 2):  # least squares, a column at a time
-            low, sums, squares, products, total = boxes[node, 0, k], 0.0, 0.0, 0.0, 0.0
+            low = boxes[node, 0, k]
+            sum_x = sum_xx = sum_xy = sum_y = 0.0
             for p in range(first, stop):
                 x = (cells[p, k] - low) * scale[k]
-                sums, squares = sums + x, squares + x * x
-                products, total = products + x * rest[p], total + rest[p]
-            spread = squares - sums * sums / (stop - first)
+                sum_x += x
+                sum_xx += x * x
+                sum_xy += x * residual[p]
+                sum_y += residual[p]
+            spread = sum_xx - sum_x * sum_x / (stop - first)
             if spread > 1e-100:
-                slope = (products - sums * total / (stop - first)) / spread
+                slope = (sum_xy - sum_x * sum_y / (stop - first)) / spread
                 planes[node, k] += slope
                 for p in range(first, stop):
-                    rest[p] -= slope * (cells[p, k] - low) * scale[k]
-        planes[node, 3] = -np.inf
+                    residual[p] -= slope * (cells[p, k] - low) * scale[k]
+        # Whatever the slopes are, the plane is lifted until no potential is above it.
+        planes[node, _HEIGHT] = -np.inf
         for p in range(first, stop):
             height = potential[p]
             for k in range(3):
                 height -= planes[node, k] * (cells[p, k] - boxes[node, 0, k]) * scale[k]
-            planes[node, 3] = max(planes[node, 3], height)
+            planes[node, _HEIGHT] = max(planes[node, _HEIGHT], height)
     return planes
 
 
 @jit
 def _beyond(apart: float, rise: float, fall: float) -> float:
+    """What is left of a signed difference when a pair can close `rise` above 0, `fall` below."""
     return max(apart - rise, 0.0) + min(apart + fall, 0.0)
 
 
@@ -170,90 +209,115 @@ def _search(
     spec: GapSpec,
     side: int,
 ) -> None:
-    """Invariant: afterwards a row's `min_reduced_cost` is at most that of each of its pairs."""
-    order, cells, spans, boxes = tree
-    u, least, threshold, own_seeds, values, partners = lists
-    stack, bounds, work = np.empty(128, dtype=np.int64), np.empty(128), np.empty(points.shape[1])
-    reach, closed = terms[3, 0], terms[1].sum() + terms[2].sum()
-    error, outward, bends = _ROUNDING * (reach + closed), np.empty(3), np.empty(3)
+    """Fill the lists of these rows by a depth-first search of the tree, the lower bound first.
+
+    `v` and `seeds` are those of the tree's rows, in its order. Invariant: afterwards a row's
+    `min_reduced_cost` is at most the reduced cost of each of its pairs.
+    """
+    order = tree.order
+    cells = tree.cells
+    spans = tree.spans
+    boxes = tree.boxes
+    u = lists.potential
+    least = lists.min_reduced_cost
+    threshold = lists.threshold
+    own_seeds = lists.seeds
+    values = lists.values
+    partners = lists.partners
+    # The nodes that wait to be searched, each with a bound on its reduced costs.
+    stack = np.empty(128, dtype=np.int64)
+    bounds = np.empty(128)
+    work = np.empty(points.shape[1])
+    reach = terms[_REACH, 0]
+    closed = terms[_RISE].sum() + terms[_FALL].sum()
+    error = _ROUNDING * (reach + closed)
+    outward = np.empty(3)  # from the row to the centre of a node, less what the pair can close
+    bends = np.empty(3)  # 1 for a column in which the cost curves throughout the node, or else 0
     for q in range(len(rows)):
-        i, seen = rows[q], 0
-        stack[0], bounds[0], waiting = 1, -np.inf, 1
+        i = rows[q]
+        seen = 0
+        stack[0] = 1
+        bounds[0] = -np.inf
+        waiting = 1
         while waiting:
             waiting -= 1
-            node, bound = stack[waiting], bounds[waiting]
-            # Ties are the rule where all is closed. A few of them make as good a list as all.
-            tie = _ROUNDING * (abs(u[i]) + abs(planes[node, 4]))
-            listed = threshold[i] - (jitter + 100 * tie) * (seen > _ROWS_FOR_TIES)
-            if bound >= listed and bound >= least[i] - tie / 8:
+            node = stack[waiting]
+            bound = bounds[waiting]
+            # Where most gaps are closed, most pairs tie. A few of them make as good a list as all.
+            tie = _ROUNDING * (abs(u[i]) + abs(planes[node, _HIGHEST]))
+            to_be_listed = threshold[i]
+            if seen > _ROWS_FOR_TIES:
+                to_be_listed -= jitter + 100 * tie
+            if bound >= to_be_listed and bound >= least[i] - tie / 8:
                 least[i] = min(least[i], bound)
                 continue
-            if 2 * node >= len(spans):
+
+            is_leaf = 2 * node >= len(spans)
+            if is_leaf:
                 seen += spans[node, 1] - spans[node, 0]
                 for p in range(spans[node, 0], spans[node, 1]):
                     square = 0.0
                     for k in range(3):
-                        square += (
-                            _beyond(
-                                (cells[p, k] - own_cells[q, k]) * terms[0, k],
-                                terms[1, k],
-                                terms[2, k],
-                            )
-                            ** 2
-                        )
-                    value = (
-                        power_cost(np.sqrt(square) * (1 - _ROUNDING) - reach - error, cost)
-                        - u[i]
-                        - v[p]
-                    )
+                        apart = (cells[p, k] - own_cells[q, k]) * terms[_SCALE, k]
+                        square += _beyond(apart, terms[_RISE, k], terms[_FALL, k]) ** 2
+                    gap = np.sqrt(square) * (1 - _ROUNDING) - reach - error
+                    value = power_cost(gap, cost) - u[i] - v[p]
                     if value < least[i]:
                         a, b = (left[order[p]], right[i]) if side else (left[i], right[order[p]])
-                        exact = (
-                            power_cost(pair_gap(points, points, a, b, spec, work), cost)
-                            - u[i]
-                            - v[p]
-                        )
+                        gap = pair_gap(points, points, a, b, spec, work)
+                        exact = power_cost(gap, cost) - u[i] - v[p]
                         if exact < least[i]:
-                            least[i], partners[i, -1] = exact, order[p]
+                            least[i] = exact
+                            partners[i, -1] = order[p]
                     value += jitter_of(own_seeds[i], seeds[p], jitter)
                     if value < threshold[i]:
                         threshold[i] = insert(values, partners, i, value, order[p])
                 continue
-            for child in (
-                2 * node + (own_seeds[i] >> node % 29 & 1),
-                2 * node + 1 - (own_seeds[i] >> node % 29 & 1),
-            ):
-                nearest = square = 0.0
+
+            coin = (own_seeds[i] >> (node % 29)) & 1  # so that rows break ties differently
+            for child in (2 * node + coin, 2 * node + 1 - coin):
+                nearest_square = centre_square = 0.0
                 for k in range(3):
-                    low = (boxes[child, 0, k] - own_cells[q, k]) * terms[0, k]
-                    high = (boxes[child, 1, k] - own_cells[q, k]) * terms[0, k]
-                    nearest += max(low - terms[1, k], -high - terms[2, k], 0.0) ** 2
-                    outward[k] = _beyond((low + high) / 2, terms[1, k], terms[2, k])
-                    square += outward[k] ** 2
-                    is_flat = (
-                        low < terms[1, k] and -high < terms[2, k] and terms[1, k] + terms[2, k] > 0
-                    )
+                    rise = terms[_RISE, k]
+                    fall = terms[_FALL, k]
+                    low = (boxes[child, 0, k] - own_cells[q, k]) * terms[_SCALE, k]
+                    high = (boxes[child, 1, k] - own_cells[q, k]) * terms[_SCALE, k]
+                    nearest_square += max(low - rise, -high - fall, 0.0) ** 2
+                    outward[k] = _beyond((low + high) / 2, rise, fall)
+                    centre_square += outward[k] ** 2
+                    is_flat = low < rise and -high < fall and rise + fall > 0
                     bends[k] = 0.0 if is_flat else 1.0
-                gap = np.sqrt(nearest) * (1 - _ROUNDING) - reach - error
-                by_box = power_cost(gap, cost) - u[i] - planes[child, 4]
-                bend = gap / (gap + reach) if gap > 0 else 0.0 if reach else 1.0
-                bend *= cost.slope * (cost.power == 2)
-                length, gap = np.sqrt(square), np.sqrt(square) - reach
-                rate = (
-                    cost.slope * (2 * gap if cost.power == 2 else 1.0) / length if gap > 0 else 0.0
-                )
-                by_planes = power_cost(gap, cost) - planes[child, 3]
-                size = abs(planes[child, 3]) + abs(u[i]) + rate * length * (length + closed)
+
+                # The first bound takes the nearest point of the box and the highest potential.
+                nearest_gap = np.sqrt(nearest_square) * (1 - _ROUNDING) - reach - error
+                by_box = power_cost(nearest_gap, cost) - u[i] - planes[child, _HIGHEST]
+
+                # The second takes the cost's tangent at the centre and its least curvature.
+                if cost.power != 2:
+                    curvature = 0.0
+                elif nearest_gap > 0:
+                    curvature = nearest_gap / (nearest_gap + reach) * cost.slope
+                else:
+                    curvature = 0.0 if reach else cost.slope
+                length = np.sqrt(centre_square)
+                centre_gap = length - reach
+                rate = 0.0  # the cost's gradient at the centre is rate * outward
+                if centre_gap > 0:
+                    rate = cost.slope * (2 * centre_gap if cost.power == 2 else 1.0) / length
+                by_planes = power_cost(centre_gap, cost) - planes[child, _HEIGHT]
+                # The size of all terms, which limits their rounding.
+                size = abs(planes[child, _HEIGHT]) + abs(u[i]) + rate * length * (length + closed)
                 for k in range(3):
-                    half = (boxes[child, 1, k] - boxes[child, 0, k]) * terms[0, k] / 2
-                    pull, curve = abs(rate * outward[k] - planes[child, k]), bend * bends[k]
-                    step = half if pull >= 2 * curve * half else pull / (2 * curve)
-                    by_planes -= planes[child, k] * half + (pull - curve * step) * step
+                    half = (boxes[child, 1, k] - boxes[child, 0, k]) * terms[_SCALE, k] / 2
+                    descent = abs(rate * outward[k] - planes[child, k])
+                    curve = curvature * bends[k]
+                    # The step from the centre to the parabola's lowest point within the box.
+                    step = half if descent >= 2 * curve * half else descent / (2 * curve)
+                    by_planes -= planes[child, k] * half + (descent - curve * step) * step
                     size += (abs(planes[child, k]) + rate * length) * half
-                stack[waiting], bounds[waiting] = (
-                    child,
-                    max(by_box, by_planes - u[i] - 100 * _ROUNDING * size),
-                )
+
+                stack[waiting] = child
+                bounds[waiting] = max(by_box, by_planes - u[i] - 100 * _ROUNDING * size)
                 waiting += 1
             if bounds[waiting - 1] > bounds[waiting - 2]:
                 stack[waiting - 1], stack[waiting - 2] = stack[waiting - 2], stack[waiting - 1]

@@ -1,6 +1,7 @@
 """Prices a list of all the pairs that meet, for a cost that is infinite for the others."""
 
 import weakref
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +11,24 @@ from blunt.pairwise.gaps import Gaps
 from blunt.solvers.pricing.on_threads import Job
 from blunt.solvers.pricing.shortlists import insert_pairs
 
-_Pairs = tuple[Indices, Indices]
-_latest: "weakref.WeakKeyDictionary[Gaps, tuple[float, _Pairs | None]]" = (
-    weakref.WeakKeyDictionary()
-)
+
+class _Listed(NamedTuple):
+    radius: float
+    pairs: tuple[Indices, Indices] | None  # None if there are too many
+
+
+_latest: "weakref.WeakKeyDictionary[Gaps, _Listed]" = weakref.WeakKeyDictionary()
 
 
 def price_listed(gaps: Gaps, job: Job) -> bool:
     """Returns False, with nothing done, if too many pairs meet to list them."""
-    if _latest.get(gaps, (None,))[0] != gaps.radius:
-        _latest[gaps] = gaps.radius, meeting_pairs(gaps)
-    if (pairs := _latest[gaps][1]) is None:
+    if gaps not in _latest or _latest[gaps].radius != gaps.radius:
+        _latest[gaps] = _Listed(gaps.radius, meeting_pairs(gaps))
+    pairs = _latest[gaps].pairs
+    if pairs is None:
         return False
     i, j = pairs
+    # A pair that meets costs 0.
     exact = -job.left.potential[i] - job.right.potential[j]
     ranked = exact + job.jitter / 2**32 * np.multiply(job.left.seeds[i], job.right.seeds[j])
     insert_pairs(i, j, exact, ranked, job.left)

@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from importlib import metadata
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,19 +28,22 @@ _sent: "weakref.WeakKeyDictionary[Gaps, Any]" = weakref.WeakKeyDictionary()
 
 
 def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
-    rows = len(job.left.threshold), len(job.right.threshold)
-    tiles = [math.ceil(count / side) for count, side in zip(rows, gaps.tile_shape, strict=True)]
-    if math.prod(tiles) < _MIN_TILES:
+    """Fill the job's lists from blocks of pairs, and send again any block that is lost."""
+    n, m = len(job.left.threshold), len(job.right.threshold)
+    tile_height, tile_width = gaps.tile_shape
+    n_tiles = math.ceil(n / tile_height) * math.ceil(m / tile_width)
+    if n_tiles < _MIN_TILES:
         return price_here(gaps, job)
     if gaps not in _sent:
         await_worker(client)
     # Square blocks send back the fewest lists for their work.
-    wanted = _BLOCKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
-    edge = max(round(math.sqrt(math.prod(tiles) / wanted)), 1)
-    height, width = (edge * side for side in gaps.tile_shape)
+    n_blocks = _BLOCKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
+    tiles_per_edge = max(round(math.sqrt(n_tiles / n_blocks)), 1)
+    height = tiles_per_edge * tile_height
+    width = tiles_per_edge * tile_width
     waiting = {
         (top, side): (slice(top, top + height), slice(side, side + width))
-        for top, side in product(range(0, rows[0], height), range(0, rows[1], width))
+        for top, side in product(range(0, n, height), range(0, m, width))
     }
     for _ in range(ATTEMPTS):
         if gaps not in _sent:
@@ -59,16 +62,22 @@ def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
 def _run(
     client: Any, rows: Any, radius: float, job: Job, waiting: dict[Any, tuple[slice, slice]]
 ) -> BaseException | None:
-    """Merge the blocks that finish, and take them out of `waiting`."""
+    """Submit the waiting blocks, and merge and remove those that finish. Returns a last failure."""
     from distributed import KilledWorker, wait
 
-    corner_of, failure, version = {}, None, metadata.version("blunt")
-    for corner, parts in waiting.items():
-        sides = [
-            (s.potential[p], s.min_reduced_cost[p], s.seeds[p], s.values.shape[1])
-            for s, p in zip((job.left, job.right), parts, strict=True)
-        ]
-        task = _Block(radius, job.cost, job.jitter, sides, corner, version)
+    corner_of = {}
+    failure = None
+    version = metadata.version("blunt")
+    for corner, (i, j) in waiting.items():
+        task = _Block(
+            radius=radius,
+            cost=job.cost,
+            jitter=job.jitter,
+            left=_Rows.of(job.left, i),
+            right=_Rows.of(job.right, j),
+            corner=corner,
+            version=version,
+        )
         corner_of[client.submit(_price_block, rows, task, pure=False)] = corner
     total = len(corner_of)
     try:
@@ -78,18 +87,47 @@ def _run(
             with contextlib.suppress(TimeoutError, CancelledError), client.as_current():
                 wait(list(corner_of), timeout=0.25, return_when="FIRST_COMPLETED")
             for future in [future for future in corner_of if future.done()]:
-                top, side = corner = corner_of.pop(future)
+                top, side = corner_of.pop(future)
                 try:
                     left, right = future.result()
                 except (CancelledError, KilledWorker) as error:
                     failure = error
                     continue
-                _merge(job.left, top, side, *left)
-                _merge(job.right, side, top, *right)
-                del waiting[corner]
+                _merge(job.left, top, side, left)
+                _merge(job.right, side, top, right)
+                del waiting[top, side]
     finally:
         client.cancel(list(corner_of))
     return failure
+
+
+class _Rows(NamedTuple):
+    """What a worker needs to start the lists of one side of a block."""
+
+    potential: Floats
+    min_reduced_cost: Floats
+    seeds: Any
+    length: int
+
+    @classmethod
+    def of(cls, lists: Shortlist, part: slice) -> Self:
+        return cls(
+            potential=lists.potential[part],
+            min_reduced_cost=lists.min_reduced_cost[part],
+            seeds=lists.seeds[part],
+            length=lists.values.shape[1],
+        )
+
+    def empty_lists(self) -> Shortlist:
+        return Shortlist.empty(self.potential, self.min_reduced_cost, self.seeds, self.length)
+
+
+class _Found(NamedTuple):
+    """The part of a `Shortlist` that a worker sends back."""
+
+    min_reduced_cost: Floats
+    values: Floats
+    partners: Any  # int32, numbered from the start of the block
 
 
 @dataclass(frozen=True)
@@ -97,31 +135,42 @@ class _Block:
     radius: float
     cost: Cost
     jitter: float
-    sides: list[Any]  # for each, the arguments of `Shortlist.empty`
+    left: _Rows
+    right: _Rows
     corner: tuple[int, int]
     version: str
 
 
-def _price_block(gaps: Gaps, block: _Block) -> list[tuple[Floats, Floats, Any]]:
-    """On a worker, which may have joined after the others were asked for their version."""
+def _price_block(gaps: Gaps, block: _Block) -> list[_Found]:
+    """Runs on a worker, and returns the left and the right lists."""
+    # This worker may have joined after the others were asked for their version.
     require_version("newest worker", metadata.version("blunt"), block.version)
     if gaps.radius != block.radius:
         gaps = gaps.keeping_no_tiles()
         gaps.set_radius(block.radius)
-    left, right = (Shortlist.empty(*side) for side in block.sides)
+    top, side = block.corner
+    job = Job(
+        cost=block.cost,
+        jitter=block.jitter,
+        left=block.left.empty_lists(),
+        right=block.right.empty_lists(),
+        top=top,
+        side=side,
+    )
     with execution.Execution(threads=1).applied():  # the worker has its own threads
-        price_here(gaps, Job(block.cost, block.jitter, left, right, *block.corner))
+        price_here(gaps, job)
     return [
-        (side.min_reduced_cost, side.values, side.partners.astype(np.int32))
-        for side in (left, right)
+        _Found(lists.min_reduced_cost, lists.values, lists.partners.astype(np.int32))
+        for lists in (job.left, job.right)
     ]
 
 
-def _merge(
-    lists: Shortlist, first: int, offset: int, least: Floats, values: Floats, partners: Any
-) -> None:
-    rows, places = np.nonzero(partners >= 0)
-    is_least = places == values.shape[1]
-    ranked = np.column_stack([values, np.full(len(values), np.inf)])[rows, places]
-    exact = np.where(is_least, least[rows], np.inf)
-    insert_pairs(rows + first, partners[rows, places] + np.int64(offset), exact, ranked, lists)
+def _merge(lists: Shortlist, first_row: int, first_partner: int, found: _Found) -> None:
+    """Offer what a worker found in a block to the lists of all rows."""
+    rows, places = np.nonzero(found.partners >= 0)
+    partners = found.partners[rows, places] + np.int64(first_partner)
+    # The last place has the partner at the least value, and the others have the ranked list.
+    is_least = places == found.values.shape[1]
+    ranked = np.column_stack([found.values, np.full(len(found.values), np.inf)])[rows, places]
+    exact = np.where(is_least, found.min_reduced_cost[rows], np.inf)
+    insert_pairs(rows + first_row, partners, exact, ranked, lists)

@@ -12,8 +12,21 @@ from blunt.solvers.pricing.shortlists import Shortlist, insert, jitter_of
 
 def price_sparse(gaps: SparseGaps, job: Job) -> None:
     def visit(tile: Singles, top: int, side: int) -> None:
-        pairs = gaps.rows, gaps.left, gaps.right, gaps.first_partner, gaps.spec, gaps.work()
-        _price_tile(tile, top, side, *pairs, job.cost, job.jitter, job.left, job.right)
+        _price_tile(
+            tile=tile,
+            top=top,
+            side=side,
+            rows=gaps.rows,
+            left_rows=gaps.left,
+            right_rows=gaps.right,
+            first_partner=gaps.first_partner,
+            spec=gaps.spec,
+            work=gaps.work(),
+            cost=job.cost,
+            jitter=job.jitter,
+            left=job.left,
+            right=job.right,
+        )
 
     scan(gaps, range(len(gaps.left)), range(len(gaps.right)), visit)
 
@@ -34,8 +47,19 @@ def _price_tile(
     left: Shortlist,
     right: Shortlist,
 ) -> None:
-    u, left_min, left_threshold, left_seeds, left_values, left_partners = left
-    v, right_min, right_threshold, right_seeds, right_values, right_partners = right
+    """Update both sides' lists with a tile's pairs, as `price_tile` does for dense rows."""
+    u = left.potential
+    left_min = left.min_reduced_cost
+    left_threshold = left.threshold
+    left_seeds = left.seeds
+    left_values = left.values
+    left_partners = left.partners
+    v = right.potential
+    right_min = right.min_reduced_cost
+    right_threshold = right.threshold
+    right_seeds = right.seeds
+    right_values = right.values
+    right_partners = right.partners
     for i in range(top, top + tile.shape[0]):
         for j in range(max(side, first_partner[i]), side + tile.shape[1]):
             a, b = left_rows[i], right_rows[j]
@@ -48,9 +72,11 @@ def _price_tile(
                 continue
             value = power_cost(sparse_gap(rows, a, b, spec, work), cost) - u[i] - v[j]
             if value < left_min[i]:
-                left_min[i], left_partners[i, -1] = value, j
+                left_min[i] = value
+                left_partners[i, -1] = j
             if value < right_min[j]:
-                right_min[j], right_partners[j, -1] = value, i
+                right_min[j] = value
+                right_partners[j, -1] = i
             if value + noise < left_threshold[i]:
                 left_threshold[i] = insert(left_values, left_partners, i, value + noise, j)
             if value + noise < right_threshold[j]:

@@ -10,32 +10,40 @@ from blunt.solvers.pricing.shortlists import Shortlist, Terms, may_matter, price
 
 
 class Job(NamedTuple):
+    """A block of pairs to price, and the lists to fill."""
+
     cost: Cost
     jitter: float
     left: Shortlist
     right: Shortlist
-    top: int = 0  # where the lists start among the rows of the gaps, at the edge of a tile
+    # The block's first left row and first right row, each at the edge of a tile.
+    top: int = 0
     side: int = 0
 
 
 def price_here(gaps: Gaps, job: Job) -> None:
     """Fill the job's lists. Partners are numbered from the start of the block."""
-    cost, jitter, left, right, first_top, first_side = job
-    rows = gaps.left[first_top:], gaps.right[first_side:]
-    first_partner = gaps.first_partner[first_top:][: len(left.threshold)] - first_side
+    left_range = range(job.top, job.top + len(job.left.threshold))
+    right_range = range(job.side, job.side + len(job.right.threshold))
     terms = Terms(
-        cost, jitter, gaps.tile_excess, gaps.loose, gaps.points, *rows, first_partner, gaps.spec
+        cost=job.cost,
+        jitter=job.jitter,
+        excess=gaps.tile_excess,
+        loose=gaps.loose,
+        points=gaps.points,
+        left_rows=gaps.left[job.top :],
+        right_rows=gaps.right[job.side :],
+        first_partner=gaps.first_partner[left_range.start : left_range.stop] - job.side,
+        spec=gaps.spec,
     )
 
     def visit(tile: Singles, top: int, side: int) -> None:
-        price_tile(tile, top - first_top, side - first_side, left, right, terms)
+        price_tile(tile, top - job.top, side - job.side, job.left, job.right, terms)
 
     def matters(top: int, side: int) -> bool:
-        gap, corner = gaps.least_in_tile(top, side), (top - first_top, side - first_side)
-        return gap == 0 or may_matter(gap, *corner, gaps.tile_shape, cost, left, right)
+        gap = gaps.least_in_tile(top, side)
+        return gap == 0 or may_matter(
+            gap, top - job.top, side - job.side, gaps.tile_shape, job.cost, job.left, job.right
+        )
 
-    tops, sides = (
-        range(first_top, first_top + len(left.threshold)),
-        range(first_side, first_side + len(right.threshold)),
-    )
-    scan(gaps, tops, sides, visit, matters)
+    scan(gaps, left_range, right_range, visit, matters)

@@ -27,42 +27,45 @@ def price_on_device(device: Any, gaps: Gaps, job: Job) -> None:
 
 
 def _price_tile(device: Any, gaps: Gaps, job: Job, i: slice, j: slice) -> None:
+    """Bound a tile's reduced costs on the device, and work out the promising pairs on the host."""
     left, right = job.left, job.right
 
-    def both(field: str) -> tuple[Any, Any]:
-        """A field of the lists, for the tile's rows as a column and for its columns as a row."""
-        mine, theirs = getattr(left, field)[i], getattr(right, field)[j]
-        kind = np.int32 if field == "seeds" else np.float64
-        return torch.tensor(mine.view(kind), device=device)[:, None], torch.tensor(
-            theirs.view(kind), device=device
-        )
-
-    def offer(chosen: Any) -> None:
-        a, b = (places.cpu().numpy() for places in chosen.nonzero(as_tuple=True))
-        a, b, noise = a + i.start, b + j.start, noises[chosen].cpu().numpy()
-        exact = job.cost.of(gaps.exact(a, b)) - left.potential[a] - right.potential[b]
-        insert_pairs(a, b, exact, exact + noise, left)
-        insert_pairs(b, a, exact, exact + noise, right)
+    def sent(left_values: Any, right_values: Any) -> tuple[Any, Any]:
+        """The tile's part of each on the device, the left as a column and the right as a row."""
+        column = torch.tensor(left_values[i], device=device)[:, None]
+        row = torch.tensor(right_values[j], device=device)
+        return column, row
 
     bounds = (gaps.bounds(i, j, TorchTiles(device)).double() - gaps.tile_excess).clamp_(min=0)
-    (u, v), (seeds, other_seeds), (threshold, other_threshold) = (
-        both("potential"),
-        both("seeds"),
-        both("threshold"),
-    )
+    u, v = sent(left.potential, right.potential)
     values = _costs(bounds, job.cost) - u - v
     first_partner = torch.tensor(gaps.first_partner[i], device=device)[:, None]
     values.masked_fill_(torch.arange(j.start, j.stop, device=device) < first_partner, np.inf)
-    noises = (seeds * other_seeds).double() * (job.jitter / 2**32) + job.jitter / 2
+    left_seeds, right_seeds = sent(left.seeds.view(np.int32), right.seeds.view(np.int32))
+    noises = (left_seeds * right_seeds).double() * (job.jitter / 2**32) + job.jitter / 2
 
-    ranked, chosen = values + noises, torch.zeros_like(values, dtype=torch.bool)
-    for axis, lists, limit in ((1, left, threshold), (0, right, other_threshold)):
+    def offer(chosen: Any) -> None:
+        rows, columns = chosen.nonzero(as_tuple=True)
+        a = rows.cpu().numpy() + i.start
+        b = columns.cpu().numpy() + j.start
+        exact = job.cost.of(gaps.exact(a, b)) - left.potential[a] - right.potential[b]
+        ranked = exact + noises[chosen].cpu().numpy()
+        insert_pairs(a, b, exact, ranked, left)
+        insert_pairs(b, a, exact, ranked, right)
+
+    # First offer each row's best few pairs, and the one with its lowest bound.
+    ranked = values + noises
+    chosen = torch.zeros_like(values, dtype=torch.bool)
+    left_threshold, right_threshold = sent(left.threshold, right.threshold)
+    for axis, lists, threshold in ((1, left, left_threshold), (0, right, right_threshold)):
         best = ranked.topk(min(lists.values.shape[1], ranked.shape[axis]), axis, largest=False)
-        chosen |= torch.zeros_like(chosen).scatter_(axis, best.indices, best.values < limit)
+        chosen |= torch.zeros_like(chosen).scatter_(axis, best.indices, best.values < threshold)
         chosen.scatter_(axis, values.argmin(axis, keepdim=True), True)
-    offer(chosen := chosen & (values < np.inf))
+    chosen &= values < np.inf
+    offer(chosen)
     # Those have lowered each row's least value, so that few others can still be below it.
-    offer(~chosen & (values < torch.maximum(*both("min_reduced_cost"))))
+    left_least, right_least = sent(left.min_reduced_cost, right.min_reduced_cost)
+    offer(~chosen & (values < torch.maximum(left_least, right_least)))
 
 
 def _costs(gaps: Any, cost: Cost) -> Any:

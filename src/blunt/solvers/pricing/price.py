@@ -18,6 +18,8 @@ from blunt.solvers.pricing.shortlists import Shortlist
 
 @dataclass(frozen=True)
 class Prices:
+    """The shortlists of both sides after a scan."""
+
     left: Shortlist
     right: Shortlist
 
@@ -43,23 +45,25 @@ def price(
 ) -> Prices:
     """List, for each row, about the `count` partners with the least cost - u - v.
 
-    Only the first len(u) left and len(v) right rows take part. Float32 bounds rule pairs out. If
-    `proving`, any pair that might be the most negative of its row is worked out in float64, and
-    listed if it is.
+    `count` may be a pair, with a length for each side's lists. Only the first len(u) left and
+    len(v) right rows take part. Float32 bounds rule pairs out. If `proving`, any pair that might be
+    the most negative of its row is worked out in float64, and listed if it is.
 
     Up to `jitter` is added at random before the others are ranked. A large budget makes many costs
     equal, and without it all rows would list the same few partners.
     """
-    left, right = (
-        Shortlist.empty(
-            potential,
-            np.full(len(potential), 0.0 if proving else -np.inf),
-            rng.integers(2**32, size=len(potential), dtype=np.uint32) | np.uint32(1),
-            int(length),
-        )
-        for potential, length in zip((u, v), np.broadcast_to(count, 2), strict=True)
-    )
-    allowed, job = execution.current(), on_threads.Job(cost, float(jitter), left, right)
+
+    def empty_lists(potential: Floats, length: int) -> Shortlist:
+        # No pair is below -inf, so without `proving` none is worked out exactly for being least.
+        least = np.full(len(potential), 0.0 if proving else -np.inf)
+        odd_seeds = rng.integers(2**32, size=len(potential), dtype=np.uint32) | np.uint32(1)
+        return Shortlist.empty(potential, least, odd_seeds, length)
+
+    left_count, right_count = count if isinstance(count, tuple) else (count, count)
+    left = empty_lists(u, left_count)
+    right = empty_lists(v, right_count)
+    job = on_threads.Job(cost=cost, jitter=float(jitter), left=left, right=right)
+    allowed = execution.current()
     if isinstance(gaps, SparseGaps):
         price_sparse(gaps, job)
     elif allowed.client is not None:
@@ -70,8 +74,11 @@ def price(
         from blunt.solvers.pricing.on_torch import price_on_device
 
         price_on_device(allowed.device, gaps, job)
-    elif not (price_listed if cost.slope == np.inf else price_by_tree)(gaps, job):
-        on_threads.price_here(gaps, job)
+    else:
+        short_cut = price_listed if cost.slope == np.inf else price_by_tree
+        is_done = short_cut(gaps, job)
+        if not is_done:
+            on_threads.price_here(gaps, job)
     return Prices(left, right)
 
 

@@ -45,8 +45,8 @@ class Terms(NamedTuple):
 
     cost: Cost
     jitter: float
-    excess: float
-    loose: bool
+    excess: float  # a tile's entry less this is a lower bound on the gap
+    loose: bool  # whether that bound may be far below the gap
     points: Floats
     left_rows: Indices
     right_rows: Indices
@@ -67,24 +67,18 @@ def may_matter(
     """Whether a tile with no gap below this one could change a list."""
     least = cost_of(gap, cost)
     i, j = slice(top, top + shape[0]), slice(side, side + shape[1])
-    return least < np.inf and (
-        _open_to(
-            least - right.potential[j].max(),
-            left.potential[i],
-            left.min_reduced_cost[i],
-            left.threshold[i],
-        )
-        or _open_to(
-            least - left.potential[i].max(),
-            right.potential[j],
-            right.min_reduced_cost[j],
-            right.threshold[j],
-        )
-    )
+    if not least < np.inf:
+        return False
+    for_left = least - right.potential[j].max()
+    if _open_to(for_left, left.potential[i], left.min_reduced_cost[i], left.threshold[i]):
+        return True
+    for_right = least - left.potential[i].max()
+    return _open_to(for_right, right.potential[j], right.min_reduced_cost[j], right.threshold[j])
 
 
 @jit
 def _open_to(value: float, potential: Floats, least: Floats, threshold: Floats) -> bool:
+    """Whether a pair that costs `value`, less its partner's potential, could enter some list."""
     found = False
     for k in range(len(potential)):
         rounding = 1e-14 * (abs(value) + abs(potential[k]))
@@ -102,37 +96,62 @@ def price_tile(
     its pairs in the tile. A pair is filtered in float32, then in float64, and then worked out
     exactly, and each filter rounds towards letting it through. The lists are only heuristic.
     """
-    u, left_min, left_threshold, left_seeds, left_values, left_partners = left
-    v, right_min, right_threshold, right_seeds, right_values, right_partners = right
-    cost, jitter, excess, loose, points, left_rows, right_rows, first_partner, spec = terms
+    u = left.potential
+    left_min = left.min_reduced_cost
+    left_threshold = left.threshold
+    left_seeds = left.seeds
+    left_values = left.values
+    left_partners = left.partners
+    v = right.potential
+    right_min = right.min_reduced_cost
+    right_threshold = right.threshold
+    right_seeds = right.seeds
+    right_values = right.values
+    right_partners = right.partners
+    cost = terms.cost
+    jitter = terms.jitter
+    excess = terms.excess
+    loose = terms.loose
+    points = terms.points
+    left_rows = terms.left_rows
+    right_rows = terms.right_rows
+    first_partner = terms.first_partner
+    spec = terms.spec
     width = min(tile.shape[1], len(v) - side)
-    coarse, work = np.empty((3, width), dtype=np.float32), np.empty(points.shape[1])
-    flags = np.zeros(-(-width // 8) * 8, dtype=np.uint8)
+    coarse = np.empty((3, width), dtype=np.float32)
+    work = np.empty(points.shape[1])
+    # A flag marks a pair that passed the sieve. Read as words, eight are skipped at a time.
+    flags = np.zeros((width + 7) // 8 * 8, dtype=np.uint8)
     words = flags.view(np.uint64)
     here = slice(side, side + width)
-    v_here, min_here, threshold_here, seeds_here = (
-        v[here],
-        right_min[here],
-        right_threshold[here],
-        right_seeds[here],
-    )
-    v_up, min_up, threshold_up = coarse[0], coarse[1], coarse[2]
+    v_here = v[here]
+    min_here = right_min[here]
+    threshold_here = right_threshold[here]
+    seeds_here = right_seeds[here]
+    # The same three in float32, rounded up.
+    v_up = coarse[0]
+    min_up = coarse[1]
+    threshold_up = coarse[2]
     for k in range(width):
-        v_up[k], min_up[k], threshold_up[k] = (
-            _above(v_here[k]),
-            _above(min_here[k]),
-            _above(threshold_here[k]),
-        )
+        v_up[k] = _above(v_here[k])
+        min_up[k] = _above(min_here[k])
+        threshold_up[k] = _above(threshold_here[k])
     for i in range(top, min(top + tile.shape[0], len(u))):
-        bounds, potential, seed = tile[i - top], u[i], left_seeds[i]
+        bounds = tile[i - top]
+        potential = u[i]
+        seed = left_seeds[i]
         if cost.slope == np.inf and not _any_at_most(bounds, excess):
             continue
         # Each pair that is listed lowers the threshold, so after a few the rest are sieved again.
-        k, patience = max(0, first_partner[i] - side), _PATIENCE
+        k = max(0, first_partner[i] - side)
+        patience = _PATIENCE
         while k < width:
-            least, threshold, passed = left_min[i], left_threshold[i], width
-            if cost.power == IN_FEATURES:
-                flags[:width], patience = 1, width
+            least = left_min[i]
+            threshold = left_threshold[i]
+            passed = width
+            if cost.power == IN_FEATURES:  # the sieve knows only powers, so every pair passes
+                flags[:width] = 1
+                patience = width
             else:
                 mine = _above(potential), _above(least), _above(threshold)
                 passed = _sieve(
@@ -148,9 +167,8 @@ def price_tile(
                     threshold_up,
                     flags,
                 )
-                if (
-                    patience > 4 * _PATIENCE and passed > patience
-                ):  # ties, which float32 cannot part
+                if patience > 4 * _PATIENCE and passed > patience:
+                    # So many still pass that they must be ties in float32. Sieve them in float64.
                     for t in range(width):
                         value = (
                             power_cost(max(bounds[t] - excess, 0.0), cost) - potential - v_here[t]
@@ -163,12 +181,15 @@ def price_tile(
             if passed == 0:
                 break
             allowed = passed if passed <= 2 * patience else patience
-            stop, patience = width if allowed == passed else 0, 2 * patience
+            takes_all = allowed == passed
+            patience *= 2
             while k < width and allowed > 0:
                 if words[k >> 3] == 0:
-                    k = (k | 7) + 1
+                    k = (k | 7) + 1  # the start of the next word
                     continue
-                t, j, k = k, side + k, k + 1
+                t = k
+                j = side + k
+                k += 1
                 if flags[t] == 0:
                     continue
                 allowed -= 1
@@ -177,21 +198,27 @@ def price_tile(
                     gap = pair_gap(points, points, left_rows[i], right_rows[j], spec, work)
                     exact = cost_of(gap, cost) - potential - v[j]
                     if exact < left_min[i]:
-                        left_min[i], left_partners[i, -1] = exact, j
+                        left_min[i] = exact
+                        left_partners[i, -1] = j
                     if exact < right_min[j]:
-                        right_min[j], right_partners[j, -1], min_up[t] = exact, i, _above(exact)
-                    value = exact if loose or exact == np.inf else value
+                        right_min[j] = exact
+                        right_partners[j, -1] = i
+                        min_up[t] = _above(exact)
+                    if loose or exact == np.inf:
+                        value = exact
                 value += jitter_of(seed, right_seeds[j], jitter)
                 if value < left_threshold[i]:
                     left_threshold[i] = insert(left_values, left_partners, i, value, j)
                 if value < right_threshold[j]:
                     right_threshold[j] = insert(right_values, right_partners, j, value, i)
                     threshold_up[t] = _above(right_threshold[j])
-            k = max(k, stop)
+            if takes_all:
+                break
 
 
 @jit
 def jitter_of(seed: np.uint32, other: np.uint32, jitter: float) -> float:
+    """A pair's random number from 0 to `jitter`, which is the same in every tile and thread."""
     return float(np.int32(seed * other) * (jitter / 2**32) + jitter / 2)
 
 
@@ -215,19 +242,26 @@ def _sieve(
     threshold: Singles,
     flags: NDArray[np.uint8],
 ) -> int:
-    """Flag the pairs that might beat a threshold or a least value, however it rounds."""
-    (u, own_min, own_threshold), zero, squared = mine, np.float32(0), cost.power == 2
+    """Flag one row's pairs that might beat a threshold or a least value, and count them.
+
+    `mine` has the row's own potential, least value and threshold. Every rounding favours a flag.
+    """
+    (u, own_min, own_threshold) = mine
+    zero = np.float32(0)
+    squared = cost.power == 2
     slope = np.float32(min(cost.slope, _LARGEST) * (1 - _ROUNDING))
-    reach = np.float32(excess * (1 + _ROUNDING) + 1e-35 * (excess > 0))
-    noise = min(jitter, _LARGEST) * (jitter > 1e-25)
-    per_unit, middle = np.float32(noise / 2**32), np.float32(noise * (0.5 - _ROUNDING))
+    reach = np.float32(excess * (1 + _ROUNDING) + (1e-35 if excess > 0 else 0.0))
+    noise = min(jitter, _LARGEST) if jitter > 1e-25 else 0.0
+    per_unit = np.float32(noise / 2**32)
+    middle = np.float32(noise * (0.5 - _ROUNDING))
     passed = np.int32(0)
     for k in range(len(v)):
         gap = bounds[k] - reach
         gap = gap if gap > zero else zero
         value = slope * gap * (gap if squared else np.float32(1)) - u - v[k]
         ranked = value + (np.float32(np.int32(seed * seeds[k])) * per_unit + middle)
-        lowest, listed = least[k], threshold[k]
+        lowest = least[k]
+        listed = threshold[k]
         out = (value > (lowest if lowest > own_min else own_min)) & (
             ranked > (listed if listed > own_threshold else own_threshold)
         )
@@ -238,18 +272,23 @@ def _sieve(
 
 @jit
 def insert_pairs(i: Indices, j: Indices, exact: Floats, ranked: Floats, lists: Shortlist) -> None:
-    """Offer partner j to row i: at its exact reduced cost, and for the list at its ranked one."""
-    _, least, threshold, _, values, partners = lists
+    """Offer partner j to row i. `exact` competes for the least value, and `ranked` for the list."""
+    least = lists.min_reduced_cost
+    threshold = lists.threshold
+    values = lists.values
+    partners = lists.partners
     for p in range(len(i)):
         if exact[p] < least[i[p]]:
-            least[i[p]], partners[i[p], -1] = exact[p], j[p]
+            least[i[p]] = exact[p]
+            partners[i[p], -1] = j[p]
         if ranked[p] < threshold[i[p]]:
             threshold[i[p]] = insert(values, partners, i[p], ranked[p], j[p])
 
 
 @jit
 def _any_at_most(bounds: Singles, limit: float) -> bool:
-    rounded, found = np.float32(limit), False  # rounding keeps the order of float32 values
+    rounded = np.float32(limit)  # a float32 that is at most the limit is at most this too
+    found = False
     for k in range(len(bounds)):
         found |= bounds[k] <= rounded
     return found
@@ -263,5 +302,6 @@ def insert(values: Floats, partners: Indices, row: int, value: float, partner: i
         values[row, place] = values[row, place - 1]
         partners[row, place] = partners[row, place - 1]
         place -= 1
-    values[row, place], partners[row, place] = value, partner
+    values[row, place] = value
+    partners[row, place] = partner
     return float(values[row, -1])

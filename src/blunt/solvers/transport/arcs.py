@@ -12,7 +12,9 @@ class Arcs:
     """Pair (i, j) is written i * m + j, and `ids` is sorted."""
 
     def __init__(self, gaps: Gaps, cost: Cost, m: int) -> None:
-        self._gaps, self._cost, self._m = gaps, cost, m
+        self._gaps = gaps
+        self._cost = cost
+        self._m = m
         self.ids: Indices = np.empty(0, dtype=np.int64)
         self.cost: Floats = np.empty(0)
 
@@ -20,21 +22,28 @@ class Arcs:
         return np.divmod(self.ids, self._m)
 
     def places(self, ids: Indices) -> Indices:
+        """Where these arcs are in the list, or would be inserted."""
         return np.searchsorted(self.ids, ids)
 
     def add(self, *lists: Indices) -> int:
-        """Returns how many were new."""
+        """Add the arcs that are not yet in the list, and return how many those were."""
         new = distinct(*lists)
         places = self.places(new)
         fresh = np.append(self.ids, -1)[places] != new
-        new, places = new[fresh], places[fresh]
-        cost = self._cost.of(self._gaps.exact(*np.divmod(new, self._m)))
-        self.ids, self.cost = np.insert(self.ids, places, new), np.insert(self.cost, places, cost)
+        new = new[fresh]
+        places = places[fresh]
+        i, j = np.divmod(new, self._m)
+        cost = self._cost.of(self._gaps.exact(i, j))
+        self.ids = np.insert(self.ids, places, new)
+        self.cost = np.insert(self.cost, places, cost)
         return len(new)
 
     def keep_cheapest(self, u: Floats, v: Floats, count: int, tie: float, needed: Indices) -> None:
+        """Keep the `count` arcs of least reduced cost, all below `tie`, and those `needed`."""
         i, j = self.ends()
-        reduced, place = self.cost - u[i] - v[j], min(count, len(i) - 1)
+        reduced = self.cost - u[i] - v[j]
+        place = min(count, len(i) - 1)
         kept = reduced <= max(np.partition(reduced, place)[place], tie)
         kept[self.places(needed)] = True
-        self.ids, self.cost = self.ids[kept], self.cost[kept]
+        self.ids = self.ids[kept]
+        self.cost = self.cost[kept]

@@ -18,11 +18,12 @@ from blunt.solvers.transport.arcs import Arcs
 from blunt.solvers.transport.simplex import Basis
 
 # Tuned for speed by benchmarks/attack.py and scale.py. No bound depends on them.
-_SHRINK, _LONGEST_STEP = 4, 0.1  # of the cost
-_LONGEST_LEAP = 100  # in steps
+_SHRINK = 4  # from one step to the next
+_LONGEST_STEP = 0.1  # as a share of the cost
+_LONGEST_LEAP = 100  # the most that a bid lowers a potential, in steps
 _SPARE = 0.02  # the share of the mass that may stay unplaced, for each unit of tol
-_TRUST = 8
-_READS_PER_ARC = 40
+_TRUST = 8  # how far a row's potential may rise, in multiples of the spread of its listed arcs
+_READS_PER_ARC = 40  # the work after which a step ends
 
 
 def rough_plan(
@@ -32,24 +33,34 @@ def rough_plan(
 
     `cost` is about the optimum's, and `gap` how far off the potentials `v` may be.
     """
-    (n, m), (i, j) = map(len, masses), arcs.ends()
+    supply, demand = masses
+    n, m = len(supply), len(demand)
+    i, j = arcs.ends()
     cost = cost or float(arcs.cost.mean()) or 1.0
     steps = [tol * cost / 2]
     while steps[0] * _SHRINK < min(gap, _LONGEST_STEP * cost):
         steps.insert(0, steps[0] * _SHRINK)
     flow, u, v = _bid(masses, i, j, arcs.cost, v, steps, tol * _SPARE)
     used = np.flatnonzero(flow)
-    ids, flow, unplaced = arcs.ids[used], flow[used], [side.copy() for side in masses]
-    for rest, ends in zip(unplaced, (i, j), strict=True):
-        np.subtract.at(rest, ends[used], flow)
-    lefts, rights = map(np.flatnonzero, unplaced)
-    a, b, rest = northwest_corner(unplaced[0][lefts], unplaced[1][rights])
-    arcs.add(extra := lefts[a] * m + rights[b])
-    ids, place = np.unique(np.append(ids, extra), return_inverse=True)
+    flow = flow[used]
+    placed_ids = arcs.ids[used]
+
+    # The mass that the auction left over is paired in order.
+    supply_left, demand_left = supply.copy(), demand.copy()
+    np.subtract.at(supply_left, i[used], flow)
+    np.subtract.at(demand_left, j[used], flow)
+    lefts, rights = np.flatnonzero(supply_left), np.flatnonzero(demand_left)
+    a, b, extra_flow = northwest_corner(supply_left[lefts], demand_left[rights])
+    extra_ids = lefts[a] * m + rights[b]
+    arcs.add(extra_ids)
+
+    ids, place = np.unique(np.append(placed_ids, extra_ids), return_inverse=True)
     merged = np.zeros(len(ids), dtype=np.int64)
-    np.add.at(merged, place, np.append(flow, rest))
+    np.add.at(merged, place, np.append(flow, extra_flow))
     cancel_cycles(n + m, ids // m, ids % m + n, arcs.cost[arcs.places(ids)], merged)
-    return Basis(ids[merged > 0], merged[merged > 0], u - np.median(u), v + np.median(u))
+    has_flow = merged > 0
+    shift = np.median(u)
+    return Basis(arcs=ids[has_flow], flow=merged[has_flow], u=u - shift, v=v + shift)
 
 
 def _bid(
@@ -65,11 +76,12 @@ def _bid(
 
     Each step starts from the potentials of the last. About `spare` of the mass stays unplaced.
     """
-    n, m = map(len, masses)
-    if n < m:
+    supply, demand = masses
+    n, m = len(supply), len(demand)
+    if n < m:  # swap the sides, so that the larger one bids
         order = np.argsort(j, kind="stable")
         u = least_at(i, cost - v[j], n)
-        turned, v, u = _bid(masses[::-1], j[order], i[order], cost[order], u, steps, spare)
+        turned, v, u = _bid((demand, supply), j[order], i[order], cost[order], u, steps, spare)
         flow = np.empty_like(turned)
         flow[order] = turned
         return flow, u, v
@@ -82,11 +94,13 @@ def _bid(
     ceiling = u + _TRUST * (width + np.median(width) + steps[0])
     for step in steps:
         execution.check_time()
-        v, flow = least_at(j, cost - u[i], m), np.zeros(len(cost), dtype=np.int64)
-        enough = int(masses[0].sum() * spare * step / steps[-1])
+        v = least_at(j, cost - u[i], m)
+        flow = np.zeros(len(cost), dtype=np.int64)
+        enough = int(supply.sum() * spare * step / steps[-1])
         run_interruptibly(
             _auction,
-            *masses,
+            supply,
+            demand,
             start,
             i,
             j,
@@ -129,29 +143,43 @@ def _auction(
     once. Each taker keeps its bids in a heap, with the weakest on top.
     """
     n = len(supply)
-    left, space, unplaced = supply.copy(), capacity.copy(), supply.sum()
-    heap, limit = np.empty(len(cost), dtype=np.int32), np.empty(len(cost))
-    place = np.empty(len(cost), dtype=np.int32)
-    bids = np.zeros(len(capacity), dtype=np.int64)
-    queue, head, waiting = np.arange(n), 0, n
+    left = supply.copy()
+    space = capacity.copy()
+    unplaced = supply.sum()
+    heap = np.empty(len(cost), dtype=np.int32)  # of arcs; each taker's starts at its `heap_start`
+    limit = np.empty(len(cost))  # the taker's potential down to which an arc's bid stands
+    place = np.empty(len(cost), dtype=np.int32)  # of each arc in its taker's heap
+    bids = np.zeros(len(capacity), dtype=np.int64)  # the size of each taker's heap
+    queue = np.arange(n)
+    head = 0
+    waiting = n
     while unplaced > enough and work > 0:
         bidder = queue[head]
-        head, waiting = head + 1 if head + 1 < n else 0, waiting - 1
-        best, second, chosen = ceiling[bidder], ceiling[bidder], -1
+        head = head + 1 if head + 1 < n else 0
+        waiting -= 1
+        best = ceiling[bidder]
+        second = ceiling[bidder]
+        chosen = -1
         for a in range(start[bidder], start[bidder + 1]):
             value = cost[a] - v[j[a]]
             # A row that has a taker to itself would only bid against itself there.
             if value < second and flow[a] < capacity[j[a]]:
-                best, second, chosen = (value, best, a) if value < best else (best, value, chosen)
+                is_best = value < best
+                second = best if is_best else value
+                best = value if is_best else best
+                chosen = a if is_best else chosen
         work -= start[bidder + 1] - start[bidder] + 1
         if chosen < 0:  # the rest is for the caller to place
-            unplaced, left[bidder] = unplaced - left[bidder], 0
+            unplaced -= left[bidder]
+            left[bidder] = 0
             continue
-        taker, amount = j[chosen], min(left[bidder], capacity[j[chosen]] - flow[chosen])
+        taker = j[chosen]
+        amount = min(left[bidder], capacity[j[chosen]] - flow[chosen])
         top = heap_start[taker]
         offer = v[taker] - min(second - best, _LONGEST_LEAP * step) - step
         if flow[chosen] == 0:
-            limit[chosen], bids[taker] = offer, bids[taker] + 1
+            limit[chosen] = offer
+            bids[taker] += 1
             _sift_up(heap, place, limit, top, bids[taker] - 1, chosen)
         elif offer < limit[chosen]:
             limit[chosen] = offer
@@ -165,7 +193,8 @@ def _auction(
             waiting += 1
         while space[taker] < 0:
             weakest = heap[top]
-            returned, loser = min(flow[weakest], -space[taker]), i[weakest]
+            returned = min(flow[weakest], -space[taker])
+            loser = i[weakest]
             if left[loser] == 0:
                 queue[head + waiting if head + waiting < n else head + waiting - n] = loser
                 waiting += 1
@@ -184,12 +213,16 @@ def _auction(
 def _sift_up(
     heap: NDArray[np.int32], place: NDArray[np.int32], limit: Floats, top: int, at: int, arc: int
 ) -> None:
+    """Put an arc into the heap that starts at `top`, at the place `at` or above it."""
     while at > 0:
         above = heap[top + (at - 1) // 2]
         if limit[above] >= limit[arc]:
             break
-        heap[top + at], place[above], at = above, at, (at - 1) // 2
-    heap[top + at], place[arc] = arc, at
+        heap[top + at] = above
+        place[above] = at
+        at = (at - 1) // 2
+    heap[top + at] = arc
+    place[arc] = at
 
 
 @jit
@@ -202,11 +235,16 @@ def _sift_down(
     at: int,
     arc: int,
 ) -> None:
+    """Put an arc into the heap that starts at `top`, at the place `at` or below it."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        child += child + 1 < size and limit[heap[top + child + 1]] > limit[heap[top + child]]
+        takes_sibling = child + 1 < size and limit[heap[top + child + 1]] > limit[heap[top + child]]
+        child += 1 if takes_sibling else 0
         below = heap[top + child]
         if limit[below] <= limit[arc]:
             break
-        heap[top + at], place[below], at = below, at, child
-    heap[top + at], place[arc] = arc, at
+        heap[top + at] = below
+        place[below] = at
+        at = child
+    heap[top + at] = arc
+    place[arc] = at

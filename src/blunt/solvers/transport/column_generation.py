@@ -22,13 +22,27 @@ from blunt.solvers.transport.auction import rough_plan
 from blunt.solvers.transport.simplex import Basis, solve_on_arcs
 
 # Tuned by benchmarks/attack.py and scale.py. They change the speed, and never the bracket's truth.
-_ALL_ARCS_UP_TO = 12_000
-_SMALLEST_SIDE, _COARSENING, _COARSE_TOL = 100, 3, 1e-2
-_ROUGH_TOL = 1e-3  # down to here an auction will do, with no simplex
-_BEFORE_SIMPLEX, _LISTED_GAP = 1e-3, 3e-3
-_NEARLY, _GAINING, _STALLS = 1e-2, 0.9, 3  # when the auction hands over
-_FIRST_ARCS, _NEW_ARCS, _KEPT_ARCS, _KEPT_WHILE_BIDDING = 10, 8, 8, 10  # for each row
-_JITTER, _AUCTION_JITTER, _SIMPLEX_JITTER = 0.005, 0.02, 0.001  # of the plan's cost
+_ALL_ARCS_UP_TO = 12_000  # a problem this small goes to the simplex whole
+# The coarser levels.
+_COARSENING = 3  # each has this many times fewer rows
+_SMALLEST_SIDE = 100
+_COARSE_TOL = 1e-2
+# The auction. Gaps are shares of the plan's cost.
+_ROUGH_TOL = 1e-3  # down to this tolerance an auction will do, with no simplex
+_TOL_BEFORE_SIMPLEX = 1e-3  # what it aims for if the simplex will follow
+_LISTED_GAP = 3e-3  # the simplex takes over at this gap on the listed arcs,
+_GAP_ON_ALL_PAIRS = 1e-2  # or at this gap on all pairs,
+_MAX_STALLS = 3  # or after this many rounds
+_STALL_RATIO = 0.9  # that leave more than this share of the best gap so far
+# Arcs for each row.
+_FIRST_ARCS = 10
+_NEW_ARCS = 8
+_KEPT_ARCS = 8
+_KEPT_WHILE_BIDDING = 10
+# The noise that breaks ties, as a share of the plan's cost.
+_FIRST_JITTER = 0.005
+_AUCTION_JITTER = 0.02
+_SIMPLEX_JITTER = 0.001
 
 _FINEST_TOL = 1e-12  # a finer one cannot be proved in float64, and must raise
 _ROUNDS = 500  # only a guard against a solve that does not end
@@ -68,17 +82,21 @@ class _Level:
     jitter: float = 0.0
 
     def prune(self, found: Solution, arcs_per_row: int) -> None:
-        u, v, needed = found.basis.u, found.basis.v, found.basis.arcs
-        self.arcs.keep_cheapest(
-            u, v, arcs_per_row * (len(u) + len(v)), self.tol * found.cost, needed
-        )
+        """Drop the arcs that are furthest from entering this plan."""
+        basis = found.basis
+        count = arcs_per_row * (len(basis.u) + len(basis.v))
+        tie = self.tol * found.cost
+        self.arcs.keep_cheapest(basis.u, basis.v, count, tie, needed=basis.arcs)
 
 
 class ColumnGeneration:
     """Exact transport. The first rows of each side are its coarser levels."""
 
     def __init__(self, gaps: Gaps, cost: Cost, left: Side, right: Side) -> None:
-        self._gaps, self._cost, self._left, self._right = gaps, cost, left, right
+        self._gaps = gaps
+        self._cost = cost
+        self._left = left
+        self._right = right
         self._rng = np.random.default_rng(0)
 
     def solve(self, tol: float, guess: Guess | None) -> Solution:
@@ -101,22 +119,26 @@ class ColumnGeneration:
         return found
 
     def _any_plan(self, masses: Masses) -> Solution:
-        (n, m), (i, j, flow) = map(len, masses), northwest_corner(*masses)
+        """A feasible plan that takes no search, with the bound 0."""
+        supply, demand = masses
+        n, m = len(supply), len(demand)
+        i, j, flow = northwest_corner(supply, demand)
         cost = float(flow @ self._cost.of(self._gaps.exact(i, j)) / flow.sum())
-        return Solution(Basis(i * m + j, flow, np.zeros(n), np.zeros(m)), cost, 0.0, False)
+        basis = Basis(arcs=i * m + j, flow=flow, u=np.zeros(n), v=np.zeros(m))
+        return Solution(basis, cost, bound=0.0, closed=False)
 
     def _solutions(self, masses: Masses, tol: float, guess: Guess | None) -> Iterator[Solution]:
         """Each plan as it is found, and again with its bound."""
         n, m = map(len, masses)
-        level = _Level(masses, tol, Arcs(self._gaps, self._cost, m), iter(range(_ROUNDS)))
+        arcs = Arcs(self._gaps, self._cost, m)
+        level = _Level(masses=masses, tol=tol, arcs=arcs, rounds=iter(range(_ROUNDS)))
         start: Basis | None
         if n * m <= _ALL_ARCS_UP_TO:
             level.arcs.add(np.arange(n * m))
             start = self._any_plan(masses).basis
         else:
-            start = yield from self._auction_phase(
-                level, guess or self._guess_from_coarser(n, m, tol)
-            )
+            guess = guess or self._guess_from_coarser(n, m, tol)
+            start = yield from self._auction_phase(level, guess)
         if start is not None:
             yield from self._simplex_phase(level, start)
 
@@ -124,34 +146,44 @@ class ColumnGeneration:
         self, level: _Level, guess: Guess
     ) -> Generator[Solution, None, Basis | None]:
         """Returns the plan for the simplex to start from, or None if it is not needed."""
-        masses, arcs, tol = level.masses, level.arcs, level.tol
-        first = self._price(guess.u, guess.v, _FIRST_ARCS, _JITTER * guess.cost, proving=False)
+        masses = level.masses
+        arcs = level.arcs
+        tol = level.tol
+        needs_simplex = tol < _ROUGH_TOL
+        auction_tol = _TOL_BEFORE_SIMPLEX if needs_simplex else tol
+        first = self._price(
+            guess.u, guess.v, _FIRST_ARCS, _FIRST_JITTER * guess.cost, proving=False
+        )
         arcs.add(guess.arcs, first.arcs())
-        v, cost, best, stalls = guess.v, guess.cost, None, 0
+        v = guess.v
+        cost = guess.cost
+        best = None
+        stalls = 0
         for round_number in level.rounds:
             self._report(masses, round_number)
-            basis = rough_plan(
-                masses, arcs, v, cost, level.gap, tol if tol >= _ROUGH_TOL else _BEFORE_SIMPLEX
-            )
-            if tol < _ROUGH_TOL and _listed_gap(masses, arcs, basis) <= _LISTED_GAP * cost:
+            basis = rough_plan(masses, arcs, v, cost, level.gap, auction_tol)
+            if needs_simplex and _listed_gap(masses, arcs, basis) <= _LISTED_GAP * cost:
                 return basis
             found, new_arcs = yield from self._bounded(level, basis, _AUCTION_JITTER)
             if found.closed:
                 break
-            v, cost = basis.v, found.cost
+            v = basis.v
+            cost = found.cost
             level.prune(found, _KEPT_WHILE_BIDDING)
             arcs.add(new_arcs)
-            if best is None or level.gap < _GAINING * (best.cost - best.bound):
+            if best is None or level.gap < _STALL_RATIO * (best.cost - best.bound):
                 best = found
             else:
                 stalls += 1
             # The simplex's potentials are extreme, so it needs many rounds while arcs are missing.
-            if stalls == _STALLS or (tol < _ROUGH_TOL and level.gap < _NEARLY * cost):
+            if stalls == _MAX_STALLS or (needs_simplex and level.gap < _GAP_ON_ALL_PAIRS * cost):
                 return best.basis
         return None
 
     def _simplex_phase(self, level: _Level, basis: Basis) -> Iterator[Solution]:
-        arcs, previous_cost = level.arcs, np.inf
+        """Alternate the simplex and a scan, until the gap closes or a round changes nothing."""
+        arcs = level.arcs
+        previous_cost = np.inf
         arcs.add(basis.arcs)
         for round_number in level.rounds:
             self._report(level.masses, round_number)
@@ -162,7 +194,8 @@ class ColumnGeneration:
             # Arcs are dropped only after real progress, so no list of arcs can come back.
             if found.cost < previous_cost * (1 - 1e-9):
                 level.prune(found, _KEPT_ARCS)
-            if not arcs.add(new_arcs) and found.cost >= previous_cost:
+            n_added = arcs.add(new_arcs)
+            if n_added == 0 and found.cost >= previous_cost:
                 return
             previous_cost = found.cost
 
@@ -172,7 +205,8 @@ class ColumnGeneration:
         """Price all pairs. Returns the plan with its bound, and the arcs that may improve it."""
         arcs = level.arcs
         cost = float(basis.flow @ arcs.cost[arcs.places(basis.arcs)]) / int(basis.flow.sum())
-        yield (found := Solution(basis, cost, 0.0, cost == 0))
+        found = Solution(basis, cost, bound=0.0, closed=cost == 0)
+        yield found
         if found.closed:
             return found, basis.arcs
         # Noise of the size of the last violations keeps rows from all listing the same partners.
@@ -182,21 +216,26 @@ class ColumnGeneration:
         bound, rounding = _dual_bound(level.masses, prices)
         level.gap = cost - min(bound, cost)
         # A cost that rounding alone accounts for has no relative precision to reach.
-        closed = level.gap <= max(level.tol * cost, 8 * rounding * (level.tol >= _FINEST_TOL))
-        yield (found := Solution(basis, cost, min(bound, cost), closed))
+        allowance = 8 * rounding if level.tol >= _FINEST_TOL else 0.0
+        closed = level.gap <= max(level.tol * cost, allowance)
+        found = Solution(basis, cost, bound=min(bound, cost), closed=closed)
+        yield found
         return found, prices.arcs()
 
     def _guess_from_coarser(self, n: int, m: int, tol: float) -> Guess:
+        """Solve a sample of the n and m rows roughly, and extend its potentials to the rest."""
         masses = whole_masses(self._left.sample(coarser(n)), self._right.sample(coarser(m)))
-        tol, cost = max(tol, _COARSE_TOL), np.inf
+        tol = max(tol, _COARSE_TOL)
+        cost = np.inf
         for coarse in self._solutions(masses, tol, None):
-            basis, cost = coarse.basis, min(cost, coarse.cost)
+            basis = coarse.basis
+            cost = min(cost, coarse.cost)
             if cost - coarse.bound <= tol * cost:
                 break
         # Each row's potential is the most that the other side's coarse rows allow.
         u = self._price(np.zeros(n), basis.v, (1, 0), 0.0, proving=False).left.values[:, 0]
         v = self._price(basis.u, np.zeros(m), (0, 1), 0.0, proving=False).right.values[:, 0]
-        return Guess(np.empty(0, dtype=np.int64), u, v, cost)
+        return Guess(arcs=np.empty(0, dtype=np.int64), u=u, v=v, cost=cost)
 
     def _price(
         self,
@@ -220,9 +259,9 @@ class ColumnGeneration:
 
 
 def _dual_bound(masses: Masses, prices: Prices) -> tuple[float, float]:
-    """Lowering either side's potentials by their worst violations makes them feasible.
+    """A cost that no plan is below, and how much was taken off it for rounding.
 
-    Returns the bound, and how much was taken off it for rounding.
+    The potentials are made feasible by lowering those of one side by their worst violations.
     """
     a, b = (side / side.sum() for side in masses)
     u, v = prices.left.potential, prices.right.potential
@@ -239,6 +278,7 @@ def _listed_gap(masses: Masses, arcs: Arcs, basis: Basis) -> float:
 
 
 def _best_of(old: Solution, new: Solution) -> Solution:
+    """The cheaper plan, with the higher bound."""
     cheaper = min(new, old, key=lambda solution: solution.cost)
     return replace(cheaper, bound=min(max(old.bound, new.bound), cheaper.cost))
 

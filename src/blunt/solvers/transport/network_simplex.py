@@ -14,6 +14,7 @@ from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices
 from blunt.solvers.graphs import adjacency
 
+# The columns of `Tree.links`: a node's parent, its first child, and its two neighbouring siblings.
 _PARENT, _CHILD, _NEXT, _PREVIOUS = range(4)
 _WORK_PER_CALL = 30_000_000  # arcs and nodes read, which takes about a tenth of a second
 _UNLIMITED = np.iinfo(np.int64).max
@@ -47,21 +48,28 @@ class Simplex:
         v: Floats,
     ) -> None:
         """Arcs at `used` carry `flow`. Each connected part keeps one of its potentials."""
-        nodes, j = len(u) + len(v), j + len(u)
+        nodes = len(u) + len(v)
+        j = j + len(u)
         self._tree = Tree(
-            len(u),
-            np.full((nodes + 1, 4), -1, dtype=np.int32),
-            np.ones(nodes + 1, dtype=np.int32),
-            np.full(nodes + 1, -1),
-            np.zeros(nodes + 1, dtype=np.int64),
-            np.concatenate([u, -v, [0]]),
+            lefts=len(u),
+            links=np.full((nodes + 1, 4), -1, dtype=np.int32),
+            size=np.ones(nodes + 1, dtype=np.int32),
+            arc=np.full(nodes + 1, -1),
+            flow=np.zeros(nodes + 1, dtype=np.int64),
+            potential=np.concatenate([u, -v, [0]]),
         )
-        plant(self._tree, *adjacency(nodes, i[used], j[used]), used, flow, cost)
-        self._arcs, self._place = (i.astype(np.int32), j.astype(np.int32), cost), 0
+        start, other, entry = adjacency(nodes, i[used], j[used])
+        plant(self._tree, start, other, entry, used, flow, cost)
+        self._i = i.astype(np.int32)
+        self._j = j.astype(np.int32)
+        self._cost = cost
+        self._place = 0  # where the search for a pivot goes on
 
     def advance(self, slack: float) -> bool:
         """Pivot for a moment. Returns whether no reduced cost is below -slack any more."""
-        self._place = pivots(self._tree, *self._arcs, slack, self._place, _WORK_PER_CALL)
+        self._place = pivots(
+            self._tree, self._i, self._j, self._cost, slack, self._place, _WORK_PER_CALL
+        )
         return self._place < 0
 
     def result(self) -> tuple[Indices, Indices, Floats, Floats]:
@@ -74,8 +82,11 @@ class Simplex:
 
 @jit
 def _hang(links: Links, node: int, parent: int) -> None:
+    """Make the node the parent's first child."""
     first = links[parent, _CHILD]
-    links[node, _PARENT], links[node, _NEXT], links[node, _PREVIOUS] = parent, first, -1
+    links[node, _PARENT] = parent
+    links[node, _NEXT] = first
+    links[node, _PREVIOUS] = -1
     links[parent, _CHILD] = node
     if first >= 0:
         links[first, _PREVIOUS] = node
@@ -83,6 +94,7 @@ def _hang(links: Links, node: int, parent: int) -> None:
 
 @jit
 def _unhang(links: Links, node: int) -> None:
+    """Take the node out of its parent's children."""
     before, after = links[node, _PREVIOUS], links[node, _NEXT]
     if before >= 0:
         links[before, _NEXT] = after
@@ -102,24 +114,35 @@ def plant(
     flows: Indices,
     cost: Floats,
 ) -> None:
-    lefts, links, size, arc, flow, potential = tree
+    """Fill an empty tree with the plan's arcs, breadth first. They come from `adjacency`."""
+    lefts = tree.lefts
+    links = tree.links
+    size = tree.size
+    arc = tree.arc
+    flow = tree.flow
+    potential = tree.potential
     root = len(potential) - 1
-    order, found, done = np.empty(root, dtype=np.int64), 0, 0
+    order = np.empty(root, dtype=np.int64)
+    found = 0
+    done = 0
     for top in range(root):
         if links[top, _PARENT] < 0:
             _hang(links, top, root)
-            order[found], found = top, found + 1
+            order[found] = top
+            found += 1
         while done < found:
-            node, done = order[done], done + 1
+            node = order[done]
+            done += 1
             for e in range(start[node], start[node + 1]):
                 child = other[e]
                 if links[child, _PARENT] < 0:
                     _hang(links, child, node)
-                    arc[child], flow[child] = used[entry[e]], flows[entry[e]]
-                    potential[child] = potential[node] + cost[arc[child]] * (
-                        1 if child < lefts else -1
-                    )
-                    order[found], found = child, found + 1
+                    arc[child] = used[entry[e]]
+                    flow[child] = flows[entry[e]]
+                    sign = 1 if child < lefts else -1
+                    potential[child] = potential[node] + sign * cost[arc[child]]
+                    order[found] = child
+                    found += 1
     for place in range(root - 1, -1, -1):
         node = order[place]
         size[links[node, _PARENT]] += size[node]
@@ -130,23 +153,27 @@ def pivots(
     tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: int, work: int
 ) -> int:
     """Enter the best arc of each block in turn. Returns where to go on, or -1 at the optimum."""
-    potential, arcs = tree.potential, len(cost)
-    block, clean = max(int(0.3 * np.sqrt(arcs)), 16), 0
+    potential = tree.potential
+    arcs = len(cost)
+    block = max(int(0.3 * np.sqrt(arcs)), 16)
+    since_pivot = 0  # arcs read
     stack = np.empty(len(potential), dtype=np.int32)
     while work > 0:
-        best, entering, end = -slack, -1, min(place + block, arcs)
+        best = -slack
+        entering = -1
+        end = min(place + block, arcs)
         for a in range(place, end):
             reduced = cost[a] - potential[i[a]] + potential[j[a]]
             if reduced < best:
-                best, entering = reduced, a
-        work, clean = work - (end - place), clean + (end - place)
+                best = reduced
+                entering = a
+        work -= end - place
+        since_pivot += end - place
         place = end if end < arcs else 0
         if entering >= 0:
-            work, clean = (
-                work - 2 * _pivot(tree, entering, i[entering], j[entering], best, stack),
-                0,
-            )
-        elif clean >= arcs:
+            work -= 2 * _pivot(tree, entering, i[entering], j[entering], best, stack)
+            since_pivot = 0
+        elif since_pivot >= arcs:
             return -1
     return place
 
@@ -158,9 +185,15 @@ def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, st
     Invariants: the flow stays feasible, `size` counts each subtree, and the tree stays strongly
     feasible.
     """
-    lefts, links, size, arc, flow, potential = tree
+    lefts = tree.lefts
+    links = tree.links
+    size = tree.size
+    arc = tree.arc
+    flow = tree.flow
+    potential = tree.potential
     root = len(potential) - 1
-    # Of the arcs that run dry first, the last one along the cycle leaves.
+    # Walk up from both ends to where they join. Of the arcs whose flow would reach 0 first, the
+    # last one along the cycle leaves the tree.
     a, b = source, sink
     a_least = b_least = _UNLIMITED
     a_leaves = b_leaves = -1
@@ -169,32 +202,47 @@ def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, st
         visited += 1
         if size[a] < size[b]:
             if (a < lefts or arc[a] < 0) and flow[a] < a_least:
-                a_least, a_leaves = flow[a], a
+                a_least = flow[a]
+                a_leaves = a
             a = links[a, _PARENT]
         else:
             if b >= lefts and arc[b] >= 0 and flow[b] <= b_least:
-                b_least, b_leaves = flow[b], b
+                b_least = flow[b]
+                b_leaves = b
             b = links[b, _PARENT]
-    join, sent = a, min(a_least, b_least)
+    join = a
+    sent = min(a_least, b_least)
     if sent > 0:
         for node, sign in ((source, -1), (sink, 1)):
             while node != join:
                 flow[node] += sign * sent if node < lefts else -sign * sent
                 node = links[node, _PARENT]
     if b_least <= a_least:
-        leaving, top, anchor, shift = b_leaves, sink, source, -reduced
+        leaving = b_leaves
+        top = sink
+        anchor = source
+        shift = -reduced
     else:
-        leaving, top, anchor, shift = a_leaves, source, sink, reduced
+        leaving = a_leaves
+        top = source
+        anchor = sink
+        shift = reduced
 
     moved = size[leaving]
     node = links[leaving, _PARENT]
     while node != join:
-        size[node], node = size[node] - moved, links[node, _PARENT]
+        size[node] -= moved
+        node = links[node, _PARENT]
     node = anchor
     while node != join:
-        size[node], node = size[node] + moved, links[node, _PARENT]
+        size[node] += moved
+        node = links[node, _PARENT]
     # Turn the path from `top` to the leaving arc over, so that the subtree hangs from `top`.
-    node, parent, new_arc, new_flow, below = top, anchor, entering, sent, 0
+    node = top
+    parent = anchor
+    new_arc = entering
+    new_flow = sent
+    below = 0
     while parent != leaving:
         above = links[node, _PARENT]
         _unhang(links, node)
@@ -204,14 +252,20 @@ def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, st
         size[node], below = moved - below, size[node]
         node, parent = above, node
 
-    # Only differences of levels count, so the smaller part moves.
+    # Only differences of potentials count, so shift those of the smaller part of the tree.
     first, skipped = (top, -1) if 2 * moved <= root else (root, top)
     shift = shift if skipped < 0 else -shift
     potential[first] += shift
-    stack[0], read, written = links[first, _CHILD], 0, int(links[first, _CHILD] >= 0)
-    while read < written:  # a queue without branches, so that reads overlap
-        node, read = stack[read], read + 1
-        child, sibling = links[node, _CHILD], links[node, _NEXT]
+    stack[0] = links[first, _CHILD]
+    read = 0
+    written = 1 if links[first, _CHILD] >= 0 else 0
+    # Every link is written to the queue, and kept only if it is real. That needs no branch, so the
+    # processor can overlap the reads.
+    while read < written:
+        node = stack[read]
+        read += 1
+        child = links[node, _CHILD]
+        sibling = links[node, _NEXT]
         potential[node] += shift if node != skipped else 0.0
         stack[written] = child
         written += (child >= 0) & (node != skipped)

@@ -14,6 +14,7 @@ class Plan:
     mass: Floats  # (pairs,) sums to 1
     cost: float
     bound: float
-    potential: Floats  # of the left class's rows that have weight, then the right's, over `cost`
+    # For the left class's rows that have weight and then the right's, divided by `cost`.
+    potential: Floats
     converged: bool  # false if time ran out
     flow: Indices | None = None  # the masses as whole numbers, if the pairs form no cycle

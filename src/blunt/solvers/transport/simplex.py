@@ -37,9 +37,13 @@ def solve_on_arcs(
     The simplex resolves only about 1e-11 of the largest number that it is given. So it gets
     reduced costs, capped where no better plan could use them, and is called again if need be.
     """
-    plan, flow, u, v = start.arcs, start.flow, start.u, start.v
+    supply, demand = masses
+    plan = start.arcs
+    flow = start.flow
+    u, v = start.u, start.v
     i, j = np.divmod(arcs, len(v))
-    rows, restarted_at = len(u) + len(v), np.inf
+    rows = len(u) + len(v)
+    restarted_at = np.inf
     for _ in range(_PASSES):
         used = np.searchsorted(arcs, plan)
         # Any change of plan is made of cycles, and none can save more than this.
@@ -48,20 +52,31 @@ def solve_on_arcs(
             return Basis(plan, flow, np.zeros_like(u), np.zeros_like(v))
         if cap < min(max(np.abs(u).max(), np.abs(v).max()), restarted_at / 2):
             # Potentials left by far dearer plans would round this one's costs away.
-            u, v, restarted_at = np.zeros_like(u), np.zeros_like(v), cap
+            u = np.zeros_like(u)
+            v = np.zeros_like(v)
+            restarted_at = cap
         reduced = np.minimum(cost, cap) - u[i] - v[j]
         lowest = reduced.min()
         reduced -= lowest
-        rounding = 4 * np.finfo(np.float64).eps * (masses[0] @ np.abs(u) + masses[1] @ np.abs(v))
+        rounding = 4 * np.finfo(np.float64).eps * (supply @ np.abs(u) + demand @ np.abs(v))
         if flow @ reduced[used] <= max(tol * (flow @ cost[used]), rounding):
             return Basis(plan, flow, u + lowest, v)
+        # The simplex gets costs from 0 to 1, in units of `top`.
         top = min(reduced.max(), rows * reduced[used].max())
         slack = max(tol * (flow @ cost[used]) / flow.sum() / top / 2, _RESOLUTION)
-        potentials = np.full(len(u), min(-lowest / top, 1)), np.zeros(len(v))
         used, flow, du, dv = _improved(
-            i, j, np.minimum(reduced / top, 1), used, flow, *potentials, slack
+            i=i,
+            j=j,
+            cost=np.minimum(reduced / top, 1),
+            used=used,
+            flow=flow,
+            u=np.full(len(u), min(-lowest / top, 1)),
+            v=np.zeros(len(v)),
+            slack=slack,
         )
-        plan, u, v = arcs[used], u + lowest + du * top, v + dv * top
+        plan = arcs[used]
+        u = u + lowest + du * top
+        v = v + dv * top
     return Basis(plan, flow, u, v)
 
 
@@ -75,6 +90,7 @@ def _improved(
     v: Floats,
     slack: float,
 ) -> tuple[Indices, Indices, Floats, Floats]:
+    """Run the simplex. Returns the places of the arcs with flow, that flow, and u and v."""
     # The search for a pivot reads consecutive arcs, and does better when they are unrelated.
     order = np.random.default_rng(0).permutation(len(cost))
     place = np.empty_like(order)

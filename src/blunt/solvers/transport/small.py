@@ -9,7 +9,7 @@ from blunt._runtime.jit import jit
 from blunt._runtime.threads import run_all
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
-from blunt.pairwise.pair import L2, GapSpec, gap_spec, pair_gap
+from blunt.pairwise.pair import L2, GapSpec, gap_spec, pair_gap, power_of_two_above
 from blunt.solvers.costs import Cost, cost_of
 from blunt.solvers.graphs import adjacency
 from blunt.solvers.masses import FINEST, class_masses
@@ -17,13 +17,17 @@ from blunt.solvers.transport.network_simplex import Tree, pivots, plant
 from blunt.solvers.transport.plan import Plan
 
 # Tuned by benchmarks/shapes.py. A plan that is not proved is solved again the usual way.
-MAX_ARCS, _MAX_ROWS, _ARCS_PER_TASK, _TASKS_PER_WAVE = 150_000, 2000, 150_000, 16
-_RESOLUTION, _MOST_WORK = 1e-11, 10**9
+MAX_ARCS = 150_000  # of a pair that counts as small
+_MAX_ROWS = 2000
+_ARCS_PER_TASK = 150_000
+_TASKS_PER_WAVE = 16  # between two reports of progress
+_RESOLUTION = 1e-11  # the least reduced cost to pivot on, as a share of the largest cost
+_MOST_WORK = 10**9
 
 
 class Classes(NamedTuple):
-    rows: Indices  # by class, without those of weight 0
-    ends: Indices  # (classes + 1,)
+    rows: Indices  # sorted by class, without those of weight 0
+    ends: Indices  # (classes + 1,) where each class starts in `rows`
     counts: Indices  # (rows,) whole weights, or 0 in a class that has none
     rounded: Indices  # (rows,) masses that sum to FINEST in each class
 
@@ -41,12 +45,14 @@ class Plans(NamedTuple):
 
 
 def classes_of(budget: FittedBudget) -> Classes:
-    codes, weight = budget.data.codes, budget.data.weight
+    codes = budget.data.codes
+    weight = budget.data.weight
     rows = np.flatnonzero(weight > 0)
     rows = rows[np.argsort(codes[rows], kind="stable")]
     ends = np.searchsorted(codes[rows], np.arange(codes.max() + 2))
     masses = [class_masses(weight[own]) for own in np.split(rows, ends[1:-1])]
-    return Classes(rows, ends, *np.hstack(masses))
+    counts, rounded = np.hstack(masses)
+    return Classes(rows=rows, ends=ends, counts=counts, rounded=rounded)
 
 
 def small_plans(
@@ -58,61 +64,75 @@ def small_plans(
     starts: list[Plan] | None,
 ) -> list[Plan]:
     """A pair with too many arcs, or one left when time runs out, gets any plan and a bound of 0."""
-    sizes, data = np.diff(classes.ends)[pairs], budget.data
-    spans = np.nan_to_num(np.ptp(data.extent, axis=0)) * budget.inverse_scale
-    cost, unit = cost.for_gaps_in(
-        width := 2.0 ** np.frexp(max(spans.max(), 1.0 * data.has_missing.any()))[1]
-    )
-    places = np.append(0, np.cumsum(sizes.sum(axis=1)))
-    ends, flow = np.zeros((2, places[-1]), dtype=np.int64), np.zeros(places[-1], dtype=np.int64)
-    plans = Plans(
-        places,
-        np.zeros(len(pairs), dtype=np.int64),
-        ends[0],
-        ends[1],
-        flow,
-        np.zeros(places[-1]),
-        np.zeros((len(pairs), 2)),
-    )
-    for p, start in enumerate(starts or ()):
-        if start.flow is not None:
-            here, plans.arcs[p] = slice(places[p], places[p] + len(start.flow)), len(start.flow)
-            plans.left[here], plans.right[here], flow[here] = start.left, start.right, start.flow
-    place_of = np.zeros(len(data.codes), dtype=np.int64)
+    data = budget.data
+    width = (np.nan_to_num(np.ptp(data.extent, axis=0)) * budget.inverse_scale).max()
+    if data.has_missing.any():
+        width = max(width, 1.0)
+    gap_unit = power_of_two_above(width)
+    cost, cost_unit = cost.for_gaps_in(gap_unit)
+    spec = gap_spec(budget, gap_unit)
+    sizes = np.diff(classes.ends)[pairs]
+    plans = _starting_plans(sizes, starts)
+    place_of = np.zeros(len(data.codes), dtype=np.int64)  # each row's position in its class
     place_of[classes.rows] = np.arange(len(classes.rows)) - classes.ends[data.codes[classes.rows]]
-    arcs, spec, allowed = sizes.prod(axis=1), gap_spec(budget, width), execution.current()
-    work = np.cumsum(np.where(arcs <= MAX_ARCS, arcs, 0) + 200) // _ARCS_PER_TASK
-    tasks = np.split(np.arange(len(pairs)), np.flatnonzero(np.diff(work)) + 1)
+    allowed = execution.current()
 
     def solve(task: Indices) -> None:
         most = MAX_ARCS if allowed.seconds_left() else 0
         _solve_all(task, pairs, classes, place_of, data.points, spec, cost, tol, most, plans)
 
+    # Consecutive pairs make a task. Even one with no arcs to solve takes as long as 200 do.
+    n_arcs = sizes.prod(axis=1)
+    task_of_pair = np.cumsum(np.where(n_arcs <= MAX_ARCS, n_arcs, 0) + 200) // _ARCS_PER_TASK
+    tasks = np.split(np.arange(len(pairs)), np.flatnonzero(np.diff(task_of_pair)) + 1)
     for done in range(0, len(tasks), _TASKS_PER_WAVE):
         progress.report(f"pairing {len(pairs):,} pairs of classes", done / len(tasks))
         run_all(solve, tasks[done : done + _TASKS_PER_WAVE])
-    totals = np.add.reduceat(flow, places[:-1])
-    mass, found = flow / np.repeat(totals, np.diff(places)), []
-    for first, stop, count, (mean, bound) in zip(
-        places.tolist(),
-        places[1:].tolist(),
-        plans.arcs.tolist(),
-        plans.brackets.tolist(),
-        strict=False,
-    ):
-        used, is_closed = slice(first, first + count), mean - bound <= tol * mean
-        found.append(
-            Plan(
-                plans.left[used],
-                plans.right[used],
-                mass[used],
-                mean * unit,
-                bound * unit,
-                plans.potential[first:stop],
-                is_closed,
-                flow[used],
-            )
+    return _separated(plans, cost_unit, tol)
+
+
+def _starting_plans(sizes: Indices, starts: list[Plan] | None) -> Plans:
+    """Room for the plans between classes of these (pairs, 2) sizes, with the starts copied in."""
+    places = np.append(0, np.cumsum(sizes.sum(axis=1)))
+    plans = Plans(
+        starts=places,
+        arcs=np.zeros(len(sizes), dtype=np.int64),
+        left=np.zeros(places[-1], dtype=np.int64),
+        right=np.zeros(places[-1], dtype=np.int64),
+        flow=np.zeros(places[-1], dtype=np.int64),
+        potential=np.zeros(places[-1]),
+        brackets=np.zeros((len(sizes), 2)),
+    )
+    for p, start in enumerate(starts or ()):
+        if start.flow is not None:
+            here = slice(places[p], places[p] + len(start.flow))
+            plans.arcs[p] = len(start.flow)
+            plans.left[here] = start.left
+            plans.right[here] = start.right
+            plans.flow[here] = start.flow
+    return plans
+
+
+def _separated(plans: Plans, cost_unit: float, tol: float) -> list[Plan]:
+    """A `Plan` for each pair, whose arrays are views of the shared ones."""
+    totals = np.add.reduceat(plans.flow, plans.starts[:-1])
+    mass = plans.flow / np.repeat(totals, np.diff(plans.starts))
+    starts = plans.starts.tolist()
+    counts = plans.arcs.tolist()
+    found = []
+    for p, (mean, bound) in enumerate(plans.brackets.tolist()):
+        used = slice(starts[p], starts[p] + counts[p])
+        plan = Plan(
+            left=plans.left[used],
+            right=plans.right[used],
+            mass=mass[used],
+            cost=mean * cost_unit,
+            bound=bound * cost_unit,
+            potential=plans.potential[starts[p] : starts[p + 1]],
+            converged=mean - bound <= tol * mean,
+            flow=plans.flow[used],
         )
+        found.append(plan)
     return found
 
 
@@ -129,6 +149,7 @@ def _solve_all(
     most: int,
     plans: Plans,
 ) -> None:
+    """Write a plan for each pair in the task. One with more than `most` arcs is not optimised."""
     ends = classes.ends
     work = np.empty(points.shape[1])
     for p in task:
@@ -139,10 +160,13 @@ def _solve_all(
         n, m = len(left), len(right)
         mass = _masses(classes.counts[a], classes.counts[b], classes.rounded[a], classes.rounded[b])
         total = _sum(mass[:n])
-        i, j, flow = plans.left[here], plans.right[here], plans.flow[here]
+        i = plans.left[here]
+        j = plans.right[here]
+        flow = plans.flow[here]
         count = plans.arcs[p]
         for arc in range(count):
-            i[arc], j[arc] = place_of[i[arc]], place_of[j[arc]]
+            i[arc] = place_of[i[arc]]
+            j[arc] = place_of[j[arc]]
 
         is_small = n * m <= most and n + m <= _MAX_ROWS
         costs = np.empty((n, m) if is_small else (0, 0))
@@ -158,7 +182,8 @@ def _solve_all(
 
         spent = 0.0
         for arc in range(count):
-            i[arc], j[arc] = left[i[arc]], right[j[arc]]
+            i[arc] = left[i[arc]]
+            j[arc] = right[j[arc]]
             spent += flow[arc] * cost_of(pair_gap(points, points, i[arc], j[arc], spec, work), cost)
         plans.arcs[p] = count
         plans.brackets[p, 0] = spent / total
@@ -220,7 +245,8 @@ def _fill_costs(
     work: Floats,
     costs: Floats,
 ) -> None:
-    if spec.plain and spec.norm == L2:
+    """Write the cost of every pair to `costs`."""
+    if spec.plain and spec.norm == L2:  # with the right rows as columns, the loop vectorises
         lanes = np.empty((points.shape[1], len(right)))
         for j in range(len(right)):
             for k in range(points.shape[1]):
@@ -229,7 +255,8 @@ def _fill_costs(
             for j in range(len(right)):
                 costs[i, j] = 0.0
             for k in range(points.shape[1]):
-                x, scale = points[left[i], k], spec.inverse_scale[k]
+                x = points[left[i], k]
+                scale = spec.inverse_scale[k]
                 for j in range(len(right)):
                     apart = (lanes[k, j] - x) * scale
                     costs[i, j] += apart * apart
@@ -245,7 +272,11 @@ def _fill_costs(
 def _first_plan(
     costs: Floats, mass: Indices, lefts: int, i: Indices, j: Indices, flow: Indices
 ) -> int:
-    """Each row takes the cheapest partners that are left, or without costs the first."""
+    """Write a greedy plan, and return its number of arcs.
+
+    Each row takes the cheapest partners that still have demand. If `costs` is empty, it takes the
+    first of them.
+    """
     unmet = _copy(mass)
     supply, demand = unmet[:lefts], unmet[lefts:]
     count = first = 0
@@ -266,7 +297,9 @@ def _first_plan(
                     and costs[row, other] - means[other] < costs[row, best] - means[best]
                 ):
                     best = other
-            i[count], j[count], flow[count] = row, best, min(supply[row], demand[best])
+            i[count] = row
+            j[count] = best
+            flow[count] = min(supply[row], demand[best])
             supply[row] -= flow[count]
             demand[best] -= flow[count]
             count += 1
@@ -293,20 +326,21 @@ def _optimise(
     highest = 0.0
     for row in range(n):
         for column in range(m):
-            tails[row * m + column], heads[row * m + column] = row, n + column
+            tails[row * m + column] = row
+            heads[row * m + column] = n + column
             highest = max(highest, costs[row, column])
     slack = np.inf
     finest = _RESOLUTION * highest
     while True:
-        count, mean = 0, 0.0
+        count = 0
+        mean = 0.0
         for node in range(n + m):
             if tree.flow[node] > 0:
-                i[count], j[count], flow[count] = (
-                    tree.arc[node] // m,
-                    tree.arc[node] % m,
-                    tree.flow[node],
-                )
-                count, mean = count + 1, mean + tree.flow[node] / total * flat[tree.arc[node]]
+                i[count] = tree.arc[node] // m
+                j[count] = tree.arc[node] % m
+                flow[count] = tree.flow[node]
+                count += 1
+                mean += tree.flow[node] / total * flat[tree.arc[node]]
         if mean == 0 or slack <= max(tol * mean / 2, finest):
             break
         slack = max(tol * mean / 8, finest)
@@ -321,7 +355,8 @@ def _optimise(
             for column in range(m):
                 potential[node] = min(potential[node], costs[node, column] - potential[n + column])
         term = mass[node] / total * potential[node]
-        bound, size = bound + term, size + abs(term)
+        bound += term
+        size += abs(term)
     for node in range(n + m):
         potential[node] /= mean or 1.0
     return count, max(bound - (n + m + 8) * 2.3e-16 * size, 0.0)
@@ -346,7 +381,8 @@ def _planted(n: int, m: int, i: Indices, j: Indices, flow: Indices, costs: Float
         tree.arc[node] = -1
         tree.flow[node] = 0
         tree.potential[node] = 0.0
-    heads, used = _copy(j), _copy(j)
+    heads = _copy(j)
+    used = _copy(j)
     for arc in range(len(j)):
         heads[arc] += n
         used[arc] += i[arc] * m

@@ -13,7 +13,7 @@ from blunt._runtime.threads import run_all
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.pairwise.kd_index import spatial_order
-from blunt.pairwise.pair import distances, gap_spec, shared_gaps
+from blunt.pairwise.pair import distances, gap_spec, power_of_two_above, shared_gaps
 from blunt.pairwise.table_gaps import gaps_between
 from blunt.solvers.costs import IN_FEATURES, Cost
 from blunt.solvers.masses import Side, northwest_corner, share_out, whole_masses
@@ -22,7 +22,9 @@ from blunt.solvers.transport.plan import Plan
 from blunt.solvers.transport.small import classes_of, small_plans
 
 _SQUARED = Cost(2)
-_MIDDLING, _LOOSEST = 10**7, 0.02  # arcs, and a tolerance; tuned by benchmarks/shapes.py
+# Tuned by benchmarks/shapes.py.
+_MAX_ARCS_ON_ONE_THREAD = 10**7
+_LOOSEST_TOL = 0.02  # for a pair of classes that may use the tolerance which others left
 
 
 def transport(
@@ -37,28 +39,36 @@ def transport(
 
     `start` is a plan for the same rows, or for rows near them. Rows of weight 0 get no pair.
     """
-    points, weight, codes = budget.points, budget.data.weight, budget.data.codes
+    points = budget.points
+    weight = budget.data.weight
+    codes = budget.data.codes
     left_rows, right_rows = (np.flatnonzero((codes == code) & (weight > 0)) for code in pair)
     left_masses, right_masses = whole_masses(weight[left_rows], weight[right_rows])
-    if (line := _only_column(budget, cost)) is not None:
-        return _in_order(budget, cost, line, (left_rows, left_masses), (right_rows, right_masses))
+    line = _only_column(budget, cost)
+    if line is not None:
+        return _in_order(budget, cost, line, left_rows, left_masses, right_rows, right_masses)
     rng = np.random.default_rng(0)
     left = Side.merge(points, left_rows, left_masses, budget.inverse_scale, rng)
     right = Side.merge(points, right_rows, right_masses, budget.inverse_scale, rng)
-    left, right = (_near_rows_together(side, budget) for side in (left, right))
+    left = _near_rows_together(left, budget)
+    right = _near_rows_together(right, budget)
     gaps = gaps_between(budget, left.first, right.first)
     cost, unit = cost.for_gaps_in(gaps.unit)
 
     guess = None
     if start is not None:
         group = np.zeros(len(points), dtype=np.int64)
-        group[left_rows], group[right_rows] = left.group, right.group
+        group[left_rows] = left.group
+        group[right_rows] = right.group
         arcs = group[start.left] * len(right.first) + group[start.right]
         potential = np.zeros(len(points))
         potential[np.append(left_rows, right_rows)] = start.potential * (start.cost / unit)
-        guess = Guess(arcs, potential[left.first], potential[right.first], start.cost / unit)
+        guess = Guess(
+            arcs=arcs, u=potential[left.first], v=potential[right.first], cost=start.cost / unit
+        )
     solution = ColumnGeneration(gaps, cost, left, right).solve(tol, guess)
 
+    # The solver paired merged rows. Share its arcs out among the rows themselves.
     i, j = np.divmod(solution.basis.arcs, len(right.first))
     arc, i, flow = share_out(i, solution.basis.flow, left.group, left_masses)
     arc, j, flow = share_out(j[arc], flow, right.group, right_masses)
@@ -75,9 +85,10 @@ def transport(
 
 
 def _only_column(budget: FittedBudget, cost: Cost) -> Floats | None:
-    """Its cells, if one column of numbers is all that differs and the cost is convex in it."""
+    """The cells of the only column that varies, if it holds numbers and the cost is convex."""
     data = budget.data
-    varying = np.flatnonzero(data.extent[1] > data.extent[0])
+    low, high = data.extent
+    varying = np.flatnonzero(high > low)
     is_convex = cost.power != IN_FEATURES and not (budget.is_priced or budget.relative.any())
     if not is_convex or len(varying) != 1 or data.text[varying[0]] or data.has_missing.any():
         return None
@@ -85,32 +96,46 @@ def _only_column(budget: FittedBudget, cost: Cost) -> Floats | None:
 
 
 def _in_order(
-    budget: FittedBudget, cost: Cost, line: Floats, *sides: tuple[Indices, Indices]
+    budget: FittedBudget,
+    cost: Cost,
+    line: Floats,
+    left_rows: Indices,
+    left_masses: Indices,
+    right_rows: Indices,
+    right_masses: Indices,
 ) -> Plan:
     """On a line, the plan that keeps the order is optimal for every convex cost (Hoffman 1963)."""
-    (left, supply), (right, demand) = (
-        (rows[order := np.argsort(line[rows])], masses[order]) for rows, masses in sides
-    )
-    i, j, flow = northwest_corner(supply, demand)
-    left, right, mass = left[i], right[j], flow / flow.sum()
-    width = 2.0 ** np.frexp((np.ptp(budget.data.extent, axis=0) * budget.inverse_scale).max())[1]
-    cost, unit = cost.for_gaps_in(width)
-    gaps = shared_gaps(budget.points, gap_spec(budget, width), left, right)
-    mean = float((mass * cost.of(gaps)).sum() * unit)
+    left_order = np.argsort(line[left_rows])
+    right_order = np.argsort(line[right_rows])
+    i, j, flow = northwest_corner(left_masses[left_order], right_masses[right_order])
+    left = left_rows[left_order[i]]
+    right = right_rows[right_order[j]]
+    mass = flow / flow.sum()
+    width = (np.ptp(budget.data.extent, axis=0) * budget.inverse_scale).max()
+    gap_unit = power_of_two_above(width)
+    cost, cost_unit = cost.for_gaps_in(gap_unit)
+    gaps = shared_gaps(budget.points, gap_spec(budget, gap_unit), left, right)
+    mean = float((mass * cost.of(gaps)).sum() * cost_unit)
     return Plan(
-        left, right, mass, mean, mean * (1 - 1e-14), np.zeros(len(supply) + len(demand)), True
+        left=left,
+        right=right,
+        mass=mass,
+        cost=mean,
+        bound=mean * (1 - 1e-14),
+        potential=np.zeros(len(left_rows) + len(right_rows)),
+        converged=True,
     )
 
 
 def _near_rows_together(side: Side, budget: FittedBudget) -> Side:
-    """Within each level's rows, so that the first rows are still a fair sample."""
-    ends, parts = [len(side.first)], []
-    while coarser(ends[-1]) < ends[-1]:
-        ends.append(coarser(ends[-1]))
-    for start, stop in pairwise([0, *ends[::-1]]):
-        parts.append(
-            start + spatial_order(budget.points, side.first[start:stop], budget.inverse_scale)
-        )
+    """Put near rows next to each other within each level, so that every level keeps its rows."""
+    level_sizes = [len(side.first)]
+    while coarser(level_sizes[-1]) < level_sizes[-1]:
+        level_sizes.append(coarser(level_sizes[-1]))
+    parts = []
+    for start, stop in pairwise([0, *reversed(level_sizes)]):
+        order = spatial_order(budget.points, side.first[start:stop], budget.inverse_scale)
+        parts.append(start + order)
     return side.arranged(np.concatenate(parts))
 
 
@@ -127,46 +152,50 @@ def transport_between_classes(
         return [transport(budget, cost=cost, tol=tol, start=starts[0] if starts else None)]
     classes = classes_of(budget)
     plans = small_plans(budget, classes, pairs, cost, tol / 4, starts)
-    others = [k for k, plan in enumerate(plans) if plan.cost - plan.bound > tol * plan.cost]
-    # Only the mean must meet the tolerance, so the others may use what the small pairs left.
+    unsolved = []
+    for k, plan in enumerate(plans):
+        if plan.cost - plan.bound > tol * plan.cost:
+            unsolved.append(k)
+        elif not plan.converged:  # it missed only the stricter tolerance of the small pairs
+            plans[k] = replace(plan, converged=True)
+    # Only the mean must meet the tolerance, so the unsolved pairs may use what the others left.
     spare = sum(max(plan.bound - (1 - tol) * plan.cost, 0) for plan in plans)
-    looser = min(tol + spare / (sum(plans[k].cost for k in others) or 1), max(tol, _LOOSEST))
-    plans = [
-        replace(p, converged=True) if p.cost - p.bound <= tol * p.cost and not p.converged else p
-        for p in plans
-    ]
-    allowed, arcs = execution.current(), np.diff(classes.ends)[pairs].prod(axis=1)
+    unsolved_cost = sum(plans[k].cost for k in unsolved)
+    looser_tol = min(tol + spare / (unsolved_cost or 1), max(tol, _LOOSEST_TOL))
 
-    def solve(k: int, means: Execution) -> None:
-        if means.seconds_left():
-            with means.applied(), progress.part(f"pair {k + 1:,} of {len(pairs):,}", k, len(pairs)):
-                start = starts[k] if starts and starts[k].bound else None
-                found = transport(budget, cost=cost, tol=looser, start=start, pair=tuple(pairs[k]))
-            cheaper = min(found, plans[k], key=lambda plan: plan.cost)
-            plans[k] = replace(
-                cheaper, bound=min(found.bound, cheaper.cost), converged=found.converged
-            )
+    def solve(k: int, limits: Execution) -> None:
+        if not limits.seconds_left():
+            return
+        start = starts[k] if starts and starts[k].bound else None
+        with limits.applied(), progress.part(f"pair {k + 1:,} of {len(pairs):,}", k, len(pairs)):
+            found = transport(budget, cost=cost, tol=looser_tol, start=start, pair=tuple(pairs[k]))
+        cheaper = min(found, plans[k], key=lambda plan: plan.cost)
+        plans[k] = replace(cheaper, bound=min(found.bound, cheaper.cost), converged=found.converged)
 
-    # Most of a middling solve is on one thread, so those run side by side.
-    is_here = all(each is None for each in (allowed.memory, allowed.client, allowed.device))
-    middling = {k for k in others if arcs[k] <= _MIDDLING and is_here}
-    run_all(
-        partial(solve, means=replace(allowed, threads=1)), sorted(middling, key=lambda k: -arcs[k])
-    )
-    for k in (k for k in others if k not in middling):
-        solve(k, allowed)
+    # A solve of middling size keeps only one thread busy, so several run side by side.
+    allowed = execution.current()
+    n_arcs = np.diff(classes.ends)[pairs].prod(axis=1)
+    may_overlap = allowed.memory is None and allowed.client is None and allowed.device is None
+    middling = {k for k in unsolved if may_overlap and n_arcs[k] <= _MAX_ARCS_ON_ONE_THREAD}
+    largest_first = sorted(middling, key=lambda k: -n_arcs[k])
+    run_all(partial(solve, limits=replace(allowed, threads=1)), largest_first)
+    for k in unsolved:
+        if k not in middling:
+            solve(k, allowed)
     return plans
 
 
 def joined(plans: list[Plan]) -> Plan:
-    """All their pairs, each plan with an equal share of the mass."""
-    left, right, mass = (
-        np.concatenate([getattr(plan, name) for plan in plans])
-        for name in ("left", "right", "mass")
+    """One plan with the pairs of all, in which each has an equal share of the mass."""
+    return Plan(
+        left=np.concatenate([plan.left for plan in plans]),
+        right=np.concatenate([plan.right for plan in plans]),
+        mass=np.concatenate([plan.mass for plan in plans]) / len(plans),
+        cost=fmean(plan.cost for plan in plans),
+        bound=fmean(plan.bound for plan in plans),
+        potential=np.empty(0),
+        converged=all(plan.converged for plan in plans),
     )
-    cost, bound = (fmean(getattr(plan, name) for plan in plans) for name in ("cost", "bound"))
-    converged = all(plan.converged for plan in plans)
-    return Plan(left, right, mass / len(plans), cost, bound, np.empty(0), converged)
 
 
 def plan_cost(budget: FittedBudget, plan: Plan) -> float:
