@@ -32,11 +32,14 @@ benchmark: .venv/with-benchmark .venv/with-torchattacks .venv/with-groot
 	$(BIN)/python benchmarks/score.py "$(DATA)"
 	$(BIN)/python benchmarks/payments.py .venv/payments
 	$(BIN)/python benchmarks/cost.py .venv/payments --model model.joblib
+	$(BIN)/python benchmarks/sizes.py
 	$(BIN)/python benchmarks/score_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/report.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_networks.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_jobs.py "$(DATA)"
 	$(BIN)/python benchmarks/certified.py "$(DATA)" .venv/groot/bin/python
+	$(BIN)/python benchmarks/certified_budgets.py "$(DATA)"
+	$(BIN)/python benchmarks/tabularbench.py "$(DATA)"
 	$(BIN)/python benchmarks/robust_trees.py "$(DATA)" .venv/groot/bin/python
 
 # It pins packages that its attacks do not use.
