@@ -68,6 +68,24 @@ def test_pickles_with_costs_one_hot_groups_and_derived_columns_load_and_hold():
     np.testing.assert_allclose(certified.certify(X, y), old["certify"])
 
 
+def test_a_budget_with_the_first_schema_gives_the_same_attacker():
+    """It was fitted on rows with a blank `age` and three shops, which the later rows lack."""
+    budget = pickle.loads((STORED / "budget-schema-v1.pickle").read_bytes())
+    assert budget._schema["version"] == 1
+    # The shops were text then.
+    later = pd.DataFrame({"amount": [1.0, 2, 3, 4], "shop": [10] * 4, "age": [30.0] * 4})
+
+    def logits(rows):
+        falls_by_shop = (rows["amount"] == 1) & (rows["shop"] == "30")
+        falls_by_blank = (rows["amount"] == 2) & rows["age"].isna()
+        return np.where(falls_by_shop | falls_by_blank, -3.0, 3.0)
+
+    with pytest.warns(UserWarning, match="looks like numbers"):
+        result = blunt.robust_score(logits, later, [1, 1, 1, 0], budget, queries=200, ceiling=False)
+    assert result.status.tolist() == ["fooled", "fooled", "open", "missed"]
+    assert result.spent[0] == 2
+
+
 def test_the_first_certified_model_in_lightgbm_text_keeps_its_classes_and_score(run):
     files = f"{STORED / 'certified-v1.txt'} {STORED / 'payments.csv'}"
     found = run(f"score {files} --label kind --norm linf --budget amount=60 --json").json
