@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from blunt._messages import warn
+from blunt._names import listing
 from blunt.cli.options import OptionGroup, text_option
 
 Columns = str | None
@@ -61,8 +63,13 @@ class BudgetOptions(OptionGroup):
         from blunt.budgets.file import read_budget_file
         from blunt.io.table import split_list
 
-        options = {} if self.budget_file is None else read_budget_file(self.budget_file, OPTIONS)
-        given: dict[str, Any] = self.given() | ({"radius": radius} if radius else {})
+        in_file = {} if self.budget_file is None else read_budget_file(self.budget_file, OPTIONS)
+        options = dict(in_file)
+        given = self.given()
+        if radius is not None:
+            if not radius.strip():
+                raise ValueError("--budget is empty; give a radius")
+            given["radius"] = radius
         for name, text in given.items():
             if name in ("relative", "price", "fee"):  # which may be repeated
                 text = ",".join(text)
@@ -79,15 +86,36 @@ class BudgetOptions(OptionGroup):
                 options[name] = True
             elif name != "budget_file":
                 options[name] = split_list(text)
+        _warn_of_dropped(in_file, options)
         return options
+
+
+def _warn_of_dropped(in_file: dict[str, Any], options: dict[str, Any]) -> None:
+    """A flag replaces a whole list or table of the file, though it may be meant to add to it."""
+    for name, entries in in_file.items():
+        flagged = options[name]
+        if not isinstance(entries, list | dict) or not isinstance(flagged, list | dict):
+            continue
+        if name in ("radius", "scale", "bounds") and isinstance(entries, list):
+            continue  # numbers, not names
+        kept = set(map(str, flagged))
+        dropped = [entry for entry in entries if str(entry) not in kept]
+        if dropped and name != "rules":
+            warn(
+                f"{_flag(name)} replaces {name} in the budget file, which also has "
+                f"{listing(dropped)}; to keep that, give it in the flag too."
+            )
+
+
+def _flag(name: str) -> str:
+    return "--budget" if name == "radius" else "--" + name.replace("_", "-")
 
 
 def _named(name: str, entries: list[str], read: Callable[[str], Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, _, text in (entry.partition("=") for entry in entries):
         if not text or key.strip() in found:
-            flag = "--" + name.replace("_", "-")
-            raise ValueError(f"{flag} takes NAME=..., once for each name; got {key!r}")
+            raise ValueError(f"{_flag(name)} takes NAME=..., once for each name; got {key!r}")
         found[key.strip()] = read(text)
     return found
 
@@ -102,7 +130,7 @@ def _numbers(name: str, items: list[str]) -> Any:
         return None if name == "bounds" and not text else float(text)
 
     columns = [item.rpartition("=")[0] for item in items if "=" in item]
-    flag = "--budget" if name == "radius" else f"--{name}"
+    flag = _flag(name)
     if twice := [column for column in columns if columns.count(column) > 1]:
         raise ValueError(f"{flag} names {twice[0]!r} twice; keep one")
     try:

@@ -1,6 +1,5 @@
 """`blunt cost`"""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -106,7 +105,7 @@ def cost(
     summary = _in_words(costs, found, loaded, Description.of(budget))
     if by is not None:
         figures["by"] = {name: console.figures_of(each) for name, each in found.segments.items()}
-        summary += _segments(by, found.segments, result.cap)
+        summary += _segments(by, found.segments, result)
     if output is not None:
         rows = np.flatnonzero(result.status == "fooled")
         cheapest = costs.at_cap.target.budget.as_input(rows, costs.points[rows])
@@ -142,12 +141,9 @@ def _in_words(
     ]
     if overall.median is None:
         return [*lines, "No row that can move is left for an attack to fool."]
-    median = _median(overall.median, result.cap)
-    if result.reason is not None and math.isfinite(overall.median):
-        median = f"at most {median}"
     lines.append(
         f"For the {overall.at_stake:,} rows that it has right and that can move, the median cost "
-        f"of evasion is {median}."
+        f"of evasion is {_median(overall.median, result)}."
     )
     if result.reason is not None:
         lines.append(f"Not exact: {result.reason}.")
@@ -172,10 +168,10 @@ def _in_words(
     return lines
 
 
-def _median(median: float | None, cap: float) -> str:
-    if median is None:
-        return "-"
-    return f"{median:.4g}" if math.isfinite(median) else f"above {cap:g}"
+def _median(median: float | None, result: "blunt.EvasionCost") -> str:
+    from blunt.evasion.cost_result import median_in_words
+
+    return "-" if median is None else median_in_words(median, result)
 
 
 def _uses(shares: dict[Any, float]) -> str:
@@ -185,14 +181,16 @@ def _uses(shares: dict[Any, float]) -> str:
     return ", ".join(f"{printable(column_in_words(name))} ({share:.0%})" for name, share in shown)
 
 
-def _segments(column: str, segments: "dict[str, Spending]", cap: float) -> list[str]:
+def _segments(
+    column: str, segments: "dict[str, Spending]", result: "blunt.EvasionCost"
+) -> list[str]:
     sums = next(iter(segments.values())).sums
     table = [[printable(column), "at stake", "of losses", "median"]]
     table[0] += [f"≤ {at.radius:g}" for at in sums]
     for name, segment in list(segments.items())[:LINES_SHOWN]:
         cells = [f"{segment.at_stake:,}", f"{segment.share_of_losses:.1%}"]
         evading = [figure(at.evading, ".1%") for at in segment.sums]
-        table.append([printable(name), *cells, _median(segment.median, cap), *evading])
+        table.append([printable(name), *cells, _median(segment.median, result), *evading])
     lines = ["By segment, with the share that evades for each sum:", *aligned(table)]
     if len(segments) > LINES_SHOWN:
         lines.append(f"  and {len(segments) - LINES_SHOWN:,} more, which --json lists")

@@ -98,7 +98,7 @@ def load(
         quoted = ('"' + str(name).replace('"', '""') + '"' for name in names_in(flagged, "ignore"))
         reading = replace(reading, ignore=",".join(quoted))
     source = opened(file)
-    as_read = read_table(file, reading.build(), source)
+    as_read = read_table(file, replace(reading.build(), for_model=model is not None), source)
 
     def for_model(model: Any) -> Loaded:
         table = as_read
@@ -108,7 +108,8 @@ def load(
             model, table = read_for(model, table)
         budget = _with_the_tables_names(flagged, table, reading)
         if unsized_measure is not None and "radius" not in options:
-            budget = _with_usual_measure(budget, table, unsized_measure, options)
+            data = _fitted(budget, table, for_model=model is not None).data
+            budget = _with_usual_measure(budget, unsized_measure(data), options)
         if model is None:
             changes: list[str] = []
             fitted = fit_budget(budget, table.X, table.y, table.weight)
@@ -140,12 +141,19 @@ def load(
     return loaded
 
 
-def _with_usual_measure(
-    budget: "blunt.Budget", table: "Table", measure: Measure, options: dict[str, Any]
-) -> "blunt.Budget":
+def _fitted(budget: "blunt.Budget", table: "Table", *, for_model: bool) -> "FittedBudget":
+    """A model's rows may be of one class, and may have missing cells in any container."""
     from blunt.budgets.fitting import fit_budget
 
-    usual = measure(fit_budget(budget, table.X, table.y, table.weight).data)
+    min_classes = 1 if for_model else 2
+    return fit_budget(
+        budget, table.X, table.y, table.weight, for_model=for_model, min_classes=min_classes
+    )
+
+
+def _with_usual_measure(
+    budget: "blunt.Budget", usual: dict[str, Any], options: dict[str, Any]
+) -> "blunt.Budget":
     if usual["norm"] == "l0" and options.get("norm", "l0") != "l0":
         usual["scale"] = "range"
     return replace(budget, **{name: usual[name] for name in usual.keys() - options.keys()})
@@ -156,13 +164,12 @@ def _conformed(
 ) -> tuple["Table", "FittedBudget", list[str]]:
     """The table and the budget as the library will bind them, and notes that say how."""
     from blunt._names import listing
-    from blunt.budgets.fitting import fit_budget
     from blunt.evasion.conform import conform
 
     conformed = conform(model, table.X, budget)
     table = replace(table, X=conformed.X)
     with conformed.expecting_text():
-        fitted = fit_budget(conformed.budget, table.X, table.y, table.weight, min_classes=1)
+        fitted = _fitted(conformed.budget, table, for_model=True)
     names = [] if table.is_array else table.X.columns
     unread = [name for k, name in enumerate(names) if k not in conformed.match.places]
     notes = [f"The model does not read {listing(unread)}."] if unread else []

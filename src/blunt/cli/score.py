@@ -1,5 +1,6 @@
 """`blunt score`"""
 
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,6 +31,9 @@ class GateOptions(OptionGroup):
     baseline: Annotated[
         Path | None, text_option("MODEL", "Compare with this model, on the same rows.")
     ] = None
+    baseline_classes: Annotated[
+        str | None, text_option("A,B", "As --model-classes, if the baseline's order differs.")
+    ] = None
     max_drop: Annotated[
         float | None, text_option("D", "Exit with 1 if the score is further below the baseline's.")
     ] = None
@@ -42,6 +46,8 @@ class GateOptions(OptionGroup):
 
         if self.max_drop is not None and self.baseline is None:
             raise ValueError("--max-drop is for --baseline; add that, or leave it out")
+        if self.baseline_classes is not None and self.baseline is None:
+            raise ValueError("--baseline-classes is for --baseline; add that, or leave it out")
         return Gate(self.fail_under, self.max_drop, self.require_proof)
 
 
@@ -91,7 +97,9 @@ def score(
         if gating.baseline is not None:
             if options.time_limit is not None:  # the two models share it
                 options = replace(options, time_limit=options.time_limit / 2)
-            other = open_model(gating.baseline, trust, terms.model_classes)
+            classes = gating.baseline_classes or terms.model_classes
+            other = open_model(gating.baseline, trust, classes)
+            figures["options"]["baseline_classes"] = getattr(other, "blunt_class_names", None)
             baseline = _attack_baseline(other, loaded, options)
         with evaluated(loaded.model, table.X, table.y, loaded.budget, options) as found:
             assessed = assess(
@@ -129,13 +137,30 @@ def _attack_baseline(model: Any, loaded: Loaded, options: "Options") -> "Evaluat
     from blunt.evasion.evaluation import evaluated
 
     require_comparable(options.scoring)
-    own = loaded.for_model(model)
     options = replace(options, ceiling=False)
-    with evaluated(own.model, own.table.X, own.table.y, own.budget, options) as found:
-        _ = found.result  # the model may be asked only inside this block
+    # Printed as they come, its warnings and refusals would seem to be about the other model.
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            own = loaded.for_model(model)
+            with evaluated(own.model, own.table.X, own.table.y, own.budget, options) as found:
+                _ = found.result  # the model may be asked only inside this block
+        except ValueError as error:
+            raise ValueError(f"for the baseline, {_of_baseline(with_flags(error))}") from error
+    found.metric.require_classes(found.target)  # before the other attack is spent
     notes = [*own.notes, *map(with_flags, found.own_notes)]
-    loaded.notes += [f"For the baseline: {note}" for note in notes if note not in loaded.notes]
+    warned = [with_flags(each.message) for each in caught]
+    notes += [f"Warning: {words}" for words in dict.fromkeys(warned) if words not in notes]
+    loaded.notes += [
+        f"For the baseline: {_of_baseline(note)}" for note in notes if note not in loaded.notes
+    ]
     return found
+
+
+def _of_baseline(words: str) -> str:
+    """A message about a model, with the flag that would mend the baseline."""
+    if "leave out --model-classes" in words:
+        return f"{words}, or repeat these with --baseline-classes"
+    return words.replace("--model-classes", "--baseline-classes")
 
 
 def _figures(assessed: "Assessment", loaded: Loaded) -> dict[str, Any]:

@@ -62,8 +62,9 @@ class ScoreOptions(OptionGroup):
     def build(self, loaded: Loaded, *, ceiling: bool) -> "Options":
         from blunt.evasion.options import Options
 
+        usual_scoring = "accuracy" if self.max_fpr is None else "recall"
         return Options(
-            scoring=self.scoring or ("accuracy" if self.max_fpr is None else "recall"),
+            scoring=usual_scoring if self.scoring is None else self.scoring,
             sample_weight=loaded.table.weight,
             threshold=self.threshold,
             max_fpr=self.max_fpr,

@@ -118,8 +118,8 @@ def _warn_if_numbers(column: "nw.Series[Any]", levels: list[Any]) -> None:
         numbers = sum(bool(re.match(NUMBER_LIKE, str(value))) for value in levels)
         if 2 * numbers > len(levels) - (None in levels):
             warn(
-                f"column {column.name!r} looks like numbers but is stored as text, so it is "
-                "frozen; convert it to numbers, or to a categorical type to confirm"
+                f"column {column.name!r} looks like numbers but is stored as text, so it cannot "
+                "move by an amount; convert it to numbers, or to a categorical type to confirm"
             )
 
 

@@ -37,6 +37,8 @@ def compared(found: Evaluation, baseline: Evaluation) -> ModelComparison:
     if not metric.is_monotone:
         raise _incomparable(metric.name)
     _require_same_question(found, baseline)
+    for each in (found, baseline):
+        each.metric.require_classes(each.target)
     is_right = found.predictions == found.target.truth
     baseline_is_right = baseline.predictions == baseline.target.truth
     rng = np.random.default_rng(found.options.random_state)

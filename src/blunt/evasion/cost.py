@@ -74,20 +74,17 @@ def costed(model: Any, X: Any, y: Any, budget: Any, options: Options) -> Iterato
             f"not count; use one of {', '.join(SCORES_OF_LABELS)}"
         )
     with evaluated(model, X, y, budget, options, sparsely=True) as found:
-        if found.metric.counts_absent_classes(found.target):
-            raise ValueError(
-                "recall_macro also counts the classes that no row has, so it does not follow from "
-                "the rows' costs; use balanced_accuracy"
-            )
+        found.metric.require_classes(found.target)
         cheapest = CheapestAttacks(found)
         cheapest.narrow()
         yield Costs(found, cheapest.points, _result(found, cheapest))
 
 
 def with_ample_cap(budget: Budget, X: Any, y: Any, sample_weight: Any) -> Budget:
-    """The budget, with a round radius that lets a row take the values of any other row."""
-    fitted = fit_budget(resized(budget, 1.0), X, y, sample_weight, min_classes=1)
-    enough = fitted.meetings.closing_radius()
+    """The budget, with a round radius that buys every action and the values of any other row."""
+    fitted = fit_budget(resized(budget, 1.0), X, y, sample_weight, for_model=True, min_classes=1)
+    enough = fitted.hiding_free().meetings.closing_radius()
+    enough += sum(action["fee"] for action in (budget.actions or {}).values())
     if enough == 0:
         return budget
     unit = 10.0 ** math.floor(math.log10(enough))

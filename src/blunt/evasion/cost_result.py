@@ -116,9 +116,17 @@ class EvasionCost(Readable):
             f"{self.scoring} {self.clean_score:.4f} clean, {score:.4f} at the cap of {self.cap:g}"
         )
         if self.median is not None:
-            median = f"{self.median:.4g}" if np.isfinite(self.median) else "above the cap"
+            median = median_in_words(self.median, self)
             text += f"; the median cost of evasion is {median}"
         return text if self.reason is None else f"{text}. Not exact: {self.reason}"
+
+
+def median_in_words(median: float, cost: EvasionCost) -> str:
+    """A median of the upper ends bounds the true one from above only, unless all is settled."""
+    is_settled = cost.reason is None
+    if np.isfinite(median):
+        return f"{median:.4g}" if is_settled else f"at most {median:.4g}"
+    return f"above {cost.cap:g}" if is_settled else "not known"
 
 
 def curve_of(cost: EvasionCost) -> ScoreCurve:

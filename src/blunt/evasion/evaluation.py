@@ -109,6 +109,10 @@ class Evaluation:
         self._output = model.output
         self._set_operating_point(model)
         target = self.target
+        if self.metric.name == "roc_auc":  # the others are 0 or 1 without a class, but it is NaN
+            self.metric.require_classes(target)
+        if (lack := self.metric.lack_in(target)) is not None:
+            self.own_notes.append(f"The score says little about the model: {lack}.")
         self.clean_score = self.metric.at(target, target.budget.points)
         self._is_random = is_random(target)
         if self._is_random:

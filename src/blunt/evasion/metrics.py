@@ -24,6 +24,7 @@ MONOTONE_SCORES = (*SCORES_OF_LABELS, *_BY_PROBABILITY, *_BY_RANK)  # at least f
 _OF_POSITIVES = {
     name: getattr(metrics, f"{name}_score") for name in (*_BY_LABEL_OF_TWO, "average_precision")
 }
+_NEED_NEGATIVES = ("precision", *_BY_RANK)
 
 # Why these may be below their value at each row's own worst case.
 NOT_MONOTONE = {
@@ -86,7 +87,7 @@ class Metric:
     def lower_bound(self, bracket: Bracket, score: float) -> float:
         """The score if each open row were lost, or were at its proved bound."""
         target = bracket.target
-        if self.counts_absent_classes(target):
+        if self._counts_absent_classes(target):
             return _least_macro_recall(bracket, score)
         if not bracket.open.any() and self.name != "average_precision":
             return score
@@ -102,7 +103,29 @@ class Metric:
             return min(least, score)
         return min(self.of_margins(target, margins), score)
 
-    def counts_absent_classes(self, target: Target) -> bool:
+    def lack_in(self, target: Target) -> str | None:
+        """Why the score says nothing of the model on these rows, if they lack a class for it."""
+        present = np.unique(target.truth)
+        if len(present) == target.classes:
+            return None
+        if self.name in _OF_POSITIVES and self.positive not in present:
+            return f"{self.name} needs positive rows, and there are none"
+        if self.name in _NEED_NEGATIVES and len(present) == 1:
+            return f"{self.name} needs rows of two classes, and these have one"
+        return None
+
+    def require_classes(self, target: Target) -> None:
+        """Refuse rows that lack a class which the score counts."""
+        lack = self.lack_in(target)
+        if lack is not None:
+            raise ValueError(f"{lack}; give rows of each class, or use accuracy")
+        if self.name == "recall_macro" and len(target.budget.data.classes) < target.classes:
+            raise ValueError(
+                "recall_macro also counts each class that is predicted but that no row has; give "
+                "rows of each class, or use balanced_accuracy"
+            )
+
+    def _counts_absent_classes(self, target: Target) -> bool:
         """Whether predicting a class that no row has can lower the score."""
         data = target.budget.data
         if self.name != "recall_macro" or len(data.classes) == target.classes:

@@ -45,6 +45,10 @@ def scores_by_segment(found: Evaluation, segments: dict[str, Indices]) -> dict[s
 
 def _label_scores(found: Evaluation, rows: Indices) -> tuple[float, float, float | None]:
     metric = found.metric.of_labels(found.target).on(rows)
+    if metric.name == "recall_macro" and len(np.unique(metric.truth)) < metric.classes:
+        # It also counts the absent classes that are predicted, which the tallies do not tell.
+        clean_score, score, _ = _other_scores(found, rows)
+        return clean_score, score, None
     status = found.status[rows]
     clean_score = metric.of(status != "missed")
     score = metric.of((status == "safe") | (status == "open"))

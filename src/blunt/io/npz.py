@@ -27,7 +27,7 @@ def read_array(source: Source, reading: Reading) -> Arrays:
     weights = reading.sample_weight
     y = _one_column(Path(reading.labels), len(X))
     weight = None if weights is None else _one_column(Path(weights), len(X))
-    return _checked(X, y, weight, f"labels in {reading.labels}")
+    return _checked(X, y, weight, f"labels in {reading.labels}", reading)
 
 
 def _array(source: Source) -> NDArray[Any]:
@@ -68,12 +68,13 @@ def read_arrays(source: Source, reading: Reading) -> Arrays:
             weights = _find(archive, "--sample-weight", weights, ["weight"])
             weight = member(archive, weights)
             note = f"{note}, weighted by {weights!r}"
-    return _checked(X, y, weight, note)
+    return _checked(X, y, weight, note, reading)
 
 
-def _checked(X: NDArray[Any], y: NDArray[Any], weight: Any, note: str) -> Arrays:
+def _checked(X: NDArray[Any], y: NDArray[Any], weight: Any, note: str, reading: Reading) -> Arrays:
     # Checked before any class is picked out, so that a message names the file's own row.
-    checked = to_dataset(X, y, weight)
+    min_classes = 1 if reading.for_model else 2
+    checked = to_dataset(X, y, weight, min_classes=min_classes, allow_nan=reading.for_model)
     y = y.ravel().astype(str) if y.dtype.kind == "S" else y.ravel()
     return X, y, None if weight is None else checked.weight, note
 

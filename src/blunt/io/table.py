@@ -39,6 +39,7 @@ class Reading:
     decimal: str | None = None
     encoding: str | None = None
     first_index: int | None = None
+    for_model: bool = False  # no flag: a model's rows may be of one class, and may hold NaN
 
 
 @dataclass(frozen=True)
