@@ -1,6 +1,6 @@
 """The box around all that each row can become, and the columns that are worth reading."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from blunt.budgets.norms import ROUNDING
 from blunt.expressions import Ranges
 
 _CELLS_AT_ONCE = 2**20
+# A number that no radius holds back goes at least this far, and no step function has a cut beyond.
+OPEN_END = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def boxes_of(budget: FittedBudget, numbers: Floats, mobile: Flags) -> Boxes:
     for start in range(0, len(movers), size):
         rows = movers[start : start + size]
         cells = np.ix_(rows, moving)
-        low, high = budget.geometry.bounding_box(rows, np.inf)
+        low, high = _opened(budget, *budget.geometry.bounding_box(rows, np.inf))
         # A budget lets a move be longer than its radius by a rounding.
         boxes.low[cells] = low[:, moving] + (low[:, moving] - numbers[cells]) * (ROUNDING - 1)
         boxes.high[cells] = high[:, moving] + (high[:, moving] - numbers[cells]) * (ROUNDING - 1)
@@ -43,11 +45,31 @@ def boxes_of(budget: FittedBudget, numbers: Floats, mobile: Flags) -> Boxes:
     return boxes
 
 
+def regions_of(budget: FittedBudget, movers: Indices) -> Regions:
+    """All that each of these rows can reach."""
+    regions = Regions.whole(budget, movers)
+    low, high = _opened(budget, regions.low, regions.high)
+    return replace(regions, low=low, high=high)
+
+
+def _opened(budget: FittedBudget, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """A budget's open ends depend on the rows at hand, so they may stop short of a model's cuts."""
+    falls_freely, rises_freely = budget.unbounded & (budget.free | (budget.max_move > FAR))
+    least, greatest = budget.domain.whole_bounds
+    has_number = low <= high
+    lowest = np.minimum(low, np.maximum(least, -OPEN_END))
+    highest = np.maximum(high, np.minimum(greatest, OPEN_END))
+    return (
+        np.where(has_number & falls_freely, lowest, low),
+        np.where(has_number & rises_freely, highest, high),
+    )
+
+
 def _tied_ranges(budget: FittedBudget, rows: Indices) -> dict[int, Ranges]:
     """For the derived columns, and for the numbers that actions change."""
     if not budget.is_tied:
         return {}
-    regions = Regions.whole(budget, rows)
+    regions = regions_of(budget, rows)
     ranges = {}
     for column in np.flatnonzero(budget.set_by_actions & ~budget.text).tolist():
         found = input_ranges(budget, regions, np.array([column]))

@@ -289,6 +289,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         everyone = replace(self.budget_, movers=None)  # these rows may lack a class that moves
         X = self._rows(X, reset=False)
         budget = fit_budget(everyone, X, y, for_model=True, min_classes=1)
+        _require_same_order(budget.data.names or [], self._encoding.names or [])
         if self._model["version"] == 1:
             self._require_same_kinds(budget.data)
         places = positions_among(budget.data.classes, classes)
@@ -331,6 +332,16 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         text = lightgbm_text(forest, counts, self.classes_.tolist(), threshold, self._encoding)
         with replacing(Path(path)) as file:
             file.write(text.encode())
+
+
+def _require_same_order(names: list[Any], trained_names: list[Any]) -> None:
+    """The budget finds columns by name, and the trees by position. Names may be numbers."""
+    for name, trained_name in zip(names, trained_names, strict=False):
+        if name != trained_name and name in trained_names:
+            raise ValueError(
+                f"column {name!r} is in another place than in training; give the columns in the "
+                "order that they had then"
+            )
 
 
 def _require_read_alike(source: AttackableRows, X: Any) -> None:

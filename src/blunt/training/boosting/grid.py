@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blunt._types import Flags, Floats, Indices
-from blunt.training.boosting.bins import HIGHEST_CUT, commonest, quantile_edges
+from blunt.training.boosting.bins import commonest, quantile_edges
+from blunt.training.boosting.boxes import OPEN_END
 
 _CELLS = 32  # for each column of numbers
 _ROWS_FOR_CUTS = 5000  # of each class, so that a rare class gets its share of the cuts
@@ -52,7 +53,8 @@ def grid_of(numbers: Floats, codes: Indices, columns: Indices, is_text: Flags) -
         if has_categories:
             edges.append(commonest(numbers[:, column]))
         else:
-            highest = np.minimum(quantile_edges(sample[:, column], _CELLS), HIGHEST_CUT)
+            # The last edge is infinite, or a huge number could pass for a missing cell.
+            highest = quantile_edges(np.clip(sample[:, column], -OPEN_END, OPEN_END), _CELLS)
             edges.append(np.nextafter(highest, np.inf))
     return Grid(columns=columns, is_text=is_text, edges=edges)
 

@@ -10,10 +10,10 @@ from blunt._types import Floats, Indices
 from blunt.budgets.blocks.layout import Layout, layout_of
 from blunt.budgets.blocks.options import options_of
 from blunt.budgets.blocks.pieces import Partition
-from blunt.budgets.blocks.regions import Regions
 from blunt.budgets.blocks.table import Options
 from blunt.budgets.fitted import FittedBudget
 from blunt.training.boosting.attackable import AttackableRows
+from blunt.training.boosting.boxes import regions_of
 from blunt.training.boosting.grid import Grid
 from blunt.training.boosting.lists import BlockLists
 
@@ -59,7 +59,7 @@ def tied_lists(
     partitions = {column: axis.partition for column, axis in axes.items()}
     for first in range(0, len(movers), _ROWS_AT_ONCE):
         rows = movers[first : first + _ROWS_AT_ONCE]
-        regions = Regions.whole(budget, rows)
+        regions = regions_of(budget, rows)
         tolerance = regions.total * (_ROUGH_TOLERANCE if roughly else _TOLERANCE)
         own_cells = grid.cells(source.numbers[rows])
         for options in options_of(budget, layout, regions, partitions, tolerance):
