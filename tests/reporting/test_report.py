@@ -10,32 +10,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
+from pages import cells, soup_of
 from problems import blobs, digits
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import blunt
 from blunt.budgets.fitting import fit_budget
+from blunt.reporting.columns import abilities
+from blunt.reporting.intervals import share_interval
 from blunt.reporting.pairs import close_pairs
 from blunt.reporting.study import Study
 
 HOSTILE = ['<img src="http://127.0.0.1:9/x" onerror=alert(1)>', "$\\frac{a$ 列", "_</svg>{{7*7}}"]
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 LABELS = ["<script>x</script>", "_$b$", "c & d"]
-
-
-def soup_of(html):
-    return BeautifulSoup(html, "html.parser")
-
-
-def cells(soup, section):
-    rows = soup.select(f"#{section} tr")
-    return [
-        [" ".join(cell.get_text(" ").split()) for cell in row("td")] for row in rows if row("td")
-    ]
 
 
 @pytest.fixture(scope="module")
@@ -114,27 +106,7 @@ def test_flags_are_counted_and_an_id_is_set_aside():
     page = blunt.report(flags.assign(key=[f"k{k}" for k in range(200)]), y)
     assert (page.floor.budget.norm, list(page.floor.budget.ignore)) == ("l0", ["key"])
     assert "'key' looks like an id" in soup_of(page.html).text
-    assert "RobustClassifier" in page.verdict
-
-
-@pytest.mark.parametrize("flags", ["", "--max-fpr 0.05", "--norm l2 --budget 0.8"])
-def test_the_commands_of_a_page_run_and_mean_what_it_meant(run, flags):
-    X, y = blobs(10, [150, 150], apart=3)
-    table = pd.DataFrame(X * [1, 2, 0.5], columns=list("pqr"))
-    table.assign(key=[f"k{k}" for k in range(300)], kind=y).to_csv("in.csv", index=False)
-    ran = run(f"report in.csv --label kind {flags} -o page.html --json")
-    soup, budget = soup_of(Path("page.html").read_text("utf-8")), ran.json["floor"]["budget"]
-    assert "Frozen text" not in ran.err
-
-    def follow(name):
-        return [run(f"{line[6:]} --json").json for line in soup.find(id=name).text.splitlines()]
-
-    assert ran.json["next_step"] == soup.find(id="next").text
-    followed = follow("next")[-1]
-    same = followed.get("floor", followed)["budget"]
-    assert (same["radius"], same["norm"]) == (budget["radius"], budget["norm"])
-    (frozen,) = follow("freeze")
-    assert f"{frozen['model_score']:.1%}" == cells(soup, "columns")[1][1]
+    assert "A certified boosted model" in page.verdict
 
 
 def test_a_saved_model_gets_the_score_of_blunt_score(run):
@@ -146,12 +118,13 @@ def test_a_saved_model_gets_the_score_of_blunt_score(run):
     assert page["model_score"] == pytest.approx(run(f"score m.txt {data}").json["score"])
     assert page["verdict"].startswith("Your model")
     assert run(f"report {data} --trust").refused("--model")
+    assert run(f"report {data} --baseline m.txt").refused("--model")
 
 
 def test_the_papers_bound_is_that_of_the_best_attack():
     X, y = blobs(2, [40, 40], apart=3)
     page = blunt.report(X, y, blunt.Budget(0.5))
-    smooth, place = page._findings.smooth, page.radii.tolist().index(0.5)
+    smooth, place = page._findings.model_free.smooth, page.radii.tolist().index(0.5)
     paper = blunt.best_bound(
         [blunt.attack(X, y, blunt.Budget(0.5))], blunt.Lipschitz(smooth.lipschitz)
     )
@@ -350,8 +323,10 @@ def test_a_sample_is_called_one_and_the_clean_score_has_all_rows():
     page = blunt.report(X, y, blunt.Budget(0.2, movers=[1]), model=model)
     assert f"gets {model.score(X, y):.1%} of 1,100 rows right with no attack" in page.verdict
     assert "on a sample of 1,100" not in page.verdict
-    sampled = blunt.report(X, y, blunt.Budget(0.2), model=model).verdict
-    assert re.search(r"of 1,100 rows right.* on a sample of 500 rows \(95% interval", sampled)
+    sampled = blunt.report(X, y, blunt.Budget(0.2), model=model)
+    missed = np.sum(model.predict(X) != y)
+    assert f"on a sample of {500 + missed} rows (95% interval" in sampled.verdict
+    assert sampled.model_accuracy[0] == pytest.approx(model.score(X, y))
     assert "Classes that move: 1." in soup_of(page.html).text
 
 
@@ -392,16 +367,87 @@ def test_a_model_whose_false_positives_soar_does_not_hold():
     assert f"false positives at {flagged.mean():.1%}" in first
 
 
-def test_the_positive_class_and_equal_weights_reach_the_next_step(run):
-    X, y = blobs(13, [150, 650], apart=1.5)
-    pd.DataFrame(X, columns=list("pqr")).assign(kind=np.where(y, "ok", "bad")).to_csv(
-        "in.csv", index=False
+def test_a_budget_without_a_floor_gets_a_page_without_a_ceiling():
+    X, y = blobs(13, [30, 30], apart=3)
+    frame = pd.DataFrame({"low": X[:, 0], "high": X[:, 0] + np.abs(X[:, 1])})
+    budget = blunt.Budget(0.3, norm="linf", rules=["low <= high"])
+    model = LogisticRegression().fit(frame, y)
+    page = blunt.report(frame, y, budget, model=model)
+    assert page.floor is page.score_ceiling is page.ceiling is page.loss_floor is None
+    assert page.model_score == pytest.approx(blunt.robust_score(model, frame, y, budget).score)
+    soup = soup_of(page.html)
+    assert "There is no ceiling: a floor under rules needs a single class that moves" in soup.text
+    assert not soup.select("#check, #pairs")
+    assert page.plot(Figure().add_subplot()).has_data()
+
+
+def test_costs_segments_and_a_baseline_agree_with_their_closed_forms():
+    X, y = blobs(14, [100, 100], apart=3)
+    model = LogisticRegression().fit(X, y)
+    baseline = LogisticRegression().fit(X * [1, 0, 0], y)
+    by = np.where(X[:, 2] > 0, "<north>", "south")
+    budget = blunt.Budget(0.5, norm="linf")
+    soup = soup_of(blunt.report(X, y, budget, model=model, baseline=baseline, by=by).html)
+
+    def costs(linear):
+        return (2 * y - 1) * linear.decision_function(X) / np.abs(linear.coef_).sum()
+
+    own = costs(model)
+    median = np.quantile(own[own > 0], 0.5, method="lower")
+    assert float(soup.select_one("#cost strong").text) == pytest.approx(median, rel=0.015)
+    segments = {name: (rows, evade) for name, rows, evade, *_ in cells(soup, "segments")}
+    for name in ("<north>", "south"):
+        at_stake = own[(own > 0) & (by == name)]
+        assert segments[name] == (str(len(at_stake)), f"{np.mean(at_stake <= 0.5):.1%}")
+    other = costs(baseline)
+    only_other_loses = np.sum((other <= 0.5) & (own > 0.5))
+    expected = [f"{np.mean(other > 0):.1%}", f"{np.mean(other > 0.5):.1%}", str(only_other_loses)]
+    assert cells(soup, "baseline")[1][1:] == expected
+    with pytest.raises(ValueError, match="one value for each of the 200 rows"):
+        blunt.report(X, y, by="north")
+
+
+def test_a_ceiling_that_rules_nothing_out_takes_one_line():
+    X, y = blobs(15, [60, 60], apart=30)
+    X[np.flatnonzero(y == 0)[0]] = X[np.flatnonzero(y == 1)[0]]
+    soup = soup_of(blunt.report(X, y, blunt.Budget(0.1, norm="linf")).html)
+    assert "the ceiling for any model (99.17%) rules almost nothing out" in soup.text
+    assert "No model" not in soup.find(id="figure-three").text
+    assert not soup.select("#ceiling")
+
+
+def test_the_attackers_table_keeps_to_bounds_and_constant_columns():
+    frame = pd.DataFrame({"flag": [0, 1] * 2, "same": 3, "count": [0, 50] * 2, "loose": [0, 1] * 2})
+    budget = blunt.Budget(
+        10,
+        norm="cost",
+        price={"flag": (0.5, None), "same": 1, "count": (1, 2), "loose": (0.5, None)},
+        bounds={"flag": (0, 1), "same": (3, 3), "count": (0, None)},
     )
-    report = "report in.csv --label kind --json"
-    assert "recall of 'bad'" in run(f"{report} --positive bad --max-fpr 0.05").json["verdict"]
-    page = run(f"{report} --balanced --norm linf --budget 0.2").json
-    assert "rows (with the classes weighted equally) right" in page["verdict"]
-    assert "--balanced" in page["next_step"]
-    train = "train in.csv --label kind --norm linf --budget 0.2 --learner certified -o m.txt --json"
-    even, plain = (run(f"{train} {flag}").json["by_class"]["bad"] for flag in ("--balanced", ""))
-    assert even["certified"] > plain["certified"]
+    fitted = fit_budget(budget, frame, [0, 1] * 2, for_model=True)
+    table = abilities(Study(fitted, False, np.arange(4)), fitted)
+    assert {row.column: (row.words, row.values) for row in table} == {
+        "flag": ("lower it as far as 0", "0 to 1"),
+        "same": ("nothing", "always 3"),
+        "count": ("lower it by 10, but not past 0, or raise it by 5", "0 to 50"),
+        "loose": ("lower it by 20 (no bound keeps it among its values)", "0 to 1"),
+    }
+
+
+@pytest.mark.parametrize("skew", [0, 1, 2])
+@pytest.mark.parametrize("tilt", [-1, 0, 1])
+def test_intervals_cover_the_truth_when_weights_are_amounts(skew, tilt):
+    """`tilt` ties a row's outcome to its weight."""
+    rng = np.random.default_rng(0)
+    sizes = rng.normal(size=(1000, 200))
+    weight = np.exp(skew * sizes)
+    is_right = tilt * sizes + rng.normal(size=sizes.shape) > -0.8
+    truth = np.average(is_right, weights=weight)
+    low, high = np.transpose(list(map(share_interval, is_right, weight)))
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.94
+
+
+def test_an_interval_for_equal_weights_is_clopper_and_pearsons():
+    for right in (0, 7, 20):
+        interval = share_interval(np.arange(20) < right, np.full(20, 3.0))
+        assert interval == pytest.approx(binomtest(right, 20).proportion_ci())

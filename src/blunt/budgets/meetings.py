@@ -13,6 +13,10 @@ from blunt.budgets.norms.cost import spending
 _A_LITTLE_MORE = 1.001
 
 
+class UndefinedMeeting(ValueError):
+    """An obstacle to a floor that shows only once its pairs are known."""
+
+
 class Meetings:
     """Under `l1`, `l2` and `linf`, where two rows meet part of the way."""
 
@@ -75,7 +79,7 @@ class Meetings:
                 f"rows {i[pair]} and {j[pair]} would meet where a derived column has no value, so "
                 "they prove no floor; give its formula a value there, or name one class in "
             )
-            raise ValueError(message(said, option("movers")))
+            raise UndefinedMeeting(message(said, option("movers")))
 
     def _meet_at_one_end(self, rows: Indices, partners: Indices) -> Flags:
         """Whether each partner can reach the point nearest to it that its row can."""

@@ -11,8 +11,6 @@ from blunt.cli import console
 from blunt.cli.learners import CUT_SHORT, learner_input
 from blunt.cli.loading import Loaded
 
-_HELD_OUT = 0.2
-
 
 def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_json: bool) -> None:
     """The figures are of the very model that is saved, so it never sees the held-out rows.
@@ -24,15 +22,13 @@ def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_js
     from blunt.budgets.fitting import fit_budget
     from blunt.training.boosting.encoding import encoding_of
     from blunt.training.boosting.lightgbm_text import require_writable
-    from blunt.training.folds import some_of_each
+    from blunt.training.folds import held_out_rows
 
     X, y = learner_input(loaded.table)
     budget = fit_budget(loaded.budget, X, y, loaded.table.weight, for_model=True)
     require_writable(encoding_of(budget))
     data = budget.data
-    is_held_out = some_of_each(
-        data.codes, _HELD_OUT, np.random.default_rng(options["random_state"])
-    )
+    is_held_out = held_out_rows(data.codes, options["random_state"])
     train = np.flatnonzero(~is_held_out)
     test = np.flatnonzero(is_held_out & (data.weight > 0))
     lacks_a_class = len(np.unique(data.codes[test])) < len(data.classes)

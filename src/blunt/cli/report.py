@@ -1,19 +1,21 @@
 """`blunt report`"""
 
-import shlex
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-import blunt
 from blunt.cli import console, loading
 from blunt.cli.budgets import BudgetOptions, Radius
-from blunt.cli.loading import ModelClasses, load, open_model
-from blunt.cli.options import Balanced, DataFile, FileOptions, Json, MaxFpr, PosLabel
+from blunt.cli.loading import Loaded, ModelClasses, load, open_model
+from blunt.cli.options import Balanced, DataFile, FileOptions, Json, MaxFpr, PosLabel, text_option
 from blunt.cli.resources import TimeLimit
+from blunt.cli.scoring import By, Trust
+
+if TYPE_CHECKING:
+    from blunt.io.table import Table
+    from blunt.reporting.question import Baseline
 
 
 def report(
@@ -27,7 +29,11 @@ def report(
     model_file: Annotated[
         Path | None, Option("--model", metavar="MODEL", help="A saved model, as for `blunt score`.")
     ] = None,
-    trust: Annotated[bool, Option("--trust", help="Open a model file that can run code.")] = False,
+    baseline: Annotated[
+        Path | None, text_option("MODEL", "Compare --model with this one, on the same rows.")
+    ] = None,
+    by: By = None,
+    trust: Trust = False,
     model_classes: ModelClasses = None,
     max_fpr: MaxFpr = None,
     pos_label: PosLabel = None,
@@ -46,16 +52,22 @@ def report(
     """
     from blunt._runtime.atomic import check_target
     from blunt.cli.steps import CommandSteps
+    from blunt.io.segments import segments_of
     from blunt.reporting.choices import choose
-    from blunt.reporting.page import Origin, next_step
+    from blunt.reporting.page import Origin, verdict_of
+    from blunt.reporting.question import Question
+    from blunt.reporting.report import answer
+    from blunt.reporting.steps import next_step
     from blunt.reporting.study import usual_measure
-    from blunt.reporting.verdict import verdict
 
     check_target(output, (".html", ".htm"), file)
-    if model_file is None and (trust or model_classes is not None):
-        flag = "--trust" if trust else "--model-classes"
-        raise ValueError(f"{flag} is for --model; add that, or leave it out")
+    of_model = {"trust": trust or None, "model_classes": model_classes, "baseline": baseline}
+    for name, value in of_model.items():
+        if value is not None and model_file is None:
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"{flag} is for --model; add that, or leave it out")
     model = None if model_file is None else open_model(model_file, trust, model_classes)
+    other = None if baseline is None else open_model(baseline, trust, model_classes)
     if max_fpr is not None:
         pos_label = loading.pos_label(pos_label, reading)
     loaded = load(
@@ -70,48 +82,72 @@ def report(
         in_effect=lambda fitted: choose(fitted, max_fpr, pos_label).budget,
     )
     table = loaded.table
-    notes = [note for note in loaded.notes if note.startswith(("Read", "Ignored", "The model"))]
-    with console.progress_bar("Reporting"):
-        found = blunt.report(
-            table.X,
-            table.y,
-            loaded.budget,
-            model=loaded.model,
-            max_fpr=max_fpr,
-            pos_label=pos_label,
-            sample_weight=table.weight,
-            balanced=balanced,
-            compare=compare,
-            time_limit=time_limit,
-            random_state=random_state,
-        )
-        terms = {
+    question = Question(
+        X=table.X,
+        y=table.y,
+        budget=loaded.budget,
+        model=loaded.model,
+        baseline=None if other is None else _baseline(other, loaded),
+        segments={} if by is None else segments_of(table, by),
+        max_fpr=max_fpr,
+        pos_label=pos_label,
+        sample_weight=table.weight,
+        balanced=balanced,
+        compare=compare,
+        time_limit=time_limit,
+        random_state=random_state,
+    )
+    steps = CommandSteps(
+        words=sys.argv[1:],
+        file=file,
+        page=output,
+        reading=loaded.reading.given(),
+        limits=limits.given(),
+        terms={
             "model": model_file,
-            "trust": trust or None,
-            "model_classes": model_classes,
-            "max_fpr": max_fpr,
-            "pos_label": pos_label,
+            **of_model,
+            "by": by,
             "balanced": balanced or None,
-        }
-        ids = found._choices.ids
-        chosen = found._choices.notes
-        origin = Origin(
-            title=file.name,
-            again=shlex.join(["blunt", *sys.argv[1:]]),
-            steps=CommandSteps(
-                file, loaded.reading.given(), limits.given() | {"budget": radius}, terms, ids
-            ),
-            choices=chosen,
-            row_numbers=table.source,
-            notes=notes,
-            reading=loaded.reading.given(),
-            dropped=table.ignored,
-        )
-        words = " ".join(verdict(found._findings, table.ignored))
-        found = replace(found, verdict=words, _origin=origin)
-        found.save(output)
-    loaded.notes += chosen
+            "time_limit": time_limit,
+            "random_state": random_state or None,
+        },
+    )
+    origin = Origin(
+        title=file.name,
+        steps=steps,
+        segmented_by=by or "",
+        numbering=_numbering(table),
+        row_numbers=table.source,
+        notes=[note for note in loaded.notes if note.startswith(("Read", "Ignored", "The model"))],
+        reading=loaded.reading.given(),
+        dropped=table.ignored,
+    )
+    with console.progress_bar("Reporting"):
+        page = answer(question, origin)
+        page.save(output)
+    found = page._findings
+    loaded.notes += found.choices.notes
     loaded.tell()
-    words, command = next_step(found._findings, origin)
-    summary = [*verdict(found._findings, table.ignored), words, command, f"Wrote {output}."]
-    console.show(as_json, console.figures_of(found) | {"next_step": command}, summary)
+    step = next_step(found, steps)
+    summary = verdict_of(found, origin)
+    if step is not None:
+        summary += [step.words, step.code]
+    figures = console.figures_of(page) | {"next_step": None if step is None else step.code}
+    console.show(as_json, figures, [*summary, f"Wrote {output}."])
+
+
+def _baseline(model: Any, loaded: Loaded) -> "Baseline":
+    """What there is to say about this model joins the notes of `loaded`."""
+    from blunt.reporting.question import Baseline
+
+    own = loaded.for_model(model)
+    loaded.notes += [f"For the baseline: {note}" for note in own.notes if note not in loaded.notes]
+    return Baseline(model=own.model, X=own.table.X, budget=own.budget)
+
+
+def _numbering(table: "Table") -> str:
+    if table.is_array:
+        return "its position, counted from 0"
+    if table.sheet.sparse is not None:
+        return "the index that the file gives it"
+    return "its position in the file, counted from 0, where the label is a column too"

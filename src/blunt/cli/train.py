@@ -31,7 +31,11 @@ def train(
         bool, Option("--robust", help="Train to withstand an attacker who sees the model.")
     ] = False,
     rounds: Annotated[
-        int | None, Option(metavar="N", help="With --robust: how often each row is attacked.")
+        int | None,
+        Option(
+            metavar="N",
+            help="How often --robust attacks each row, or the most rounds of certified boosting.",
+        ),
     ] = None,
     max_fpr: Annotated[
         float | None,
@@ -50,6 +54,7 @@ def train(
     and again as it learns. --learner certified trains boosted trees with a guarantee. Both need
     the radius.
     """
+    from blunt._checks import count
     from blunt._runtime.atomic import check_target
     from blunt._runtime.execution import Execution
     from blunt.data.dataset import to_dataset
@@ -77,6 +82,8 @@ def train(
             "random_state": attacker.random_state,
             "n_jobs": learning.n_jobs,
         }
+        if rounds is not None:
+            settings["n_estimators"] = count("--rounds", rounds)
         return train_certified(loaded, output, settings, as_json)
     table, (X, y) = loaded.table, learner_input(loaded.table)
     learner, options = learning.build(attacker, X)
@@ -122,8 +129,10 @@ def train(
 def _check_flags(
     robust: bool, rounds: int | None, learning: LearnerOptions, attacker: AdversaryOptions
 ) -> None:
-    if rounds is not None and not robust:
-        raise ValueError("--rounds is for --robust; add that, or leave it out")
+    if rounds is not None and not robust and learning.learner != "certified":
+        raise ValueError(
+            "--rounds is for --robust or --learner certified; add one, or leave it out"
+        )
     unused = (learning.given() | attacker.given()).keys() - {"learner", "random_state"}
     if learning.learner == "certified":
         way = "--learner certified"

@@ -43,7 +43,7 @@ def compared(found: Evaluation, baseline: Evaluation) -> ModelComparison:
     baseline_is_right = baseline.predictions == baseline.target.truth
     rng = np.random.default_rng(found.options.random_state)
     if metric.labels_only:
-        draws = _label_differences(metric.of_labels(found.target), is_right, baseline_is_right, rng)
+        draws = label_differences(metric.of_labels(found.target), is_right, baseline_is_right, rng)
     else:
         draws = _margin_differences(found, baseline, rng)
     difference = found.result.score - baseline.result.score
@@ -78,7 +78,7 @@ def _require_same_question(found: Evaluation, baseline: Evaluation) -> None:
         )
 
 
-def _label_differences(
+def label_differences(
     metric: LabelScore, first: Flags, second: Flags, rng: np.random.Generator
 ) -> Floats:
     """Draws of the difference in score between two models that have these rows right.

@@ -1,84 +1,100 @@
-"""What no model passes: at each radius, and on fewer rows."""
+"""What no model can score above: at each radius, and on fewer rows."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from blunt._types import Floats
-from blunt.budgets.budget import resized
+from blunt.budgets.budget import Budget, resized
 from blunt.certificates.floor import Floor, floors
 from blunt.certificates.roc import RocCeiling
 from blunt.reporting.pairs import ClosePair, close_pairs, rows_lost
 from blunt.reporting.study import Study
 
-_SHARES_OF_ROWS, _FEWEST_ROWS = (1 / 16, 1 / 4), 40
+# Rules of thumb, which docs/report.md states.
+HIGH = 0.95  # from here up, the page asks whether the rows are merely far apart
+UNINFORMATIVE = 0.99  # from here up, the ceiling takes one line
+_SHARES_OF_ROWS = (1 / 16, 1 / 4)
+_FEWEST_ROWS = 40
+_LOG_TOLERANCE = 1e-3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ceilings:
     value: float  # of the report's score, at the verdict's radius
     curve: Floats  # the same at each radius
     fpr: float  # for which a ceiling on recall is
     proof: Floor  # of `value`
     roc: RocCeiling | None
-    by_rows: list[tuple[int, float]]
+    by_rows: list[tuple[int, float]]  # if `value` is high: the same on samples of so many rows
     floor: Floor  # zero-one, at the verdict's radius
     errors: Floats  # the zero-one floor at each radius
     losses: Floats  # the log loss's
-    pairs: list[ClosePair] | None
+    pairs: list[ClosePair] | None  # None if time ran out
     lost: Floats  # (classes, classes)
     most_at_odds: tuple[int, int]
+
+    @property
+    def is_informative(self) -> bool:
+        return self.value < UNINFORMATIVE
 
 
 def ceilings(study: Study, radii: Floats, fpr: float, rng: np.random.Generator) -> Ceilings:
     budgets = [resized(study.budget.given, radius) for radius in radii]
-    place, problem = int(np.searchsorted(radii, study.budget.radius)), study.problem("zero-one")
-    by_error, pairs = floors(problem, budgets), close_pairs(study, problem.conflicts)
-    del problem  # with its tiles
-    by_loss, lost = (
-        floors(study.problem("log", tol=1e-3), budgets),
-        rows_lost(study, by_error[place]),
-    )
-    label = None if study.positive is None else study.data.classes[study.positive]
-
-    def solved(some: Study, count: slice) -> list[Floor]:
-        # The curve is the same for any weights of the classes, and converges best at equal ones.
-        by_recall = (
-            replace(some, balanced=True).problem("log", tol=1e-3)
-            if study.positive is not None
-            else None
-        )
-        return floors(by_recall or some.problem("zero-one"), budgets[count])
-
-    def value(floor: Floor) -> float:
-        return (
-            1 - floor.lower
-            if study.positive is None
-            else floor.recall_ceiling(fpr, pos_label=label)
-        )
-
-    proofs = by_error if study.positive is None else solved(study, slice(None))
-    sizes = [
-        size for share in _SHARES_OF_ROWS if (size := int(share * len(study.rows))) >= _FEWEST_ROWS
-    ]
-    samples = [study.sample(size, rng) for size in sizes]
-    by_rows = [
-        (len(some.rows), value(solved(some, slice(place, place + 1))[0])) for some in samples
-    ]
-    first, second = np.unravel_index(np.argmax(lost - np.eye(len(lost))), lost.shape)
-    if not lost.any() and pairs:
-        first, second = study.data.codes[list(pairs[0].rows)]
+    place = int(np.searchsorted(radii, study.budget.radius))
+    by_error, pairs = _errors_and_pairs(study, budgets)
+    by_loss = floors(study.problem("log", tol=_LOG_TOLERANCE), budgets)
+    proofs = by_error if study.positive is None else _proofs(study, budgets)
+    curve = np.array([_ceiling(study, proof, fpr) for proof in proofs])
+    by_rows = []
+    if HIGH <= curve[place] < UNINFORMATIVE:
+        sizes = [int(share * len(study.rows)) for share in _SHARES_OF_ROWS]
+        for sample in (study.sample(size, rng) for size in sizes if size >= _FEWEST_ROWS):
+            (proof,) = _proofs(sample, [budgets[place]])
+            by_rows.append((len(sample.rows), _ceiling(study, proof, fpr)))
+    lost = rows_lost(study, by_error[place])
     return Ceilings(
-        value=value(proofs[place]),
-        curve=np.array([value(each) for each in proofs]),
+        value=float(curve[place]),
+        curve=curve,
         fpr=fpr,
         proof=proofs[place],
-        roc=None if study.positive is None else proofs[place]._roc_ceiling(label),
-        by_rows=[*by_rows, (len(study.rows), value(proofs[place]))],
+        roc=None if study.positive is None else proofs[place]._roc_ceiling(study.pos_label),
+        by_rows=[*by_rows, (len(study.rows), float(curve[place]))],
         floor=by_error[place],
-        errors=np.array([each.lower for each in by_error]),
-        losses=np.array([each.lower for each in by_loss]),
+        errors=np.array([floor.lower for floor in by_error]),
+        losses=np.array([floor.lower for floor in by_loss]),
         pairs=pairs,
         lost=lost,
-        most_at_odds=(int(first), int(second)),
+        most_at_odds=_most_at_odds(study, lost, pairs),
     )
+
+
+def _errors_and_pairs(
+    study: Study, budgets: list[Budget]
+) -> tuple[list[Floor], list[ClosePair] | None]:
+    """They share one problem, whose tiles are freed on return."""
+    problem = study.problem("zero-one")
+    return floors(problem, budgets), close_pairs(study, problem.conflicts)
+
+
+def _proofs(study: Study, budgets: list[Budget]) -> list[Floor]:
+    """The floors from which the ceilings on the report's score follow."""
+    if study.positive is None:
+        return floors(study.problem("zero-one"), budgets)
+    # The curve is the same for any weights of the classes, and converges best at equal ones.
+    return floors(replace(study, balanced=True).problem("log", tol=_LOG_TOLERANCE), budgets)
+
+
+def _ceiling(study: Study, proof: Floor, fpr: float) -> float:
+    if study.positive is None:
+        return 1 - proof.lower
+    return proof.recall_ceiling(fpr, pos_label=study.pos_label)
+
+
+def _most_at_odds(study: Study, lost: Floats, pairs: list[ClosePair] | None) -> tuple[int, int]:
+    """The two classes that lose most rows to each other, or else those of the closest pair."""
+    if pairs and not lost.any():
+        first, second = study.data.codes[list(pairs[0].rows)]
+    else:
+        first, second = np.unravel_index(np.argmax(lost - np.eye(len(lost))), lost.shape)
+    return int(first), int(second)

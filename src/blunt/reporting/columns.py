@@ -1,146 +1,143 @@
-"""Column by column: what the attacker may do, what it did to the model, and what to freeze."""
+"""What the attacker may do to each column, in words."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from blunt._names import listing
-from blunt._types import Floats, Indices
 from blunt.budgets.actions import Action
 from blunt.budgets.fitted import FittedBudget
-from blunt.evasion.evaluation import Evaluation
-from blunt.evasion.gains import ColumnFreezer, fooling_rows
-from blunt.reporting.study import Study, is_wide_array
+from blunt.reporting.study import Study
 
-# Each freeze costs an attack, so these keep to the time of benchmarks/report.py.
-_FREEZES_SHOWN, _FREEZES_TRIED = 5, 15
-_EXAMPLES, _CHANGES_SHOWN, _COLUMNS_LISTED = 3, 5, 200
+_COLUMNS_LISTED = 200
 _ANY_AMOUNT = 1e15
+_DIGITS = 3
 
 
-@dataclass(frozen=True)
-class Example:
-    row: int
-    changes: list[tuple[str, str, str]]  # a column, before and after
-    more: int
+class Ability(NamedTuple):
+    column: str
+    words: str
+    values: str  # that the column has in the data
 
 
-@dataclass(frozen=True)
-class Weaknesses:
-    freezes: list[tuple[int, float]]  # a column and the score with it frozen, the best first
-    untried_gain: float  # the most that freezing any column which was not tried could gain
-    examples: list[Example]
-    movement: Floats  # (columns,) each one's share of the attack
-
-
-def weaknesses(study: Study, found: Evaluation, source: Indices) -> Weaknesses:
-    """`source` has the positions of the attacked rows."""
-    budget, is_wide = found.target.budget, is_wide_array(study.data)
-    rows, points = fooling_rows(found, simplest=not is_wide)
-    if study.positive is not None:
-        is_positive = budget.data.codes[rows] == study.positive
-        rows, points = rows[is_positive], points[is_positive]
-    origin = budget.points[rows]
-    changed = (points != origin) & ~(np.isnan(points) & np.isnan(origin))
-    sizes = np.nan_to_num(np.abs(points - origin)).sum(axis=0)
-    if is_wide:
-        return Weaknesses([], 0.0, [], sizes / (sizes.sum() or 1))
-    freezer = ColumnFreezer(found)
-    # Freezing a column can win back only the rows whose attack needs it.
-    counted = budget.data.weight * (study.positive is None or budget.data.codes == study.positive)
-    most, scores = counted[rows] @ changed / counted.sum(), dict[int, float]()
-    for column in np.argsort(-most, kind="stable")[:_FREEZES_TRIED].tolist():
-        gains = sorted((score - found.result.score for score in scores.values()), reverse=True)
-        if most[column] <= max([*gains, *[0] * _FREEZES_SHOWN][_FREEZES_SHOWN - 1], 0):
-            break
-        scores[column] = freezer.score_without(column).score
-        most[column] = 0
-    best = sorted(scores.items(), key=lambda item: -item[1])[:_FREEZES_SHOWN]
-    examples = []
-    for p in np.argsort(changed.sum(axis=1), kind="stable")[:_EXAMPLES]:
-        columns = np.flatnonzero(changed[p])
-        shown = [
-            (study.column_name(k), *_before_and_after(budget, k, origin[p, k], points[p, k]))
-            for k in columns[:_CHANGES_SHOWN]
-        ]
-        examples.append(Example(int(source[rows[p]]), shown, len(columns) - len(shown)))
-    gaining = [(k, score) for k, score in best if score > found.result.score + 1e-12]
-    return Weaknesses(
-        gaining, float(most.max()), examples, changed.sum(axis=0) / (changed.sum() or 1)
-    )
-
-
-def _before_and_after(
-    budget: FittedBudget, column: int, before: float, after: float
-) -> tuple[str, str]:
-    if budget.text[column]:
-        first, second = (budget.data.levels[column][int(code)] for code in (before, after))
-        return str(first), str(second)
-    digits = next((d for d in range(4, 17) if _number(before, d) != _number(after, d)), 17)
-    return _number(before, digits), _number(after, digits)
-
-
-def _number(value: float, digits: int = 3) -> str:
-    if np.isnan(value):
-        return "missing"
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"
-
-
-def abilities(study: Study, budget: FittedBudget) -> list[tuple[str, str, str]]:
-    """For each column, those that move first: its name, what may be done to it, and its values."""
+def abilities(study: Study, budget: FittedBudget) -> list[Ability]:
+    """The columns that can change come first."""
     data = budget.data
     derived = data.structure.derived if data.structure else {}
     table = []
     for k in np.argsort(~budget.ties.changing, kind="stable")[:_COLUMNS_LISTED].tolist():
         name = study.column_name(k)
         if k in derived:
-            table.append((name, f"follows {derived[k].text}", ""))
+            table.append(Ability(name, f"only through {derived[k].text}", ""))
         elif budget.ignore[k]:
-            table.append((name, "is no feature", ""))
+            table.append(Ability(name, "nothing: it is no feature", ""))
         elif not data.implied[k]:
-            table.append((name, _ability(budget, k), _values(budget, k)))
+            table.append(Ability(name, _ability(budget, k), _values(budget, k)))
     return table
+
+
+def _number(value: float) -> str:
+    if np.isnan(value):
+        return "missing"
+    if 10**_DIGITS <= abs(value) < _ANY_AMOUNT:
+        return f"{value:,.0f}"
+    return f"{value:,.{_DIGITS}g}"
 
 
 def _values(budget: FittedBudget, k: int) -> str:
     if budget.text[k]:
-        return f"{len(budget.data.levels[k]):,} texts"
+        count = len(budget.data.levels[k])
+        return "1 text" if count == 1 else f"{count:,} texts"
     low, high = budget.data.extent
+    if low[k] == high[k]:
+        return f"always {_number(low[k])}"
     return f"{_number(low[k])} to {_number(high[k])}"
 
 
 def _ability(budget: FittedBudget, k: int) -> str:
-    ways = [_own_move(budget, k)] if budget.changing[k] else []
+    ways = []
+    if budget.changing[k] and (own_move := _own_move(budget, k)):
+        ways.append(own_move)
     for action in budget.actions:
         if k in action.columns and action.fee <= budget.costs.total:
             ways.append(f"{_effect(action, k)} by the action {action.name!r}")
     if not ways:
         return "nothing"
-    rules = [rule.text for rule in budget.rules if budget.ties.inputs_of(rule.columns)[k]]
-    return "; or ".join(ways) + (f", keeping {' and '.join(map(repr, rules))}" if rules else "")
+    words = "; or ".join(ways)
+    rules = [repr(rule.text) for rule in budget.rules if budget.ties.inputs_of(rule.columns)[k]]
+    return f"{words}, keeping {' and '.join(rules)}" if rules else words
 
 
-def _own_move(budget: FittedBudget, k: int) -> str:
+def _own_move(budget: FittedBudget, k: int) -> str | None:
+    """None if the bounds or the column's values leave no move."""
+    if not budget.text[k]:
+        return _numeric_move(budget, k)
+    levels = budget.data.levels[k]
     if k in budget.choices:
-        return f"set it to {listing([budget.data.levels[k][code] for code in budget.choices[k]])}"
-    is_relative = budget.relative[k]
-    down, up = (
-        100 * budget.radius * budget.open_shares[:, k] if is_relative else budget.max_move[:, k]
-    )
+        return f"set it to {listing([levels[code] for code in budget.choices[k]])}"
+    return "set it to any of its texts" if len(levels) > 1 else None
 
-    def size(move: float) -> str:
-        if move > _ANY_AMOUNT:
-            return "any amount"
-        return f"{_number(move)}%" if is_relative else _number(move)
 
-    if budget.free[k] or budget.text[k] or min(down, up) > _ANY_AMOUNT:
-        words = "set it to anything"
-    elif down == up:
-        words = f"shift it by ±{size(up)}"
+def _numeric_move(budget: FittedBudget, k: int) -> str | None:
+    least, most = budget.bounds[:, k]
+    low, high = (end[k] for end in budget.data.extent)
+    # No row can move further than from one end of the data to the opposite bound.
+    room_down = max(high - least, 0)
+    room_up = max(most - low, 0)
+    down, up = (np.inf, np.inf) if budget.free[k] else budget.max_move[:, k]
+    if budget.integer[k]:
+        room_down, room_up = np.floor([room_down, room_up])
+    falls = min(down, room_down) > 0
+    rises = min(up, room_up) > 0
+    if not falls and not rises:
+        return None
+    # A relative move depends on the cell, so its largest says nothing of the other rows.
+    is_absolute = budget.free[k] or not budget.relative[k]
+    falls_freely = is_absolute and down >= min(room_down, _ANY_AMOUNT)
+    rises_freely = is_absolute and up >= min(room_up, _ANY_AMOUNT)
+    down_words, up_words = _sizes(budget, k)
+    if falls and rises and falls_freely and rises_freely:
+        words = f"set it to anything{_within(least, most)}"
+    elif falls and rises and down == up and not (falls_freely or rises_freely):
+        words = f"shift it by ±{up_words}"
+        if np.isfinite([least, most]).any():
+            words += f", to a value{_within(least, most)}"
     else:
-        ways = {"lower": down, "raise": up}
-        words = ", or ".join(f"{verb} it by {size(move)}" for verb, move in ways.items() if move)
-    return f"{words}, in whole steps" if budget.integer[k] else words
+        ways = []
+        if falls:
+            ways.append(f"lower it {_how_far(down_words, least, falls_freely)}")
+        if rises:
+            ways.append(f"raise it {_how_far(up_words, most, rises_freely)}")
+        words = ", or ".join(ways)
+    if budget.integer[k]:
+        words += ", in whole steps"
+    is_past_data = (falls and down > high - low and np.isinf(least)) or (
+        rises and up > high - low and np.isinf(most)
+    )
+    if is_past_data and not (falls_freely and rises_freely):
+        words += " (no bound keeps it among its values)"
+    return words
+
+
+def _sizes(budget: FittedBudget, k: int) -> list[str]:
+    """Of the largest fall and the largest rise."""
+    if budget.relative[k]:
+        return [f"{_number(100 * budget.radius * share)}%" for share in budget.open_shares[:, k]]
+    return [_number(move) for move in budget.max_move[:, k]]
+
+
+def _how_far(size: str, bound: float, is_free: bool) -> str:
+    if np.isinf(bound):
+        return "by any amount" if is_free else f"by {size}"
+    return f"as far as {_number(bound)}" if is_free else f"by {size}, but not past {_number(bound)}"
+
+
+def _within(least: float, most: float) -> str:
+    if np.isinf(least):
+        return "" if np.isinf(most) else f" up to {_number(most)}"
+    if np.isinf(most):
+        return f" from {_number(least)} up"
+    return f" from {_number(least)} to {_number(most)}"
 
 
 def _effect(action: Action, k: int) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_curve
 from sklearn.pipeline import make_pipeline
 
 from blunt._types import Floats
@@ -15,123 +16,187 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames
 from blunt.evasion.descriptions.features import as_numbers
 from blunt.evasion.matching import ModelColumns
-from blunt.evasion.operating_point import threshold_for
 from blunt.reporting.study import Study, is_wide_array
 from blunt.reporting.trial import Figure, Trial
 from blunt.training.boosting.classifier import CertifiedBoostingClassifier
 from blunt.training.boosting.encoding import categories_of
-from blunt.training.boosting.scores import margins_of
 from blunt.training.compare import Comparison, compare
 from blunt.training.estimators import RobustClassifier
-from blunt.training.folds import some_of_each
+from blunt.training.folds import held_out_rows
 from blunt.training.learners import named_learner
 from blunt.training.two_stage import Rows, fit
 
 # They keep the page within the time of benchmarks/report.py.
-_TRAINING_ROWS, _HARDENED_ROWS, _COMPARED_ROWS = 8000, 2500, 2000
-_TREES, _CERTIFIED_TREES, _FEWEST_ROUNDS, _ATTACK_ROUNDS = 60, 400, 15, 4
-_HELD_OUT = 0.3
+_TRAINING_ROWS = 10_000
+_ROBUST_ROWS = 2500
+_COMPARED_ROWS = 2000
+_ATTACKED_ROWS = 500
+_ORDINARY_TREES = 60
+_CERTIFIED_TREES = 400
+_FEWEST_ROUNDS = 15
+_ATTACK_ROUNDS = 4
+_NO_FALSE_POSITIVE = 1e-9  # training takes no rate of 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hardened:
+    """A model that was trained for the attacker, and its figures on held-out rows."""
+
     is_certified: bool
+    rounds: int  # of boosting, or of attacks
+    max_fpr: float | None  # that it was trained for
+    training_rows: int
+    is_from_sample: bool  # whether those are only some of the rows that were not held out
     clean: float
+    clean_fpr: float | None  # at its own threshold
     figure: Figure
-    roc: tuple[Floats, Floats] | None
+    roc: tuple[Floats, Floats] | None  # false-positive rates and recalls
 
 
-class Workshop:
-    """Its models get the classes as codes, and an array's rows flat."""
+class ModelTrainer:
+    """Trains a report's own models. They get the classes as codes, and an array's rows flat.
 
-    def __init__(self, study: Study, seen: FittedBudget, rng: np.random.Generator) -> None:
-        data, self._seen, self._rng = seen.data, seen, rng
+    Attributes:
+        held_out: The rows that no model is trained on. `blunt train` holds out the same ones.
+        learner: The ordinary model, by its name on the command line.
+    """
+
+    def __init__(self, study: Study, seen: FittedBudget, random_state: int | None) -> None:
+        data = seen.data
+        self._seen = seen
+        self._random_state = random_state
+        self._rng = np.random.default_rng(random_state)
+        with_codes = replace(data, classes=list(range(len(data.classes))))
+        budget = seen.on(with_codes).restated()
+        if not isinstance(seen.given.radius, float):
+            # Costs count in the largest radius, even if it is that of a frozen column.
+            budget = replace(budget, radius=seen.given.radius)
         X = data.container if data.names else as_numbers(data.container) * ~seen.ignore
-        budget = seen.on(replace(data, classes=[*range(len(data.classes))])).restated()
-        weight = data.shares(balanced=study.balanced) * len(data.codes)
+        weight = study.weight
         rows = np.flatnonzero(weight > 0)
         codes = data.codes[rows]
-        is_held = some_of_each(codes, _HELD_OUT, rng)
-        training, self.held_out = (
-            Trial(study, X, data.codes, budget, rows[part], weight[rows[part]], True)
-            for part in (~is_held, is_held | (np.bincount(codes)[codes] == 1))
+        is_held_out = held_out_rows(codes, random_state)
+        self._training = Trial(
+            study=study,
+            X=X,
+            y=data.codes,
+            budget=budget,
+            rows=rows[~is_held_out],
+            weight=weight[rows[~is_held_out]],
+            is_sample=True,
         )
-        self._training = training
+        # A class of one row is in both parts.
+        tested = rows[is_held_out | (np.bincount(codes)[codes] == 1)]
+        self.held_out = replace(self._training, rows=tested, weight=weight[tested])
         # An exact attack on trees is out of reach when hundreds of columns share a budget.
-        self.learner = (
-            "logistic" if is_wide_array(data) and seen.norm_name != "linf" else "boosting"
-        )
-
-    def _rows(self, size: int) -> Rows:
-        """A sample in proportion, so that the weights stay as the user gave them."""
-        all_rows = self._training
-        kept = ~some_of_each(all_rows.codes, max(1 - size / len(all_rows.rows), 0), self._rng)
-        some = replace(all_rows, rows=all_rows.rows[kept])
-        return Rows(*some.given, all_rows.weight[kept] if np.ptp(all_rows.weight) else None)
-
-    def _rounds(self, trees: int) -> int:
-        classes = len(self._seen.data.classes)
-        return trees if classes == 2 else max(2 * trees // classes, _FEWEST_ROUNDS)
-
-    def _untrained(self, learner: str) -> Any:
-        data, rows = self._seen.data, len(self._training.rows)
-        options = {
-            "max_iter": self._rounds(_TREES),
-            "max_leaf_nodes": int(np.clip(rows // 100, 4, 31)),
-            "min_samples_leaf": int(np.clip(rows // 20, 1, 20)),
-        }
-        model = HistGradientBoostingClassifier(**options, l2_regularization=1, early_stopping=False)
-        model = model if learner == "boosting" else named_learner(learner, 0)
-        if not frames.is_frame(self._training.X):
-            return model
-        kept, known = np.flatnonzero(~self._seen.ignore).tolist(), categories_of(data)
-        categories = {place: known[k] for place, k in enumerate(kept) if k in known}
-        return make_pipeline(ModelColumns(kept, [], categories, "matrix"), model)
+        shares_widely = is_wide_array(data) and seen.norm_name != "linf"
+        self.learner = "logistic" if shares_widely else "boosting"
 
     def ordinary(self) -> Any:
         with warnings.catch_warnings(action="ignore"):
-            return fit(self._untrained(self.learner), self._rows(_TRAINING_ROWS))
+            return fit(self._untrained(), self._rows(_TRAINING_ROWS))
 
-    def hardened(self, radius: float, sample: Trial) -> Hardened:
-        """A certificate costs so little that it is given for all the held-out rows."""
-        budget, trial = resized(self.held_out.budget, radius), self.held_out
-        has_roc = trial.study.positive is not None
+    def hardened(self, radius: float) -> Hardened:
+        """Only a certified model keeps a threshold, so recall is always judged on one."""
         with warnings.catch_warnings(action="ignore"):
-            if budget.norm == "linf":
-                model = CertifiedBoostingClassifier(
-                    budget, n_estimators=self._rounds(_CERTIFIED_TREES)
-                )
-                return _certified(fit(model, self._rows(_TRAINING_ROWS)), trial)
-            robust = RobustClassifier(self._untrained(self.learner), budget, rounds=_ATTACK_ROUNDS)
-            rows = self._rows(_HARDENED_ROWS)
-            robust.fit(rows.X, rows.y, rows.weight)
-        options, clean = trial.operating_point(robust)
-        roc = sample.attacked_roc(robust, radius) if has_roc else None
-        return Hardened(False, clean, sample.score(robust, radius, **options), roc)
+            if self.learner == "logistic" and self.held_out.study.positive is None:
+                return self._robust(radius)
+            return self._certified(radius)
 
     def comparison(self, radii: list[float]) -> Comparison:
-        rows, budgets = (
-            self._rows(_COMPARED_ROWS),
-            [resized(self.held_out.budget, r) for r in radii],
-        )
-        options: dict[str, Any] = {"scoring": "accuracy", "cv": 3, "sample_weight": rows.weight}
+        rows = self._rows(_COMPARED_ROWS)
+        budgets = [resized(self.held_out.budget, radius) for radius in radii]
         with warnings.catch_warnings(action="ignore"):
-            learner = self._untrained(self.learner)
-            return compare(learner, rows.X, rows.y, budgets, adversary=Monge(tol=1e-3), **options)
+            return compare(
+                self._untrained(),
+                rows.X,
+                rows.y,
+                budgets,
+                adversary=Monge(tol=1e-3),
+                scoring="accuracy",
+                cv=3,
+                sample_weight=rows.weight,
+            )
 
-
-def _certified(model: CertifiedBoostingClassifier, trial: Trial) -> Hardened:
-    (X, y), weight, positive = trial.given, trial.weight, trial.study.positive
-    worst = model.certify(X, y)
-    if positive is None:
-        clean, kept = (
-            float(np.average(right, weights=weight)) for right in (model.predict(X) == y, worst > 0)
+    def _certified(self, radius: float) -> Hardened:
+        """The figures are at the threshold that the model would be saved with."""
+        trial = self.held_out
+        positive = trial.study.positive
+        model = CertifiedBoostingClassifier(
+            resized(trial.budget, radius),
+            max_fpr=None if positive is None else trial.study.max_fpr or _NO_FALSE_POSITIVE,
+            pos_label=positive,
+            n_estimators=self._rounds(_CERTIFIED_TREES),
+            random_state=self._random_state,
         )
-        return Hardened(True, clean, trial.figure(kept, "certified", None), None)
-    margins, is_positive = margins_of(model.decision_function(X)[:, None], y), y == positive
-    threshold = threshold_for(trial.study.max_fpr, -margins[~is_positive], weight[~is_positive])
-    clean, kept, fpr = (
-        float(np.average(scores[among] >= threshold, weights=weight[among]))
-        for scores, among in ((margins, is_positive), (worst, is_positive), (-worst, ~is_positive))
-    )
-    return Hardened(True, clean, trial.figure(kept, "certified", fpr), trial.roc(worst))
+        rows = self._rows(_TRAINING_ROWS)
+        model.fit(rows.X, rows.y, rows.weight)
+        is_right = model.predict(trial.features) == trial.labels
+        margins = model.certify(trial.features, trial.labels)
+        return Hardened(
+            is_certified=True,
+            rounds=model.n_estimators,
+            max_fpr=model.max_fpr,
+            training_rows=len(rows.y),
+            is_from_sample=len(rows.y) < len(self._training.rows),
+            clean=trial.score(is_right),
+            clean_fpr=trial.fpr(is_right),
+            figure=trial.figure(margins > 0, "certified"),
+            roc=None if positive is None else _roc(trial, margins),
+        )
+
+    def _robust(self, radius: float) -> Hardened:
+        budget = resized(self.held_out.budget, radius)
+        model = RobustClassifier(self._untrained(), budget, rounds=_ATTACK_ROUNDS)
+        rows = self._rows(_ROBUST_ROWS)
+        model.fit(rows.X, rows.y, rows.weight)
+        run = self.held_out.clean_run(model)
+        sample = self.held_out.for_attack(_ATTACKED_ROWS, [run], self._rng)
+        with sample.attacked(run, radius) as found:
+            figure = sample.figure_of(found)
+        return Hardened(
+            is_certified=False,
+            rounds=_ATTACK_ROUNDS,
+            max_fpr=None,
+            training_rows=len(rows.y),
+            is_from_sample=len(rows.y) < len(self._training.rows),
+            clean=run.score,
+            clean_fpr=None,
+            figure=figure,
+            roc=None,
+        )
+
+    def _rows(self, size: int) -> Rows:
+        sample = self._training.by_class(size, self._rng)
+        weight = sample.weight if np.ptp(sample.weight) else None
+        return Rows(sample.features, sample.labels, weight)
+
+    def _rounds(self, trees: int) -> int:
+        """With more than two classes, a round has a tree for each."""
+        classes = len(self._seen.data.classes)
+        return trees if classes == 2 else max(2 * trees // classes, _FEWEST_ROUNDS)
+
+    def _untrained(self) -> Any:
+        if self.learner != "boosting":
+            return named_learner(self.learner, 0)
+        rows = len(self._training.rows)
+        model = HistGradientBoostingClassifier(
+            max_iter=self._rounds(_ORDINARY_TREES),
+            max_leaf_nodes=int(np.clip(rows // 100, 4, 31)),
+            min_samples_leaf=int(np.clip(rows // 20, 1, 20)),
+            l2_regularization=1,
+            early_stopping=False,
+        )
+        if not frames.is_frame(self._training.X):
+            return model
+        kept = np.flatnonzero(~self._seen.ignore).tolist()
+        known = categories_of(self._seen.data)
+        categories = {place: known[k] for place, k in enumerate(kept) if k in known}
+        return make_pipeline(ModelColumns(kept, [], categories, "matrix"), model)
+
+
+def _roc(trial: Trial, margins: Floats) -> tuple[Floats, Floats]:
+    is_positive = trial.counted
+    scores = np.clip(np.where(is_positive, margins, -margins), -1e300, 1e300)
+    fpr, recall, _ = roc_curve(is_positive, scores, sample_weight=trial.weight)
+    return fpr, recall

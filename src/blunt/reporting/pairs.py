@@ -12,14 +12,15 @@ from blunt.solvers.floor.closest_pairs import closest_pairs
 from blunt.solvers.floor.conflicts import Conflicts
 
 # As many as fit a phone's screen.
-_SHOWN, _DIFFERENCES = 8, 3
+_SHOWN = 8
+_DIFFERENCES = 3
 
 
 @dataclass(frozen=True)
 class ClosePair:
     rows: tuple[int, int]
     radius: float  # the least at which they meet
-    differences: list[tuple[str, ...]]  # the widest: column, and each row's value
+    differences: list[tuple[str, str, str]]  # the widest: column, and each row's value
     differing: int  # how many columns differ
 
 
@@ -37,8 +38,12 @@ def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair] | None:
         sizes = np.where(study.data.text, sizes > 0, sizes)
         differing = int(np.count_nonzero(sizes))
         widest = np.argsort(-sizes, kind="stable")[: min(differing, _DIFFERENCES)]
-        cells = [(study.column_name(k), *(_shown(study, k, x[k]) for x in (a, b))) for k in widest]
-        found.append(ClosePair((first, second), radius, cells, differing))
+        cells = [
+            (study.column_name(k), _shown(study, k, a[k]), _shown(study, k, b[k])) for k in widest
+        ]
+        found.append(
+            ClosePair(rows=(first, second), radius=radius, differences=cells, differing=differing)
+        )
     return found
 
 
@@ -53,6 +58,8 @@ def rows_lost(study: Study, floor: Floor) -> Floats:
     # A row's part of the floor is shared among its pairs, by their mass.
     each = np.minimum(carried, floor.weight - carried) / np.where(carried > 0, carried, 1)
     cost = floor.mass * each[floor.pairs].sum(axis=1) * len(study.rows)
-    lost = np.zeros((len(study.data.classes),) * 2)
-    np.add.at(lost, tuple(study.data.codes[floor.pairs].T), cost)
+    classes = len(study.data.classes)
+    lost = np.zeros((classes, classes))
+    first, second = study.data.codes[floor.pairs].T
+    np.add.at(lost, (first, second), cost)
     return lost + lost.T

@@ -1,8 +1,7 @@
-"""Chooses round radii around the one at which a model fails."""
+"""The round radii that a report speaks of."""
 
 import bisect
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -10,28 +9,33 @@ from blunt._types import Floats
 from blunt.budgets.fitted import FittedBudget
 
 # Choices of presentation, which docs/report.md states.
-_ROUND, _DECADES = (1, 2, 5), 4
-_BELOW, _ABOVE = 2, 2
+_ROUND = (1, 2, 5)
+_DECADES = 4
+_EACH_SIDE = 2
+_SPARE = 1.002  # the closing radius has a little to spare, which is no reason to round up
 
 
-def _round_radii(budget: FittedBudget, top: float) -> list[float]:
+def round_radii(budget: FittedBudget, top: float) -> list[float]:
+    """From a few powers of ten below `top` to one above it."""
     power = math.floor(math.log10(top))
     radii = (float(f"{size}e{k}") for k in range(power - _DECADES, power + 2) for size in _ROUND)
     return sorted({budget.nearest_radius(radius) for radius in radii} - {0})
 
 
-def failing_radius(budget: FittedBudget, has_failed: Callable[[float], bool]) -> float:
-    """The least round radius at which the model has failed, or else one that closes every gap."""
-    if not (closing := budget.meetings.closing_radius()) > 0:
-        return 0.0
-    radii = _round_radii(budget, closing)
-    radii = radii[: bisect.bisect_left(radii, closing / 1.002) + 1]
-    return radii[bisect.bisect_left(radii, True, hi=len(radii) - 1, key=has_failed)]
+def candidate_radii(budget: FittedBudget) -> list[float]:
+    """Those that the report may choose. The last closes every gap that any radius can."""
+    closing = budget.meetings.closing_radius()
+    if not closing > 0:
+        return [0.0]
+    radii = round_radii(budget, closing)
+    return radii[: bisect.bisect_left(radii, closing / _SPARE) + 1]
 
 
 def radii_around(budget: FittedBudget, radius: float) -> Floats:
+    """0, the radius, and a few round ones on each side of it."""
     if not radius:
         return np.zeros(1)
-    radii = np.array(_round_radii(budget, radius))
-    below, above = radii[radii < radius * 0.99], radii[radii > radius * 1.01]
-    return np.concatenate([[0], below[-_BELOW:], [radius], above[:_ABOVE]])
+    radii = np.array(round_radii(budget, radius))
+    below = radii[radii < radius * 0.99]
+    above = radii[radii > radius * 1.01]
+    return np.concatenate([[0], below[-_EACH_SIDE:], [radius], above[:_EACH_SIDE]])

@@ -13,21 +13,16 @@ from numpy.typing import ArrayLike
 from blunt._public import public
 from blunt._runtime.atomic import replacing
 from blunt._runtime.execution import Execution
-from blunt._types import Floats
-from blunt.budgets.advice import advise
-from blunt.budgets.budget import Budget
-from blunt.budgets.fitting import fit_budget
+from blunt._types import Floats, Indices
+from blunt.budgets.budget import Budget, require_budget
 from blunt.certificates.floor import Floor
 from blunt.data.dataset import to_dataset
-from blunt.evasion.bind import advise_on
-from blunt.evasion.conform import conform
-from blunt.reporting.choices import Choices, choose
 from blunt.reporting.findings import Findings, find
-from blunt.reporting.page import Origin, render
+from blunt.reporting.page import Origin, render, verdict_of
 from blunt.reporting.pictures import draw_accuracy
-from blunt.reporting.steps import PythonSteps
-from blunt.reporting.study import USUAL_FPR, Study, usual_measure
-from blunt.reporting.verdict import verdict
+from blunt.reporting.python_steps import PythonSteps
+from blunt.reporting.question import Baseline, Question
+from blunt.reporting.study import usual_measure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,37 +31,46 @@ if TYPE_CHECKING:
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Report:
-    """A page, and its main figures. A notebook shows the page.
+    """The result of `report`: a page, and its main figures. A notebook shows the page.
+
+    If the budget has no floor, as under rules with two classes that move, `score_ceiling`, `floor`,
+    `ceiling` and `loss_floor` are None, and the verdict says why.
 
     Attributes:
         verdict: The page's first sentences.
         scoring: "accuracy" or "recall": what the next three are.
         model_score: Under attack, of the given model or of an ordinary one.
         hardened_score: Of a model that was trained for the attacker, on held-out rows.
-        score_ceiling: What no model passes on these rows.
+        score_ceiling: No model can score above this on these rows.
         floor: The zero-one floor at the verdict's radius, with its budget and its proof.
         radii: The radii of the curves, rising from 0.
-        ceiling: At each, the accuracy that no model passes.
-        loss_floor: At each, the log loss that no model gets below.
+        ceiling: At each, the accuracy that no model can score above.
+        loss_floor: At each, the log loss that no model can get below.
         model_accuracy: At each, the accuracy under attack of the given model, or of the ordinary
-            model, on a sample of the rows. Free columns move even at radius 0.
+            model, on a sample of the rows and at the page's threshold. Free columns move even at
+            radius 0.
         finished: False if the time limit cut a part short. The verdict then names it.
+
+    Example:
+        >>> import blunt
+        >>> page = blunt.report([[0], [1], [2], [3]] * 5, [0, 0, 1, 1] * 5, blunt.Budget(0.1))
+        >>> page.scoring, page.radii.tolist()
+        ('accuracy', [0.0, 0.02, 0.05, 0.1, 0.2, 0.5])
     """
 
     verdict: str
     scoring: str
     model_score: float
     hardened_score: float
-    score_ceiling: float
-    floor: Floor
+    score_ceiling: float | None
+    floor: Floor | None
     radii: Floats
-    ceiling: Floats
-    loss_floor: Floats
+    ceiling: Floats | None
+    loss_floor: Floats | None
     model_accuracy: Floats
     finished: bool = True
     _findings: Findings = field(repr=False)
     _origin: Origin = field(repr=False)
-    _choices: Choices = field(repr=False)
 
     @cached_property
     def html(self) -> str:
@@ -74,13 +78,24 @@ class Report:
         return render(self._findings, self._origin)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the page, whole or not at all."""
+        """Write the page, whole or not at all.
+
+        Args:
+            path: Where to write it.
+        """
         page = self.html.encode(errors="replace")
         with replacing(Path(path)) as file:
             file.write(page)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the ceiling and the model's accuracy against the radius."""
+        """Draw the ceiling and the model's accuracy against the radius.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+
+        Returns:
+            The axes.
+        """
         return draw_accuracy(ax, self._findings)
 
     def __str__(self) -> str:
@@ -96,6 +111,8 @@ def report(
     budget: Budget | None = None,
     *,
     model: Any = None,
+    baseline: Any = None,
+    by: ArrayLike | None = None,
     max_fpr: float | None = None,
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
@@ -115,6 +132,8 @@ def report(
             and embeddings move in l2.
         model: A fitted model, as for `robust_score`. Give rows that it was not trained on. Without
             one, an ordinary model is fitted.
+        baseline: A second fitted model, which is attacked on the same rows as `model`.
+        by: Each row's segment, such as a column of `X`. The page says where the losses are.
         max_fpr: Judge by recall at this false-positive rate. With a rare class or a `pos_label` it
             is 0.01 unless given.
         pos_label: The class whose recall is judged. By default it is the only one that moves, or
@@ -125,54 +144,70 @@ def report(
         title: What the page calls the data.
         time_limit: Seconds, which the parts of the report share. Every ceiling and certificate
             still holds when they run out.
-        random_state: Seeds the samples behind the pictures and the model's curve.
+        random_state: Seeds the samples and the training.
+
+    Returns:
+        The page, with its verdict and its main figures.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [2], [3]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> page = blunt.report(X, y, blunt.Budget(0.6), model=model)
+        >>> page.model_score, round(page.score_ceiling, 2)
+        (0.5, 0.75)
     """
-    allowed = Execution.of(time_limit)
-    budget = Budget(0, **usual_measure(to_dataset(X, y))) if budget is None else budget
-    if model is not None:
-        conformed = conform(model, X, budget)
-        advise_on(conformed)
-        X, budget = conformed.X, conformed.budget
-    chosen = choose(fit_budget(budget, X, y, sample_weight), max_fpr, pos_label)
-    fitted = fit_budget(chosen.budget, X, y, sample_weight)
-    advise(fitted, about_floor=True)
-    if obstacle := fitted.meetings.obstacle_to_floor():  # before any model is trained
-        raise ValueError(obstacle)
-    rows, fpr = np.arange(len(fitted.points)), USUAL_FPR if max_fpr is None else max_fpr
-    study = Study(fitted, bool(balanced), rows, chosen.positive, fpr)
-    seen = fit_budget(chosen.budget, X, y, sample_weight, for_model=True)
-    with allowed.applied():
-        found = find(study, seen, model, X, bool(compare), np.random.default_rng(random_state))
-    options = {
-        "model=model": model is not None,
-        f"max_fpr={max_fpr!r}": max_fpr is not None,
-        f"pos_label={pos_label!r}": pos_label is not None,
-        "sample_weight=sample_weight": sample_weight is not None,
-        "balanced=True": balanced,
-        "compare=True": compare,
-        f"time_limit={time_limit!r}": time_limit is not None,
-        f"random_state={random_state}": random_state != 0,
-    }
-    given = "".join(f", {option}" for option, used in options.items() if used)
-    again = f"blunt.report(X, y, blunt.{budget!r}{given})"
+    if baseline is not None and model is None:
+        raise ValueError("a baseline is compared with a model; give one, or leave it out")
+    has_budget = budget is not None
+    if budget is None:
+        budget = Budget(0, **usual_measure(to_dataset(X, y)))
+    question = Question(
+        X=X,
+        y=y,
+        budget=require_budget(budget),
+        model=model,
+        baseline=None if baseline is None else Baseline(baseline, X, budget),
+        segments={} if by is None else _segments(by, len(y)),
+        max_fpr=max_fpr,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        balanced=bool(balanced),
+        compare=bool(compare),
+        time_limit=time_limit,
+        random_state=random_state,
+    )
+    return answer(question, Origin(title=str(title), steps=PythonSteps.of(question, has_budget)))
+
+
+def answer(question: Question, origin: Origin) -> Report:
+    with Execution.of(question.time_limit).applied():
+        found = find(question)
+    best = found.ceilings
     return Report(
-        verdict=" ".join(verdict(found)),
-        scoring="accuracy" if chosen.positive is None else "recall",
+        verdict=" ".join(verdict_of(found, origin)),
+        scoring="accuracy" if found.study.positive is None else "recall",
         model_score=found.model.figure.value,
         hardened_score=found.hardened.figure.value,
-        score_ceiling=found.ceilings.value,
-        floor=found.ceilings.floor,
-        radii=found.radii,
-        ceiling=1 - found.ceilings.errors,
-        loss_floor=found.ceilings.losses,
+        score_ceiling=None if best is None else best.value,
+        floor=None if best is None else best.floor,
+        radii=found.model.radii,
+        ceiling=None if best is None else 1 - best.errors,
+        loss_floor=None if best is None else best.losses,
         model_accuracy=found.model.accuracy,
         finished=not found.cut_short,
         _findings=found,
-        _origin=Origin(
-            str(title),
-            again,
-            PythonSteps(given, sample_weight is not None),
-            chosen.notes,
-        ),
-        _choices=chosen,
+        _origin=origin,
     )
+
+
+def _segments(by: ArrayLike, rows: int) -> dict[str, Indices]:
+    values = np.asarray(by)
+    if values.shape != (rows,):
+        raise ValueError(
+            f"by needs one value for each of the {rows:,} rows, such as a column of X; got shape "
+            f"{values.shape}"
+        )
+    names, codes = np.unique(values.astype(str), return_inverse=True)
+    return {str(name): np.flatnonzero(codes == code) for code, name in enumerate(names)}

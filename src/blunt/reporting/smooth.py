@@ -38,6 +38,5 @@ def smooth_curves(pair: Study, radii: Floats) -> Smooth:
     lipschitz = float(f"{4 * math.log(2) / distances[0]:.2g}") if distances[0] > 0 else 1.0
     problem = pair.problem("log", lipschitz)
     floor = np.array([problem.solve(radius).lower for radius in radii])
-    return Smooth(
-        pair, lipschitz, floor, np.maximum(math.log(2) - lipschitz * np.array(distances) / 4, 0)
-    )
+    paper = np.maximum(math.log(2) - lipschitz * np.array(distances) / 4, 0)
+    return Smooth(study=pair, lipschitz=lipschitz, floor=floor, paper=paper)

@@ -1,58 +1,79 @@
-"""The next steps that a page gives, as code that runs as it stands."""
+"""The next step that a page advises. `Steps` spells it as Python or as a command."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
-from blunt.budgets.budget import Budget, names_in
+from blunt.budgets.budget import Budget, names_in, resized
+from blunt.budgets.description import Description
+from blunt.reporting import advice
 from blunt.reporting.findings import Findings
+from blunt.reporting.study import is_wide_array
 
 
 class Steps(Protocol):
-    def train(self, found: Findings) -> str: ...
-    def freeze(self, found: Findings, column: Any) -> str: ...
-    def budget(self, found: Findings) -> str: ...
-    def check(self, found: Findings) -> str: ...
+    """Each method gives code that runs as it stands, at the page's measure and operating point."""
+
+    def again(self) -> str:
+        """Make the same page."""
+
+    def train(self, found: Findings) -> str:
+        """Train the page's hardened model."""
+
+    def report(self, found: Findings, budget: Budget, name: str) -> str:
+        """Make the page for another radius or other frozen columns, and call it by this name."""
+
+    def balance(self, found: Findings) -> str:
+        """Make the page with the classes weighted equally."""
+
+    def draft(self, found: Findings) -> str | None:
+        """Draft a budget file and make its page. None if the user has described an attacker."""
+
+    def check(self, found: Findings, fpr: float) -> str:
+        """Verify the ceiling's proof."""
 
 
-def with_frozen(budget: Budget, column: Any) -> Budget | None:
-    """None if the column also has to leave another option."""
+class Step(NamedTuple):
+    words: str
+    code: str
+
+
+def next_step(found: Findings, steps: Steps) -> Step | None:
+    """None if no step would show anything new."""
+    standing = advice.standing(found)
+    if advice.training_helps(found):
+        return Step("Next, train such a model:", steps.train(found))
+    if standing == "weak" and advice.accuracy_misleads(found):
+        return Step(
+            "Next, weigh the classes equally, so that guessing gains nothing:", steps.balance(found)
+        )
+    if standing == "fragile" and (freeze := freeze_step(found, steps)):
+        return freeze
+    if not is_wide_array(found.study.data) and (draft := steps.draft(found)):
+        return Step("Next, write down what your attacker can really change, and look again:", draft)
+    if standing == "holds":
+        return _resized(found, steps, advice.stronger_radius(found), "stronger")
+    return _resized(found, steps, found.model.bearable_radius, "weaker")
+
+
+def freeze_step(found: Findings, steps: Steps) -> Step | None:
+    """None if no column is worth freezing, or if the best would have to leave another option."""
+    freeze = advice.useful_freeze(found)
+    if freeze is None:
+        return None
+    budget = found.budget
+    column = found.study.data.name(freeze.column)
     listed = names_in(budget, "free", "increase_only", "decrease_only", "relative")
     if column in listed or budget.norm == "cost":
         return None
-    return replace(budget, frozen=[*names_in(budget, "frozen"), column])
+    frozen = replace(budget, frozen=[*names_in(budget, "frozen"), column])
+    name = found.study.column_name(freeze.column)
+    words = f"Next, see the page for an attacker who cannot change {name}:"
+    return Step(words, steps.report(found, frozen, "frozen"))
 
 
-@dataclass(frozen=True)
-class PythonSteps:
-    options: str  # of `report`, each after a comma
-    is_weighted: bool
-
-    def train(self, found: Findings) -> str:
-        budget = f"blunt.{found.ceilings.floor.budget!r}"
-        first, weights = "", ", sample_weight" * self.is_weighted
-        if found.study.balanced:
-            own = "sample_weight" if self.is_weighted else "np.ones(len(y))"
-            first = f"import numpy as np\nw = np.asarray({own})\n"
-            first += "c = np.unique(y, return_inverse=True)[1]\n"
-            weights = ", w * w.sum() / np.bincount(c, w)[c] / (c.max() + 1)"
-        learner = (
-            "CertifiedBoostingClassifier("
-            if found.hardened.is_certified
-            else "RobustClassifier(your_learner, "
-        )
-        return f"{first}model = blunt.{learner}{budget}).fit(X, y{weights})"
-
-    def freeze(self, found: Findings, column: Any) -> str:
-        budget = with_frozen(found.ceilings.floor.budget, column)
-        return f"blunt.report(X, y, blunt.{budget!r}{self.options})"
-
-    def budget(self, found: Findings) -> str:
-        first = f"budget = blunt.{found.ceilings.floor.budget!r}  # edit this"
-        return f"{first}\nblunt.report(X, y, budget{self.options})"
-
-    def check(self, found: Findings) -> str:
-        verify, study = 'blunt.verify("proof.npz", X, y)', found.study
-        if study.positive is None:
-            return verify
-        label = study.data.classes[study.positive]
-        return f"{verify}.recall_ceiling({found.ceilings.fpr!r}, pos_label={label!r})"
+def _resized(found: Findings, steps: Steps, radius: float | None, name: str) -> Step | None:
+    if radius is None:
+        return None
+    size = Description.of(found.budget).size(radius)
+    words = f"Next, see the page for a {name} attacker, of radius {size}:"
+    return Step(words, steps.report(found, resized(found.budget, radius), name))

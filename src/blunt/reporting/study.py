@@ -10,11 +10,13 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.certificates.problem import FloorProblem
 from blunt.data.dataset import Dataset
 from blunt.data.guesses import likely_ids
+from blunt.evasion.changes import column_in_words
 from blunt.figures.rows import image_shape
 
 # Rules of thumb, which docs/report.md states.
 _MIN_PER_CLASS = 20
-_WIDE_ARRAY, _ALIKE = 64, 10
+_WIDE_ARRAY = 64
+_ALIKE = 10
 _MOSTLY_FLAGS = 0.9
 USUAL_FPR = 0.01
 
@@ -30,6 +32,25 @@ class Study:
     @property
     def data(self) -> Dataset:
         return self.budget.data
+
+    @property
+    def weight(self) -> Floats:
+        """Each row's, after any balancing. Their mean is 1."""
+        return self.data.shares(balanced=self.balanced) * len(self.rows)
+
+    @property
+    def pos_label(self) -> Any:
+        return None if self.positive is None else self.data.classes[self.positive]
+
+    @property
+    def largest_share(self) -> float:
+        """The share of the weight that the largest class has."""
+        return float(np.bincount(self.data.codes, self.data.shares(balanced=self.balanced)).max())
+
+    @property
+    def guess(self) -> float:
+        """The score of a model that ignores the row."""
+        return self.largest_share if self.positive is None else self.max_fpr
 
     def problem(self, loss: str, lipschitz: float | None = None, tol: float = 1e-4) -> FloorProblem:
         return FloorProblem(self.budget, loss, lipschitz, self.balanced, tol)
@@ -47,21 +68,21 @@ class Study:
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """About so many rows, with a few of every class. Each class keeps its total weight."""
-        data, chosen = self.data, []
+        data = self.data
+        chosen = []
         fewest = max(min(_MIN_PER_CLASS, size // len(data.classes)), 2)
         for code in range(len(data.classes)):
             rows = np.flatnonzero((data.codes == code) & (data.weight > 0))
-            chosen.append(rng.permutation(rows)[: max(size * len(rows) // len(data.codes), fewest)])
+            count = max(size * len(rows) // len(data.codes), fewest)
+            chosen.append(rng.permutation(rows)[:count])
         part = self.among(np.sort(np.concatenate(chosen)))
         totals = np.bincount(data.codes, data.shares())
         weight = part.data.shares(balanced=True) * totals[part.data.codes]
-        return replace(
-            part, budget=part.budget.on(replace(part.data, weight=weight / weight.mean()))
-        )
+        reweighted = replace(part.data, weight=weight / weight.mean())
+        return replace(part, budget=part.budget.on(reweighted))
 
     def column_name(self, place: Any) -> str:
-        name = self.data.name(place)
-        return f"column {name}" if str(name).isdecimal() else str(name)
+        return column_in_words(self.data.name(place))
 
     @property
     def image_shape(self) -> tuple[int, ...] | None:
@@ -79,10 +100,11 @@ def is_wide_array(data: Dataset) -> bool:
 
 def usual_measure(data: Dataset) -> dict[str, Any]:
     """Flags are counted, and pixels share a unit. Other columns shift by part of their range."""
-    cells = data.points[:, ~data.text & ~likely_ids(data) & (data.extent[1] > data.extent[0])]
+    low, high = data.extent
+    cells = data.points[:, ~data.text & ~likely_ids(data) & (high > low)]
     is_flag = ((cells == 0) | (cells == 1) | np.isnan(cells)).all(axis=0)
     if len(is_flag) and is_flag.mean() >= _MOSTLY_FLAGS:
         return {"norm": "l0", "scale": None}
-    return (
-        {"norm": "l2", "scale": None} if is_wide_array(data) else {"norm": "linf", "scale": "range"}
-    )
+    if is_wide_array(data):
+        return {"norm": "l2", "scale": None}
+    return {"norm": "linf", "scale": "range"}

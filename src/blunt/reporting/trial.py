@@ -1,43 +1,58 @@
-"""Measures a model on a report's rows: on all of them clean, and on a sample under attack."""
+"""The rows on which a report measures a model: all of them clean, and a sample under attack."""
 
-import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
-from blunt._types import Floats, Indices
+from blunt._types import Flags, Floats, Indices
 from blunt.budgets.budget import Budget, resized
 from blunt.data.restore import take_rows
 from blunt.errors import InputWarning
+from blunt.evasion.cost import Costs, costed
 from blunt.evasion.evaluation import Evaluation, evaluated
 from blunt.evasion.options import Options
+from blunt.reporting.intervals import share_interval
 from blunt.reporting.study import Study
 
 # They keep the page within the time of benchmarks/report.py.
-_QUERIES, _STILL_ROWS = 300, 5000
-_Z = 1.96
+_QUERIES = 300
+_UNATTACKED_ROWS = 5000
+
+# The true score is no lower than a "certified" one, and no higher than an "estimate".
+Kind = Literal["exact", "certified", "estimate"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Figure:
+    """A model's score under attack."""
+
     value: float
+    kind: Kind
     rows: int  # that it counts
-    interval: tuple[float, float] | None  # at 95%, if those are a sample
-    kind: str  # "exact", "certified" (it is no lower) or "estimate" (it is no higher)
-    fpr: float | None = None  # under attack
+    interval: tuple[float, float] | None  # at 95%, if those rows are a sample
+    fpr: float | None  # under attack, if the score is recall and negatives move
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class CleanRun:
+    """A model at the report's operating point, with no attack."""
+
+    model: Any
+    options: dict[str, Any]  # of `robust_score`, with the threshold that all the rows gave
+    score: float
+    is_right: Flags
+
+
+@dataclass(frozen=True, kw_only=True)
 class Trial:
-    """Some rows, and a budget in their own names and labels."""
+    """Some of a study's rows, and a budget in the names and labels that a model knows."""
 
     study: Study
-    X: Any
+    X: Any  # all the study's rows, as is `y`
     y: Any
     budget: Budget
     rows: Indices
@@ -49,90 +64,125 @@ class Trial:
         return self.study.data.codes[self.rows]
 
     @property
-    def given(self) -> tuple[Any, Any]:
-        return take_rows(self.X, self.rows), self.y[self.rows]
+    def features(self) -> Any:
+        return take_rows(self.X, self.rows)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Self:
-        """The smallest classes are taken whole while they fit. Each keeps its total weight."""
-        codes, movers, chosen = self.codes, self.study.budget.movers, []
-        sizes, waiting = np.bincount(codes, minlength=len(movers)), int(movers.sum())
-        for code in np.argsort(sizes, kind="stable"):
-            count = min(max(size // waiting, 1) if movers[code] else _STILL_ROWS, sizes[code])
-            size, waiting = size - count * movers[code], max(waiting - movers[code], 1)
-            chosen.append(rng.permutation(np.flatnonzero(codes == code))[:count])
-        if len(kept := np.sort(np.concatenate(chosen))) == len(codes):
-            return self
-        totals = np.bincount(codes, self.weight) / np.bincount(codes[kept], self.weight[kept]).clip(
-            1e-300
+    @property
+    def labels(self) -> Any:
+        return self.y[self.rows]
+
+    @property
+    def counted(self) -> Flags:
+        """The rows that the report's score is a share of."""
+        if self.study.positive is None:
+            return np.ones(len(self.rows), dtype=bool)
+        return np.asarray(self.codes == self.study.positive)
+
+    def by_class(self, size: int, rng: np.random.Generator) -> Self:
+        """So many rows. The smallest classes are taken whole, and each keeps its total weight."""
+        return self._thinned(self.codes, _shared_out(size, np.bincount(self.codes)), rng)
+
+    def for_attack(self, size: int, runs: list[CleanRun], rng: np.random.Generator) -> Self:
+        """A sample with so many rows to attack, on which each model has its clean score exactly.
+
+        For that, rows are grouped by their class and by which models have them right.
+        """
+        is_right = np.array([run.is_right for run in runs])
+        _, firsts, groups = np.unique(
+            np.vstack([self.codes, is_right]), axis=1, return_index=True, return_inverse=True
         )
-        weight = (self.weight * totals[codes])[kept]
-        return replace(self, rows=self.rows[kept], weight=weight / weight.mean(), is_sample=True)
+        sizes = np.bincount(groups)
+        is_attacked = self.study.budget.movers[self.codes[firsts]] & is_right[:, firsts].any(axis=0)
+        wanted = np.minimum(sizes, _UNATTACKED_ROWS)
+        wanted[is_attacked] = _shared_out(size, sizes[is_attacked])
+        is_thinned = (wanted < sizes) & is_attacked & self.counted[firsts]
+        sample = self._thinned(groups, wanted, rng)
+        return replace(sample, is_sample=self.is_sample or bool(is_thinned.any()))
+
+    def _thinned(self, groups: Indices, wanted: Indices, rng: np.random.Generator) -> Self:
+        """So many rows of each group, which keeps its total weight."""
+        if wanted.sum() == len(groups):
+            return self
+        weight = np.zeros(len(groups))
+        for group in np.flatnonzero(wanted):
+            members = np.flatnonzero(groups == group)
+            chosen = rng.permutation(members)[: wanted[group]]
+            factor = self.weight[members].sum() / self.weight[chosen].sum()
+            weight[chosen] = factor * self.weight[chosen]
+        kept = np.flatnonzero(weight)
+        return replace(self, rows=self.rows[kept], weight=weight[kept] / weight[kept].mean())
+
+    def clean_run(self, model: Any) -> CleanRun:
+        study = self.study
+        options: dict[str, Any] = {}
+        if study.positive is not None:
+            label = self.y[np.argmax(study.data.codes == study.positive)]
+            options = {"scoring": "recall", "pos_label": label, "max_fpr": study.max_fpr}
+        # Not even free columns move, so there is no need to read the model for a solver.
+        at_rest = Budget(0, ignore=self.budget.ignore)
+        terms = self._options(options | {"method": "search"})
+        with _quiet(), evaluated(model, self.features, self.labels, at_rest, terms) as found:
+            if study.positive is not None:
+                options |= {"max_fpr": None, "threshold": found.threshold}
+            is_right = found.status != "missed"
+        return CleanRun(model=model, options=options, score=found.clean_score, is_right=is_right)
 
     @contextmanager
-    def attacked(self, model: Any, radius: float | None, **options: Any) -> Iterator[Evaluation]:
-        """With no radius, not even free columns move."""
-        at_rest = Budget(0, ignore=self.budget.ignore)
-        budget = at_rest if radius is None else resized(self.budget, radius)
-        terms = Options(sample_weight=self.weight, ceiling=False, queries=_QUERIES, **options)
-        with (
-            warnings.catch_warnings(action="ignore", category=InputWarning),  # the page has them
-            evaluated(model, *self.given, budget, terms) as found,
-        ):
+    def attacked(self, run: CleanRun, radius: float) -> Iterator[Evaluation]:
+        budget = resized(self.budget, radius)
+        terms = self._options(run.options)
+        with _quiet(), evaluated(run.model, self.features, self.labels, budget, terms) as found:
             yield found
 
-    def operating_point(self, model: Any) -> tuple[dict[str, Any], float]:
-        """The options of the report's score, and that score on the clean rows."""
-        options, positive = self.labelling(), self.study.positive
-        if positive is not None:
-            options |= {"scoring": "recall", "max_fpr": self.study.max_fpr}
-        with self.attacked(model, None, **options) as found:
-            if positive is not None:
-                options |= {"max_fpr": None, "threshold": found.result.threshold}
-            return options, found.result.score
+    @contextmanager
+    def costed(self, run: CleanRun, cap: float) -> Iterator[Costs]:
+        budget = resized(self.budget, cap)
+        terms = self._options(run.options)
+        with _quiet(), costed(run.model, self.features, self.labels, budget, terms) as costs:
+            yield costs
 
-    def labelling(self) -> dict[str, Any]:
-        positive = self.study.positive
-        return (
-            {}
-            if positive is None
-            else {"pos_label": self.y[np.argmax(self.study.data.codes == positive)]}
+    def _options(self, options: dict[str, Any]) -> Options:
+        return Options(sample_weight=self.weight, ceiling=False, queries=_QUERIES, **options)
+
+    def score(self, is_right: Flags) -> float:
+        return float(np.average(is_right[self.counted], weights=self.weight[self.counted]))
+
+    def fpr(self, is_right: Flags) -> float | None:
+        """None if the report judges by accuracy."""
+        is_negative = ~self.counted
+        if not is_negative.any():
+            return None
+        return float(np.average(~is_right[is_negative], weights=self.weight[is_negative]))
+
+    def figure(self, is_right: Flags, kind: Kind) -> Figure:
+        """The figure of a model that has these rows right under attack."""
+        counted = self.counted
+        interval = None
+        if self.is_sample:
+            interval = share_interval(is_right[counted], self.weight[counted])
+        negatives_move = self.study.budget.movers[self.codes[~counted]].any()
+        return Figure(
+            value=self.score(is_right),
+            kind=kind,
+            rows=int(counted.sum()),
+            interval=interval,
+            fpr=self.fpr(is_right) if negatives_move else None,
         )
-
-    def score(self, model: Any, radius: float, **options: Any) -> Figure:
-        with self.attacked(model, radius, **options) as found:
-            return self.figure_of(found)
-
-    def loss(self, model: Any, radius: float, **options: Any) -> float:
-        with self.attacked(model, radius, **options) as found:
-            return found.result.clean_score - found.result.score
 
     def figure_of(self, found: Evaluation) -> Figure:
-        return self.figure(
-            found.result.score, "exact" if found.result.exact else "estimate", found.result.fpr
-        )
+        is_right = found.predictions == found.target.truth
+        return self.figure(is_right, "exact" if found.result.exact else "estimate")
 
-    def figure(self, value: float, kind: str, fpr: float | None) -> Figure:
-        """With Wilson's interval, for as many equal rows as these weights are worth."""
-        positive = self.study.positive
-        weight = self.weight if positive is None else self.weight[self.codes == positive]
-        spread = _Z**2 * (weight @ weight) / weight.sum() ** 2
-        half = math.sqrt(spread * max(value * (1 - value), 0) + spread**2 / 4)
-        low, high = ((value + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))
-        negatives_move = positive is not None and self.study.budget.movers[1 - positive]
-        return Figure(
-            value,
-            len(weight),
-            (low, high) if self.is_sample else None,
-            kind,
-            fpr if negatives_move else None,
-        )
 
-    def roc(self, margins: Floats) -> tuple[Floats, Floats]:
-        is_positive = self.codes == self.study.positive
-        scores = np.clip(np.where(is_positive, margins, -margins), -1e300, 1e300)
-        fpr, recall, _ = roc_curve(is_positive, scores, sample_weight=self.weight)
-        return fpr, recall
+def _shared_out(total: int, sizes: Indices) -> Indices:
+    """How many rows to take of groups of these sizes. What a small one leaves goes to the rest."""
+    taken = np.zeros_like(sizes)
+    for done, group in enumerate(np.argsort(sizes, kind="stable")):
+        fair_share = (total - taken.sum()) // (len(sizes) - done)
+        taken[group] = min(max(fair_share, 1), sizes[group])
+    return taken
 
-    def attacked_roc(self, model: Any, radius: float) -> tuple[Floats, Floats]:
-        with self.attacked(model, radius, scoring="roc_auc", **self.labelling()) as found:
-            return self.roc(found.bracket.margins)
+
+def _quiet() -> AbstractContextManager[None]:
+    """The page gives the warnings about the input, once."""
+    return warnings.catch_warnings(action="ignore", category=InputWarning)

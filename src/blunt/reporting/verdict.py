@@ -1,7 +1,6 @@
 """A report's verdict and its assumptions, in plain sentences."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -11,193 +10,247 @@ from blunt.budgets.advice import cautions, column_roles, exemptions, sentences
 from blunt.budgets.budget import names_in
 from blunt.budgets.description import Description
 from blunt.certificates.wording import ACTIONS_LEFT_OUT, blind_to, down, up
-from blunt.reporting.findings import Findings
+from blunt.reporting import advice
+from blunt.reporting.ceilings import HIGH, Ceilings
+from blunt.reporting.findings import AgainstBaseline, Findings
 from blunt.reporting.study import Study
 from blunt.reporting.trial import Figure
 
-# Rules of thumb: the share of one class at which accuracy gets a warning, a change in a score that
-# is worth acting on, and a ceiling that says little.
-_LOPSIDED, _MATERIAL, _HIGH = 0.9, 0.03, 0.95
-
-Remedy = Literal["train", "freeze", "budget"]
+_LOPSIDED = 0.9  # the share of one class at which accuracy gets a warning
+_STATES = {"weak": "is hardly better than guessing", "holds": "holds", "fragile": "is fragile"}
+_QUALIFIERS = {"exact": "", "certified": "at least ", "estimate": "at most "}
 
 
 def percent_up(share: float) -> str:
     """A ceiling, rounded so that it stays true."""
-    return up(100 * share, 1 if share < 0.99 else 2).rstrip("0").rstrip(".") + "%"
+    digits = 1 if share < 0.99 else 2
+    return up(100 * share, digits).rstrip("0").rstrip(".") + "%"
+
+
+def percent(figure: Figure) -> str:
+    """A certified figure is rounded down, so that it stays true."""
+    return (
+        down(100 * figure.value, 1) + "%" if figure.kind == "certified" else f"{figure.value:.1%}"
+    )
 
 
 def model_name(found: Findings) -> str:
-    ordinary = (
-        "An ordinary boosted model" if found.learner == "boosting" else "A logistic regression"
-    )
-    return "Your model" if found.model.is_given else ordinary
+    if found.is_given:
+        return "Your model"
+    return "An ordinary boosted model" if found.learner == "boosting" else "A logistic regression"
 
 
 def score_name(found: Findings) -> str:
     study = found.study
     if study.positive is None:
         return "balanced accuracy" if study.balanced else "accuracy"
-    label = study.data.classes[study.positive]
-    return f"recall of {label!r} at {100 * study.max_fpr:g}% false positives"
+    return f"recall of {study.pos_label!r} at {100 * study.max_fpr:g}% false positives"
 
 
-def remedy(found: Findings) -> Remedy:
-    freezes = found.model.weaknesses.freezes
-    own, hardened = (_net(found, each.figure) for each in (found.model, found.hardened))
-    if _holds(found):
-        return "budget"
-    if hardened - (max(own, found.guess) if freezes else own) >= _MATERIAL:
-        return "train"
-    return "freeze" if freezes else "budget"
+def verdict(found: Findings, dropped: Sequence[str] = (), flags: bool = False) -> list[str]:
+    """The judgement, the ceiling, and where each figure is from.
 
-
-def _net(found: Findings, figure: Figure) -> float:
-    """Recall less the false positives that the attack adds, so that two models compare fairly."""
-    return figure.value - max((figure.fpr or 0) - found.study.max_fpr, 0)
-
-
-def _holds(found: Findings) -> bool:
-    model = found.model
-    return model.at_rest - _net(found, model.figure) < _MATERIAL
+    `dropped` has the columns that a file's reader left out. With `flags`, options are named as on
+    the command line.
+    """
+    first = f"{judgement(found)} {recommendation(found)}"
+    said = [first, ceiling_sentence(found, dropped, flags), *methods(found)]
+    if found.baseline is not None:
+        said.append(baseline_sentence(found, found.baseline))
+    return said
 
 
 def judgement(found: Findings) -> str:
-    model, who, kept = found.model, model_name(found), _amount(found.hardened.figure)
-    fall = f"its {score_name(found)} goes from {model.clean:.1%} to {_amount(model.figure)}"
-    if _holds(found):
-        holds = "holds" if model.figure.kind == "exact" else "holds, as far as a search can tell"
-        return f"{who} {holds}: under this attack {fall}. Check that the budget is realistic."
-    said = f"{who} is fragile: under this attack {fall}."
-    if remedy(found) == "train":
-        return f"{said} Train for the attacker: such a model keeps {kept}."
-    return (
-        f"{said} Training for the attacker gives {kept}, and guessing {found.guess:.1%}. So take "
-        "columns away from the attacker."
+    model = found.model
+    state = _STATES[advice.standing(found)]
+    if state == "holds" and model.figure.kind != "exact":
+        state = "holds, as far as a search can tell"
+    said = (
+        f"{model_name(found)} {state}: under this attack its {score_name(found)} goes from "
+        f"{model.clean:.1%} to {_amount(model.figure)}."
     )
+    if not found.cut_short:
+        return said
+    return (
+        f"Time ran out for {listing(found.cut_short)}, so this verdict is provisional; allow more "
+        f"time. {said}"
+    )
+
+
+def recommendation(found: Findings) -> str:
+    standing = advice.standing(found)
+    guessing = f"Guessing gets {found.study.guess:.1%}."
+    if standing == "holds":
+        return f"{guessing} Check that the budget is realistic."
+    hardened = found.hardened
+    trained = f"keeps {_amount(hardened.figure)}, and has {hardened.clean:.1%} with no attack"
+    if advice.training_helps(found):
+        return f"Train for the attacker: such a model {trained}. {guessing}"
+    said = f"Training for the attacker does not help on these rows: such a model {trained}."
+    said += f" {guessing}"
+    if standing == "weak":
+        return f"{said} So there is little here to defend."
+    if freeze := advice.useful_freeze(found):
+        name = found.study.column_name(freeze.column)
+        return f"{said} If {name} cannot change, the first model keeps {freeze.score:.1%}."
+    return f"{said} So the attacker must be weakened, or given fewer columns."
 
 
 def _amount(figure: Figure) -> str:
-    shown = (
-        down(100 * figure.value, 1) + "%" if figure.kind == "certified" else f"{figure.value:.1%}"
-    )
-    rate = "" if figure.fpr is None else f", with false positives at {figure.fpr:.1%}"
-    return {"certified": "at least ", "estimate": "at most "}.get(figure.kind, "") + shown + rate
+    words = _QUALIFIERS[figure.kind] + percent(figure)
+    if figure.fpr is not None:
+        words += f" (with false positives at {figure.fpr:.1%})"
+    return words
 
 
-def ceiling_sentence(found: Findings, dropped: Sequence[str] = ()) -> str:
-    study, best = found.study, found.ceilings
-    floor, rows = best.floor, f"these {len(study.rows):,} rows"
-    if floor.balanced or np.ptp(study.data.weight) > 0:
-        rows += ", with the classes weighted equally" if floor.balanced else ", by weight"
-    nobody = f"no model{blind_to([*dropped, *names_in(floor.budget, 'ignore')])}"
-    if floor.lower > 0 and study.positive is not None:
-        rate = f"{100 * best.fpr:.3g}% false positives"
-        claim = f"{nobody} has a recall above {percent_up(best.value)} at {rate} on {rows}"
-    elif floor.lower > 0:
-        claim = f"{nobody} can be right on more than {percent_up(best.value)} of {rows}"
-    elif found.cut_short and not floor.converged:
-        claim = f"there may be a ceiling on {rows}, but none was proved in time"
-    elif floor.upper > 1e-12:
-        claim = f"the classes hardly meet, so some model could be right on nearly all of {rows}"
-    else:
-        claim = f"no two classes meet, so some model could still be right on all of {rows}"
-    condition = Description.of(floor.budget).condition(
-        _moving_column(study), bool(study.data.levels)
-    )
-    return f"If {condition}, {claim}."
+def ceiling_sentence(found: Findings, dropped: Sequence[str], flags: bool) -> str:
+    study = found.study
+    attack = Description.of(found.budget).condition(_moving_column(study), bool(study.data.levels))
+    best = found.ceilings
+    if best is None:
+        assert found.obstacle is not None
+        reason = with_flags(found.obstacle) if flags else found.obstacle
+        return f"In this attack, {attack}. There is no ceiling: {reason}."
+    return f"If {attack}, {_claim(found, best, dropped)}."
 
 
-def verdict(found: Findings, dropped: Sequence[str] = ()) -> list[str]:
-    first = judgement(found)
-    if found.cut_short:
-        first = (
-            f"Time ran out for {listing(found.cut_short)}, so this verdict is provisional; allow "
-            f"more time. {first}"
+def _claim(found: Findings, best: Ceilings, dropped: Sequence[str]) -> str:
+    study = found.study
+    rows = f"these {len(study.rows):,} rows"
+    if study.balanced:
+        rows += ", with the classes weighted equally"
+    elif np.ptp(study.data.weight) > 0:
+        rows += ", by weight"
+    if found.cut_short and not (best.is_informative or best.proof.converged):
+        return f"there may be a ceiling on {rows}, but none was proved in time"
+    if best.floor.upper <= 1e-12:
+        return f"no two classes meet, so some model could still be right on all of {rows}"
+    if not best.is_informative:
+        return (
+            f"the classes hardly meet, so the ceiling for any model ({percent_up(best.value)}) "
+            "rules almost nothing out"
         )
-    return [first, ceiling_sentence(found, dropped), *methods(found)]
+    nobody = f"no model{blind_to([*dropped, *names_in(found.budget, 'ignore')])}"
+    if study.positive is None:
+        return f"{nobody} can be right on more than {percent_up(best.value)} of {rows}"
+    rate = f"{100 * best.fpr:.3g}% false positives"
+    return f"{nobody} can have a recall above {percent_up(best.value)} at {rate} on {rows}"
 
 
 def methods(found: Findings) -> list[str]:
     """Which rows each measured figure is from."""
-    model, hardened = found.model, found.hardened
-    rows = "rows" if found.study.positive is None else "positive rows"
-    own = rows if model.is_given else f"held-out {rows}"
-
-    def attacked(figure: Figure, clean_rows: int | None) -> str:
-        words = _amount(figure) + " under this one"
-        if clean_rows is None:
-            words += f", on {figure.rows:,} held-out {rows}"
-        elif figure.rows < clean_rows:
-            words += f", on a sample of {figure.rows:,} {rows}"
-        if figure.interval is not None:
-            words += f" (95% interval {figure.interval[0]:.0%} to {figure.interval[1]:.0%})"
-        return words
-
-    how = (
-        "A certified boosted model"
-        if hardened.is_certified
-        else "A model hardened by RobustClassifier"
-    )
     study = found.study
-    weighted = " (by weight)" * bool(np.ptp(study.data.weight) > 0)
+    model = found.model
+    rows = "rows" if study.positive is None else "positive rows"
+    weighted = ""
     if study.balanced and study.positive is None:
         weighted = " (with the classes weighted equally)"
+    elif np.ptp(study.data.weight) > 0:
+        weighted = " (by weight)"
+    own_rows = rows if found.is_given else f"held-out {rows}"
+    sample = ""
+    if model.figure.interval is not None and model.figure.rows < found.clean_rows:
+        sample = f", on a sample of {model.figure.rows:,} {rows}"
     return [
-        f"{model_name(found)} gets {model.clean:.1%} of {model.clean_rows:,} {own}{weighted} "
-        f"right with no attack, and {attacked(model.figure, model.clean_rows)}.",
-        f"{how}, trained for this page, gets {hardened.clean:.1%} with no attack, and "
-        f"{attacked(hardened.figure, None)}.",
+        f"{model_name(found)} gets {model.clean:.1%} of {found.clean_rows:,} {own_rows}{weighted} "
+        f"right with no attack, and {_amount(model.figure)} under this one{sample}"
+        f"{_interval(model.figure)}.",
+        _hardened_method(found, rows),
     ]
 
 
+def _hardened_method(found: Findings, rows: str) -> str:
+    hardened = found.hardened
+    figure = hardened.figure
+    name = "A certified boosted model"
+    if not hardened.is_certified:
+        name = "A logistic regression under RobustClassifier"
+    sample = "a sample of " if hardened.is_from_sample else ""
+    said = (
+        f"{name}, trained for this page on {sample}{hardened.training_rows:,} rows, gets "
+        f"{hardened.clean:.1%} with no attack, and {_amount(figure)} under this one, on "
+        f"{figure.rows:,} held-out {rows}{_interval(figure)}."
+    )
+    if hardened.clean_fpr is not None:
+        said += (
+            f" It sets its own threshold, at which it flags {hardened.clean_fpr:.1%} of the clean "
+            "held-out negatives."
+        )
+    return said
+
+
+def _interval(figure: Figure) -> str:
+    if figure.interval is None:
+        return ""
+    low, high = figure.interval
+    return f" (95% interval {down(100 * low, 0)}% to {up(100 * high, 0)}%)"
+
+
+def baseline_sentence(found: Findings, baseline: AgainstBaseline) -> str:
+    low, high = baseline.interval
+    outcome = "These rows do not show which of the two is safer"
+    if low > 0:
+        outcome = "Your model is the safer"
+    elif high < 0:
+        outcome = "The baseline is the safer"
+    return (
+        f"The baseline goes from {baseline.clean:.1%} to {_amount(baseline.figure)}. {outcome}: "
+        f"the 95% interval for your model's lead is {100 * low:+.1f} to {100 * high:+.1f} points."
+    )
+
+
 def is_far_apart(found: Findings) -> bool:
-    """Whether the ceiling is high only because a model may learn the rows by heart."""
+    """Whether the ceiling is worth showing, but high only because rows may be learnt by heart."""
+    best = found.ceilings
+    if best is None or not best.is_informative:
+        return False
     reached = max(found.hardened.figure.value, found.model.figure.value)
-    return found.ceilings.value >= _HIGH and found.ceilings.value - reached > _MATERIAL
+    return best.value >= HIGH and best.value - reached > advice.MATERIAL
 
 
 def _moving_column(study: Study) -> str:
-    column, moving = (
-        "pixel" if study.image_shape else "column",
-        study.budget.moving | study.data.implied,
-    )
+    column = "pixel" if study.image_shape else "column"
+    moving = study.budget.moving | study.data.implied
     if moving.all():
         return column
     return f"numeric {column}" if (moving | study.data.text).all() else f"{column} that may move"
 
 
 def assumptions(found: Findings) -> list[str]:
-    study, budget = found.study, Description.of(found.ceilings.floor.budget)
+    study = found.study
+    budget = Description.of(found.budget)
     said = ["The adversary knows the model and each row's class, and changes each row separately."]
     if found.radius_chosen:
         said.append(
-            "The radius was chosen from the data, by searching for the least at which the model "
+            "The radius was chosen from the data: it is the least round one at which the model "
             "fails. Only you know what a real attacker can change."
         )
     said += sentences({"Classes that move": column_roles(study.budget, [])["Classes that move"]})
-    if slack := budget.slack(found.ceilings.floor.slack):
-        said.append(f"A row moves by the radius{slack}.")
     said += budget.limits() + exemptions(study.budget)
+    best = found.ceilings
+    if best is None or not best.is_informative:
+        return said
+    if slack := budget.slack(best.floor.slack):
+        said.append(f"A row moves by the radius{slack}.")
     said.append(
         "The ceiling holds even for a model that has learnt these rows by heart, so a real model "
         "will do worse on new rows."
     )
     if study.budget.actions:
         said.append(ACTIONS_LEFT_OUT)
-    elif not found.ceilings.floor.tight:
+    elif not best.floor.tight:
         said.append("With more than two classes, even the best model may stay below the ceiling.")
     return said
 
 
 def warnings_about(found: Findings, flags: bool) -> list[str]:
     study = found.study
-    said = [
-        with_flags(each) if flags else each for each in cautions(study.budget, about_floor=True)
-    ]
-    if study.positive is None and 1 - found.ceilings.floor.baseline > _LOPSIDED:
+    said = cautions(study.budget, about_floor=True)
+    if flags:
+        said = [with_flags(caution) for caution in said]
+    if study.positive is None and study.guess > _LOPSIDED:
         said.append(
-            f"One class has {1 - found.ceilings.floor.baseline:.0%} of the weight, so accuracy "
-            "says little of the others. Weigh the classes equally with the option 'balanced'."
+            f"One class has {study.guess:.0%} of the weight, so accuracy says little of the "
+            "others. Weigh the classes equally with the option 'balanced'."
         )
     return said

@@ -10,6 +10,8 @@ from blunt._checks import count
 from blunt._types import Flags, Indices
 from blunt.data.dataset import Dataset
 
+_HELD_OUT = 0.2
+
 
 def default_scoring(estimator: Any) -> str:
     return "neg_log_loss" if hasattr(estimator, "predict_proba") else "accuracy"
@@ -32,6 +34,11 @@ def folds(
     if len(splits) < 2:
         raise ValueError("cv gives one split, which has no standard error; give at least two")
     return splits
+
+
+def held_out_rows(codes: Indices, random_state: int | None) -> Flags:
+    """Where `blunt train` measures a certified model. A report's figures are from the same rows."""
+    return some_of_each(codes, _HELD_OUT, np.random.default_rng(random_state))
 
 
 def some_of_each(codes: Indices, share: float, rng: np.random.Generator) -> Flags:
