@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import blunt
@@ -189,3 +190,17 @@ def test_a_free_category_takes_no_memory_for_each_pair_of_values():
     assert found.score == np.mean((scores > 0) == y)
     distances = np.maximum(np.where(y == 1, scores, -scores) / abs(of_amount), 0)
     assert cost.upper == pytest.approx(np.where(distances <= 1, distances, np.inf), rel=0.01)
+
+
+def test_a_relative_radius_moves_a_column_that_few_rows_fill(monkeypatch):
+    monkeypatch.setattr(sparse, "_MANY_COLUMNS", 0)
+    cells = np.zeros((40, 20))
+    cells[:, 0] = 1
+    cells[[0, 1], 0] = 9
+    cells[[2, 3], 1] = 4
+    X = scipy.sparse.csr_matrix(cells)
+    y = np.arange(40) < 4
+    model = DecisionTreeClassifier().fit(X, y)
+    budget = blunt.Budget(0.6, norm="linf", relative=range(20))
+    result = blunt.robust_score(model, X, y, budget, ceiling=False)
+    assert (model.predict(0.4 * X) == y).mean() == result.certified == 0.9

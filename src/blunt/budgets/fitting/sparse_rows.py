@@ -31,7 +31,8 @@ _BY_COLUMN = (
 def suits_sparse_rows(budget: Budget) -> bool:
     """Whether each column moves on its own, and in a unit that needs no pass over its zeros."""
     is_tied = budget.one_hot or budget.derived or budget.rules or budget.actions
-    return not is_tied and budget.scale != "std"
+    # The few rows that are held densely do not show which columns a relative radius moves.
+    return not is_tied and budget.scale != "std" and not budget.relative
 
 
 def move_alike(budget: FittedBudget) -> bool:
