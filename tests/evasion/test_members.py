@@ -1,9 +1,12 @@
 import enumeration
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import dump_svmlight_file
 from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -80,3 +83,29 @@ def test_one_member_without_an_exact_attack_leaves_the_search():
     result = blunt.robust_score(model.fit(cells, y), cells, y, blunt.Budget(0.1), queries=5)
     assert result.certified is None
     assert "in a member of the model, there is no exact attack on a GaussianNB" in result.reason
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_member_reads_the_gaps_of_a_sparse_file_as_in_training(run):
+    """XGBoost takes them to be missing, and sends them the other way than a 0 here."""
+    X = scipy.sparse.csr_matrix(np.tile([[0.0], [1.0], [2.0]], (20, 1)))
+    y = np.tile([1, 0, 1], 20)
+    members = [("trees", enumeration.xgb()), ("linear", LogisticRegression())]
+    model = VotingClassifier(members, voting="soft", weights=[9, 1]).fit(X, y)
+    joblib.dump(model, "model.pkl")
+    dump_svmlight_file(X, y, "rows.svm")
+    found = run("score model.pkl rows.svm --trust --budget 0 --no-ceiling --json").json
+    assert found["clean_score"] == model.score(X, y) == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("levels", [["web", "mall", "rare"], [30, 20, 10]])
+def test_members_are_given_the_categories_of_their_training(levels):
+    plain = pd.DataFrame({"shop": levels * 30})
+    X = plain.astype(pd.CategoricalDtype(levels))
+    y = np.tile([0, 1, 0], 30)
+    members = [("a", enumeration.xgb()), ("b", enumeration.lgbm())]
+    for count in (1, 2):
+        model = VotingClassifier(members[:count], voting="soft").fit(X, y)
+        result = blunt.robust_score(model, plain[y == 0], y[y == 0], blunt.Budget(0, free=["shop"]))
+        assert (result.clean_score, result.score, result.method) == (1, 0, "members")

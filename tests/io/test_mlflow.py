@@ -6,10 +6,12 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xgboost
 from sklearn.linear_model import LogisticRegression
 
 import blunt
+from blunt.evasion import sparse
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # before it is imported
 
@@ -72,3 +74,16 @@ def test_any_other_folder_is_refused(tmp_path, manifest, reason):
         Path(folder, "MLmodel").write_text(manifest)
     with pytest.raises(ValueError, match=reason):
         blunt.load_model(folder)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_pyfunc_model_keeps_the_zeros_that_sparse_rows_store(monkeypatch, tmp_path):
+    """To XGBoost they are zeros, and the cells that are left out are missing."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sparse, "_MANY_COLUMNS", 0)
+    rows = scipy.sparse.csr_matrix(np.column_stack([Y, np.ones(len(Y))]))
+    rows.data[rows.indices == 0] = 0
+    model = MODELS["xgboost"].fit(rows, Y)
+    budget = blunt.Budget(0.1, norm="linf", frozen=[0])
+    result = blunt.robust_score(save("xgboost", model), rows, Y, budget, ceiling=False)
+    assert result.clean_score == model.score(rows, Y) == 1

@@ -17,7 +17,6 @@ from blunt.data.dataset import as_array
 from blunt.evasion import spelling
 from blunt.evasion.libraries import schema_of
 from blunt.evasion.libraries.base import Schema
-from blunt.evasion.libraries.mlflow import native_model
 from blunt.evasion.matching import Match, OnFileRows, column_steps, match_columns
 
 
@@ -59,7 +58,7 @@ def conform(model: Any, X: Any, budget: Budget) -> Conformed:
     if isinstance(model, OnFileRows):  # a file with other names is most likely the wrong file
         schema = replace(schema_of(model.model), ignores_names=False)
     else:
-        schema = schema_of(native_model(model))
+        schema = schema_of(model)
     if not frames.is_frame(X) and not scipy.sparse.issparse(X):
         X = as_array("X", X)
     columns = _Columns(X, require_budget(budget))

@@ -17,6 +17,11 @@ _DELEGATES = {
 }
 THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
 _PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
+_ENSEMBLES = (
+    "sklearn.VotingClassifier",
+    "sklearn.StackingClassifier",
+    "sklearn.OneVsRestClassifier",
+)
 _CERTIFIED = "blunt.CertifiedBoostingClassifier"
 _METHODS = {"predict", "predict_proba", "decision_function", "transform"}
 
@@ -88,6 +93,11 @@ def parts_of(model: Any) -> list[Any]:
     elif name == "sklearn.CalibratedClassifierCV" and hasattr(model, "calibrated_classifiers_"):
         inner = model.calibrated_classifiers_[0].estimator
     return [model] if inner is None else parts_of(inner)
+
+
+def members_of(model: Any) -> list[Any]:
+    """The models to which an ensemble gives its rows as they came. Any other model has none."""
+    return list(getattr(model, "estimators_", ())) if class_name(model) in _ENSEMBLES else []
 
 
 def first_part(model: Any) -> Any:

@@ -17,7 +17,7 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.descriptions.members import average_in
 from blunt.evasion.descriptions.steps import Preprocessing
-from blunt.evasion.descriptions.wrappers import first_part, last_part, unwrap
+from blunt.evasion.descriptions.wrappers import first_part, last_part, members_of, unwrap
 from blunt.evasion.libraries import (
     catboost,
     certified,
@@ -29,6 +29,7 @@ from blunt.evasion.libraries import (
     xgboost,
 )
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
+from blunt.evasion.libraries.mlflow import native_model
 from blunt.evasion.outputs import FunctionClassifier
 from blunt.evasion.target import Target
 
@@ -42,14 +43,39 @@ FORMATS: list[FileFormat] = [
 
 def schema_of(model: Any) -> Schema:
     """What a model says of its columns. A plain function says nothing."""
+    model = native_model(model)
     schema: Schema | None = _first_answer("schema", first_part(model))
     if schema is None or schema.checks_columns:
-        schema = sklearn.schema(model) or Schema()
+        schema = _with_codes_of(members_of(first_part(model)), sklearn.schema(model) or Schema())
     elif len(getattr(model, "feature_names_in_", ())) == schema.width and schema.names:
         # A wrapper may check the names as they came, which LightGBM does not keep.
         schema = replace(schema, names=list(model.feature_names_in_))
-    learner_schema = _first_answer("schema", last_part(model)) or Schema()
-    return replace(schema, absent_is_missing=learner_schema.absent_is_missing)
+    return replace(schema, absent_is_missing=_takes_absent_as_missing(model))
+
+
+def _with_codes_of(members: list[Any], schema: Schema) -> Schema:
+    """The members of an ensemble were trained on its columns, and keep their categories."""
+    with_codes = [each for each in map(schema_of, members) if each.coded]
+    if not with_codes:
+        return schema
+
+    def find_categories(frame: Any) -> dict[int, list[Any]]:
+        found = (each.find_categories(frame) for each in with_codes)
+        return {k: values for categories in found for k, values in categories.items()}
+
+    return replace(
+        schema,
+        coded=sorted({k for each in with_codes for k in each.coded}),
+        find_categories=find_categories,
+        highest={k: value for each in with_codes for k, value in each.highest.items()},
+    )
+
+
+def _takes_absent_as_missing(model: Any) -> bool:
+    learner = last_part(model)
+    if members := members_of(learner):
+        return any(map(_takes_absent_as_missing, members))
+    return (_first_answer("schema", learner) or Schema()).absent_is_missing
 
 
 def function_of(model: Any) -> ModelFunction | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from blunt._names import class_name
 from blunt.evasion.descriptions import category_encoders
-from blunt.evasion.descriptions.wrappers import parts_of
+from blunt.evasion.descriptions.wrappers import members_of, parts_of
 
 Column = str | int  # a name, or a position for a model that was trained on an array
 
@@ -60,8 +60,8 @@ def _branches(step: Any, columns: list[Any]) -> list[tuple[Any, list[Any]]]:
         ]
     if class_name(step) == "sklearn.FeatureUnion":
         return [(part, columns) for _, part in step.transformer_list]
-    if class_name(step) in ("sklearn.VotingClassifier", "sklearn.StackingClassifier"):
-        return [(part, columns) for part in getattr(step, "estimators_", ())]
+    if members := members_of(step):
+        return [(part, columns) for part in members]
     # Histogram boosting encodes its categorical columns itself.
     return [(getattr(step, "_preprocessor", None), columns)]
 
