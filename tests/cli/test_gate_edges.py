@@ -100,8 +100,14 @@ def test_a_flag_says_what_it_drops_from_the_budget_file(run):
     given = "score model.txt all.csv --label y --no-ceiling --budget-file budget.toml"
     assert "which also has 'a'" in run(f"{given} --fee b=1").err
     assert "which also has" not in run(f"{given} --fee b=1 --fee a=2").err
-    assert run(f"{given} --budget=").refused("--budget is empty")
-    assert run(f"{given} --scoring=").status == 2
+
+
+@pytest.mark.parametrize("flag", ["--budget", "--scoring", "--pos-label", "--baseline-classes"])
+def test_an_empty_value_is_not_taken_for_no_flag(run, flag):
+    """That is what a script passes for a variable that is not set."""
+    Path("budget.toml").write_text("radius = 1\n")
+    given = "model.txt all.csv --label y --budget-file budget.toml --baseline model.txt"
+    assert run(f"score {given} {flag}=").status == 2
 
 
 def test_the_baseline_may_order_its_classes_otherwise(run):

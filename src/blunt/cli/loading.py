@@ -215,4 +215,6 @@ def pos_label(given: str | None, reading: FileOptions) -> str | None:
     """`--positive` names the positive class too."""
     from blunt.io.table import split_list
 
-    return given or "+".join(split_list(reading.positive)) or None
+    if given is not None:
+        return given
+    return "+".join(split_list(reading.positive)) or None

@@ -97,7 +97,9 @@ def score(
         if gating.baseline is not None:
             if options.time_limit is not None:  # the two models share it
                 options = replace(options, time_limit=options.time_limit / 2)
-            classes = gating.baseline_classes or terms.model_classes
+            classes = gating.baseline_classes
+            if classes is None:
+                classes = terms.model_classes
             other = open_model(gating.baseline, trust, classes)
             figures["options"]["baseline_classes"] = getattr(other, "blunt_class_names", None)
             baseline = _attack_baseline(other, loaded, options)
