@@ -3,8 +3,9 @@
 This is adversarial training (Madry et al. 2018), with an attack that needs no gradients.
 """
 
+import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -29,8 +30,10 @@ from blunt.training.warm_start import transported
 
 # Tuned by benchmarks/robust_networks.py.
 _ROWS_PER_STEP = 400
-_EPOCHS, _MIN_STEPS = 30, 300
-_FINALISTS, _JUDGED_STEPS = 12, 10
+_EPOCHS = 30
+_MIN_STEPS = 300
+_FINALISTS = 12  # the models after the last so many steps, of which the best is kept
+_JUDGED_STEPS = 10  # the finalists are compared on the batches of the last so many steps
 
 
 def robust_batches(
@@ -76,12 +79,17 @@ def robust_batches(
     fitted = fit_budget(budget, X, y, None, for_model=True)
     rng = np.random.default_rng(random_state)
     advise(fitted)
-    size = batch_size * max(1, round(_ROWS_PER_STEP / batch_size))
+    rows_per_step = batch_size * max(1, round(_ROWS_PER_STEP / batch_size))
+    steps = _attacked_batches(model, fitted, rows_per_step, epochs, transport=True, rng=rng)
     return (
-        (fitted.as_input(rows[part], points[part]), take_rows(y, rows[part]))
-        for rows, points in _attacked_batches(model, fitted, size, epochs, True, rng)
-        for part in (slice(first, first + batch_size) for first in range(0, len(rows), batch_size))
+        (fitted.as_input(rows[batch], points[batch]), take_rows(y, rows[batch]))
+        for rows, points in steps
+        for batch in _slices(len(rows), batch_size)
     )
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, length, size)]
 
 
 def learns_by_batch(estimator: Any) -> bool:
@@ -102,20 +110,21 @@ def fit_by_batch(
 ) -> Any:
     model = clone(estimator)
     pipeline = model if isinstance(model, Pipeline) else Pipeline([("learner", model)])
-    learner, steps = pipeline[-1], pipeline[:-1]
+    learner = pipeline[-1]
+    preprocessing = pipeline[:-1]
     counted = np.flatnonzero(fitted.data.weight > 0)
     if weight is not None:
-        weight_parameter(learner)
-    if len(steps):
+        weight_parameter(learner)  # which refuses a learner that takes no weights
+    if len(preprocessing):
         # With moved rows too, or a scaler would blow up a column that is nearly constant.
         twice = np.tile(counted, 2)
         points = np.concatenate([fitted.points[counted], fitted.sampler.sample(counted, rng)])
-        steps.fit(
-            fitted.as_input(twice, points.astype(fitted.data.float_type)), fitted.data.labels[twice]
-        )
-        model.steps[:-1] = steps.steps
-    an_epoch = -(-len(counted) // _ROWS_PER_STEP)
-    epochs = epochs or max(_EPOCHS, -(-_MIN_STEPS // an_epoch))
+        given = fitted.as_input(twice, points.astype(fitted.data.float_type))
+        preprocessing.fit(given, fitted.data.labels[twice])
+        model.steps[:-1] = preprocessing.steps
+
+    steps_per_epoch = math.ceil(len(counted) / _ROWS_PER_STEP)
+    epochs = epochs or max(_EPOCHS, math.ceil(_MIN_STEPS / steps_per_epoch))
     classes = np.unique(fitted.data.labels)
     attacked = _attacked_batches(model, fitted, _ROWS_PER_STEP, epochs, transport, rng)
     recent: deque[tuple[Indices, Any]] = deque(maxlen=_JUDGED_STEPS)
@@ -124,21 +133,30 @@ def fit_by_batch(
         for done, (rows, points) in enumerate(attacked, 1):
             given = fitted.as_input(rows, points)
             weighted = {} if weight is None else {"sample_weight": weight[rows]}
-            features = steps.transform(given) if len(steps) else given
+            features = preprocessing.transform(given) if len(preprocessing) else given
             learner.partial_fit(features, fitted.data.labels[rows], classes=classes, **weighted)
             recent.append((rows, points))
-            is_late = done >= an_epoch and not execution.current().seconds_left()
-            if is_late or epochs * an_epoch - done < _FINALISTS:
+            is_late = done >= steps_per_epoch and not execution.current().seconds_left()
+            if is_late or epochs * steps_per_epoch - done < _FINALISTS:
                 finalists.append(deepcopy(model))
             if is_late:
                 break
-        # A model swings from step to step as it chases the attack, so the last need not be best.
-        rows, points = map(np.concatenate, zip(*recent, strict=True))
-        clean, lost = fitted.points[rows].astype(fitted.data.float_type), []
-        for target in (Target(finalist, fitted) for finalist in finalists):
-            wrong = target.fooled(rows, points) | target.fooled(rows, clean)
-            lost.append(fitted.data.weight[rows] @ wrong)
-    return finalists[::-1][int(np.argmin(lost[::-1]))]
+        return _best_finalist(finalists, fitted, recent)
+
+
+def _best_finalist(
+    finalists: list[Any], fitted: FittedBudget, batches: Iterable[tuple[Indices, Any]]
+) -> Any:
+    """A model swings from step to step as it chases the attack, so the last need not be best."""
+    rows, points = map(np.concatenate, zip(*batches, strict=True))
+    clean = fitted.points[rows].astype(fitted.data.float_type)
+
+    def lost_weight(model: Any) -> float:
+        target = Target(model, fitted)
+        is_wrong = target.fooled(rows, points) | target.fooled(rows, clean)
+        return float(fitted.data.weight[rows] @ is_wrong)
+
+    return min(reversed(finalists), key=lost_weight)  # the latest wins a tie
 
 
 def _attacked_batches(
@@ -151,12 +169,14 @@ def _attacked_batches(
 ) -> Iterator[tuple[Indices, Any]]:
     everyone = np.arange(len(fitted.points))
     start = transported(fitted) if transport else fitted.sampler.sample(everyone, rng)
-    attack, target = SubspaceGradientAttack(fitted, start, rng), None
+    attack = SubspaceGradientAttack(fitted, start, rng)
+    target = None  # the model is not asked until it has learnt for one epoch
     for epoch in range(epochs):
         progress.report(f"epoch {epoch + 1} of {epochs}", epoch / epochs)
         if epoch == 1:
             target = Target(as_classifier(model, fitted), fitted)
         order = rng.permutation(everyone[fitted.data.weight > 0])
-        for rows in (order[first : first + size] for first in range(0, len(order), size)):
+        for batch in _slices(len(order), size):
+            rows = order[batch]
             points = start[rows] if target is None else attack.step(target, rows)
             yield rows, points.astype(fitted.data.float_type)

@@ -29,6 +29,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CASES = ("c/c", "c/a", "a/c", "a/a")
+# The label and the look of each case in a plot.
+_LINES = {
+    "c/c": ("train clean, test clean", "constant"),
+    "c/a": ("train clean, test attacked", "model"),
+    "a/c": ("train attacked, test clean", "paper"),
+    "a/a": ("train attacked, test attacked", "proof"),
+}
 _FEWEST_FOLDS = 2  # when time runs out; a standard error needs that many
 
 
@@ -46,6 +53,15 @@ class Comparison:
         mean: For each key, the mean over folds at each budget.
         standard_error: Its standard error. Folds share training rows, so this is a little low.
         scores: For each key, every score as (budgets, folds).
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> X = [[0], [1], [2], [3], [10], [11], [12], [13]]
+        >>> y = [0, 0, 0, 0, 1, 1, 1, 1]
+        >>> table = blunt.compare(GaussianNB(), X, y, [blunt.Budget(0.5)], cv=2)
+        >>> table.scoring, table.scores["a/c"].shape
+        ('neg_log_loss', (1, 2))
     """
 
     radii: Floats
@@ -56,26 +72,29 @@ class Comparison:
     _budget: Budget = field(default=Budget(0), repr=False)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the four scores against the radius."""
+        """Draw the four scores against the radius.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+
+        Returns:
+            The axes.
+        """
         from blunt.figures.curves import Line, draw_curves
 
-        words, looks = {"c": "clean", "a": "attacked"}, ("constant", "model", "paper", "proof")
         lines = [
-            Line(
-                f"train {words[case[0]]}, test {words[case[2]]}",
-                self.mean[case],
-                look,
-                self.standard_error[case],
-            )
-            for case, look in zip(CASES, looks, strict=True)
+            Line(label=label, values=self.mean[case], look=look, error=self.standard_error[case])
+            for case, (label, look) in _LINES.items()
         ]
-        labels = Description.of(self._budget).axis_label, f"Held-out {self.scoring}"
+        labels = (Description.of(self._budget).axis_label, f"Held-out {self.scoring}")
         return draw_curves(ax, self.radii, lines, title="Training on attacked rows", labels=labels)
 
     def __str__(self) -> str:
         caption, rows = self._table()
-        lines = (f"{first:>10}" + "".join(f"{cell:>18}" for cell in rest) for first, *rest in rows)
-        return "\n".join([caption, *lines])
+        lines = [caption]
+        for radius, *cells in rows:
+            lines.append(f"{radius:>10}" + "".join(f"{cell:>18}" for cell in cells))
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return html_table(*self._table())
@@ -137,10 +156,12 @@ def compare(
     """
     given = require_budgets(budgets)
     widest = max(given, key=largest_radius)
-    advise(fitted := fit_budget(widest, X, y, sample_weight))
+    fitted = fit_budget(widest, X, y, sample_weight)
+    advise(fitted)
     data = fitted.data
     scoring = default_scoring(estimator) if scoring is None else scoring
-    scorer, adversary = check_scoring(estimator, scoring), or_default(adversary)
+    scorer = check_scoring(estimator, scoring)
+    adversary = or_default(adversary)
     weight = None if sample_weight is None else data.weight
     # Each fold takes its units from its training rows, and all else from the whole table.
     schemas = [fit_budget(budget, X, y, sample_weight).schema.stored() for budget in given]
@@ -162,7 +183,8 @@ def compare(
     for result in Parallel(n_jobs=n_jobs, return_as="generator")(jobs):
         results.append(result)
         progress.report(f"fold {len(results)} of {len(splits)}", len(results) / len(splits))
-    scores = dict(zip(CASES, np.array(results).transpose(2, 1, 0), strict=True))
+    by_case = np.array(results).T  # (cases, budgets, folds)
+    scores = dict(zip(CASES, by_case, strict=True))
     return Comparison(
         radii=np.array([largest_radius(budget) for budget in given]),
         scoring=scoring_name(scoring),
@@ -185,11 +207,14 @@ def _fold(
     keep_clean: bool,
     scorer: Any,
 ) -> list[list[float]]:
+    """For each budget, the scores in the order of `CASES`."""
+
     def score(model: Any, rows: Rows) -> float:
         weighted = {} if rows.weight is None else {"sample_weight": rows.weight}
         return float(scorer(model, copy_of(rows.X), rows.y, **weighted))
 
-    plain, lines = fit(clone(estimator), replace(train, X=copy_of(train.X))), []
+    plain = fit(clone(estimator), replace(train, X=copy_of(train.X)))
+    lines = []
     for budget in budgets:
         moved_train, fixed = adversarial_rows(
             train.X, train.y, train.weight, budget, adversary, keep_clean=keep_clean

@@ -19,8 +19,11 @@ from blunt.training.two_stage import Rows, fit, last_step
 # Classes are reweighted once leaving rows out has changed their odds by this much.
 _UNEVEN = 1.2
 # And once the mean probability of a class with enough rows is this far from its rate.
-_OFF_RATE, _ROWS_FOR_RATE, _ROWS_FOR_MEAN = 0.1, 20, 20_000
-_GAIN, _MAX_CORRECTION = 1.5, 20.0  # a probability moves less than its weight does
+_OFF_RATE = 0.1
+_ROWS_FOR_RATE = 20
+_ROWS_FOR_MEAN = 20_000  # of each class
+_GAIN = 1.5  # a probability moves less than its weight does
+_MAX_CORRECTION = 20.0
 _ROWS_TO_STOP_EARLY = 10_000  # where scikit-learn's early_stopping="auto" begins
 
 
@@ -33,110 +36,145 @@ class CopyFitter:
         params: dict[str, Any],
         rng: np.random.Generator,
     ) -> None:
-        self._estimator, self._budget, self._weight, self._params = (
-            clone(estimator),
-            budget,
-            weight,
-            params,
-        )
-        learner, rows = last_step(self._estimator), len(budget.points)
-        self._takes_weights = has_fit_parameter(learner, "sample_weight")
+        self._estimator = clone(estimator)
+        self._budget = budget
+        self._weight = weight
+        self._params = params
+        learner = last_step(self._estimator)
         options = learner.get_params(deep=False)
-        self._balances = bool(
-            str(options.get("class_weight")).startswith("balanced")
-            or options.get("is_unbalance")
-            or options.get("auto_class_weights")
-        )
-        self._keeps_rates = not self._balances and options.get("class_weight") is None
-        self._keeps_rates &= options.get("scale_pos_weight") in (None, 1)
-        self._keeps_rates &= len(budget.data.classes) == 2  # of many, some are best given up
-        self._correction = np.ones(len(budget.data.classes))
-        self._held_out = np.zeros(rows, dtype=bool)
-        stops, has_own = (
-            options.get("early_stopping"),
-            any(name.endswith("X_val") for name in params),
-        )
-        if class_name(learner) == "sklearn.HistGradientBoostingClassifier" and not has_own:
-            learner.early_stopping = rows > _ROWS_TO_STOP_EARLY if stops == "auto" else stops
-            if learner.early_stopping and (share := learner.validation_fraction):
-                self._held_out = some_of_each(
-                    budget.data.codes, share / rows if share >= 1 else share, rng
+        n_classes = len(budget.data.classes)
+        self._takes_weights = has_fit_parameter(learner, "sample_weight")
+        self._balances = _balances_classes(options)
+        # Of many classes, some are best given up.
+        self._keeps_rates = n_classes == 2 and not _weighs_classes(options)
+        self._correction = np.ones(n_classes)
+        self._held_out = self._take_over_early_stopping(learner, options, rng)
+
+    def _take_over_early_stopping(
+        self, learner: Any, options: dict[str, Any], rng: np.random.Generator
+    ) -> Flags:
+        """The rows to stop on. A learner's own split would put copies of one row on both sides."""
+        codes = self._budget.data.codes
+        no_rows = np.zeros(len(codes), dtype=bool)
+        if any(name.endswith("X_val") for name in self._params):
+            return no_rows
+        stops = options.get("early_stopping")
+        if class_name(learner) != "sklearn.HistGradientBoostingClassifier":
+            if stops is True or (stops is None and options.get("n_iter_no_change")):
+                warn(
+                    f"The {type(learner).__name__} will stop early on copies of its own training "
+                    "rows, which tell it little. Turn that off, and limit its iterations."
                 )
-        elif not has_own and (stops is True or (stops is None and options.get("n_iter_no_change"))):
-            warn(
-                f"The {type(learner).__name__} will stop early on copies of its own training rows, "
-                "which tell it little. Turn that off, and limit its iterations."
-            )
+            return no_rows
+        learner.early_stopping = len(codes) > _ROWS_TO_STOP_EARLY if stops == "auto" else stops
+        share = learner.validation_fraction
+        if not (learner.early_stopping and share):
+            return no_rows
+        if share >= 1:  # then it is a number of rows
+            share /= len(codes)
+        return some_of_each(codes, share, rng)
 
     def __call__(self, copies: list[Floats], contested: Flags) -> Any:
         """`copies` has every row in each entry, the clean rows first."""
-        model, (source, rows) = (
-            clone(self._estimator),
-            self._rows(copies, contested & ~self._held_out),
-        )
-        params = {
-            name: take_rows(value, source)
-            if _is_by_row(value, len(contested)) and "_val" not in name
-            else value
-            for name, value in self._params.items()
-        }
+        model = clone(self._estimator)
+        source, rows = self._rows(copies, contested & ~self._held_out)
+        params = dict(self._params)
+        for name, value in self._params.items():
+            if _is_by_row(value, len(contested)) and "_val" not in name:
+                params[name] = take_rows(value, source)
         if not self._held_out.any():
             return fit(model, rows, **params)
-        # Its own split would put copies of one row on both sides.
-        held = self._rows(copies, contested & self._held_out)[1]
-        checked, prefix, inner = held.X, "", model
-        while isinstance(inner, Pipeline):
-            if len(inner) > 1:
-                checked = clone(inner[:-1]).fit(rows.X, rows.y).transform(checked)
-            prefix, inner = f"{prefix}{inner.steps[-1][0]}__", inner[-1]
-        given = {"X_val": checked, "y_val": held.y, "sample_weight_val": held.weight}
-        return fit(model, rows, **params, **{prefix + name: v for name, v in given.items()})
+        _, held_out = self._rows(copies, contested & self._held_out)
+        return fit(model, rows, **params, **_validation_params(model, rows, held_out))
 
     def corrects_rates(self, model: Any) -> bool:
         """Whether the model's mean probabilities are off, and so the next fit has other weights."""
-        budget, data = self._budget, self._budget.data
         if not (self._keeps_rates and hasattr(model, "predict_proba")):
             return False
-        sizes, shares = np.bincount(data.codes), data.shares()
+        budget = self._budget
+        data = budget.data
+        sizes = np.bincount(data.codes)
+        shares = data.shares()
         chance = np.minimum(_ROWS_FOR_MEAN / sizes, 1)[data.codes]
         rows = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
-        given = Target(model, budget).inputs(rows, budget.points[rows])
-        said = (shares / chance)[rows] @ np.concatenate([model.predict_proba(X) for X in given])
-        if len(said) < len(data.classes):
+        batches = Target(model, budget).inputs(rows, budget.points[rows])
+        probabilities = np.concatenate([model.predict_proba(X) for X in batches])
+        predicted_rates = (shares / chance)[rows] @ probabilities
+        if len(predicted_rates) < len(data.classes):
             return False
-        ratios = np.clip(said / np.bincount(data.codes, shares), 0.5, 2)
+        ratios = np.clip(predicted_rates / np.bincount(data.codes, shares), 0.5, 2)
         ratios[sizes < _ROWS_FOR_RATE] = 1
-        if is_off := bool(np.abs(ratios - 1).max() > _OFF_RATE):
-            self._correction = np.clip(
-                self._correction / ratios**_GAIN, 1 / _MAX_CORRECTION, _MAX_CORRECTION
-            )
+        is_off = bool(np.abs(ratios - 1).max() > _OFF_RATE)
+        if is_off:
+            correction = self._correction / ratios**_GAIN
+            self._correction = np.clip(correction, 1 / _MAX_CORRECTION, _MAX_CORRECTION)
         return is_off
 
     def _rows(self, copies: list[Floats], kept: Flags) -> tuple[Indices, Rows]:
-        budget, data = self._budget, self._budget.data
-        moving, still = np.flatnonzero(kept & budget.mobile), np.flatnonzero(kept & ~budget.mobile)
+        """Every copy of the `kept` rows, and the row that each came from."""
+        budget = self._budget
+        data = budget.data
+        moving = np.flatnonzero(kept & budget.mobile)
+        still = np.flatnonzero(kept & ~budget.mobile)
         source = np.concatenate([np.tile(moving, len(copies)), still])
         points = np.concatenate([*(copy[moving] for copy in copies), budget.points[still]])
-        # Each class keeps its share of the weight, however many of its rows are left out.
-        totals, left = (np.bincount(data.codes, data.weight * each) for each in (1, kept))
-        restored = totals / np.where(left > 0, left, totals)
-        factor = (
-            restored / restored.min()
-            if self._keeps_rates and restored.max() > _UNEVEN * restored.min()
-            else restored**0
-        )
-        factor = factor * self._correction * np.where(budget.movers, 1, len(copies))
-        factor = (factor / factor.min())[data.codes[source]]
+        factor = self._class_factors(kept, len(copies))[data.codes[source]]
         weight = None if self._weight is None else self._weight[source]
         if (factor > 1).any() and not self._balances:
             if self._takes_weights:
                 weight = factor if weight is None else factor * weight
             else:
-                again = np.repeat(np.arange(len(source)), np.rint(factor).astype(np.int64))
-                source, points = source[again], points[again]
-                weight = None if weight is None else weight[again]
-        rows = budget.as_input(source, points.astype(data.float_type, copy=False))
-        return source, Rows(rows, data.labels[source], weight)
+                repeated = np.repeat(np.arange(len(source)), np.rint(factor).astype(np.int64))
+                source = source[repeated]
+                points = points[repeated]
+                weight = None if weight is None else weight[repeated]
+        X = budget.as_input(source, points.astype(data.float_type, copy=False))
+        return source, Rows(X=X, y=data.labels[source], weight=weight)
+
+    def _class_factors(self, kept: Flags, n_copies: int) -> Floats:
+        """Weights that keep each class's share, although rows are copied and left out."""
+        data = self._budget.data
+        totals = np.bincount(data.codes, data.weight)
+        kept_totals = np.bincount(data.codes, np.where(kept, data.weight, 0))
+        shrinkage = totals / np.where(kept_totals > 0, kept_totals, totals)
+        factors = np.ones(len(totals))
+        if self._keeps_rates and shrinkage.max() > _UNEVEN * shrinkage.min():
+            factors = shrinkage / shrinkage.min()
+        factors = factors * self._correction * np.where(self._budget.movers, 1, n_copies)
+        return np.asarray(factors / factors.min())
+
+
+def _balances_classes(options: dict[str, Any]) -> bool:
+    """Whether a learner with these options gives every class the same total weight."""
+    return bool(
+        str(options.get("class_weight")).startswith("balanced")
+        or options.get("is_unbalance")
+        or options.get("auto_class_weights")
+    )
+
+
+def _weighs_classes(options: dict[str, Any]) -> bool:
+    return (
+        _balances_classes(options)
+        or options.get("class_weight") is not None
+        or options.get("scale_pos_weight") not in (None, 1)
+    )
+
+
+def _validation_params(model: Any, training: Rows, held_out: Rows) -> dict[str, Any]:
+    """The held-out rows as the last step of a pipeline takes them, which is transformed."""
+    X_val = held_out.X
+    prefix = ""
+    while isinstance(model, Pipeline):
+        if len(model) > 1:
+            X_val = clone(model[:-1]).fit(training.X, training.y).transform(X_val)
+        name, model = model.steps[-1]
+        prefix += f"{name}__"
+    return {
+        f"{prefix}X_val": X_val,
+        f"{prefix}y_val": held_out.y,
+        f"{prefix}sample_weight_val": held_out.weight,
+    }
 
 
 def _is_by_row(value: Any, rows: int) -> bool:

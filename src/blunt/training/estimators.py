@@ -36,12 +36,15 @@ def _learner_has(method: str) -> Any:
 
 
 def _by_step(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Routed parameters, named `step__parameter` as a pipeline takes them without routing."""
     if not (params and isinstance(estimator, Pipeline)):
         return dict(params)
-    routed, found = process_routing(estimator, "fit", **params), dict[str, Any]()
-    for name, step in (entry for entry in estimator.steps if entry[0] in routed):
-        own = routed[name].get("fit") or routed[name].get("fit_transform", {})
-        found |= {f"{name}__{key}": value for key, value in _by_step(step, own).items()}
+    routed = process_routing(estimator, "fit", **params)
+    found: dict[str, Any] = {}
+    for name, step in estimator.steps:
+        if name in routed:
+            own = routed[name].get("fit") or routed[name].get("fit_transform", {})
+            found |= {f"{name}__{key}": value for key, value in _by_step(step, own).items()}
     return found
 
 
@@ -63,18 +66,22 @@ class _Trained(ClassifierMixin, MetaEstimatorMixin, Adversarial):  # type: ignor
         return _by_step(self.estimator, process_routing(self, "fit", **params).estimator.fit)
 
     def predict(self, X: Any) -> Any:
+        """The fitted learner's labels for the rows of `X`, which are not moved."""
         return self._ask("predict", X)
 
     @_learner_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
+        """The fitted learner's probabilities for the rows of `X`, which are not moved."""
         return self._ask("predict_proba", X)
 
     @_learner_has("predict_log_proba")  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Any:
+        """The fitted learner's log-probabilities for the rows of `X`, which are not moved."""
         return self._ask("predict_log_proba", X)
 
     @_learner_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
+        """The fitted learner's scores for the rows of `X`, which are not moved."""
         return self._ask("decision_function", X)
 
     def _ask(self, method: str, X: Any) -> Any:
@@ -126,6 +133,17 @@ class TwoStageClassifier(_Trained):
         self.time_limit = time_limit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Move the rows, and fit a clone of the learner on them.
+
+        Args:
+            X: The rows, as an array or a data frame.
+            y: Their labels.
+            sample_weight: Each row's weight, in the attack and in the fit.
+            fit_params: For the learner's `fit`.
+
+        Returns:
+            This estimator, fitted.
+        """
         X, y = self._checked(X, y)
         with self._timed(execution.current()), execution.current().hurried(ATTACK_SHARE).applied():
             rows, budget = adversarial_rows(
@@ -140,7 +158,8 @@ class TwoStageClassifier(_Trained):
         params = self._routed(fit_params)
         with config_context(enable_metadata_routing=False):
             self.estimator_ = fit(clone(self.estimator), rows, **params)
-        self.budget_, self.classes_ = budget, np.unique(y)
+        self.budget_ = budget
+        self.classes_ = np.unique(y)
         return self
 
 
@@ -200,7 +219,18 @@ class RobustClassifier(_Trained):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        """`fit_params`, such as `eval_set`, go to each `fit` of the learner, in rounds."""
+        """Fit clones of the learner on attacked rows, and keep the most robust.
+
+        Args:
+            X: The rows, as an array or a data frame.
+            y: Their labels.
+            sample_weight: Each row's weight, in the attacks and in the fits.
+            fit_params: For each `fit` of the learner, such as `eval_set`. With any, training is
+                in rounds.
+
+        Returns:
+            This estimator, fitted.
+        """
         X, y = self._checked(X, y)
         rounds = None if self.rounds is None else count("rounds", self.rounds)
         params = self._routed(fit_params)
@@ -243,7 +273,10 @@ class RobustClassifier(_Trained):
 class AdversarialSampler(Adversarial):
     """A step for imbalanced-learn's pipeline: it moves the rows while fitting, and only then.
 
-    Its arguments are those of `TwoStageClassifier`. The adversary must not split rows.
+    Args:
+        budget: How far a training row may move. Its scale is taken from the training rows.
+        adversary: `Monge()` unless given. It must not split rows.
+        keep_clean: Return the clean rows as well, before the moved ones.
 
     Example:
         >>> import blunt
@@ -266,7 +299,15 @@ class AdversarialSampler(Adversarial):
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """The moved rows and their labels, in the containers that came in."""
+        """Move the rows.
+
+        Args:
+            X: The rows, as an array or a data frame.
+            y: Their labels.
+
+        Returns:
+            The moved rows and their labels, in the containers that came in.
+        """
         rows, labels = self._checked(X, y)
         labels = y if frames.is_column_or_frame(y) else labels
         moved, _ = adversarial_rows(

@@ -21,7 +21,8 @@ def folds(
     data: Dataset, cv: Any, groups: Any, random_state: int | None
 ) -> list[tuple[Indices, Indices]]:
     if isinstance(cv, Integral):
-        wanted, sizes = count("the number of folds", cv, 2), np.bincount(data.codes)
+        wanted = count("the number of folds", cv, 2)
+        sizes = np.bincount(data.codes)
         if sizes.min() < wanted:
             raise ValueError(
                 f"class {data.classes[sizes.argmin()]!r} has {sizes.min()} rows, too few for "

@@ -78,13 +78,11 @@ def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budg
     """Budgets from 0 to nearly a third of the mean distance between the class means."""
     fitted = fit_budget(like, X, y, sample_weight)
     data = fitted.data
-    known = np.isfinite(data.points)
-    members = (data.codes == np.arange(len(data.classes))[:, None]) * data.shares(balanced=True)
-    means = (
-        members
-        @ np.nan_to_num(data.points)
-        / np.where(members @ known > 0, members @ known, np.nan)
-    )
+    is_member = data.codes == np.arange(len(data.classes))[:, None]
+    weights = np.where(is_member, data.shares(balanced=True), 0.0)  # (classes, rows)
+    sums = weights @ np.nan_to_num(data.points)
+    known_weights = weights @ np.isfinite(data.points)
+    means = sums / np.where(known_weights > 0, known_weights, np.nan)
     apart = fmean(fitted.geometry.usual_length(a - b) for a, b in combinations(means, 2))
     radii = sorted({fitted.nearest_radius(float(f"{share * apart:.2g}")) for share in _SHARES})
     return [resized(like, radius) for radius in radii]
@@ -94,13 +92,14 @@ def train(
     learner: Any, X: Any, y: Any, sample_weight: Any, budgets: list[Budget], **options: Any
 ) -> Trained:
     """Fit at the budget that scores best on clean, held-out rows. `options` are `compare`'s."""
-    chosen = Trained(None, budgets[0])
+    chosen = Trained(model=None, budget=budgets[0])
     if len(budgets) > 1:
         with execution.current().hurried(_CHOOSING_SHARE).applied():
             table = compare(learner, X, y, budgets, sample_weight=sample_weight, **options)
         scores = table.mean["a/c"]
         tried = dict(zip(table.radii.tolist(), scores.tolist(), strict=True))
-        chosen = Trained(None, budgets[int(np.argmax(scores))], table.scoring, tried)
+        best = budgets[int(np.argmax(scores))]
+        chosen = Trained(model=None, budget=best, scoring=table.scoring, tried=tried)
     adversary = options["adversary"]
     with execution.current().hurried(ATTACK_SHARE).applied():
         rows, _ = adversarial_rows(

@@ -31,7 +31,8 @@ _STEPS = 20
 _DROP_BELOW_MARGIN = -0.5  # a margin under attack
 _HOPELESS_MARGIN = -0.1  # that of the best of all models
 _WORTH_OF_RATES = 0.03  # the accuracy that a model may give up to predict the classes' rates
-_ROWS_PER_STEP, _PAIRS_AT_ONCE = 1000, 20_000
+_ROWS_PER_STEP = 1000
+_PAIRS_AT_ONCE = 20_000
 
 
 def fit_in_rounds(
@@ -85,7 +86,8 @@ def _contested(budget: FittedBudget, margins: Floats) -> Flags:
     contested = margins > _DROP_BELOW_MARGIN
     for code in range(len(budget.data.classes)):
         rows = np.flatnonzero((budget.data.codes == code) & (budget.data.weight > 0))
-        contested[rows[np.argsort(-margins[rows], kind="stable")[: (len(rows) + 1) // 2]]] = True
+        safest_first = rows[np.argsort(-margins[rows], kind="stable")]
+        contested[safest_first[: (len(rows) + 1) // 2]] = True
     return contested & (budget.data.weight > 0)
 
 

@@ -40,31 +40,52 @@ def adversarial_rows(
 ) -> tuple[Rows, Budget]:
     """The moved rows, after the clean ones if those are kept, and the budget in fixed units."""
     data = dataset_for(budget, X, y, sample_weight, allow_nan=True)
-    counted, everyone = np.flatnonzero(data.weight > 0), np.arange(len(data.points))
-    weighed = data.copies(counted, data.points[counted], data.weight[counted])
+    everyone = np.arange(len(data.points))
+    counted = np.flatnonzero(data.weight > 0)
+    counted_data = data.copies(counted, data.points[counted], data.weight[counted])
     # The container's types say which values a choice or an action may give.
-    fitted = fit_to(budget, replace(weighed, container=data.container)).hiding_free()
+    fitted = fit_to(budget, replace(counted_data, container=data.container)).hiding_free()
     data = replace(data.without(fitted.free), levels=fitted.data.levels)
     if advising:
         advise(fitted)
+
     # Equal rows move as one, so that a weight of two and a repeated row train the same model.
     # Rows that are equal in all but their free cells are not equal to a learner.
-    first, group = (counted, everyone[: len(counted)]) if budget.free else _distinct(data, counted)
-    weight = np.bincount(group, data.weight[counted]).astype(np.float64)
-    merged = fitted.on(data.copies(first, data.points[first], weight))
+    if budget.free:
+        first, group = counted, np.arange(len(counted))
+    else:
+        first, group = _distinct(data, counted)
+    group_weight = np.bincount(group, data.weight[counted]).astype(np.float64)
+    merged = fitted.on(data.copies(first, data.points[first], group_weight))
     moves = move_within(merged, adversary)
-    points, source, weight = moves.points, first[moves.source], moves.weight
-    donor, splits = first[donors(merged, moves)], or_default(adversary)._splits
-    if not splits:
-        points, source, weight, taken = data.points.copy(), everyone, data.weight, donor
-        points[counted], donor = moves.points[group], everyone.copy()
-        donor[counted] = taken[group]
+    donor_of_move = first[donors(merged, moves)]
+
+    splits_rows = or_default(adversary)._splits
+    if splits_rows:
+        points = moves.points
+        source = first[moves.source]
+        weight = moves.weight
+        donor = donor_of_move
+    else:
+        points = data.points.copy()
+        points[counted] = moves.points[group]
+        source = everyone
+        weight = data.weight
+        donor = everyone.copy()
+        donor[counted] = donor_of_move[group]
     if keep_clean:
-        points, weight = np.concatenate([data.points, points]), np.append(data.weight, weight)
-        source, donor = np.append(everyone, source), np.append(everyone, donor)
-    weighted = splits or sample_weight is not None
-    moved = restored(fitted.on(data), points, source, donor)
-    return Rows(moved, take_rows(y, source), weight if weighted else None), fitted.to_budget()
+        points = np.concatenate([data.points, points])
+        source = np.append(everyone, source)
+        weight = np.append(data.weight, weight)
+        donor = np.append(everyone, donor)
+
+    is_weighted = splits_rows or sample_weight is not None
+    rows = Rows(
+        X=restored(fitted.on(data), points, source, donor),
+        y=take_rows(y, source),
+        weight=weight if is_weighted else None,
+    )
+    return rows, fitted.to_budget()
 
 
 def _distinct(data: Dataset, rows: Indices) -> tuple[Indices, Indices]:

@@ -21,10 +21,11 @@ def transported(budget: FittedBudget) -> Floats:
     """Each row, moved towards the nearest of its partners in the Monge plans."""
     hidden = budget.hiding_free()
     paired_by = hidden.at_rest() if budget.norm_name == "cost" else hidden
-    weight, most = budget.data.weight.copy(), max(_STILL_ROWS, 2 * int(budget.mobile.sum()))
+    weight = budget.data.weight.copy()
+    most_still_rows = max(_STILL_ROWS, 2 * int(budget.mobile.sum()))
     for code in np.flatnonzero(~budget.movers):  # a sample of such a class shows the way as well
         own = np.flatnonzero((budget.data.codes == code) & (weight > 0))
-        weight[np.random.default_rng(0).permutation(own)[most:]] = 0
+        weight[np.random.default_rng(0).permutation(own)[most_still_rows:]] = 0
     paired_by = paired_by.on(replace(paired_by.data, weight=weight))
     with execution.current().hurried(_SHARE_OF_TIME).applied():
         plans = transport_between_classes(paired_by, tol=_ROUGHLY)

@@ -129,6 +129,16 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         super().__setstate__(defaults | state)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on the bound of each row's margin, and calibrate on held-out rows.
+
+        Args:
+            X: The rows, as an array or a data frame.
+            y: Their labels.
+            sample_weight: Each row's weight, which counts as so many copies of the row.
+
+        Returns:
+            This estimator, fitted.
+        """
         settings = self._settings()
         X, y = self._checked(X, y)
         classes = np.unique(y)
@@ -252,9 +262,11 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         return logits[:, 0] - self._boundary if self._scores == 1 else logits
 
     def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, as (rows, classes). It does not depend on `threshold_`."""
         return np.asarray(softmax(by_class(self._logits(X)), axis=1))
 
     def predict(self, X: Any) -> Any:
+        """Each row's likeliest class. With `max_fpr`, `threshold_` decides instead."""
         check_is_fitted(self, "classes_")
         if self.threshold_ is None:
             return self.classes_[by_class(self._logits(X)).argmax(axis=1)]
@@ -273,6 +285,15 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
 
         Returns:
             The bounds. Where one is above 0, no allowed move makes `predict` wrong.
+
+        Example:
+            >>> import blunt
+            >>> X = [[0.0], [4.0]] * 10
+            >>> y = ["good", "bad"] * 10
+            >>> budget = blunt.Budget(1, norm="linf")
+            >>> model = blunt.CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, y)
+            >>> (model.certify([[0.0], [1.5]], ["good", "good"]) > 0).tolist()
+            [True, False]
         """
         model = self._certified_model
         with Execution.of(n_jobs=self.n_jobs).applied():
@@ -322,6 +343,22 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         It has the columns that are not ignored, or all those of an array. Text goes in as pandas
         categories, and the classes are numbered in the order of `classes_`. The labels and
         `threshold_` are on lines of their own, which `load_model` reads and LightGBM passes over.
+
+        Args:
+            path: The file to write. One that exists is replaced.
+
+        Raises:
+            ValueError: The format cannot hold a column's name, categories or tiny values.
+
+        Example:
+            >>> import blunt
+            >>> X = [[0.0], [4.0]] * 10
+            >>> y = ["good", "bad"] * 10
+            >>> budget = blunt.Budget(1, norm="linf")
+            >>> model = blunt.CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, y)
+            >>> model.save("model.txt")
+            >>> blunt.robust_score(blunt.load_model("model.txt"), X, y, budget).score
+            1.0
         """
         forest = self._forest
         # The first pickles have no counts, so their leaves count alike.
