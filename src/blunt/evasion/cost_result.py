@@ -49,6 +49,18 @@ class EvasionCost(Readable):
         status: For each row, as in `RobustScore` at the cap.
         X: The cheapest attacks, in the container and the types that came in. A row that has none
             is as it came.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X = [[0], [1], [4], [9]]
+        >>> y = [0, 0, 1, 1]
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> cost = blunt.evasion_cost(model, X, y, blunt.Budget(5, norm="l1", integer=True))
+        >>> cost.status.tolist()
+        ['fooled', 'fooled', 'fooled', 'safe']
+        >>> cost.X.ravel().tolist()
+        [3, 3, 2, 9]
     """
 
     cap: float

@@ -41,6 +41,18 @@ class RobustScore(Readable):
             attack makes it wrong, "safe" if it is proved that no attack does, and otherwise "open".
             Rows of weight 0 are not attacked.
         spent: For each row, the size of its move in `X`, in the budget's norm or money.
+
+    Example:
+        >>> import blunt
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X = [[0], [1], [4], [9]]
+        >>> y = [0, 0, 1, 1]
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> result = blunt.robust_score(model, X, y, blunt.Budget(2), ceiling=False)
+        >>> result.clean_score, result.certified, result.score
+        (1.0, 0.5, 0.5)
+        >>> print(result)
+        accuracy 1.0000 clean, 0.5000 under attack (exact)
     """
 
     score: float

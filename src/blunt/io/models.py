@@ -57,7 +57,15 @@ def load_model(
     Example:
         `LGBMClassifier` numbers labels in sorted order, and its text file keeps only the numbers:
 
-            booster = blunt.load_model("model.txt", classes=["fraud", "legit"])
+        >>> import blunt
+        >>> from lightgbm import LGBMClassifier
+        >>> X = [[0.0], [4.0]] * 30
+        >>> y = ["legit", "fraud"] * 30
+        >>> model = LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1).fit(X, y)
+        >>> _ = model.booster_.save_model("model.txt")
+        >>> booster = blunt.load_model("model.txt", classes=["fraud", "legit"])
+        >>> blunt.robust_score(booster, X, y, blunt.Budget(0.5)).clean_score
+        1.0
     """
     names = None if classes is None else _class_names(classes)
     path = Path(path)
