@@ -192,6 +192,7 @@ def test_a_free_category_takes_no_memory_for_each_pair_of_values():
     assert cost.upper == pytest.approx(np.where(distances <= 1, distances, np.inf), rel=0.01)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_relative_radius_moves_a_column_that_few_rows_fill(monkeypatch):
     monkeypatch.setattr(sparse, "_MANY_COLUMNS", 0)
     cells = np.zeros((40, 20))

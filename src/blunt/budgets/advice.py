@@ -96,7 +96,9 @@ def _can_move(budget: FittedBudget) -> Flags:
 
 def _stuck_columns(budget: FittedBudget) -> Iterator[str]:
     can_move = _can_move(budget)
-    is_stuck = budget.moving & ~can_move
+    # A share of 0 is 0, which needs no warning.
+    is_always_zero = budget.relative & ~np.nan_to_num(budget.data.extent).any(axis=0)
+    is_stuck = budget.moving & ~can_move & ~is_always_zero
     if budget.radius > 0 and not (can_move | budget.free).any():
         yield (
             "Nothing moves: every column is frozen, ignored, text, or whole with a radius below "
