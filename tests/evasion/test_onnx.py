@@ -199,3 +199,13 @@ def test_an_outlier_detector_is_named():
     detector = IsolationForest(n_estimators=3, random_state=0).fit(X)
     result = blunt.robust_score(detector, X, detector.predict(X), blunt.Budget(0.1), queries=5)
     assert "the outlier detector IsolationForest" in result.reason
+
+
+def test_a_converted_lightgbm_file_is_scored_in_silence(tmp_path, capfd):
+    cells, y = drawn(np.random.default_rng(0), 2)
+    types = [("X", FloatTensorType([None, 5]))]
+    graph = onnxmltools.convert_lightgbm(enumeration.lgbm().fit(cells, y), initial_types=types)
+    onnx.save(graph, tmp_path / "model.onnx")
+    session = blunt.load_model(tmp_path / "model.onnx")
+    assert blunt.robust_score(session, cells, y, blunt.Budget(0.1), ceiling=False).exact
+    assert capfd.readouterr().err == ""

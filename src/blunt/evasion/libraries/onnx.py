@@ -10,7 +10,7 @@ from blunt.data import frames
 from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.libraries import onnx_learner
 from blunt.evasion.libraries.base import FileFormat, ModelFunction, Schema
-from blunt.evasion.libraries.onnx_graph import Graph
+from blunt.evasion.libraries.onnx_graph import ONLY_FATAL, Graph
 from blunt.evasion.libraries.onnx_inputs import dtype_of, feed_of, row_size, takes_columns
 from blunt.evasion.outputs import guess_output
 from blunt.evasion.target import by_class
@@ -19,7 +19,10 @@ from blunt.evasion.target import by_class
 def load(path: Path, trust: bool) -> Any:
     import onnxruntime
 
-    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    # A converted LightGBM model declares one label for any number of rows, so each call warns.
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = ONLY_FATAL
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 FORMATS = [FileFormat("an ONNX model", lambda head, _: head.startswith(b"\x08"), load)]

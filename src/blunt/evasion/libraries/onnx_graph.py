@@ -10,7 +10,7 @@ from blunt.evasion.descriptions.base import Unrecognised
 PASS_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 _PICK_BY_INDEX = ("ArrayFeatureExtractor", "Gather")
 _CATEGORY_LISTS = {"OneHotEncoder": "cats_", "LabelEncoder": "keys_"}  # how their attributes start
-_ONLY_FATAL = 4  # of ONNX Runtime's levels of logging; its errors are raised too
+ONLY_FATAL = 4  # of ONNX Runtime's levels of logging; its errors are raised too
 
 
 class Graph:
@@ -118,7 +118,7 @@ class Graph:
             graph, ir_version=self._model.ir_version, opset_imports=self._model.opset_import
         )
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = _ONLY_FATAL
+        options.log_severity_level = ONLY_FATAL
         options.intra_op_num_threads = 1
         try:
             return onnxruntime.InferenceSession(
