@@ -1,7 +1,6 @@
 site_name: blunt
-site_description: How far can an adversary blur the classes in your data?
+site_description: What does your model keep under attack, and what could a better one keep?
 strict: true
-use_directory_urls: false  # so that links work when the manual is opened from disk
 theme:
   name: material
   font: false  # it would be fetched from another site
@@ -10,7 +9,7 @@ extra:
   generator: false
 extra_javascript: [search.js]
 extra_css: [manual.css]
-hooks: [docs/hooks/formulas.py]
+hooks: [docs/hooks/formulas.py, docs/hooks/tables.py]
 exclude_docs: hooks/
 validation:
   omitted_files: warn
@@ -29,36 +28,46 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_section_style: list
             heading_level: 3
             inherited_members: true
+            separate_signature: true
             show_bases: false
             show_root_heading: true
             show_root_full_path: false
+            show_signature_annotations: true
             show_source: false
+            signature_crossrefs: true
 nav:
-  - index.md
-  - tutorial.md
-  - Guides:
+  - Home: index.md
+  - Learn:
+      - tutorial.md
+      - payments.md
+      - paper.md
+  - How to describe an attacker:
       - budgets.md
+      - tables.md
       - attackers.md
       - rules.md
+  - How to test a model:
       - report.md
-      - attacks.md
-      - tables.md
-      - certificates.md
-      - proofs.md
       - scoring.md
       - cost.md
       - models.md
+      - scale.md
+  - How to train a model:
       - robustness.md
       - training.md
-      - scale.md
+  - How to find the limits of your data:
+      - certificates.md
+      - proofs.md
+      - attacks.md
+  - Explanations:
       - pitfalls.md
-  - Background:
       - mathematics.md
-      - paper.md
+      - internals.md
   - Reference:
       - python.md
       - command-line.md
       - benchmarks.md
-      - internals.md
+      - data.md

@@ -18,7 +18,14 @@ from blunt.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-WITH_CODE = [path for path, text in PAGES.items() if re.search(r"```python|^blunt ", text, re.M)]
+# These two pages share their slowest commands, so they run as one, under the second's name.
+PAYMENTS = ROOT / "docs/payments.md"
+COST = ROOT / "docs/cost.md"
+WITH_CODE = [
+    path
+    for path, text in PAGES.items()
+    if re.search(r"```python|^blunt ", text, re.M) and path != PAYMENTS
+]
 NOT_SHIPPED = {
     "old.csv",
     "new.csv",
@@ -29,22 +36,38 @@ NOT_SHIPPED = {
 }
 
 
+def commands_in(script):
+    """The arguments of each call of blunt whose files ship with it."""
+    for line in script.replace("\\\n", "").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] == ["blunt"] and not NOT_SHIPPED & set(words):
+            yield " ".join(words[1:])
+
+
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda path: path.name)
 def test_the_examples_run(page, run, capsys):
     iris = load_iris(as_frame=True)
     iris.data.assign(kind=iris.target_names[iris.target]).to_csv("data.csv", index=False)
-    names, printed = {}, ""
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", PAGES[page], re.DOTALL):
+    text = PAGES[page]
+    if page == COST:
+        text = PAGES[PAYMENTS] + text
+    names = {}
+    printed = ""
+    already_run = set()
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
             printed += capsys.readouterr().out
-        for line in code.replace("\\\n", "").splitlines() if language == "sh" else []:
-            words = shlex.split(line, comments=True)
-            if words[:1] == ["blunt"] and not NOT_SHIPPED & set(words):
-                ran = run(" ".join(words[1:]))
-                assert ran.status == 0, (line, ran.err)
-                printed += ran.out
+        elif language == "sh":
+            for command in commands_in(code):
+                if command not in already_run:
+                    ran = run(command)
+                    assert ran.status == 0, (command, ran.err)
+                    printed += ran.out
+                    already_run.add(command)
     assert printed
+    if page == COST:
+        assert "so the model is better" in printed
 
 
 def test_links_and_names_exist():
@@ -76,16 +99,26 @@ def manual(tmp_path_factory):
     return folder
 
 
-def test_the_manual_has_docstrings_formulas_and_links_that_work_from_disk(manual):
-    assert "How far each row may move" in (manual / "python.html").read_text("utf-8")
-    mathematics = BeautifulSoup((manual / "mathematics.html").read_bytes(), "html.parser").article
+def article(manual, name):
+    return BeautifulSoup((manual / name / "index.html").read_bytes(), "html.parser").article
+
+
+def test_the_manual_typesets_its_formulas(manual):
+    mathematics = article(manual, "mathematics")
     assert len(mathematics("msub")) > 20
     for code in mathematics("code"):
         code.clear()
     assert not set("_$\\") & set(mathematics.text)
-    for page in manual.glob("[!4]*.html"):
-        for target in re.findall(r'<a [^>]*href="(?!https?:|#)([^"#]+)', page.read_text("utf-8")):
-            assert (manual / target).is_file(), (page.name, target)
+
+
+def test_the_reference_has_docstrings_types_and_links_to_results(manual):
+    reference = article(manual, "python")
+    assert "How far each row may move" in reference.text
+    results = {"robust_score": "RobustScore", "evasion_cost": "EvasionCost", "floor": "Floor"}
+    for function, result in results.items():
+        signature = reference.find(id=f"blunt.{function}").find_next(class_="doc-signature")
+        assert "budget: Budget" in signature.text
+        assert signature("a")[-1]["href"] == f"#blunt.{result}"
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
@@ -99,12 +132,13 @@ def test_the_manual_in_a_browser(manual):
         page, requests = browser.new_page(viewport={"width": 1280, "height": 800}), []
         page.on("request", lambda request: requests.append(request.url))
         home = f"http://127.0.0.1:{server.server_port}/"
-        is_cut = "table => table.scrollWidth > table.clientWidth + 1"
-        for name in (path.name for path in manual.glob("[!4]*.html")):
-            page.goto(home + name)
-            assert not any(
-                each.evaluate(is_cut) for each in page.locator(".md-typeset__scrollwrap").all()
-            ), name
+        any_is_cut = "tables => tables.some(each => each.scrollWidth > each.clientWidth + 1)"
+        for path in manual.rglob("index.html"):
+            page.goto(home + path.relative_to(manual).as_posix())
+            tables = page.locator(".md-typeset__scrollwrap, .md-typeset table")
+            for width in (390, 1280):
+                page.set_viewport_size({"width": width, "height": 800})
+                assert not tables.evaluate_all(any_is_cut), (path.parent.name, width)
         for query, found in (("--label", "command-line"), ("l2", "budgets")):
             page.goto(home + "index.html")
             page.get_by_placeholder("Search").press_sequentially(query)
