@@ -31,6 +31,7 @@ plugins:
             docstring_section_style: list
             heading_level: 3
             inherited_members: true
+            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_root_heading: true
