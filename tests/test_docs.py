@@ -68,6 +68,21 @@ def test_the_examples_run(page, run, capsys):
     assert printed
     if page == COST:
         assert "so the model is better" in printed
+    if page.name == "README.md":
+        require_printed("".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL)), printed)
+
+
+def require_printed(shown, printed):
+    """The last digits of a trained model's score differ between versions of scikit-learn."""
+    number = r"\d+(?:\.\d+)?"
+    rest = " ".join(printed.split())
+    for line in shown.splitlines():
+        line = " ".join(line.removeprefix("...").split())
+        found = re.search(f"({number})".join(map(re.escape, re.split(number, line))), rest)
+        assert found, line
+        expected = [float(each) for each in re.findall(number, line)]
+        assert [float(each) for each in found.groups()] == pytest.approx(expected, 0.1, 0.05)
+        rest = rest[found.end() :]
 
 
 def test_links_and_names_exist():
@@ -146,12 +161,3 @@ def test_the_manual_in_a_browser(manual):
         browser.close()
         server.shutdown()
     assert all(url.startswith((home, "data:")) for url in requests)
-
-
-def test_the_readme_shows_what_its_first_command_prints(run):
-    shown = re.search(r"```text\n(.*?)```", PAGES[ROOT / "README.md"], re.DOTALL)[1]
-    # The last digits of a trained model's score differ between versions of scikit-learn.
-    texts = shown, run("demo --report").out
-    assert len({" ".join(re.sub(r"[\d.]+%", "", text).split()) for text in texts}) == 1
-    figures = ([float(x) for x in re.findall(r"([\d.]+)%", text)] for text in texts)
-    assert next(figures) == pytest.approx(next(figures), abs=5)

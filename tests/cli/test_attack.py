@@ -86,7 +86,8 @@ def test_other_ways_to_save_a_table_give_the_same_result(run, text, encoding, fl
 )
 def test_bad_input_gets_one_line_and_writes_nothing(run, text, flags, words):
     save(text)
-    assert run(f"attack in.csv -o out.csv --budget 1 --label {flags}").refused(*words)
+    usual = [each for each in ("-o out.csv", "--budget 1") if f" {each.split()[0]} " not in flags]
+    assert run(f"attack in.csv {' '.join(usual)} --label {flags}").refused(*words)
     assert [path.name for path in Path().iterdir()] == ["in.csv"]
 
 

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import blunt
 from blunt.budgets.blocks import listing
@@ -81,3 +83,19 @@ def test_the_size_of_the_money_changes_nothing(unit, monkeypatch):
     holds = (model.predict(moved).reshape(len(X), -1) == y[:, None]).all(axis=1)
     np.testing.assert_array_equal(result.status == "safe", holds)
     assert result.exact
+
+
+def test_text_can_become_a_string_that_only_a_formula_names():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=300)
+    X = pd.DataFrame({"z": z, "word": np.where(z > -0.5, rng.choice(["a", "b"], 300), "vip")})
+    X["is_vip"] = (X["word"] == "vip") * 1.0
+    y = (X["word"] != "vip").to_numpy()
+    derived = {"is_vip": "CASE WHEN word = 'vip' THEN 1 ELSE 0 END"}
+    budget = blunt.Budget(1, norm="cost", fee={"word": 1}, derived=derived, movers=[True])
+    only_flag = make_column_transformer(("passthrough", ["is_vip"]))
+    model = make_pipeline(only_flag, LogisticRegression()).fit(X, y)
+
+    result = blunt.robust_score(model, X[y], y[y], budget, ceiling=False)
+    assert (result.clean_score, result.score, result.exact) == (1, 0, True)
+    assert set(result.X["word"]) == {"vip"}

@@ -69,6 +69,12 @@ class Ties:
             conditions.append(Condition(self.inputs_of(rule.columns), place, None))
         return [each for each in conditions if (each.inputs & self.changing).any()]
 
+    def strings_for(self, column: int) -> list[str]:
+        """The strings in the formulas and rules that read a column. Its rows may lack them."""
+        derived = self.data.structure.derived.values() if self.data.structure else ()
+        readers = [each for each in (*derived, *self.rules) if column in each.columns]
+        return list(dict.fromkeys(string for each in readers for string in each.strings))
+
     def inputs_of(self, columns: list[int]) -> Flags:
         """The columns of a budget's points that determine these columns of the user's."""
         inputs = np.isin(np.arange(len(self.changing)), columns)

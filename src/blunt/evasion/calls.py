@@ -171,7 +171,8 @@ def _new_levels(budget: FittedBudget, column: int, known: list[Any]) -> list[Any
     present = budget.domain.changing_levels[column]
     listed = levels.declared(budget.data.container, column)
     if listed is None:
-        listed = [levels.UNSEEN] if levels.are_strings(present) else []
+        strings = [*budget.ties.strings_for(column), levels.UNSEEN]
+        listed = strings if levels.are_strings(present) else []
     if any(isinstance(value, str) for value in present):
         # The rows may spell as text the numbers that the model knows.
         places = positions_among(known, present)

@@ -10,7 +10,7 @@ from blunt._types import Flags, Floats
 from blunt.expressions import logic
 from blunt.expressions.intervals import Interval, Values
 from blunt.expressions.leaves import Levels, Ranges, Reader
-from blunt.expressions.tree import NULL, Cell, Kind, Leaf, Operation, Unreadable, Walk
+from blunt.expressions.tree import NULL, Cell, Kind, Leaf, Operation, String, Unreadable, Walk
 
 _BATCH = 16_384  # points or boxes at a time, so that a step's arrays stay in the cache
 _QUOTED_LENGTH = 120
@@ -68,6 +68,11 @@ class _Expression:
     def _use_levels(self, levels: Levels) -> None:
         self._levels = {k: list(levels[k]) for k in self.columns if k in levels}
         self._reader = Reader(self._leaves, self._levels)
+
+    @property
+    def strings(self) -> list[str]:
+        """Those that its text names."""
+        return [leaf.value for leaf in self._leaves if isinstance(leaf, String)]
 
     def with_levels(self, levels: Levels) -> Self:
         """The same expression, for text columns that have gained levels since it was parsed."""

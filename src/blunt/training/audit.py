@@ -16,6 +16,7 @@ from blunt._messages import message, on_command_line, warn
 from blunt._runtime import execution, progress
 from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
+from blunt.evasion.descriptions.envelope import envelope_of
 from blunt.evasion.effort import Effort
 from blunt.evasion.prepared import PreparedModel
 from blunt.evasion.target import Target
@@ -43,14 +44,14 @@ class _Accuracy(NamedTuple):
 
 
 def audited(
-    model: Any, fit_on: Callable[[Floats], Any], budget: FittedBudget, rng: np.random.Generator
+    model: Any, fit_on: Callable[[Any], Any], budget: FittedBudget, rng: np.random.Generator
 ) -> Any:
-    """The model, or a more robust one. `fit_on` fits the learner on a point for each row."""
+    """The model, or a more robust one. `fit_on` fits the learner on other values of the rows."""
     if np.count_nonzero(budget.data.weight) < _FEWEST_ROWS:
         return model
     rows = _sample(budget, rng)
     progress.report("comparing with plain training", 1.0)
-    plain = _accuracy(fit_on(budget.points), budget, rows, rng)
+    plain = _accuracy(fit_on(_as_input(budget, budget.points)), budget, rows, rng)
     harm = plain.clean - plain.attacked
     if harm < _HARM:
         return model
@@ -59,9 +60,9 @@ def audited(
     if regained >= _ENOUGH:
         return model
 
-    points = _with_moving_columns_constant(budget, rng)
-    if points is not None:
-        blind_model = fit_on(points)
+    constant = _with_moving_columns_constant(budget, rng)
+    if constant is not None:
+        blind_model = fit_on(constant)
         blind = _accuracy(blind_model, budget, rows, rng)
         chance = 1 / len(budget.data.classes)
         if blind.attacked > max(robust.attacked, plain.attacked, chance) + _CLEAR_GAIN:
@@ -110,15 +111,25 @@ def _accuracy(
     )
 
 
-def _with_moving_columns_constant(budget: FittedBudget, rng: np.random.Generator) -> Floats | None:
-    """Every row with one row's cells in those columns, if some row's keep all the rules."""
-    everyone = np.arange(len(budget.points))
-    points = budget.points.copy()
-    is_complete = ~np.isnan(points[:, budget.columns]).any(axis=1)
+def _with_moving_columns_constant(budget: FittedBudget, rng: np.random.Generator) -> Any:
+    """Every row with one row's cells in those columns, if some row's keep all the rules.
+
+    Derived columns that follow a moving one are among them.
+    """
+    envelope = envelope_of(budget)
+    moving = envelope.columns
+    everyone = np.arange(len(envelope.points))
+    points = envelope.points.copy()
+    is_complete = ~np.isnan(points[:, moving]).any(axis=1)
+    ruled = replace(envelope, rules=budget.rules).ties
     for donor in rng.permutation(everyone[is_complete])[:_DONORS]:
-        points[:, budget.columns] = budget.points[donor, budget.columns]
+        points[:, moving] = envelope.points[donor, moving]
         if not (np.nan_to_num(points) != np.nan_to_num(points[0])).any():
             return None  # every column moves, so nothing is left to learn from
-        if budget.ties.keeps_all(everyone, points).all():
-            return points
+        if ruled.keeps_all(everyone, points).all():
+            return _as_input(envelope, points)
     return None
+
+
+def _as_input(budget: FittedBudget, points: Floats) -> Any:
+    return budget.as_input(np.arange(len(points)), points.astype(budget.data.float_type))

@@ -260,8 +260,7 @@ class RobustClassifier(_Trained):
             fitter = CopyFitter(self.estimator, budget, weight, params, rng)
             model = fit_in_rounds(fitter, budget, rounds, self.transport, rng)
 
-        def fit_on(points: Floats) -> Any:
-            given = budget.as_input(np.arange(len(points)), points.astype(budget.data.float_type))
+        def fit_on(given: Any) -> Any:
             # The learner's warnings would be about a fit that the user did not ask for.
             with warnings.catch_warnings(action="ignore"):
                 return fit(clone(self.estimator), Rows(given, budget.data.labels, weight), **params)

@@ -44,7 +44,8 @@ def _with_every_level(budget: FittedBudget, encoding: Encoding) -> FittedBudget:
         if budget.domain.has_listed_levels(column):
             continue
         known = encoding.categories.get(column, [False, True])
-        listed = declared(data.container, column) or ([UNSEEN] if are_strings(known) else [])
+        strings = [*budget.ties.strings_for(column), UNSEEN]
+        listed = declared(data.container, column) or (strings if are_strings(known) else [])
         wanted = list(dict.fromkeys(known + listed))
         places = positions_among(wanted, present)
         absent = [value for value, place in zip(wanted, places, strict=True) if place is None]
