@@ -108,7 +108,9 @@ def median_cost(costs: Floats, weight: Floats) -> float | None:
         return None
     order = np.argsort(costs)
     affordable = np.cumsum(weight[order])
-    return float(costs[order[np.searchsorted(affordable, affordable[-1] / 2)]])
+    # Rounding in the sum must not decide whether exactly half is reached.
+    half = affordable[-1] / 2 * (1 - 1e-9)
+    return float(costs[order[np.searchsorted(affordable, half)]])
 
 
 def _round_sums(costs: Floats, cap: float) -> list[float]:
