@@ -68,3 +68,17 @@ def test_columns_in_another_order_are_refused():
     model = CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, Y)
     with pytest.raises(ValueError, match="column 1 is in another place"):
         model.certify(X[[1, 0]], Y)
+
+
+def test_ignoring_a_column_gives_the_same_model_as_dropping_it():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 3)), columns=["a", "b", "c"])
+    y = X["a"] + X["b"] + rng.normal(size=400) > 0
+    with_id = X.assign(id=np.arange(400))[["id", "a", "b", "c"]]
+
+    def scores(rows, **more):
+        budget = blunt.Budget(0.1, norm="linf", **more)
+        model = blunt.CertifiedBoostingClassifier(budget, n_estimators=20)
+        return model.fit(rows, y).decision_function(rows)
+
+    np.testing.assert_array_equal(scores(with_id, ignore=["id"]), scores(X))

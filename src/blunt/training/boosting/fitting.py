@@ -39,7 +39,8 @@ def fit_certified(
     operating_point: OperatingPoint | None,
     rng: np.random.Generator,
 ) -> Fitted:
-    rows, weight = _distinct(source.numbers, source.codes, weight)
+    # Without the ignored columns, so that ignoring one gives the same model as dropping it.
+    rows, weight = _distinct(source.numbers[:, source.encoding.columns], source.codes, weight)
     codes = source.codes[rows]
     most_folds = min(max(settings.rounds // _ROUNDS_FOR_A_FOLD, 1), _MAX_FOLDS)
     folds = _folds(codes, held_out_share, operating_point, most_folds, rng)
