@@ -13,7 +13,8 @@ from blunt.training.boosting.scores import margins_of
 # certified rows, as docs/robustness.md states.
 _AFFORDABLE = 0.0025
 _SHARES = (1.0, 0.75, 0.5, 0.25, 0.0)
-_SLOPES, _ANY = (0.1, 30.0), (-np.inf, np.inf)
+_SLOPES = (0.1, 30.0)
+_ANY = (-np.inf, np.inf)
 
 Limits = tuple[float, float]
 
@@ -44,8 +45,12 @@ def plain_calibration(held_out: Sample) -> tuple[float, Floats]:
 
 
 def _fitted(sample: Sample, slopes: Limits, offsets: Limits) -> tuple[float, Floats]:
-    scores, codes, weight = sample.scores, sample.codes, sample.weight / sample.weight.sum()
-    classes, width = max(scores.shape[1], 2), scores.shape[1]
+    """The slope and the offsets, within these limits, that give the least log loss."""
+    scores = sample.scores
+    codes = sample.codes
+    weight = sample.weight / sample.weight.sum()
+    width = scores.shape[1]
+    classes = max(width, 2)  # two classes share one score
     # Targets just short of 1 keep the slope finite when the rows are separable.
     doubt = 1 / (np.bincount(codes, minlength=classes)[codes, None] + 2)
     targets = np.where(codes[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))

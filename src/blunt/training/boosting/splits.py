@@ -1,4 +1,4 @@
-"""The best split of a node, when a row whose box is astride the cut takes its worse side.
+"""The best split of a node, when a row whose box straddles the cut takes its worse side.
 
 If the left leaf is the lower, a row that wants a high score goes left whenever its box's lower end
 does, and any other row only if its upper end does. So each order of the leaves has one histogram,
@@ -14,7 +14,9 @@ from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats, Indices, Singles
 from blunt.training.boosting.bins import MISSING, Binned
 
-_PULL, _CURVATURE = 0, 1
+# The last axis of slopes and of histograms. Here a gradient is always the negative gradient.
+_GRADIENT = 0
+_CURVATURE = 1
 # Keeps a rare level from either end of the order, as LightGBM's cat_smooth does.
 _TEXT_SMOOTHING = 3.0
 
@@ -37,12 +39,15 @@ class Penalty(NamedTuple):
 def best_gains(
     data: Binned, features: Indices, places: Indices, level: Level, penalty: Penalty, gains: Floats
 ) -> None:
-    """Fill gains[node, place], for `features[places]`."""
-    sums, goes_left = np.empty((2, MISSING + 1, 2)), np.empty(0, dtype=np.bool_)
+    """Fill `gains[node, place]` with the gain of the best split on each of `features[places]`."""
+    sums = np.empty((2, MISSING + 1, 2))
+    no_sides = np.empty(0, dtype=np.bool_)
     for place in places:
+        feature = features[place]
         for node in range(len(level.start) - 1):
-            terms = features[place], node, level.ranges[node, place]
-            gains[node, place] = best_split(data, *terms, level, penalty, sums, goes_left)
+            span = level.ranges[node, place]
+            gain = best_split(data, feature, node, span, level, penalty, sums, no_sides)
+            gains[node, place] = gain
 
 
 @jit
@@ -56,21 +61,29 @@ def best_split(
     sums: Floats,
     goes_left: Flags,
 ) -> float:
-    """Its gain. Unless `goes_left` is empty, it gets each bin's side."""
-    first, end, moves = level.start[node], level.start[node + 1], data.moves[feature]
+    """The gain of a node's best split on one feature, among the bins of `span`.
+
+    `sums` is room for the two histograms. Unless `goes_left` is empty, it gets each bin's side.
+    """
+    first, end = level.start[node], level.start[node + 1]
+    moves = data.moves[feature]
     bins = data.bins[feature]
-    sums[:, :bins], sums[:, MISSING] = 0.0, 0.0
+    sums[:, :bins] = 0.0
+    sums[:, MISSING] = 0.0
     _add_up(data.ends[feature], level.rows[first:end], level.slopes[first:end], moves, sums)
     if data.is_text[feature]:
         return _by_level(sums[0], bins, penalty, goes_left)
+
     best = 0.0
-    for order in range(1 + moves):
-        sign = (1 - 2 * order) * moves
+    # A feature that cannot move has one histogram, which serves both orders of the leaves.
+    for order in range(2 if moves else 1):
+        sign = 1 - 2 * order if moves else 0
         gain, cut, missing_left = _by_cut(sums[order], bins, span[0], span[1], sign, penalty)
         if gain > best:
             best = gain
             if len(goes_left):
-                goes_left[: cut + 1], goes_left[cut + 1 :] = True, False
+                goes_left[: cut + 1] = True
+                goes_left[cut + 1 :] = False
                 goes_left[MISSING] = missing_left
     return best
 
@@ -79,53 +92,75 @@ def best_split(
 def _add_up(
     ends: NDArray[np.uint8], rows: NDArray[np.int32], slopes: Singles, moves: bool, sums: Floats
 ) -> None:
+    """Fill the histograms: `sums[0]` for a right leaf that is the higher, `sums[1]` for a left."""
     if not moves:
         for p in range(len(rows)):
             place = ends[np.uint32(rows[p]), 0]
-            sums[0, place, _PULL] += slopes[p, _PULL]
+            sums[0, place, _GRADIENT] += slopes[p, _GRADIENT]
             sums[0, place, _CURVATURE] += slopes[p, _CURVATURE]
         return
     for p in range(len(rows)):
-        row, pull, curvature = np.uint32(rows[p]), slopes[p, _PULL], slopes[p, _CURVATURE]
-        wants_low = np.uint8(pull < 0)
-        rising, falling = ends[row, wants_low], ends[row, np.uint8(wants_low ^ 1)]
-        sums[0, rising, _PULL] += pull
-        sums[0, rising, _CURVATURE] += curvature
-        sums[1, falling, _PULL] += pull
-        sums[1, falling, _CURVATURE] += curvature
+        row = np.uint32(rows[p])
+        gradient = slopes[p, _GRADIENT]
+        curvature = slopes[p, _CURVATURE]
+        wants_low = np.uint8(gradient < 0)
+        bin_if_rising = ends[row, wants_low]
+        bin_if_falling = ends[row, np.uint8(wants_low ^ 1)]
+        sums[0, bin_if_rising, _GRADIENT] += gradient
+        sums[0, bin_if_rising, _CURVATURE] += curvature
+        sums[1, bin_if_falling, _GRADIENT] += gradient
+        sums[1, bin_if_falling, _CURVATURE] += curvature
 
 
 @jit
 def _by_cut(
     sums: Floats, bins: int, low: int, high: int, sign: int, penalty: Penalty
 ) -> tuple[float, int, bool]:
-    """`sign` is 1 if the right leaf has to be the higher, -1 if the left, and 0 if either may."""
-    absent, absent_curvature = sums[MISSING, _PULL], sums[MISSING, _CURVATURE]
-    total, total_curvature = absent, absent_curvature
+    """The best cut of a numeric feature: its gain, the last bin on the left, and if NaN goes left.
+
+    `sign` is 1 if the right leaf has to be the higher, -1 if the left, and 0 if either may.
+    """
+    missing_gradient = sums[MISSING, _GRADIENT]
+    missing_curvature = sums[MISSING, _CURVATURE]
+    has_missing = missing_curvature > 0
+    total_gradient = missing_gradient
+    total_curvature = missing_curvature
     for place in range(bins):
-        total, total_curvature = (
-            total + sums[place, _PULL],
-            total_curvature + sums[place, _CURVATURE],
-        )
-    unsplit = total * total / (total_curvature + penalty.l2)
-    best, best_cut, missing_left, end = unsplit, 0, False, high + (high == bins - 1)
-    for with_absent in range(1 + (absent_curvature > 0)):
-        pull, curvature = absent * with_absent, absent_curvature * with_absent
+        total_gradient += sums[place, _GRADIENT]
+        total_curvature += sums[place, _CURVATURE]
+    unsplit = total_gradient * total_gradient / (total_curvature + penalty.l2)
+
+    best = unsplit
+    best_cut = 0
+    missing_left = False
+    # A cut after the very last bin parts the missing cells from all the others.
+    end = high + 1 if high == bins - 1 else high
+    for with_missing in range(2 if has_missing else 1):
+        gradient = missing_gradient * with_missing
+        curvature = missing_curvature * with_missing
         for cut in range(end):
-            pull, curvature = pull + sums[cut, _PULL], curvature + sums[cut, _CURVATURE]
+            gradient += sums[cut, _GRADIENT]
+            curvature += sums[cut, _CURVATURE]
             if cut < low or sums[cut, _CURVATURE] == 0 or curvature < penalty.min_curvature:
                 continue
             if total_curvature - curvature < penalty.min_curvature:
                 break
-            left, right = curvature + penalty.l2, total_curvature - curvature + penalty.l2
-            # Each is a leaf's value, times both curvatures.
-            lower, upper = pull * right, (total - pull) * left
-            if (
-                pull * lower + (total - pull) * upper > best * left * right
-                and sign * (upper - lower) >= 0
-            ):
-                best, best_cut = (pull * lower + (total - pull) * upper) / (left * right), cut
-                missing_left = with_absent == 1 if absent_curvature > 0 else left > right
+            left_curvature = curvature + penalty.l2
+            right_curvature = total_curvature - curvature + penalty.l2
+            right_gradient = total_gradient - gradient
+            # These three are multiplied by both curvatures, which saves a division for each cut.
+            left_value = gradient * right_curvature
+            right_value = right_gradient * left_curvature
+            score = gradient * left_value + right_gradient * right_value
+            is_better = score > best * left_curvature * right_curvature
+            if is_better and sign * (right_value - left_value) >= 0:
+                best = score / (left_curvature * right_curvature)
+                best_cut = cut
+                if has_missing:
+                    missing_left = with_missing == 1
+                else:
+                    missing_left = left_curvature > right_curvature
+
     # Bins that no row of the node ends in are shared out, which leaves room on both sides.
     after = best_cut + 1
     while after < high and sums[after, _CURVATURE] == 0:
@@ -135,19 +170,28 @@ def _by_cut(
 
 @jit
 def _by_level(sums: Floats, bins: int, penalty: Penalty, goes_left: Flags) -> float:
-    """The best subset is at one end of the levels in the order of their values (Fisher 1958)."""
+    """The gain of the best split of a text feature's levels.
+
+    The best subset is at one end of the levels, in the order of their values (Fisher 1958).
+    """
     present = np.flatnonzero(sums[:bins, _CURVATURE] > 0)
-    values = sums[present, _PULL] / (sums[present, _CURVATURE] + _TEXT_SMOOTHING)
-    order, best = present[np.argsort(values)], 0.0
-    total = sums[order, _PULL].sum() + sums[MISSING, _PULL]
+    values = sums[present, _GRADIENT] / (sums[present, _CURVATURE] + _TEXT_SMOOTHING)
+    order = present[np.argsort(values)]
+    total_gradient = sums[order, _GRADIENT].sum() + sums[MISSING, _GRADIENT]
     total_curvature = sums[order, _CURVATURE].sum() + sums[MISSING, _CURVATURE]
+    unsplit = total_gradient**2 / (total_curvature + penalty.l2)
+
+    best = 0.0
     for levels in (order, order[::-1].copy()):
-        pull, curvature = 0.0, 0.0
+        gradient = 0.0
+        curvature = 0.0
         for count, level in enumerate(levels):
-            pull, curvature = pull + sums[level, _PULL], curvature + sums[level, _CURVATURE]
-            gain = pull**2 / (curvature + penalty.l2) - total**2 / (total_curvature + penalty.l2)
-            gain += (total - pull) ** 2 / (total_curvature - curvature + penalty.l2)
-            if gain > best and min(curvature, total_curvature - curvature) >= penalty.min_curvature:
+            gradient += sums[level, _GRADIENT]
+            curvature += sums[level, _CURVATURE]
+            right_curvature = total_curvature - curvature
+            gain = gradient**2 / (curvature + penalty.l2) - unsplit
+            gain += (total_gradient - gradient) ** 2 / (right_curvature + penalty.l2)
+            if gain > best and min(curvature, right_curvature) >= penalty.min_curvature:
                 best = gain
                 if len(goes_left):
                     goes_left[:] = False

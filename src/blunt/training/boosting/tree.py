@@ -34,28 +34,48 @@ def grow(
     depth: int,
     penalty: Penalty,
 ) -> BinTree:
-    """`slopes` has the negative gradient and the curvature of each of these rows."""
-    ranges = np.column_stack([np.zeros_like(features), data.bins[features] - 1])[None]
-    level, places = Level(rows, np.array([0, len(rows)]), slopes, ranges), np.arange(len(features))
-    threads = (
-        execution.current().thread_count if len(rows) * len(features) > _CELLS_FOR_THREADS else 1
+    """Grow one tree on these rows and features.
+
+    `slopes` has the negative gradient and the curvature of each row.
+    """
+    first_bins = np.zeros_like(features)
+    last_bins = data.bins[features] - 1
+    level = Level(
+        rows=rows,
+        start=np.array([0, len(rows)]),
+        slopes=slopes,
+        ranges=np.column_stack([first_bins, last_bins])[None],
     )
+    is_large = len(rows) * len(features) > _CELLS_FOR_THREADS
+    threads = execution.current().thread_count if is_large else 1
+    places = np.arange(len(features))
     parts = [places[first::threads].copy() for first in range(threads)]
-    levels, chosen, sides = [], [], []
-    for done in range(depth + 1):
+
+    levels = []
+    split_features = []
+    sides = []
+    for level_depth in range(depth + 1):
         gains = np.zeros((len(level.start) - 1, len(features)))
-        if done < depth and len(level.rows) <= _MAX_COPIES * len(rows):
+        if level_depth < depth and len(level.rows) <= _MAX_COPIES * len(rows):
             _fill_gains(data, features, parts, level, penalty, gains)
-        feature, goes_left, below = _split(data, features, level, penalty, gains)
-        levels.append(level), chosen.append(feature), sides.append(goes_left)  # type: ignore[func-returns-value]
-        if len(below.start) == 1:
+        feature, goes_left, next_level = _split(data, features, level, penalty, gains)
+        levels.append(level)
+        split_features.append(feature)
+        sides.append(goes_left)
+        if len(next_level.start) == 1:  # no node was split
             break
-        level = below
-    feature = np.concatenate(chosen)
+        level = next_level
+
+    feature = np.concatenate(split_features)
     members = np.concatenate([each.rows for each in levels])
-    start = np.append(0, np.cumsum(np.concatenate([np.diff(each.start) for each in levels])))
-    value = _leaf_values(members, start, feature < 0, rows, slopes, penalty.l2)
-    return BinTree(feature, 2 * np.cumsum(feature >= 0) - 1, np.concatenate(sides), value)
+    node_sizes = np.concatenate([np.diff(each.start) for each in levels])
+    start = np.append(0, np.cumsum(node_sizes))
+    return BinTree(
+        feature=feature,
+        left=2 * np.cumsum(feature >= 0) - 1,
+        goes_left=np.concatenate(sides),
+        value=_leaf_values(members, start, feature < 0, rows, slopes, penalty.l2),
+    )
 
 
 def _fill_gains(
@@ -73,37 +93,55 @@ def _fill_gains(
 def _split(
     data: Binned, features: Indices, level: Level, penalty: Penalty, gains: Floats
 ) -> tuple[Indices, Flags, Level]:
-    """Each node's feature and the sides of its bins, and the next level."""
-    nodes, sums = len(gains), np.empty((2, MISSING + 1, 2))
-    chosen, goes_left = np.full(nodes, -1), np.zeros((nodes, MISSING + 1), dtype=np.bool_)
+    """Split each node that gains by it.
+
+    Returns each node's feature (-1 for a leaf), which of its bins go left, and the next level.
+    """
+    nodes = len(gains)
+    sums = np.empty((2, MISSING + 1, 2))
+    chosen = np.full(nodes, -1)
+    goes_left = np.zeros((nodes, MISSING + 1), dtype=np.bool_)
+
+    # A row can go to both children.
     size = 2 * len(level.rows) + 1 if gains.max() > _MIN_GAIN else 0
-    rows, slopes = np.empty(size, dtype=np.int32), np.empty((size, 2), dtype=np.float32)
-    start, ranges = (
-        np.zeros(2 * nodes + 1, dtype=np.int64),
-        np.empty((2 * nodes, len(features), 2), dtype=np.int64),
-    )
-    children, filled = 0, 0
+    rows = np.empty(size, dtype=np.int32)
+    slopes = np.empty((size, 2), dtype=np.float32)
+    start = np.zeros(2 * nodes + 1, dtype=np.int64)
+    ranges = np.empty((2 * nodes, len(features), 2), dtype=np.int64)
+    children = 0
+    filled = 0
     for node in range(nodes):
         place = gains[node].argmax()
         if not gains[node, place] > _MIN_GAIN:
             continue
-        chosen[node], sides = features[place], goes_left[node]
+        chosen[node] = features[place]
+        sides = goes_left[node]
         best_split(data, chosen[node], node, level.ranges[node, place], level, penalty, sums, sides)
-        ends, cut = data.ends[chosen[node]], sides[:MISSING].sum()
-        for side in range(2):  # the lower end decides who can go left, and the upper who right
+        ends = data.ends[chosen[node]]
+        first_right_bin = sides[:MISSING].sum()
+        # The lower end of a box decides whether it reaches the left child, and the upper the right.
+        for side in range(2):
             for p in range(level.start[node], level.start[node + 1]):
+                # Every row is written, and one that stays out is overwritten: that saves a branch.
                 rows[filled] = level.rows[p]
-                slopes[filled, 0], slopes[filled, 1] = level.slopes[p, 0], level.slopes[p, 1]
+                slopes[filled, 0] = level.slopes[p, 0]
+                slopes[filled, 1] = level.slopes[p, 1]
                 filled += sides[ends[level.rows[p], side]] != side
             ranges[children] = level.ranges[node]
-            ranges[children, place, 1 - side] = cut - 1 + side
+            if side == 0:
+                ranges[children, place, 1] = first_right_bin - 1
+            else:
+                ranges[children, place, 0] = first_right_bin
             children += 1
             start[children] = filled
-    return (
-        chosen,
-        goes_left,
-        Level(rows[:filled], start[: children + 1], slopes[:filled], ranges[:children]),
+
+    next_level = Level(
+        rows=rows[:filled],
+        start=start[: children + 1],
+        slopes=slopes[:filled],
+        ranges=ranges[:children],
     )
+    return chosen, goes_left, next_level
 
 
 @jit
@@ -115,57 +153,77 @@ def _leaf_values(
     slopes: Singles,
     l2: float,
 ) -> Floats:
-    """Fictitious play (Brown 1951): each leaf answers all the attacker's choices of leaf so far."""
-    nodes, size = len(is_leaf), rows[-1] + 1
-    own, reached = np.empty(size, dtype=np.int32), np.zeros(size, dtype=np.int32)
-    own[rows], leaves = np.arange(len(rows)), np.flatnonzero(is_leaf)
+    """The Newton value of each leaf, when every row picks its worst leaf among those it reaches.
+
+    The picks depend on the values, so both come from fictitious play (Brown 1951): in each turn
+    the leaves answer the average of all the picks so far.
+    """
+    nodes = len(is_leaf)
+    leaves = np.flatnonzero(is_leaf)
+    position = np.empty(rows[-1] + 1, dtype=np.int32)  # of each row in `slopes`
+    position[rows] = np.arange(len(rows))
+    leaves_reached = np.zeros(rows[-1] + 1, dtype=np.int32)
     for leaf in leaves:
         for row in members[start[leaf] : start[leaf + 1]]:
-            reached[row] += 1
+            leaves_reached[row] += 1
+
     # A row that reaches one leaf always counts there. The others start evenly spread.
-    fixed, chosen, contested = np.zeros((nodes, 2)), np.zeros((nodes, 2)), [(0, 0)]
-    contested.clear()
+    fixed_sums = np.zeros((nodes, 2))
+    picked_sums = np.zeros((nodes, 2))
+    options = [(0, 0)]  # pairs of a position and a leaf; the first only tells Numba their type
+    options.clear()
     for leaf in leaves:
         for row in members[start[leaf] : start[leaf + 1]]:
-            sums = fixed if reached[row] == 1 else chosen
-            sums[leaf, 0] += slopes[own[row], 0] / reached[row]
-            sums[leaf, 1] += slopes[own[row], 1] / reached[row]
-            if reached[row] > 1:
-                contested.append((int(np.int64(own[row])), int(leaf)))
-    choice, least, astride = (
-        np.empty(len(rows), np.int64),
-        np.empty(len(rows)),
-        np.flatnonzero(reached[rows] > 1),
-    )
+            sums = fixed_sums if leaves_reached[row] == 1 else picked_sums
+            sums[leaf, 0] += slopes[position[row], 0] / leaves_reached[row]
+            sums[leaf, 1] += slopes[position[row], 1] / leaves_reached[row]
+            if leaves_reached[row] > 1:
+                options.append((int(np.int64(position[row])), int(leaf)))
+
+    straddling = np.flatnonzero(leaves_reached[rows] > 1)
+    pick = np.empty(len(rows), np.int64)
+    least_gain = np.empty(len(rows))
     for turn in range(_REFITS + 1):
-        value = (fixed[:, 0] + chosen[:, 0]) / (fixed[:, 1] + chosen[:, 1] + l2)
-        if turn == _REFITS or len(astride) == 0:
+        negative_gradient = fixed_sums[:, 0] + picked_sums[:, 0]
+        value = negative_gradient / (fixed_sums[:, 1] + picked_sums[:, 1] + l2)
+        if turn == _REFITS or len(straddling) == 0:
             break
-        least[:], share = np.inf, 2 / (turn + 3)
-        for k, option in contested:
-            gain = value[option] * slopes[k, 0]
-            choice[k], least[k] = option if gain < least[k] else choice[k], min(gain, least[k])
-        chosen *= 1 - share
-        for p in astride:
-            chosen[choice[p], 0] += share * slopes[p, 0]
-            chosen[choice[p], 1] += share * slopes[p, 1]
+        least_gain[:] = np.inf
+        for p, option in options:
+            gain = value[option] * slopes[p, 0]
+            pick[p] = option if gain < least_gain[p] else pick[p]
+            least_gain[p] = min(gain, least_gain[p])
+        share = 2 / (turn + 3)
+        picked_sums *= 1 - share
+        for p in straddling:
+            picked_sums[pick[p], 0] += share * slopes[p, 0]
+            picked_sums[pick[p], 1] += share * slopes[p, 1]
     return value
 
 
 @jit
 def worst_leaves(data: Binned, tree: BinTree, wants_high: Flags, first: int, found: Floats) -> None:
-    """For the rows from `first` on, the value of the worst leaf that each box reaches."""
-    feature, left, goes_left, value = tree
-    stack, ends = np.empty(len(feature), dtype=np.int64), data.ends
+    """Fill `found` with the worst leaf value that each row's box reaches, from row `first` on."""
+    feature = tree.feature
+    left = tree.left
+    goes_left = tree.goes_left
+    value = tree.value
+    ends = data.ends
+    stack = np.empty(len(feature), dtype=np.int64)
     for p in range(len(found)):
-        row, node, waiting, worst = first + p, 0, 0, np.inf
+        row = first + p
         sign = 1.0 if wants_high[row] else -1.0
+        worst = np.inf
+        node = 0
+        waiting = 0
         while True:
             while feature[node] >= 0:
-                stays_right = not goes_left[node, ends[feature[node], row, 0]]
+                only_right = not goes_left[node, ends[feature[node], row, 0]]
+                only_left = goes_left[node, ends[feature[node], row, 1]]
+                # The right child stays on the stack only if the box reaches both children.
                 stack[waiting] = left[node] + 1
-                waiting += not (stays_right | goes_left[node, ends[feature[node], row, 1]])
-                node = left[node] + stays_right
+                waiting += not (only_right | only_left)
+                node = left[node] + only_right
             worst = min(worst, sign * value[node])
             if waiting == 0:
                 break
