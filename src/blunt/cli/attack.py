@@ -21,7 +21,8 @@ from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound, LossN
 from blunt.cli.resources import ResourceOptions, TimeLimit
 
 # As docs/command-line.md states.
-_ROUGH, _MANY_ROWS = 3e-3, 20_000
+_ROUGH_TOL = 3e-3
+_MANY_ROWS = 20_000
 
 
 def attack(
@@ -58,17 +59,21 @@ def attack(
     if output is not None:
         check_target(output, WRITABLE, file)
     loaded = load(file, reading, limits, radius, about_floor=True)
-    table, budget = loaded.table, loaded.budget
+    table = loaded.table
+    budget = loaded.budget
     if output is not None:
         require_fit(output, table)
-    X, y, weight = table.X, table.y, table.weight
-    classes = len(sizes := table.class_sizes())
+    X, y = table.X, table.y
+    weight = table.weight
+    sizes = table.class_sizes()
+    classes = len(sizes)
     # Rows that compromise between partners miss the optimum by more than a fine solve would gain.
     is_uneven = classes > 2 or len({*sizes.values()}) > 1 or weight is not None
     is_rough = is_uneven and len(y) > _MANY_ROWS and isinstance(adversary, blunt.Monge)
-    is_open = getattr(context.get_parameter_source("tol"), "name", "") == "DEFAULT"
-    if is_rough and is_open and not (split or as_json):
-        tol, adversary = _ROUGH, attacker.build(tol=_ROUGH, loss=loss, lipschitz=lipschitz)
+    is_default_tol = getattr(context.get_parameter_source("tol"), "name", "") == "DEFAULT"
+    if is_rough and is_default_tol and not (split or as_json):
+        tol = _ROUGH_TOL
+        adversary = attacker.build(tol=tol, loss=loss, lipschitz=lipschitz)
         loaded.notes.append(
             f"Solving to --tol {tol}, as finely as is shown; give it for more digits."
         )
@@ -84,15 +89,8 @@ def attack(
                 time_limit=time_limit,
                 **means,
             )
-        left = time_limit and max(time_limit - (clock.now() - started), 0)
-        unseen, before = [*spelt_out(budget, "ignore", "free"), *(budget.derived or ())], None
-        free, groups = names_in(budget, "free"), (budget.one_hot or {}).items()
-        with console.progress_bar("Measuring"), suppress(OutOfTime):
-            options: dict[str, Any] = {"scale": budget.scale, "ignore": unseen, "time_limit": left}
-            options["one_hot"] = {name: columns for name, columns in groups if name not in free}
-            before = blunt.wasserstein(
-                X, y, sample_weight=weight, tol=tol, start=moved, **options, **means
-            )
+        time_left = time_limit and max(time_limit - (clock.now() - started), 0)
+        before = _distance_before(moved, loaded, tol, time_left, means)
         certificate: dict[str, Any] = {}
         words: list[str] = []
         if lipschitz is not None:
@@ -117,6 +115,33 @@ def attack(
         summary.append(f"Wrote {len(moved.source):,} rows to {output}.")
     loaded.tell()
     console.show(as_json, figures, summary)
+
+
+def _distance_before(
+    moved: "blunt.Attack",
+    loaded: Loaded,
+    tol: float,
+    time_limit: float | None,
+    means: dict[str, Any],
+) -> float | None:
+    """The distance between the clean classes in the attack's columns, or None if time runs out."""
+    budget = loaded.budget
+    free = names_in(budget, "free")
+    groups = budget.one_hot or {}
+    with console.progress_bar("Measuring"), suppress(OutOfTime):
+        return blunt.wasserstein(
+            loaded.table.X,
+            loaded.table.y,
+            sample_weight=loaded.table.weight,
+            tol=tol,
+            start=moved,
+            scale=budget.scale,
+            ignore=[*spelt_out(budget, "ignore", "free"), *(budget.derived or ())],
+            one_hot={name: columns for name, columns in groups.items() if name not in free},
+            time_limit=time_limit,
+            **means,
+        )
+    return None
 
 
 def _change(before: float | None, after: float, tol: float) -> str:

@@ -36,16 +36,20 @@ def bound(
     models: blunt.Lipschitz | blunt.RKHSBall
     adversaries: list[blunt.Monge | blunt.MMD] = [blunt.Monge(split=True)]
     if lipschitz is not None and kernel is None:
-        models, subject, measure = blunt.Lipschitz(lipschitz), models_in_words(lipschitz), "W1"
+        models = blunt.Lipschitz(lipschitz)
+        subject = models_in_words(lipschitz)
+        measure = "W1"
     elif kernel is not None and lipschitz is None:
-        models, measure = blunt.RKHSBall(kernel, rkhs_radius, gamma=gamma), "MMD"
+        models = blunt.RKHSBall(kernel, rkhs_radius, gamma=gamma)
+        measure = "MMD"
         adversaries.append(blunt.MMD(kernel, gamma=gamma))
         subject = f"no model whose score has a {models.kernel} RKHS norm up to {rkhs_radius:g}"
     else:
         raise ValueError("name one class of models: --lipschitz K or --kernel NAME")
     losses = [blunt.proper_loss(name) for name in split_list(loss)]
     loaded = load(file, reading, limits, radius, about_floor=True)
-    table, budget = loaded.table, loaded.budget
+    table = loaded.table
+    budget = loaded.budget
     with console.progress_bar("Attacking"):
         fit_budget(budget, table.X, table.y).data.require_two_classes()
         attacks = (

@@ -13,13 +13,16 @@ def recall_ceiling(
     if max_fpr is None:
         return {}, []
     label = classes[positive_class(classes, result.budget, pos_label)]
-    recall, auc = result.recall_ceiling(max_fpr, pos_label=label), result.auc_ceiling
+    recall = result.recall_ceiling(max_fpr, pos_label=label)
+    auc = result.auc_ceiling
     figures = {"recall_ceiling": recall, "auc_ceiling": auc, "max_fpr": max_fpr, "pos_label": label}
     lines = [
         f"So with {100 * max_fpr:g}% false positives under attack, its recall of {label!r} is at "
         f"most {up(100 * recall, 2)}%, at any threshold. Its ROC AUC is at most {up(auc, 4)}."
     ]
-    return figures, lines + ["The log loss may give lower ceilings."] * (result.loss != "log")
+    if result.loss != "log":
+        lines.append("The log loss may give lower ceilings.")
+    return figures, lines
 
 
 def check_flags(max_fpr: float | None, pos_label: str | None) -> None:

@@ -29,7 +29,8 @@ def compare(
     from blunt.training.learners import usual_budgets
 
     loaded = load(file, reading, limits, None, sized=False)
-    table, (X, y) = loaded.table, learner_input(loaded.table)
+    table = loaded.table
+    X, y = learner_input(table)
     learner, options = learning.build(attacker, X)
     if radii is None:
         budgets = usual_budgets(X, y, table.weight, loaded.budget)

@@ -29,7 +29,8 @@ def curve(
 ) -> None:
     """Find the floor at several radii, and the radius at which the classes first touch."""
     loaded = load(file, reading, limits, None, sized=False, about_floor=True)
-    table, budgets = loaded.table, loaded.at(numbers("--budgets", radii))
+    table = loaded.table
+    budgets = loaded.at(numbers("--budgets", radii))
     with console.progress_bar("Finding the floors"), resources.connected() as means:
         found = blunt.floor_curve(
             table.X,

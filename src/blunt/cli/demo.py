@@ -15,7 +15,8 @@ _TRAINING_PAYMENTS = 20_000
 _TEST_PAYMENTS = 5_000
 _SHARES = (0.15, 0.30, 0.45, 0.60)
 _LIPSCHITZ = 1
-_ROWS_PER_CLASS, _SHOWN_PER_CLASS = 100, 6
+_ROWS_PER_CLASS = 100
+_SHOWN_PER_CLASS = 6
 
 
 def demo(
@@ -51,7 +52,8 @@ def demo(
     ones, threes = (
         digits.images[digits.target == digit][:_ROWS_PER_CLASS] / 16 for digit in (1, 3)
     )
-    X, y = np.concatenate([ones, threes]), np.repeat([1, 3], _ROWS_PER_CLASS)
+    X = np.concatenate([ones, threes])
+    y = np.repeat([1, 3], _ROWS_PER_CLASS)
     apart = float(np.abs(ones.mean(axis=0) - threes.mean(axis=0)).sum())
     shown = np.concatenate([np.flatnonzero(y == digit)[:_SHOWN_PER_CLASS] for digit in (1, 3)])
 

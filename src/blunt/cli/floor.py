@@ -47,7 +47,8 @@ def floor(
         if target is not None:
             check_target(target, (suffix,), file)
     loaded = load(file, reading, limits, radius, about_floor=True)
-    table, budget = loaded.table, loaded.budget
+    table = loaded.table
+    budget = loaded.budget
     with console.progress_bar("Finding the floor"), resources.connected() as means:
         best = blunt.floor(
             table.X,
@@ -59,12 +60,17 @@ def floor(
             **means,
         )
 
-    weighting = "balanced" if best.balanced else "equal" if table.weight is None else "custom"
-    figures, summary = console.figures_of(best), floor_in_words(best, weighting, table.ignored)
-    more, lines = ceilings.recall_ceiling(
+    if best.balanced:
+        weighting = "balanced"
+    elif table.weight is None:
+        weighting = "equal"
+    else:
+        weighting = "custom"
+    ceiling_figures, ceiling_lines = ceilings.recall_ceiling(
         best, list(table.class_sizes()), max_fpr, loaded.pos_label(pos_label)
     )
-    figures, summary = figures | more, summary + lines
+    figures = console.figures_of(best) | ceiling_figures
+    summary = floor_in_words(best, weighting, table.ignored) + ceiling_lines
     if not best.converged:
         summary.append(
             f"Not converged: time ran out with the floor between that and {up(best.upper)}."

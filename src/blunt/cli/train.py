@@ -85,7 +85,8 @@ def train(
         if rounds is not None:
             settings["n_estimators"] = count("--rounds", rounds)
         return train_certified(loaded, output, settings, as_json)
-    table, (X, y) = loaded.table, learner_input(loaded.table)
+    table = loaded.table
+    X, y = learner_input(table)
     learner, options = learning.build(attacker, X)
     budgets = [loaded.budget]
     if "radius" not in limits.merged(radius):

@@ -50,10 +50,12 @@ def verify(
 
 
 def _verified(proof: Path, file: Path, flags: FileOptions) -> tuple["Table", "blunt.Claim"]:
+    """Check the proof against the file as it is read now, or else as earlier versions read it."""
     from blunt._messages import warn
     from blunt.io.files import first_readings, opened, read_table
 
-    source, reading = opened(file), flags.build()
+    source = opened(file)
+    reading = flags.build()
     try:
         table = read_table(file, reading, source)
         return table, blunt.verify(proof, table.X, table.y)

@@ -15,7 +15,9 @@ class Container:
 
     def __init__(self, data: Dataset, columns: Indices, whole_ends: Floats, ignored: Flags) -> None:
         self._X = X = data.container
-        self._data, self._columns, self._ignored = data, columns, ignored
+        self._data = data
+        self._columns = columns
+        self._ignored = ignored
         # A column keeps an integer type only if that holds all that it can become, so that a model
         # sees one type in every call.
         self._keeps_type = data.precision > np.finfo(np.float64).eps
@@ -52,7 +54,8 @@ class Container:
         return type(self._X)(scipy.sparse.coo_array((array[stored], places), array.shape))
 
     def _frame(self, rows: Indices, points: Floats) -> Any:
-        data, columns = self._data, self._columns
+        data = self._data
+        columns = self._columns
         has_plain_names = all(isinstance(name, str) for name in data.names or ())
         plain = columns[(self._types[columns] != "") & has_plain_names]
         # The first missing cell of a column is the frame's own null, which NaN need not be.
@@ -65,7 +68,8 @@ class Container:
             if (emptied := np.isnan(points[:, k]) & ~was[rows]).any():
                 cells[k] = frames.cells(self._X, k, np.where(emptied, was.argmax(), rows))
         frame = frames.decode(self._X, rows, numbers, self._keeps_type, cells)
-        blocks, types = [], np.where(self._keeps_type, self._types, "float64")[plain]
+        types = np.where(self._keeps_type, self._types, "float64")[plain]
+        blocks = []
         for dtype in np.unique(types):
             alike = plain[types == dtype]
             holds = dtype.startswith("float") or frames.holds(dtype, points[:, alike])

@@ -170,7 +170,9 @@ def to_dataset(
     min_classes: int = 2,
     allow_nan: bool = False,
 ) -> Dataset:
-    """`skipped` has the columns to leave out, under the name of the option that lists them.
+    """Check the rows, their labels and their weights, and hold them as plain arrays.
+
+    `skipped` has the columns to leave out, under the name of the option that lists them.
 
     NaN in an array is more often a fault than a missing cell, unless a learner takes it as one.
     """
@@ -226,13 +228,16 @@ def _encode(
             )
         return points, precision, levels
     array = (X.toarray() if scipy.sparse.issparse(X) else X).reshape(X.shape[0], -1)
-    points, kind = _finite("X", array, allow_nan), array.dtype.kind
+    points = _finite("X", array, allow_nan)
+    kind = array.dtype.kind
     if kind in "iu" and array.itemsize == 8:
         for k in np.flatnonzero((np.abs(points).max(axis=0) >= 2**53) & ~skipped):
             frames.require_exact(array[:, k].tolist(), int(k))
     dtype = array.dtype if kind == "f" and array.itemsize < 8 else np.float64
     precision = np.full(len(skipped), 0.0 if kind in "biu" else float(np.finfo(dtype).eps))
-    return np.where(skipped, 0.0, points) if skipped.any() else points, precision, {}
+    if skipped.any():
+        points = np.where(skipped, 0.0, points)
+    return points, precision, {}
 
 
 def as_array(name: str, values: Any) -> NDArray[Any]:
@@ -241,7 +246,9 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
         raise ValueError(f"{name} is masked at row {row}; fill or drop the masked rows")
     try:
         if hasattr(values, "detach"):  # a tensor, whose bfloat16 NumPy lacks
-            values = (values.float() if "bfloat" in str(values.dtype) else values).detach().cpu()
+            if "bfloat" in str(values.dtype):
+                values = values.float()
+            values = values.detach().cpu()
         array = np.asarray(values)
     except ValueError:
         raise ValueError(f"the rows of {name} differ in length; give all the same shape") from None
@@ -251,6 +258,8 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
 
 
 def _finite(name: str, array: NDArray[Any], allow_nan: bool = False) -> Floats:
+    """The array as float64, or an error that names the first cell that is not a finite number."""
+
     def place(index: tuple[int, ...]) -> str:
         if len(index) == 1:
             return f"row {index[0]}"
@@ -268,7 +277,10 @@ def _finite(name: str, array: NDArray[Any], allow_nan: bool = False) -> Floats:
         ) from None
     with np.errstate(over="ignore", invalid="ignore"):
         suspect = not np.isfinite(numbers.sum())  # one pass, and no array of flags
-    if suspect and (bad := np.isinf(numbers) if allow_nan else ~np.isfinite(numbers)).any():
+    if not suspect:
+        return numbers
+    bad = np.isinf(numbers) if allow_nan else ~np.isfinite(numbers)
+    if bad.any():
         index = tuple(np.argwhere(bad)[0])
         what = "NaN" if np.isnan(numbers[index]) else "infinity"
         advice = ", or pass a data frame, which may have missing cells" if name == "X" else ""
@@ -294,6 +306,7 @@ def _one_for_each_row(name: str, values: Any, rows: int) -> NDArray[Any]:
 
 
 def _classes(labels: NDArray[Any]) -> tuple[list[Any], Indices]:
+    """The distinct labels in order, and each row's position among them."""
     if labels.dtype.kind in "fO":
         for row, label in enumerate(labels.tolist()):
             if frames.is_missing(label) or label in (np.inf, -np.inf):

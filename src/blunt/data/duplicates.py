@@ -26,7 +26,8 @@ def equal_rows(points: Floats, rows: Indices) -> tuple[Indices, Indices]:
 @jit
 def _hash(bits: _Bits, rows: Indices, factors: _Bits, hashes: _Bits) -> None:
     for p in range(len(rows)):
-        row, total = bits[rows[p]], np.uint64(0)
+        row = bits[rows[p]]
+        total = np.uint64(0)
         for k in range(len(row)):
             total += (row[k] ^ (row[k] >> np.uint64(32))) * factors[k]
         hashes[p] = total

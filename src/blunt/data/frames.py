@@ -39,7 +39,10 @@ def take(values: Any, source: Indices) -> Any:
 
 
 def _own_rows(table: Any, source: Indices) -> Any:
-    """Asked for every row in order, pandas shares its memory, and a model may write to that."""
+    """These rows in memory of their own, because a model may write to its input.
+
+    When pandas is asked for every row in order, it gives a view.
+    """
     rows = table[source]
     if rows.implementation.is_pandas_like() and len(source) == len(table):
         return nw.from_native(rows.to_native().copy(), allow_series=True)
@@ -49,7 +52,9 @@ def _own_rows(table: Any, source: Indices) -> Any:
 def encode(frame: Any, skipped: Flags) -> tuple[Floats, Floats, dict[int, list[Any]]]:
     """The coordinates, the relative spacing of each column's type, and the levels of the text."""
     table = nw.from_native(frame)
-    points, precision, levels = np.zeros(table.shape), np.zeros(len(skipped)), {}
+    points = np.zeros(table.shape)
+    precision = np.zeros(len(skipped))
+    levels = {}
     for k, column in enumerate(table.iter_columns()):
         if skipped[k]:
             continue
@@ -79,13 +84,13 @@ def _floats(column: "nw.Series[Any]") -> Floats:
     if column.dtype != nw.Float64:
         column = column.cast(nw.Float64)
     # Filling costs more than all the rest, and attacks come here thousands of times.
-    return np.asarray(
-        (column.fill_null(np.nan) if column.null_count() else column).to_numpy(), float
-    )
+    if column.null_count():
+        column = column.fill_null(np.nan)
+    return np.asarray(column.to_numpy(), float)
 
 
 def require_exact(integers: list[int], column: Any) -> None:
-    """Rows that rounding made equal would seem to conflict."""
+    """Refuse integers that a float64 rounds, because rows that became equal would conflict."""
     for value in integers:
         if float(value) != value:
             raise ValueError(
@@ -140,17 +145,18 @@ def decode(
     Those become float64, unless the column `keeps_type` and its type can hold them.
     """
     table = nw.from_native(frame)
-    result, backend = _own_rows(table, source), nw.get_native_namespace(table)
-    result = result.with_columns(*replaced.values()) if replaced else result
+    backend = nw.get_native_namespace(table)
+    result = _own_rows(table, source)
+    if replaced:
+        result = result.with_columns(*replaced.values())
     new = []
     for k, values in numbers.items():
         old = result.get_column(result.columns[k])
         # Going through the old column keeps its name, its index and its mark for a missing cell.
-        missing = nw.new_series("missing", np.isnan(values), backend=backend)
-        column = old.cast(nw.Float64).zip_with(
-            missing, nw.new_series("new", values, backend=backend)
-        )
         is_missing_now = np.isnan(values)
+        keeps_old = nw.new_series("missing", is_missing_now, backend=backend)
+        new_cells = nw.new_series("new", values, backend=backend)
+        column = old.cast(nw.Float64).zip_with(keeps_old, new_cells)
         if is_missing_now.any() and (emptied := is_missing_now & ~np.isnan(_floats(old))).any():
             column = _with_nulls(column, emptied)
         if keeps_type[k] and _type_holds(old, values):
@@ -191,7 +197,8 @@ def numpy_types(frame: Any) -> list[str]:
 def with_blocks(frame: Any, blocks: list[tuple[Indices, Any]]) -> Any:
     """`frame` with columns replaced a block at a time, which is quick for wide frames."""
     table = nw.from_native(frame)
-    backend, names = nw.get_native_namespace(table), table.columns
+    backend = nw.get_native_namespace(table)
+    names = table.columns
     parts = [
         nw.from_numpy(
             np.ascontiguousarray(cells), schema=[names[k] for k in places], backend=backend
@@ -201,10 +208,10 @@ def with_blocks(frame: Any, blocks: list[tuple[Indices, Any]]) -> Any:
     replaced = [name for part in parts for name in part.columns]
     if len(replaced) < len(names):
         parts.append(nw.maybe_reset_index(table.drop(replaced)))
-    is_whole = replaced == names and len(parts) == 1
-    result = (
-        parts[0] if is_whole else nw.concat(parts, how="horizontal").select(names)
-    ).to_native()
+    if replaced == names and len(parts) == 1:
+        result = parts[0].to_native()
+    else:
+        result = nw.concat(parts, how="horizontal").select(names).to_native()
     if table.implementation.is_pandas_like():
         result.index = frame.index
     return result
@@ -223,9 +230,9 @@ def integer_range(dtype: Any) -> tuple[float, float]:
 def integer_ranges(X: Any, columns: Indices) -> dict[int, tuple[float, float]]:
     """What the type can hold, for those of a frame's or an array's columns that are integers."""
     if not is_frame(X):
-        return (
-            dict.fromkeys(columns.tolist(), integer_range(X.dtype)) if X.dtype.kind in "biu" else {}
-        )
+        if X.dtype.kind not in "biu":
+            return {}
+        return dict.fromkeys(columns.tolist(), integer_range(X.dtype))
     dtypes = nw.from_native(X).schema.dtypes()
     return {
         k: integer_range(_numpy_name(dtypes[k])) for k in columns.tolist() if dtypes[k].is_integer()
@@ -237,7 +244,10 @@ def _numpy_name(dtype: Any) -> str:
 
 
 def as_numbers(frame: Any, categories: dict[int, list[Any]]) -> Floats:
-    """At the places in `categories`, each cell's position in that list, or NaN."""
+    """The frame as an array of numbers.
+
+    In a column that `categories` lists, a cell becomes its position in that list, or NaN.
+    """
     table = nw.from_native(frame)
     numbers = np.empty(table.shape)
     for k, column in enumerate(table.iter_columns()):

@@ -17,7 +17,8 @@ class TextCells:
     """Turns a text column's codes back into cells of its own type."""
 
     def __init__(self, data: Dataset, column: int) -> None:
-        self._codes, rows = data.points[:, column], len(data.points)
+        self._codes = data.points[:, column]
+        rows = len(data.points)
         first = np.unique(self._codes, return_index=True)[1]
         cells = frames.cells(data.container, column, np.arange(rows))
         more = data.levels[column][len(first) :]
@@ -45,7 +46,8 @@ def declared(frame: Any, column: int) -> list[Any] | None:
 
 def extended(cells: "nw.Series[Any]", more: list[Any]) -> "nw.Series[Any]":
     """The cells and then more values, in their own type, whose list of values grows at its end."""
-    native, library = cells.to_native(), cast(Any, nw.get_native_namespace(cells))
+    native = cells.to_native()
+    library = cast(Any, nw.get_native_namespace(cells))
     words = [v for v in more if not frames.is_missing(v)]
     if cells.implementation.is_pandas_like():
         if hasattr(native, "cat"):

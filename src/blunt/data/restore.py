@@ -23,11 +23,13 @@ def rows_like(
     For each entry of `copied`, those columns take the cells of those rows.
     """
     if structure := data.structure:
-        data, points = structure.as_they_came(data), structure.spread_groups(points)
+        data = structure.as_they_came(data)
+        points = structure.spread_groups(points)
         copied = [(structure.affected(mask, derived=False), rows) for mask, rows in copied]
         for mask, rows in copied:
             points[:, mask] = data.points[:, mask][rows]
-        points, whole = structure.derive(source, points), whole | structure.implied
+        points = structure.derive(source, points)
+        whole = whole | structure.implied
         whole[list(structure.groups)] = True
     X = data.container
     if frames.is_frame(X):
@@ -57,5 +59,9 @@ def take_rows(values: Any, rows: Indices) -> Any:
 
 
 def copy_of(X: Any) -> Any:
-    """For a model, which may work on its input in place. Polars and Arrow never do."""
-    return X.copy() if hasattr(X, "copy") else X.clone() if hasattr(X, "clone") else X
+    """A copy to give to a model, which may change its input in place."""
+    if hasattr(X, "copy"):
+        return X.copy()
+    if hasattr(X, "clone"):
+        return X.clone()
+    return X  # an Arrow table cannot be changed

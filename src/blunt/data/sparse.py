@@ -32,7 +32,7 @@ class SparseDataset(Dataset):
 
 
 def can_stay_sparse(X: Any) -> bool:
-    """The dense path has the messages for what is wrong with any other."""
+    """Whether the rows are sound numbers. If not, the dense path says what is wrong with them."""
     if X.ndim != 2 or not X.nnz or X.dtype.kind not in "biuf":
         return False
     return bool(0 < np.abs(csr_array(X).data.astype(np.float64)).max() < 2**53)
@@ -60,7 +60,8 @@ class DenseSlices:
     """Sparse rows, for a reader that takes a few at a time."""
 
     def __init__(self, rows: Any) -> None:
-        self._rows, self.shape = rows, rows.shape
+        self._rows = rows
+        self.shape = rows.shape
 
     def __len__(self) -> int:
         return int(self.shape[0])

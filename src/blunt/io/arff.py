@@ -12,7 +12,7 @@ from blunt.io.source import Source, parsing
 from blunt.io.table import Reading, Sheet, distinct_names
 
 _ATTRIBUTE = re.compile(r"""(?i)@attribute\s+('.*?(?<!\\)'|".*?(?<!\\)"|[^\s{]+)\s*(.*)""")
-# It would cut the fractions off an "integer", which Weka keeps.
+# liac-arff would cut the fractions off an "integer", which Weka keeps.
 _TYPES = {"date": "string", "integer": "numeric", "real": "numeric", "numeric": "numeric"}
 _WEIGHT = re.compile(r"(.*\S)\s*,\s*\{\s*([-+\d.eE]+)\s*\}")
 
@@ -20,9 +20,8 @@ _WEIGHT = re.compile(r"(.*\S)\s*,\s*\{\s*([-+\d.eE]+)\s*\}")
 def read_arff(source: Source, reading: Reading) -> Sheet:
     text, notes = source.text(reading.encoding)
     lines = [line.strip() for line in io.StringIO(text, newline=None)]
-    start = next(
-        (k for k, line in enumerate(lines) if line.lower().startswith("@data")), len(lines)
-    )
+    data_marks = (k for k, line in enumerate(lines) if line.lower().startswith("@data"))
+    start = next(data_marks, len(lines))
     lines[:start] = map(_declaration, lines[:start])
     rows = [k for k in range(start + 1, len(lines)) if lines[k][:1] not in ("", "%")]
     require_size(len(rows), sum(line.startswith("@attribute") for line in lines[:start]))
@@ -41,19 +40,22 @@ def read_arff(source: Source, reading: Reading) -> Sheet:
         pl.Series(name, [row[k] for row in found["data"]], _dtype(kind), strict=False)
         for k, (name, (_, kind)) in enumerate(zip(distinct, found["attributes"], strict=False))
     ]
-    if not weights:
-        return Sheet(pl.DataFrame(columns), names, np.array(rows) + 1, notes)
-    columns.append(pl.Series(distinct[-1], weight))
+    weight_column = None
+    if weights:
+        weight_column = distinct[-1]
+        columns.append(pl.Series(weight_column, weight))
+        names.append(weight_column)
     return Sheet(
-        pl.DataFrame(columns),
-        [*names, distinct[-1]],
-        np.array(rows) + 1,
-        notes,
-        weight=distinct[-1],
+        cells=pl.DataFrame(columns),
+        names=names,
+        lines=np.array(rows) + 1,
+        notes=notes,
+        weight=weight_column,
     )
 
 
 def _declaration(line: str) -> str:
+    """A line of the header, in a form that liac-arff reads as Weka would."""
     if line.lower().startswith("@relation"):
         return "@relation rows"
     if not (found := _ATTRIBUTE.match(line)):
@@ -62,7 +64,11 @@ def _declaration(line: str) -> str:
     word = re.split(r"\W", kind.lower())[0]
     if word == "relational":
         raise ValueError(f"attribute {name} is relational, which is not read; flatten it")
-    return f"@attribute {name} {_TYPES.get(word, kind[: kind.rfind('}') + 1] or kind)}"
+    if word in _TYPES:
+        kind = _TYPES[word]
+    elif "}" in kind:
+        kind = kind[: kind.rfind("}") + 1]  # without a comment after the list of values
+    return f"@attribute {name} {kind}"
 
 
 def _dtype(kind: str | list[str]) -> type[pl.DataType]:

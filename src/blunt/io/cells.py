@@ -17,6 +17,7 @@ _DIGITS = r"-?\d[\d.,_]*"
 _INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
 _BANDS = 12  # so few values, such as "<100" or "2nd", are categories
 _FEW_LEVELS = 5  # such as "level 1" to "level 5"
+_SAMPLED_FOR_UNITS = 1000
 _POINT_ASSUMED = "1.250 as one and a quarter in"
 
 
@@ -33,7 +34,8 @@ def converted(
     """These columns with their types, and notes on what was assumed."""
     if reading.decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ','; got {reading.decimal!r}")
-    words, numbers = (sheet.find_all(vars(reading)[f], f"--{f}") for f in ("text", "numbers"))
+    words = sheet.find_all(reading.text, "--text")
+    numbers = sheet.find_all(reading.numbers, "--numbers")
     if both := sorted(words & numbers):
         raise ValueError(f"column {both[0]!r} is in --text and in --numbers; keep one")
     spelt = sheet.written([name for name in names if name in words])
@@ -55,6 +57,7 @@ def converted(
 
 
 def without(cells: pl.Series, missing: list[str]) -> pl.Series:
+    """The text cells, with null for each that is one of these words in any case."""
     if not missing:
         return cells
     cells = cells.str.strip_chars()
@@ -62,11 +65,11 @@ def without(cells: pl.Series, missing: list[str]) -> pl.Series:
 
 
 def typed(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: bool) -> Column:
+    """One column with its type. `is_numeric` is whether `--numbers` names it."""
     own = [token.lower() for token in split_list(reading.missing)]
     if cells.dtype.is_numeric():
-        return Column(
-            _finite(without_numbers(cells, own), cells, sheet), Style(reading.decimal or ".")
-        )
+        numbers = _finite(without_numbers(cells, own), cells, sheet)
+        return Column(numbers, Style(reading.decimal or "."))
     if sheet.is_text or is_numeric:
         text = cells.cast(pl.String)
         if found := _from_text(without(text, MISSING_NUMBER + own), sheet, reading, is_numeric):
@@ -82,6 +85,7 @@ def typed(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: bool) ->
 
 
 def without_numbers(numbers: pl.Series, missing: list[str]) -> pl.Series:
+    """The numbers, with null for each that one of the `missing` words spells, such as -999."""
     values = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
     if not len(values):
         return numbers
@@ -95,15 +99,11 @@ def _finite(numbers: pl.Series, cells: pl.Series, sheet: Sheet) -> pl.Series:
 
 
 def _from_text(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: bool) -> Column | None:
-    """None for plain text. The missing cells are null."""
+    """Read cells that look like numbers, or give None for plain text. Missing cells are null."""
     if not (is_numeric or _may_be_numbers(cells)):
         return None
     present = cells.is_not_null()
-    if (
-        not is_numeric
-        and cells.str.contains(LEADING_ZERO).any()
-        and not cells.str.contains(r"\d[.,]\d").any()
-    ):
+    if not is_numeric and _are_padded_codes(cells):
         return Column(
             cells.cast(pl.Categorical),
             notes=("leading zeros, so text unless given to --numbers, in",),
@@ -121,11 +121,8 @@ def _from_text(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: boo
         warn(f"Column {cells.name!r} mixes the units {listing(units)}, so it is text; {advice}.")
         return Column(cells.cast(pl.Categorical))
     notes = [f"the unit {unit} in" for unit in units]
-    if (
-        len(fits) == 2
-        and all(each.all() for each in fits.values())
-        and (doubt := amounts.either_way()).any()
-    ):
+    both_marks_fit = len(fits) == 2 and all(each.all() for each in fits.values())
+    if both_marks_fit and (doubt := amounts.either_way()).any():
         # A program that writes three decimals writes them for every number.
         is_bare = present & ~doubt & (amounts.digits != "0")
         has_comma = amounts.digits.str.contains(",", literal=True).any()
@@ -148,7 +145,13 @@ def _from_text(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: boo
     return Column(_finite(numbers, cells, sheet), amounts.style(mark), tuple(notes))
 
 
+def _are_padded_codes(cells: pl.Series) -> bool:
+    """Whether the cells are like postal codes: some start with a zero, and none has decimals."""
+    return cells.str.contains(LEADING_ZERO).any() and not cells.str.contains(r"\d[.,]\d").any()
+
+
 def _may_be_numbers(cells: pl.Series) -> bool:
+    """Whether a column of text is meant as numbers, so that a cell that is none is a fault."""
     present = cells.drop_nulls()
     if 2 * present.str.contains(_ADDRESS).sum() > len(present):
         return False
@@ -156,9 +159,10 @@ def _may_be_numbers(cells: pl.Series) -> bool:
     if len(levels) <= min(_BANDS, len(present) / 2) and not Amounts.of(levels).digits.count():
         return False
     is_number = present.str.contains(NUMBER_LIKE) | present.str.contains(_INFINITE)
-    if 2 * is_number.sum() >= len(present) or 2 * Amounts.of(present[:1000]).unit.count() > min(
-        len(present), 1000
-    ):
+    if 2 * is_number.sum() >= len(present):
+        return True
+    first_cells = present[:_SAMPLED_FOR_UNITS]
+    if 2 * Amounts.of(first_cells).unit.count() > len(first_cells):
         return True
     if 2 * present.str.contains(_WRAPPED_NUMBER).sum() > len(present) and len(levels) > _FEW_LEVELS:
         is_id = len(levels) == len(present) and levels.str.contains(r"^[A-Za-z_#-]+\d+$").all()
@@ -167,7 +171,9 @@ def _may_be_numbers(cells: pl.Series) -> bool:
             warn(f"{said}; if those are amounts, save them as plain numbers.")
     # One or two words among many different numbers stand for missing ones.
     is_plain = as_numbers(present).is_finite().fill_null(False)
-    return present.filter(~is_plain).n_unique() <= 2 < present.filter(is_plain).n_unique()
+    distinct_words = present.filter(~is_plain).n_unique()
+    distinct_numbers = present.filter(is_plain).n_unique()
+    return distinct_words <= 2 and distinct_numbers > 2
 
 
 def _refuse(sheet: Sheet, cells: pl.Series, rows: pl.Series, why: str) -> NoReturn:
@@ -189,9 +195,12 @@ def _refuse_infinity(sheet: Sheet, cells: pl.Series, rows: pl.Series) -> NoRetur
 def _refuse_cell(
     sheet: Sheet, cells: pl.Series, amounts: Amounts, fits: pl.Series, reading: Reading
 ) -> NoReturn:
-    if (is_infinite := cells.str.contains(_INFINITE))[fits.arg_min() or 0]:
+    """Say why the first cell that does not fit is no number of this column."""
+    row = fits.arg_min() or 0
+    is_infinite = cells.str.contains(_INFINITE)
+    if is_infinite[row]:
         _refuse_infinity(sheet, cells, is_infinite)
-    if (amounts.fit(".") | amounts.fit(","))[fits.arg_min() or 0]:
+    if (amounts.fit(".") | amounts.fit(","))[row]:
         others = f"--decimal {reading.decimal}" if reading.decimal else "the column's other cells"
         _refuse(
             sheet,

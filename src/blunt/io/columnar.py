@@ -41,7 +41,7 @@ def read_parquet(source: Source, reading: Reading) -> Sheet:
 
 
 def _parts_of(folder: Path) -> list[Path]:
-    # Spark and Arrow keep their own records under names that start so.
+    # Spark and Arrow keep their own records under names that start with a dot or an underscore.
     found = [
         path
         for path in sorted(folder.rglob("*"))
@@ -57,9 +57,8 @@ def _parts_of(folder: Path) -> list[Path]:
 def _partitions(file: Path, folder: Path, present: list[str]) -> dict[str, pl.Expr]:
     """Folders named `column=value` hold a column that the parts leave out."""
     found = {}
-    for name, is_pair, text in (
-        part.partition("=") for part in file.relative_to(folder).parts[:-1]
-    ):
+    for part in file.relative_to(folder).parts[:-1]:
+        name, is_pair, text = part.partition("=")
         if is_pair and unquote(name) not in present:
             value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
             is_whole = text.removeprefix("-").isdecimal() and str(int(text)) == text

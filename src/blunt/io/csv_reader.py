@@ -46,10 +46,12 @@ def read_delimited(source: Source, reading: Reading) -> Sheet:
 
 
 def _as_it_lies(source: Source, reading: Reading) -> Sheet:
+    """Let Polars read the file directly, or raise `_NotPlain` if it might misread it."""
     with io.TextIOWrapper(source.open(), "utf-8-sig", newline="") as file:
         start = list(islice(file, SAMPLED_ROWS + (reading.skip_rows or 0)))
-    # Polars takes the last for the start of a zlib stream.
-    if any("\0" in line or line.endswith("\r") for line in start) or source.start(2) == b"x^":
+    if any("\0" in line or line.endswith("\r") for line in start):
+        raise _NotPlain
+    if source.start(2) == b"x^":  # Polars takes this for the start of a zlib stream
         raise _NotPlain
     separator, layout = _sniff(start, reading)
     is_padded = any(line.startswith(" ") or separator + " " in line for line in start)
@@ -80,12 +82,11 @@ def _parsed(rows: pl.LazyFrame, layout: Layout, reading: Reading, lines: Indices
     names = sample.columns
     guesses = {c.name: plain_numbers(c, reading) for c in sample}
     numbers = {name: guess for name, guess in guesses.items() if guess is not None}
-    # No name starts with a space.
+    # The columns of checks start with a space, which no name in the file does.
     checks = {f" is {name}": fits for name, (_, fits) in numbers.items()}
     checks[" short"] = pl.nth(-1).is_null()
-    found = rows.with_columns(*(number for number, _ in numbers.values()), **checks).collect(
-        engine="streaming"
-    )
+    conversions = [number for number, _ in numbers.values()]
+    found = rows.with_columns(*conversions, **checks).collect(engine="streaming")
 
     def spell(wanted: list[str]) -> pl.DataFrame:
         return rows.select(pl.nth([names.index(name) for name in wanted])).collect()
@@ -96,15 +97,13 @@ def _parsed(rows: pl.LazyFrame, layout: Layout, reading: Reading, lines: Indices
     if lines is not None:
         return Sheet(cells, layout.names, lines, layout.notes, spell=spell)
     # Polars pads a short row, and may split otherwise around a quote or a line end in a cell.
-    if found[" short"].any() or any(
-        column.str.contains_any(['"', "\n", "\r", "\0"]).any()
-        for column in cells
-        if column.dtype == pl.String
-    ):
+    if found[" short"].any():
         raise _NotPlain
-    return Sheet(
-        cells, layout.names, np.arange(len(cells)) + layout.first_line, layout.notes, spell=spell
-    )
+    for column in cells:
+        if column.dtype == pl.String and column.str.contains_any(['"', "\n", "\r", "\0"]).any():
+            raise _NotPlain
+    lines = np.arange(len(cells)) + layout.first_line
+    return Sheet(cells, layout.names, lines, layout.notes, spell=spell)
 
 
 def _rewritten(text: Iterable[str], separator: str, layout: Layout) -> tuple[bytes, Indices]:
@@ -126,6 +125,7 @@ def _rewritten(text: Iterable[str], separator: str, layout: Layout) -> tuple[byt
 
 
 def _records(text: Iterable[str], separator: str, skipped: int, strict: bool) -> Iterator[Record]:
+    """The rows that are not empty, each with the line on which it starts."""
     lines = islice(text, skipped, None)
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)  # type: ignore[assignment]
@@ -141,6 +141,7 @@ def _records(text: Iterable[str], separator: str, skipped: int, strict: bool) ->
 
 
 def _sniff(text: Iterable[str], reading: Reading) -> tuple[str, Layout]:
+    """Find the separator and the layout from the first lines."""
     skipped = reading.skip_rows or 0
     start = list(islice(text, SAMPLED_ROWS + skipped))
     given = _NAMED.get(reading.separator or "", reading.separator)
@@ -159,12 +160,16 @@ def _sniff(text: Iterable[str], reading: Reading) -> tuple[str, Layout]:
 
 
 def _fit(records: list[Record], separator: str) -> float:
-    """The right separator gives rows of one width, and leaves numbers whole."""
-    widths = Counter(len(cells) for _, cells in records).most_common(1)
-    if not widths or widths[0][0] < 2:
+    """A score for a separator. The right one gives rows of one width, and leaves numbers whole."""
+    if not records:
+        return 0.0
+    widths = Counter(len(cells) for _, cells in records)
+    usual_width, rows_of_that_width = widths.most_common(1)[0]
+    if usual_width < 2:
         return 0.0
     cells = [cell.strip() for _, row in records[:20] for cell in row[:200]]
     is_joined = re.compile(r"[\t;|]|\d,[^\d\s]|[^\d],\d|,$|\d\.\d+,|  ").search
     whole = sum(is_number(cell) - bool(is_joined(cell)) for cell in cells) / len(cells)
     # Spaces stand within so many cells that they must do clearly better.
-    return 2 + 2 * widths[0][1] / len(records) + whole - 0.5 * (separator == " ")
+    handicap = 0.5 if separator == " " else 0.0
+    return 2 + 2 * rows_of_that_width / len(records) + whole - handicap

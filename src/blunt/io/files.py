@@ -23,6 +23,7 @@ REST = "rest"
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the message of any `ValueError`."""
     try:
         yield
     except ValueError as error:
@@ -43,9 +44,16 @@ def read_table(path: Path, reading: Reading, source: Source | None = None) -> Ta
         if kind in READERS:
             table = _from_sheet(READERS[kind](source, reading), _with_label(reading, kind))
         else:
-            X, y, weight, note = (read_arrays if kind == "npz" else read_array)(source, reading)
+            read = read_arrays if kind == "npz" else read_array
+            X, y, weight, note = read(source, reading)
             table = Table(
-                X, y, weight, np.arange(len(y)), [note], Sheet(pl.DataFrame({"y": y}), ["y"]), "y"
+                X=X,
+                y=y,
+                weight=weight,
+                source=np.arange(len(y)),
+                notes=[note],
+                sheet=Sheet(pl.DataFrame({"y": y}), ["y"]),
+                label="y",
             )
         return _with_classes(table, reading)
 
@@ -60,9 +68,16 @@ def first_readings(source: Source, reading: Reading) -> Iterator[Table]:
             label, weight, features, ignored = _roles(sheet, _with_label(reading, kind))
             X = first_columns(sheet, _with_weight(features, weight), reading)
             y = first_labels(sheet, label).to_numpy()
-            X = X[:, : len(features)]
-            notes = [f"labels in column {label!r}"]
-            table = Table(X, y, None, np.arange(len(y)), notes, sheet, label, ignored=ignored)
+            table = Table(
+                X=X[:, : len(features)],
+                y=y,
+                weight=None,
+                source=np.arange(len(y)),
+                notes=[f"labels in column {label!r}"],
+                sheet=sheet,
+                label=label,
+                ignored=ignored,
+            )
             yield _with_classes(table, reading)
 
 
@@ -112,8 +127,10 @@ def _from_sheet(sheet: Sheet, reading: Reading) -> Table:
         )
     if weight is not None and weight == sheet.weight:
         notes.append("weighted by the file's own weights")
-    source = np.flatnonzero(has_label := labels.is_not_null())
-    if len(missing := np.flatnonzero(~has_label)):
+    has_label = labels.is_not_null()
+    source = np.flatnonzero(has_label)
+    missing = np.flatnonzero(~has_label)
+    if len(missing):
         rows = "1 row" if len(missing) == 1 else f"{len(missing):,} rows"
         notes.append(f"left out {rows} with no label, from {sheet.place(int(missing[0]))}")
         unlabelled = (missing, typed[missing])
@@ -135,6 +152,8 @@ def _from_sheet(sheet: Sheet, reading: Reading) -> Table:
 
 
 def _with_classes(table: Table, reading: Reading) -> Table:
+    """Keep the rows of `--classes`, and then set those of `--positive` against the rest."""
+
     def rows_of(names: str, flag: str) -> "np.typing.NDArray[np.bool_]":
         classes, codes = np.unique(table.y, return_inverse=True)
         wanted = [

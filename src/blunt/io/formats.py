@@ -74,7 +74,7 @@ def format_of(source: Source, reading: Reading) -> str:
 
 
 def idle_flags(kind: str, reading: Reading) -> list[str]:
-    """Those that were given, and mean nothing for this format."""
+    """The flags that were given and mean nothing for this format."""
     others = {name for names in _FLAGS.values() for name in names} - set(_FLAGS[kind])
     return [
         f"--{name.replace('_', '-')}" for name in sorted(others) if vars(reading)[name] is not None

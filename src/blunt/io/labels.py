@@ -20,14 +20,14 @@ _ONLY_TOTAL = r"(?i)^\s*((sub|grand)[- ]?)?totals?:?\s*$"
 
 
 def labels_of(sheet: Sheet, name: str, reading: Reading) -> tuple[pl.Series, list[str]]:
-    """Null where a row has none, with notes."""
+    """The label of each row, which is null where it has none, and notes on what was assumed."""
     sheet.require_flat(name, "give each row one label")
     labels = sheet.written([name])[name]
     own = [word.lower() for word in split_list(reading.missing)]
     if labels.dtype.is_numeric():
-        return without_numbers(
-            labels.fill_nan(None) if labels.dtype.is_float() else labels, own
-        ), []
+        if labels.dtype.is_float():
+            labels = labels.fill_nan(None)
+        return without_numbers(labels, own), []
     if labels.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return labels, []
     if name in sheet.find_all(reading.text, "--text"):
@@ -36,6 +36,11 @@ def labels_of(sheet: Sheet, name: str, reading: Reading) -> tuple[pl.Series, lis
     others = without(labels.unique(), MISSING_NUMBER).drop_nulls()
     if len(others) > 1 and not others.cast(pl.Float64, strict=False).has_nulls():
         labels = without(labels, MISSING_NUMBER)
+    return _one_spelling_each(labels)
+
+
+def _one_spelling_each(labels: pl.Series) -> tuple[pl.Series, list[str]]:
+    """Merge spellings of one class, such as 1 and 1.0 or TRUE and true, into the shortest."""
     spellings = labels.drop_nulls().unique().sort()
     # "1,200" is left alone, since it could be either of two numbers.
     values = spellings.str.replace(r"^(-?\d+),(\d\d?)$", "$1.$2").cast(pl.Float64, strict=False)
@@ -61,7 +66,7 @@ def typed_labels(y: NDArray[Any]) -> NDArray[Any]:
 
 
 def refuse_stray_rows(sheet: Sheet, labels: pl.Series, columns: list[pl.Series]) -> None:
-    """A row of units or of totals would be a class of its own."""
+    """Refuse a row of units, a repeated header or a row of totals, which would become a class."""
     if 2 * labels.n_unique() > len(labels):
         return
     numbers = [column for column in columns if column.dtype.is_numeric() and column.count()]
@@ -86,9 +91,8 @@ def refuse_stray_rows(sheet: Sheet, labels: pl.Series, columns: list[pl.Series])
             raise ValueError(f"{sheet.place(row)} repeats the header; remove it")
     for row in {*is_alone.arg_true()[:1], *is_alone.arg_true()[-20:]}:
         says_so = any(c[row : row + 1].str.contains(_TOTAL).any() for c in words)
-        if says_so or (
-            row in (0, len(labels) - 1) and any(_sums_the_rest(c, row) for c in numbers)
-        ):
+        is_at_an_end = row in (0, len(labels) - 1)
+        if says_so or (is_at_an_end and any(_sums_the_rest(c, row) for c in numbers)):
             is_total[row] = True
     if is_total.any():
         row = is_total.arg_true()[0]
@@ -101,4 +105,5 @@ def refuse_stray_rows(sheet: Sheet, labels: pl.Series, columns: list[pl.Series])
 def _sums_the_rest(column: pl.Series, row: int) -> bool:
     cells = np.nan_to_num(column.cast(pl.Float64).to_numpy())
     rest = np.delete(cells, row)
-    return bool(np.count_nonzero(rest) > 2 and np.isclose(cells[row], rest.sum(), 1e-4, 0))
+    is_sum = np.isclose(cells[row], rest.sum(), rtol=1e-4, atol=0)
+    return bool(np.count_nonzero(rest) > 2 and is_sum)

@@ -27,7 +27,10 @@ def is_number(cell: str) -> bool:
 
 
 def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") -> Layout:
-    """The `records` are those after any `--skip-rows`, without the empty ones."""
+    """Find the header and the first row of data.
+
+    The `records` are those after any `--skip-rows`, without the empty ones.
+    """
     if reading.skip_rows is None:
         records = _without_titles(records)
     rows = [cells for _, cells in records]
@@ -36,7 +39,8 @@ def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") 
         has_header = True  # only a header can give a column a name
     if has_header is None:
         has_header = len(rows) > 1 and _is_header(records[0][0], rows[0], rows[1:])
-    if len(rows) <= has_header:
+    header_rows = 1 if has_header else 0
+    if len(rows) <= header_rows:
         raise ValueError(NO_ROWS)
     notes = [f"table from line {records[0][0]}"] if records[0][0] > 1 else []
     if not has_header:
@@ -52,7 +56,10 @@ def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") 
 
 
 def _are_row_names(cells: list[str], separator: str) -> bool:
-    """Between commas, the extra cell may be half of a number whose own comma has no quotes."""
+    """Whether the cells of an extra first column name the rows.
+
+    Between commas, the extra cell may instead be half of a number whose comma has no quotes.
+    """
     is_count = cells == [str(k + 1) for k in range(len(cells))]
     may_be_split = separator == "," and not is_count and all(map(is_number, cells))
     return len({*cells}) == len(cells) and not may_be_split
@@ -73,10 +80,11 @@ def _without_titles(records: Sequence[Record]) -> Sequence[Record]:
 
 
 def _is_header(line: int, first: list[str], rows: list[list[str]]) -> bool:
+    """Whether the first row names the columns. Raises if it could as well be a row of data."""
     if all(len(row) == len(first) + 1 for row in rows):
         rows = [row[1:] if row[-1].strip() else row for row in rows]
-    above_numbers = []
-    recurs = []
+    above_numbers = []  # for each column of numbers, whether its first cell is one too
+    recurs = []  # for each column, whether its first cell comes again below
     for k, top in enumerate(cell.strip() for cell in first):
         below = [row[k].strip() for row in rows if k < len(row)]
         present = [cell for cell in below if cell.lower() not in MISSING_NUMBER]
@@ -86,6 +94,9 @@ def _is_header(line: int, first: list[str], rows: list[list[str]]) -> bool:
     numbered = [cell.strip() for cell in first if is_number(cell)]
     # pandas names an array's columns so.
     is_count = len(numbered) > 2 and numbered == [str(k) for k in range(len(numbered))]
-    if is_count or len(above_numbers) > sum(above_numbers) >= len(above_numbers) / 2:
+    is_mostly_numbers = len(above_numbers) > sum(above_numbers) >= len(above_numbers) / 2
+    if is_count or is_mostly_numbers:
         raise ValueError(f"line {line} could be a header or a row; pass --header or --no-header")
-    return not all(above_numbers) if above_numbers else 2 * sum(recurs) < len(recurs)
+    if above_numbers:
+        return not all(above_numbers)
+    return 2 * sum(recurs) < len(recurs)

@@ -36,12 +36,14 @@ def _array(source: Source) -> NDArray[Any]:
 
 
 def _one_column(path: Path, rows: int) -> NDArray[Any]:
-    """From an .npy, or from text with a value on each line."""
+    """Read labels or weights from an .npy, or from text with a value on each line."""
     try:
-        if (source := source_of(path)).start(6) == b"\x93NUMPY":
+        source = source_of(path)
+        if source.start(6) == b"\x93NUMPY":
             return _array(source)
-        sheet = read_delimited(source, reading := Reading(header=False, skip_rows=0, separator=","))
-        if len(sheet.cells) == rows + 1:
+        reading = Reading(header=False, skip_rows=0, separator=",")
+        sheet = read_delimited(source, reading)
+        if len(sheet.cells) == rows + 1:  # the first line is a header
             sheet = read_delimited(source, replace(reading, skip_rows=1))
         if sheet.cells.width > 1:
             raise ValueError("it has several columns; keep one")
@@ -80,6 +82,7 @@ def _checked(X: NDArray[Any], y: NDArray[Any], weight: Any, note: str, reading: 
 
 
 def _find(archive: "NpzFile[Any]", flag: str, given: str | None, usual: list[str]) -> str:
+    """The name of the array that a flag gives, or else the first of the usual names."""
     wanted = usual if given is None else [given]
     for name in wanted:
         for spelling in (name, name.lower(), name.capitalize()):

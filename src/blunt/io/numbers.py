@@ -26,6 +26,7 @@ _EITHER_WAY = r"^[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def _pattern(mark: str) -> str:
+    """A regular expression for the digits of a number that has this decimal mark."""
     point = rf"\{mark}" if mark == "." else mark
     group = r"['\u2019\s" + ("," if mark == "." else ".") + "]"
     # The last is the Indian way, as in 12,34,567.
@@ -52,18 +53,20 @@ class Amounts:
         is_signed = signs.is_in(["", "+", "-", "−", "–", "()"]).fill_null(False)
         digits = parts["digits"].set(~is_signed, None).alias(cells.name)
         unit = (before + after).str.strip_chars().str.to_uppercase().replace("", None)
-        return cls(digits, ~signs.is_in(["", "+"]), unit, before, after)
+        is_negative = ~signs.is_in(["", "+"])
+        return cls(digits=digits, is_negative=is_negative, unit=unit, before=before, after=after)
 
     def fit(self, mark: str) -> pl.Series:
+        """Which cells are numbers with this decimal mark."""
         return self.digits.str.contains(_pattern(mark)).fill_null(False)
 
     def either_way(self) -> pl.Series:
+        """Which cells are like 1.250, whose mark could stand before decimals or thousands."""
         return self.digits.str.contains(_EITHER_WAY).fill_null(False)
 
     def numbers(self, mark: str) -> pl.Series:
-        text = self.digits.str.replace_all(rf"[^\d{mark}eE+-]", "").str.replace(
-            ",", ".", literal=True
-        )
+        text = self.digits.str.replace_all(rf"[^\d{mark}eE+-]", "")
+        text = text.str.replace(",", ".", literal=True)
         text = ("-" + text).zip_with(self.is_negative.fill_null(False), text)
         return as_numbers(text.alias(self.digits.name))
 
@@ -73,13 +76,16 @@ class Amounts:
 
 
 def as_numbers(text: pl.Series) -> pl.Series:
-    numbers, whole = (text.cast(dtype, strict=False) for dtype in (pl.Float64, pl.Int64))
+    """Integers if every number is one, and otherwise floats. Any other cell becomes null."""
+    numbers = text.cast(pl.Float64, strict=False)
+    whole = text.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == numbers.null_count() else numbers
 
 
 def plain_numbers(sample: pl.Series, reading: Reading) -> tuple[pl.Expr, pl.Expr] | None:
-    """A short cut for a column that starts as plain numbers: those, and which cells fit them.
+    """A short cut for a column that starts as plain numbers, or None for any other column.
 
+    Returns an expression for the numbers, and one for which cells are plain numbers or missing.
     If all of them fit, `cells.typed` would find the same from the text.
     """
     present = sample.filter(~sample.is_in(_USUAL_MISSING)).drop_nulls()

@@ -82,7 +82,9 @@ def _is_nested(value: Any) -> bool:
 
 
 def _text(value: Any) -> str:
-    return json.dumps(value) if _is_nested(value) else "" if value is None else str(value)
+    if value is None:
+        return ""
+    return json.dumps(value) if _is_nested(value) else str(value)
 
 
 def _sheet(
@@ -91,7 +93,7 @@ def _sheet(
     lines: Sequence[int] | None,
     notes: list[str],
 ) -> Sheet:
-    """A column that holds only numbers is not spelt out and read again."""
+    """A sheet of these columns. One that holds only numbers keeps them, and the rest are text."""
     by_name = dict(zip(distinct_names(names or [""] * len(columns)), columns, strict=True))
     kinds = {name: {*map(type, values)} - {type(None)} for name, values in by_name.items()}
 
@@ -100,17 +102,16 @@ def _sheet(
 
     def typed(name: str) -> pl.Series:
         if kinds[name] <= {int, float}:
+            dtype = pl.Float64 if float in kinds[name] else pl.Int64
             with suppress(OverflowError, TypeError):
-                return pl.Series(
-                    name, by_name[name], pl.Float64 if float in kinds[name] else pl.Int64
-                )
+                return pl.Series(name, by_name[name], dtype)
         return as_text(name)
 
     return Sheet(
-        pl.DataFrame([typed(name) for name in by_name]),
-        names,
-        None if lines is None else np.array(lines),
-        notes,
+        cells=pl.DataFrame([typed(name) for name in by_name]),
+        names=names,
+        lines=None if lines is None else np.array(lines),
+        notes=notes,
         spell=lambda wanted: pl.DataFrame([as_text(name) for name in wanted]),
         nested=[name for name in by_name if kinds[name] & {list, dict}],
     )

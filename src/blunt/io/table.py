@@ -163,12 +163,14 @@ class Table:
 
 def split_list(items: str | None) -> list[str]:
     """Names with commas between them. One that holds a comma is quoted, as in CSV."""
-    return (
-        [item.strip() for item in next(csv.reader([items], skipinitialspace=True))] if items else []
-    )
+    if not items:
+        return []
+    cells = next(csv.reader([items], skipinitialspace=True))
+    return [cell.strip() for cell in cells]
 
 
 def distinct_names(names: list[str]) -> list[str]:
+    """An empty name becomes the column's number, and a repeated one gains underscores."""
     result: dict[str, None] = {}
     for place, given in enumerate(names):
         name = given.strip() or str(place)

@@ -50,7 +50,8 @@ def write_moved(
     before = table.X[rows]
     if whole and table.unlabelled is not None and ending != ".npz":
         places, others = table.unlabelled
-        order = np.argsort(source := np.concatenate([source, places]), kind="stable")
+        source = np.concatenate([source, places])
+        order = np.argsort(source, kind="stable")
         X, before = (
             pl.concat([each, others[:, : X.width]], how="vertical_relaxed")[order]
             for each in (X, before)
@@ -94,6 +95,7 @@ def write_moved(
 
 
 def _written(cells: pl.Series, table: Table, X: Any, before: Any, as_text: bool) -> pl.Series:
+    """One column for the output, in which the cells that did not move are as the file had them."""
     is_text = table.sheet.is_text
     if cells.name not in X.columns:
         if is_text and not as_text:
@@ -124,9 +126,9 @@ def write_frame(path: Path, frame: pl.DataFrame, header: list[str] | None) -> No
                 _write_sheet(file, frame, header)
             else:
                 if header is not None:
-                    pl.DataFrame([[name or None for name in header]], orient="row").write_csv(
-                        file, include_header=False
-                    )
+                    # Written as a row, because a frame cannot have empty or repeated names.
+                    names = pl.DataFrame([[name or None for name in header]], orient="row")
+                    names.write_csv(file, include_header=False)
                 frame.write_csv(file, include_header=False)
         except (pl.exceptions.PolarsError, XlsxWriterException) as error:
             reason = " ".join(str(error).split())
@@ -159,6 +161,7 @@ def _write_sheet(file: BinaryIO, frame: pl.DataFrame, header: list[str] | None) 
 
 
 def write_margins(path: Path, table: Table, margins: Floats, pairs: Indices, mass: Floats) -> None:
+    """Write each row's margin and its partners, those that share the most mass with it first."""
     partners: list[list[str]] = [[] for _ in margins]
     for i, j in pairs[np.argsort(-mass, kind="stable")].tolist():
         partners[i].append(str(table.source[j]))
