@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test quick lint docs benchmark
 
 demo: .venv/with-core
 	$(BIN)/blunt demo
 
 test: .venv/with-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+# The readers, the formulas, the stored files and the gate.
+QUICK := tests/data tests/expressions tests/io/test_exports.py tests/io/test_files.py \
+	tests/evasion/test_bracket.py tests/cli/test_gate_edges.py tests/test_losses.py tests/test_releases.py
+
+quick: .venv/with-test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

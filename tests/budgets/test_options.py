@@ -95,6 +95,8 @@ VERBS = {
         ({"radius": {"x": 1, "id": 1}, "frozen": ["x"]}, "'x' is frozen, which overrides"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:What cannot move")
+@pytest.mark.filterwarnings("ignore:Column 'id' looks like an id")
 def test_warnings_reach_python(verb, options, words):
     X, y = pd.DataFrame({"id": np.arange(24), "x": np.arange(24) % 5}), np.arange(24) % 2
     with pytest.warns(UserWarning, match=words) as said:
@@ -112,6 +114,7 @@ def test_only_a_floor_or_an_attack_warns_that_frozen_columns_give_the_label_away
         assert any("already tells the classes" in str(each) for each in said) == is_about_floor
 
 
+@pytest.mark.filterwarnings("ignore:Column 't' spreads")
 def test_each_column_has_its_own_slack():
     far = np.float32([1e7, 1e7 + 1])
     for t in ([0, 20_001], [0.0, 20_001.0], np.float32([0, 20_001])):

@@ -14,6 +14,14 @@ from sklearn.linear_model import LogisticRegression
 
 import blunt
 
+# Random budgets on small tables often earn this advice, which other tests check.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:What cannot move",
+    "ignore:Nothing moves",
+    "ignore:Column .* stays whole",
+    "ignore:Column .* which overrides its radius",
+)
+
 NUMBERS, WORDS = list("abc"), ["red", "green", None]
 
 

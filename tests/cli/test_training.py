@@ -104,6 +104,7 @@ def test_refusals(run, command, words):
 
 
 @pytest.mark.parametrize("learner", ["logistic", "forest"])
+@pytest.mark.filterwarnings("ignore:The 'float_precision' argument")
 def test_a_saved_model_reads_missing_text_alike_in_every_frame(run, learner):
     rng = np.random.default_rng(0)
     word = rng.choice(["a", "b", None], 90).tolist()

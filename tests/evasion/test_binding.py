@@ -68,6 +68,7 @@ def session_of(model, sample=X[:1], **options):
         (SVC(), 10 * np.digitize(X[:, 0], [-2, 2]), {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Attribute `prob._` was deprecated")
 def test_an_onnx_model_is_judged_by_its_own_labels(model, y, options):
     session = session_of(model.fit(X, y), **options)
     is_right = session.run(None, {"X": X})[0] == y

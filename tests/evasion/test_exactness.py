@@ -113,6 +113,7 @@ def test_libsvms_probabilities_may_fall_as_its_margin_rises():
     assert slopes >= {-1, 1}
 
 
+@pytest.mark.filterwarnings("ignore:Recall is ill-defined")
 def test_macro_recall_counts_the_absent_classes_that_can_be_predicted():
     model = DecisionTreeClassifier().fit([[0], [2], [4]], [0, 1, 2])
     X, budget = np.array([[-5.0], [2], [2]]), blunt.Budget(2, norm="linf")

@@ -329,6 +329,7 @@ def test_weights_and_rows_of_one_class():
         ({"model": lambda X: np.where(X[:, 0] > 50, np.nan, 1), "budget": blunt.Budget(99)}, "NaN"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The model's outputs were taken")
 def test_bad_input(change, words):
     X, y = blobs(13, [10, 10])
     given = {"model": LogisticRegression().fit(X, y), "X": X, "y": y, "budget": blunt.Budget(1)}

@@ -13,6 +13,8 @@ import skops.io
 import blunt
 from blunt.io import source
 
+pytestmark = pytest.mark.filterwarnings("ignore:What cannot move")
+
 STORED = Path(__file__).parents[1] / "stored"
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -164,6 +164,7 @@ def test_flat_images_are_drawn_as_images_and_embeddings_are_not():
         ({"x": [1.0] * 4}, "more than 50%"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:What cannot move")
 def test_tables_on_which_no_radius_matters(columns, words):
     page = blunt.report(pd.DataFrame(columns), [0, 0, 1, 1])
     assert words in soup_of(page.html).text
@@ -215,6 +216,7 @@ def test_the_page_in_a_browser(hostile, tmp_path, width):
 
 
 @pytest.mark.skipif(not FIREFOX, reason="there is no firefox on PATH")
+@pytest.mark.filterwarnings("ignore:'telnetlib' is deprecated")
 def test_firefox_saves_the_proof(hostile, tmp_path):
     from marionette_driver import By, Wait
     from marionette_driver.marionette import Marionette
@@ -291,6 +293,7 @@ def test_ctrl_c_stops_a_run_and_leaves_no_partial_file(tmp_path, stuck_in, at):
     assert (tmp_path / "report.html").read_text() == "the old page"
 
 
+@pytest.mark.filterwarnings("ignore:What cannot move")
 def test_results_plot_and_show_themselves(hostile):
     X, y = blobs(6, [30, 30])
     budgets = [blunt.Budget(radius) for radius in (0.4, 0.2)]
@@ -349,6 +352,7 @@ def test_the_closest_pairs_are_those_of_a_greedy_matching(seed):
     assert [pair.rows for pair in close_pairs(study, study.problem("log").conflicts)] == expected
 
 
+@pytest.mark.filterwarnings("ignore:What cannot move")
 def test_the_verdict_names_the_limits_that_make_it_true():
     X, y = pd.DataFrame({"a": [0.0, 1] * 9, "b": 0.0, "word": "w"}), [0, 1] * 9
     verdict = blunt.report(X, y, blunt.Budget(2, frozen="a")).verdict

@@ -166,6 +166,7 @@ def test_tiles_that_are_skipped_held_nothing(monkeypatch, small_tiles, norm):
 
 
 @pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.filterwarnings("ignore:What cannot move")
 def test_a_device_gives_the_same_values(small_tiles, monkeypatch, norm):
     frame, y = messy()
     cases = [
@@ -239,6 +240,7 @@ def test_both_workers_share_a_scan(client, small_tiles):
     assert len({task["worker"] for task in stream.data if "price" in str(task["key"])}) == 2
 
 
+@pytest.mark.filterwarnings("ignore:Port 8787 is already in use")
 def test_a_cluster_with_no_worker_yet(small_tiles):
     options = {"processes": False, "dashboard_address": None, "threads_per_worker": 1}
     with (

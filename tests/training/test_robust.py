@@ -196,6 +196,7 @@ def test_a_rare_class_keeps_its_rate(learner):
 
 
 @pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 def test_fit_parameters_reach_the_learner(routing):
     (X, y), held_out = blobs(0, [200, 200]), blobs(1, [200, 200])
     learner = LGBMClassifier(n_estimators=500, early_stopping_rounds=3, verbose=-1, n_jobs=1)
