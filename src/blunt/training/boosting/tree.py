@@ -195,9 +195,9 @@ def _leaf_values(
             least_gain[p] = min(gain, least_gain[p])
         share = 2 / (turn + 3)
         picked_sums *= 1 - share
-        for p in straddling:
-            picked_sums[pick[p], 0] += share * slopes[p, 0]
-            picked_sums[pick[p], 1] += share * slopes[p, 1]
+        for place in straddling:
+            picked_sums[pick[place], 0] += share * slopes[place, 0]
+            picked_sums[pick[place], 1] += share * slopes[place, 1]
     return value
 
 
