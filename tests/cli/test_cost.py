@@ -11,7 +11,7 @@ import pytest
 from lightgbm import LGBMClassifier
 
 import blunt
-from blunt.evasion.baseline import _label_differences
+from blunt.evasion.baseline import label_differences
 from blunt.evasion.tallies import LabelScore
 
 RNG = np.random.default_rng(0)
@@ -154,7 +154,7 @@ def test_the_interval_covers_the_true_difference():
         # The first model alone is right on 8% of the rows, and the second alone on 3%.
         cell = rng.choice(4, size=150, p=[0.3, 0.03, 0.08, 0.59])
         metric = LabelScore("recall", 1, 2, np.ones(150, dtype=int), rng.uniform(1, 5, 150))
-        draws = _label_differences(metric, cell >= 2, cell % 2 == 1, rng)
+        draws = label_differences(metric, cell >= 2, cell % 2 == 1, rng)
         covered.append(np.quantile(draws, 0.025) <= 0.05 <= np.quantile(draws, 0.975))
     assert 0.91 <= np.mean(covered) <= 0.99
 
