@@ -7,7 +7,7 @@ import scipy.sparse
 
 from blunt._types import Flags, Floats, Indices
 from blunt.data import frames
-from blunt.data.dataset import Dataset
+from blunt.data.dataset import Dataset, same_cells
 from blunt.data.levels import TextCells
 
 
@@ -33,7 +33,7 @@ def rows_like(
         whole[list(structure.groups)] = True
     X = data.container
     if frames.is_frame(X):
-        same = (points == data.points[source]) | (np.isnan(points) & np.isnan(data.points[source]))
+        same = same_cells(points, data.points[source])
         moved = ~same.all(axis=0) & ~np.any([mask for mask, _ in copied], axis=0)
         changed = {k: points[:, k] for k in np.flatnonzero(moved & ~data.text).tolist()}
         taken = {

@@ -14,7 +14,7 @@ import numpy as np
 from blunt._names import find_column, listing, positions_among
 from blunt._types import Flags, Floats, Indices
 from blunt.data.agreement import Spread, disagrees
-from blunt.data.dataset import Dataset
+from blunt.data.dataset import Dataset, same_cells
 from blunt.expressions import Formula
 
 # A derived value beyond this counts as infinite. Many models refuse what float32 cannot hold, and
@@ -130,7 +130,7 @@ class Structure:
         for k, formula in self.derived.items():
             old = before[:, formula.columns]
             new = now[:, formula.columns]
-            is_same = ((old == new) | (np.isnan(old) & np.isnan(new))).all(axis=1)
+            is_same = same_cells(old, new).all(axis=1)
             values = nearest_in_type(formula(now), self.spread.precision[k])
             now[:, k] = np.where(is_same, before[:, k], values)
             points[:, k] = now[:, k]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
-from blunt.data.dataset import Dataset
+from blunt.data.dataset import Dataset, same_cells
 from blunt.data.guesses.sample import count_unusual
 
 _EVIDENCE = 10  # rows that would be likely to break a pattern that is only chance
@@ -88,5 +88,5 @@ def _rows_that_share(cells: Floats) -> tuple[Indices, Indices]:
 def _agreeing(rows: Floats, first: Indices, second: Indices, candidates: Indices) -> Indices:
     a = rows[np.ix_(first, candidates)]
     b = rows[np.ix_(second, candidates)]
-    agrees: Flags = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=0)
+    agrees: Flags = np.asarray(same_cells(a, b).all(axis=0))
     return candidates[agrees]
