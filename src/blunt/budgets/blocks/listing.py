@@ -5,13 +5,13 @@ may hold has been met at a corner that costs hardly more than the box's own.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.blocks.consequences import consequences, input_ranges, ranges_between
 from blunt.budgets.blocks.layout import Block
+from blunt.budgets.blocks.parallel_arrays import ParallelArrays
 from blunt.budgets.blocks.pieces import (
     Partition,
     Pieces,
@@ -27,14 +27,17 @@ from blunt.budgets.fitted import FittedBudget
 
 # A block with several inputs is loosened if it might have more options than this. Two real inputs
 # need far more boxes for each option, since cuts are then curves.
-_MAX_OPTIONS, _MAX_OPTIONS_OF_REALS = 2000, 100
-_BOXES_FOR_EACH_OPTION, _SPARE_BOXES = 4, 100
+_MAX_OPTIONS = 2000
+_MAX_OPTIONS_OF_REALS = 100
+_BOXES_FOR_EACH_OPTION = 4
+_SPARE_BOXES = 100
 _FEW_COMBINATIONS = 4  # a box with more is halved without a look at them
-_HALVINGS_BY_LENGTH, _MAX_HALVINGS = 24, 100
+_HALVINGS_BY_LENGTH = 24
+_MAX_HALVINGS = 100
 
 
 @dataclass(frozen=True)
-class _Boxes:
+class _Boxes(ParallelArrays):
     """Each lies within one cell of every input. Both ends are NaN for a missing cell."""
 
     region: Indices
@@ -45,9 +48,6 @@ class _Boxes:
 
     def __len__(self) -> int:
         return len(self.region)
-
-    def __getitem__(self, places: Indices | Flags) -> Self:
-        return type(self)(**{name: values[places] for name, values in vars(self).items()})
 
 
 def listed_options(

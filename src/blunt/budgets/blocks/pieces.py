@@ -1,12 +1,14 @@
 """The values that one column can take in each region, as ranges that no cut divides."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from blunt._types import Flags, Floats, Indices
+from blunt._types import Floats, Indices
 from blunt.budgets import rounding
+from blunt.budgets.blocks.parallel_arrays import ParallelArrays
 from blunt.budgets.blocks.regions import Regions, move_costs
 from blunt.budgets.fitted import FittedBudget
 
@@ -32,7 +34,7 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Pieces:
+class Pieces(ParallelArrays):
     """Both ends are NaN for a missing cell."""
 
     region: Indices
@@ -45,14 +47,10 @@ class Pieces:
         return cls(region=region, low=values, high=values, action=np.full(len(region), action))
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        """In the order of their regions."""
-        names = [field.name for field in fields(cls)]
-        whole = cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The pieces of all the parts, in the order of their regions."""
+        whole = super().joined(parts)
         return whole[np.argsort(whole.region, kind="stable")]
-
-    def __getitem__(self, places: Indices | Flags) -> Self:
-        return type(self)(**{name: values[places] for name, values in vars(self).items()})
 
 
 def pieces_of(

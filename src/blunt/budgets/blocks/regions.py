@@ -1,19 +1,20 @@
 """Parts of what rows can reach. A solver starts from the whole of it, and may cut that in two."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets import rounding
+from blunt.budgets.blocks.parallel_arrays import ParallelArrays
 from blunt.budgets.fitted import FittedBudget
 
 _VAST = 2.0**20  # a range this many times its nearer end is halved by orders of magnitude
 
 
 @dataclass(frozen=True)
-class Regions:
+class Regions(ParallelArrays):
     """A cell takes one of its own values, or else the value of an action that is not barred."""
 
     rows: Indices
@@ -51,16 +52,8 @@ class Regions:
             barred=barred,
         )
 
-    @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
-
     def __len__(self) -> int:
         return len(self.rows)
-
-    def __getitem__(self, places: Indices | Flags | slice) -> Self:
-        return type(self)(**{name: values[places] for name, values in vars(self).items()})
 
 
 def totals(budget: FittedBudget, radii: Floats) -> Floats:

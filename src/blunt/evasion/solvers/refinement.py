@@ -5,13 +5,13 @@ the truth. All pairs are worked on together, a round of regions at a time.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
 from blunt._runtime import execution
 from blunt._types import Flags, Floats, Indices
 from blunt.budgets.blocks.layout import Layout
+from blunt.budgets.blocks.parallel_arrays import ParallelArrays
 from blunt.budgets.blocks.regions import Regions
 from blunt.budgets.blocks.splitting import split
 from blunt.budgets.fitted import FittedBudget
@@ -20,12 +20,13 @@ from blunt.evasion.solvers.pairs import ClassPairs, Solutions
 from blunt.evasion.solvers.relaxation import Relaxation, Relaxed
 
 # A pair first gets few regions in a round, since most need few, and later many.
-_FIRST_WIDTH, _REGIONS_FOR_ONE_MORE = 2, 3
+_FIRST_WIDTH = 2
+_REGIONS_FOR_ONE_MORE = 3
 _BLAME_OF_UNMOVED = 0.25  # a column in a broken rule that did not move is the less likely cause
 
 
 @dataclass(frozen=True)
-class _Frontier:
+class _Frontier(ParallelArrays):
     """The regions that may still hold a better point."""
 
     regions: Regions
@@ -33,18 +34,6 @@ class _Frontier:
     bound: Floats
     promise: Floats  # what the last point tried near it really gained
     cuts: Indices  # (regions, columns) how often each column's range was cut
-
-    def __getitem__(self, places: Indices | Flags) -> Self:
-        return type(self)(**{name: values[places] for name, values in vars(self).items()})
-
-    def followed_by(self, other: Self) -> Self:
-        return type(self)(
-            regions=Regions.joined([self.regions, other.regions]),
-            pair=np.append(self.pair, other.pair),
-            bound=np.append(self.bound, other.bound),
-            promise=np.append(self.promise, other.promise),
-            cuts=np.concatenate([self.cuts, other.cuts]),
-        )
 
 
 def refined(
@@ -69,7 +58,7 @@ def refined(
         if not is_next.any():
             break
         children = search.explore(frontier[is_next], max_nodes)
-        frontier = frontier[~is_next].followed_by(children)
+        frontier = _Frontier.joined([frontier[~is_next], children])
         frontier = frontier[frontier.bound >= search.cutoffs()[frontier.pair]]
     return search.solutions(frontier)
 

@@ -19,10 +19,12 @@ from blunt.evasion.solvers.relaxation import Relaxed, joined_answers
 from blunt.trees.cells import classes_of_levels
 
 # In nodes of the solver by boxes, so that `queries` buys either about the same time.
-_NODES_FOR_A_SWEEP, _NODES_FOR_A_REGION = 2, 10
+_NODES_FOR_A_SWEEP = 2
+_NODES_FOR_A_REGION = 10
 _CELLS_AT_ONCE = 2**21
 # By how much of the total a listed option's cost may be understated. Each cut tightens that.
-_UNDERSTATED, _TIGHTENING = 2.0**-12, 2.0**-14
+_UNDERSTATED = 2.0**-12
+_TIGHTENING = 2.0**-14
 
 
 class DualRelaxation:
