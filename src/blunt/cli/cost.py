@@ -60,7 +60,7 @@ def cost(
     import numpy as np
 
     from blunt._runtime.atomic import check_target
-    from blunt.evasion.cost import costed
+    from blunt.evasion.cost import costed, with_ample_cap
     from blunt.evasion.outcomes import row_outcomes
     from blunt.evasion.result import count_statuses
     from blunt.evasion.spending import summary_of
@@ -86,7 +86,7 @@ def cost(
     figures = scoring.record(files, loaded, options)
     budget = loaded.budget
     if "radius" not in limits.merged(radius):
-        budget = _with_ample_cap(loaded)
+        budget = with_ample_cap(budget, table.X, table.y, table.weight)
 
     with (
         terms.connected(options) as options,
@@ -121,12 +121,6 @@ def cost(
         summary.append(f"Drew the score against the radius in {plot}.")
     scoring.tell_notes(loaded, costs.at_cap)
     console.show(as_json, figures, summary)
-
-
-def _with_ample_cap(loaded: Loaded) -> "blunt.Budget":
-    from blunt.evasion.cost import with_ample_cap
-
-    return with_ample_cap(loaded.budget, loaded.table.X, loaded.table.y, loaded.table.weight)
 
 
 def _in_words(

@@ -48,7 +48,9 @@ class GateOptions(OptionGroup):
             raise ValueError("--max-drop is for --baseline; add that, or leave it out")
         if self.baseline_classes is not None and self.baseline is None:
             raise ValueError("--baseline-classes is for --baseline; add that, or leave it out")
-        return Gate(self.fail_under, self.max_drop, self.require_proof)
+        return Gate(
+            fail_under=self.fail_under, max_drop=self.max_drop, require_proof=self.require_proof
+        )
 
 
 def score(
