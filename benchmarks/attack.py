@@ -69,9 +69,15 @@ def main():
     folder = parser.parse_args().folder
     for title, data, radius, split, speed_up, memory_share in CASES:
         rows = partial(load, folder, *data)
-        jobs = partial(ours, radius, split), "dense POT", partial(dense, radius)
-        mine, peer = side_by_side(f"{title}, l2 {radius}", rows, *jobs)
-        faster, share = peer.seconds / mine.seconds, mine.megabytes / peer.megabytes
+        mine, peer = side_by_side(
+            title=f"{title}, l2 {radius}",
+            rows=rows,
+            job=partial(ours, radius, split),
+            name="dense POT",
+            peer_job=partial(dense, radius),
+        )
+        faster = peer.seconds / mine.seconds
+        share = mine.megabytes / peer.megabytes
         print(f"  {faster:.1f} times as fast (target {speed_up}: {verdict(faster >= speed_up)})")
         target = ""
         if memory_share is not None:
@@ -84,9 +90,9 @@ def main():
         rows = partial(load, folder, "fashion", [3, 7], count)
         title = f"Fashion-MNIST 3 v 7, {count:,} a class, l2 {radius}"
         # lapjv needs classes of equal sizes, so the warm-up takes all the rows.
-        mine, peer = side_by_side(
-            title, rows, partial(ours, radius, False), name, job, 400 if job is lazy else 2 * count
-        )
+        warm_up_rows = 400 if job is lazy else 2 * count
+        our_job = partial(ours, radius, False)
+        mine, peer = side_by_side(title, rows, our_job, name, job, warm_up_rows)
         print(f"  {peer.seconds / mine.seconds:.1f} times as fast", flush=True)
 
 

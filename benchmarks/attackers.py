@@ -31,7 +31,7 @@ def floors(folder):
     }
     usual = None
     for name, budget in budgets.items():
-        blunt.floor(X[:2000], y[:2000], budget)
+        blunt.floor(X, y, budget)  # compiles
         found, seconds = timed(blunt.floor, X, y, budget)
         usual = usual or seconds
         ratio = f"{seconds / usual:.1f} of linf's: {verdict(seconds <= 3 * usual)}"

@@ -19,13 +19,12 @@ from sklearn.datasets import make_classification
 
 import blunt
 
-RADII, SEEDS, TRAINING_ROWS, TEST_ROWS = (
-    {"magic": 0.03, "spambase": 0.01, "cancer": 0.05},
-    range(5),
-    3400,
-    2000,
-)
-TREES, DEPTH = 100, 6
+RADII = {"magic": 0.03, "spambase": 0.01, "cancer": 0.05}
+SEEDS = range(5)
+TRAINING_ROWS = 3400
+TEST_ROWS = 2000
+TREES = 100
+DEPTH = 6
 
 
 def against_published(folder):
@@ -46,7 +45,9 @@ def against_published(folder):
 
 def against_groot(folder, groot):
     for name, radius in RADII.items():
-        (X, y), budget, runs = load_table(folder, name), blunt.Budget(radius, norm="linf"), []
+        X, y = load_table(folder, name)
+        budget = blunt.Budget(radius, norm="linf")
+        runs = []  # ours and GROOT's in turn
         for seed in SEEDS:
             order = np.random.default_rng(seed).permutation(len(y))
             train, test = np.split(order, [min(TRAINING_ROWS, len(y) * 3 // 4)])

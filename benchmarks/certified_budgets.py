@@ -6,15 +6,15 @@ Every model has the default settings, which were chosen on splits of the trainin
 
 import argparse
 import tempfile
-import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from certified_data import phishing
 from lightgbm import LGBMClassifier
-from measure import timed
+from measure import cpu_timed, measure, timed
 from sklearn.datasets import make_classification
 from sklearn.model_selection import train_test_split
 
@@ -35,6 +35,7 @@ def shared_budgets(folder):
     ]
     for name, (X, y), budget in cases:
         X, X_test, y, y_test = train_test_split(X, y, test_size=1000, stratify=y, random_state=0)
+        blunt.CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, y)  # compiles
         model, seconds = timed(blunt.CertifiedBoostingClassifier(budget).fit, X, y)
         certified = np.mean(model.certify(X_test, y_test) > 0)
         found = blunt.robust_score(model, X_test, y_test, model.budget_, ceiling=False)
@@ -72,27 +73,38 @@ def on_payments():
     at_rate("payments", X[:130_000], y[:130_000], X[130_000:], y[130_000:], budget, 0.001)
 
 
-def cpu_seconds(model, X, y):
-    start = time.process_time()
-    model.fit(X, y)
-    return time.process_time() - start
+def table_of(n_rows):
+    return make_classification(n_rows, 30, n_informative=12, flip_y=0.05, random_state=0)
 
 
 def speed():
     """On one thread, against LightGBM's 100 trees of the same depth."""
     budgets = [blunt.Budget(0.5, norm="l1", scale="std"), blunt.Budget(0.2, norm="l2", scale="std")]
     for n_rows in (20_000, 200_000):
-        X, y = make_classification(n_rows, 30, n_informative=12, flip_y=0.05, random_state=0)
-        peer = cpu_seconds(LGBMClassifier(max_depth=6, num_leaves=64, n_jobs=1, verbose=-1), X, y)
+        X, y = table_of(n_rows)
+        lightgbm = LGBMClassifier(max_depth=6, num_leaves=64, n_jobs=1, verbose=-1)
+        _, peer = cpu_timed(lightgbm.fit, X, y)
         for budget in budgets:
             for rounds in (100, 1000):
                 model = blunt.CertifiedBoostingClassifier(budget, n_estimators=rounds, n_jobs=1)
-                ratio = cpu_seconds(model, X, y) / peer
+                _, seconds = cpu_timed(model.fit, X, y)
+                ratio = seconds / peer
                 print(
                     f"{n_rows:,} rows, {budget.norm}, at most {rounds} rounds: kept "
                     f"{model.n_estimators_}, in {ratio:.1f} times LightGBM's {peer:.2f} s",
                     flush=True,
                 )
+
+
+def fit_15_rounds(X, y):
+    budget = blunt.Budget(0.2, norm="l2", scale="std")
+    blunt.CertifiedBoostingClassifier(budget, n_estimators=15).fit(X, y)
+
+
+def memory():
+    for n_rows in (20_000, 200_000):
+        run = measure(fit_15_rounds, partial(table_of, n_rows))
+        print(f"{n_rows:,} rows, l2, 15 rounds: {run.megabytes:.0f} MB beyond imports and input")
 
 
 def main():
@@ -104,6 +116,7 @@ def main():
     at_rate("phishing", *phishing(folder), max_fpr=0.01)
     on_payments()
     speed()
+    memory()
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ def published(folder, name):
     """The training rows and labels, the test rows and labels, and the budget."""
     radius = PUBLISHED[name][0]
     if name in IMAGES:
-        (file, classes), parts = IMAGES[name], []
+        file, classes = IMAGES[name]
+        parts = []
         with np.load(folder / f"{file}.npz") as archive:
             for part in ("train", "test"):
                 X, y = archive[f"X_{part}"], archive[f"y_{part}"]
@@ -31,7 +32,8 @@ def published(folder, name):
     else:
         table = pd.read_csv(folder / "breast-cancer-wisconsin.data", header=None, na_values="?")
         cells = table.dropna().to_numpy()
-    X, y, size = cells[:, :-1], cells[:, -1], len(cells) * 4 // 5
+    X, y = cells[:, :-1], cells[:, -1]
+    size = len(cells) * 4 // 5
     X = (X - X[:size].min(axis=0)) / np.ptp(X[:size], axis=0)
     return X[:size], y[:size], X[size:], y[size:], blunt.Budget(radius, norm="linf")
 
@@ -39,7 +41,8 @@ def published(folder, name):
 def phishing(folder):
     """Only phishing rows move, by a fifth of the range of the columns on the address."""
     table = pd.read_csv(folder / "phishing.csv.gz")
-    X, y = table.drop(columns=["url", "status"]), 1 * (table["status"] == "phishing")
+    X = table.drop(columns=["url", "status"])
+    y = (table["status"] == "phishing").astype(int)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, stratify=y, random_state=0)
     radii = dict.fromkeys(X.columns[:56], 0.2)
     return X, y, X_test, y_test, blunt.Budget(radii, norm="linf", scale="range", movers=[1])

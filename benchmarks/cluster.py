@@ -19,7 +19,8 @@ from blunt.solvers.costs import Cost
 from blunt.solvers.pricing import on_dask
 from blunt.solvers.pricing.price import price
 
-SIDE, WORKERS = 50_000, 2
+SIDE = 50_000  # rows of each class
+WORKERS = 2
 
 
 def one_scan(gaps, **means):
@@ -32,7 +33,8 @@ def rate_and_traffic():
     X, y = normal_classes(2 * SIDE)
     budget = fit_budget(blunt.Budget(0.25), X, y)
     gaps = Gaps(budget, np.flatnonzero(y == 0), np.flatnonzero(y == 1)).keeping_no_tiles()
-    here, seconds = [one_scan(gaps, n_jobs=WORKERS) for _ in range(2)][1]
+    one_scan(gaps, n_jobs=WORKERS)  # compiles
+    here, seconds = one_scan(gaps, n_jobs=WORKERS)
     print(
         f"{SIDE:,} rows a side, 10 columns; pairs a second for each core:\n"
         f"  threads: {SIDE**2 / seconds / WORKERS:.3g}"

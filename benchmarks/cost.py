@@ -8,11 +8,10 @@ timed in CPU seconds on one thread, from the loaded model and rows to its result
 """
 
 import argparse
-import time
 import warnings
 from pathlib import Path
 
-from measure import verdict
+from measure import cpu_timed, verdict
 
 import blunt
 from blunt.cli.budgets import BudgetOptions
@@ -28,9 +27,7 @@ JOBS = {
 
 
 def cpu_seconds(job, loaded, options):
-    start = time.process_time()
-    result = job(loaded.model, loaded.table.X, loaded.table.y, loaded.budget, **options)
-    return result, time.process_time() - start
+    return cpu_timed(job, loaded.model, loaded.table.X, loaded.table.y, loaded.budget, **options)
 
 
 def compare(arguments):

@@ -1,4 +1,4 @@
-"""The public data sets, read from a folder that docs/benchmarks.md describes."""
+"""The public data sets, read from a folder that docs/data.md describes."""
 
 from pathlib import Path
 
@@ -13,7 +13,8 @@ def load(folder: Path, name: str, classes=None, rows_per_class=None):
         X = cells[:, :10].astype(float)
         return (X - X.min(axis=0)) / np.ptp(X, axis=0), cells[:, 10]
     if name == "digits":
-        (X, y), white = load_digits(return_X_y=True), 16
+        X, y = load_digits(return_X_y=True)
+        white = 16
     else:
         with np.load(folder / f"{name}.npz") as archive:
             X, y = archive["X_train"], archive["y_train"]
@@ -30,7 +31,7 @@ def load_table(folder: Path, name: str):
     """A table of numbers scaled by their range, with the labels 0 and 1."""
     if name == "magic":
         X, y = load(folder, name)
-        return X, (y == "h") * 1
+        return X, (y == "h").astype(int)
     if name == "cancer":
         X, y = load_breast_cancer(return_X_y=True)
     elif name == "spambase":
@@ -39,12 +40,13 @@ def load_table(folder: Path, name: str):
     else:
         cells = np.loadtxt(folder / "winequality-red.csv", delimiter=";", skiprows=1)
         X, y = cells[:, :-1], cells[:, -1] > 5
-    return (X - X.min(axis=0)) / np.ptp(X, axis=0), y * 1
+    return (X - X.min(axis=0)) / np.ptp(X, axis=0), y.astype(int)
 
 
 def normal_classes(rows: int):
     """Two equal classes in 10 columns, which differ in their means and spreads."""
-    X, y = np.random.default_rng(0).normal(size=(rows, 10)), np.arange(rows) % 2
+    X = np.random.default_rng(0).normal(size=(rows, 10))
+    y = np.arange(rows) % 2
     X[y == 1] = X[y == 1] * np.linspace(0.7, 1.3, 10) + 0.3
     return X, y
 

@@ -34,7 +34,8 @@ def cpu_seconds(command, cache):
 
 def first_runs(table, folder):
     rows = [table, "--label", "species", "--scale", "range", "--budget", 0.05]
-    linear, forest = folder / "linear.skops", folder / "forest.skops"
+    linear = folder / "linear.skops"
+    forest = folder / "forest.skops"
     commands = {
         "attack": ["attack", *rows, "-o", folder / "moved.csv"],
         "train, logistic": ["train", *rows, "-o", linear],

@@ -44,7 +44,8 @@ def curve(X, y):
 
 
 def each_point(X, y):
-    values, seconds = [], []
+    values = []
+    seconds = []
     for radius in RADII:
         start = time.perf_counter()
         values.append(ours(radius, {}, X, y))
@@ -80,7 +81,8 @@ def main():
     mine = measure(partial(ours, 3.8, {}), pair)
     report("3 v 7, l2 3.8", mine.seconds, "one product", measure(product_seconds, pair).value, 8)
 
-    mine, (values, slowest) = measure(curve, pair), measure(each_point, pair).value
+    mine = measure(curve, pair)
+    values, slowest = measure(each_point, pair).value
     agree(mine.value, values, 1e-4)
     report("3 v 7, 20 radii up to 5", mine.seconds, "the slowest alone", slowest, 6)
 

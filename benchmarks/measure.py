@@ -27,10 +27,10 @@ def _measure_here(job, load, warm_up_rows):
     step = len(y) // warm_up_rows | 1  # odd, in case the classes alternate
     job(X[::step], y[::step])
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, start = _megabytes("VmRSS"), time.perf_counter()
-    value = job(X, y)
-    seconds, peak = time.perf_counter() - start, _megabytes("VmHWM")
-    return Measured(value, seconds, peak - before, peak)
+    before = _megabytes("VmRSS")
+    value, seconds = timed(job, X, y)
+    peak = _megabytes("VmHWM")
+    return Measured(value=value, seconds=seconds, megabytes=peak - before, total_megabytes=peak)
 
 
 def _megabytes(field):
@@ -42,6 +42,12 @@ def timed(job, *arguments, **options):
     """The job's value and its seconds, in this process."""
     start = time.perf_counter()
     return job(*arguments, **options), time.perf_counter() - start
+
+
+def cpu_timed(job, *arguments, **options):
+    """The job's value and the CPU seconds that this process spent on it."""
+    start = time.process_time()
+    return job(*arguments, **options), time.process_time() - start
 
 
 def verdict(met: bool) -> str:

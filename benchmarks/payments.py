@@ -27,7 +27,9 @@ from xgboost import XGBClassifier
 
 from blunt.demos.payments import LABEL, NOT_FEATURES, budget_file, payments
 
-TRAINING_ROWS, CALIBRATION_ROWS, TEST_ROWS = 130_000, 30_000, 40_000
+TRAINING_ROWS = 130_000
+CALIBRATION_ROWS = 30_000
+TEST_ROWS = 40_000
 SAMPLING = {"learning_rate": 0.03, "subsample": 0.8, "colsample_bytree": 0.7, "reg_lambda": 5}
 
 
@@ -82,6 +84,7 @@ def run(folder):
         fitting = time.process_time() - start
         joblib.dump(model, folder / "model.joblib")
         print(f"{name}: fitted in {fitting:.1f} CPU seconds; {frauds} frauds are tested")
+        scored(folder, 10)  # compiles
         for dollars in (2, 10, 20):
             figures, seconds, megabytes = scored(folder, dollars)
             settled = 1 - figures["unsettled"] / frauds

@@ -11,7 +11,8 @@ from measure import timed, verdict
 from blunt.io.files import read_table
 from blunt.io.table import Reading
 
-ROWS, COLUMNS = 1_000_000, 30
+ROWS = 1_000_000
+COLUMNS = 30
 
 
 def own_memory():
@@ -20,7 +21,8 @@ def own_memory():
 
 
 def peak_while(call, *arguments):
-    done, seen = threading.Event(), [own_memory()]
+    done = threading.Event()
+    seen = [own_memory()]
 
     def watch():
         while not done.wait(0.005):
@@ -43,12 +45,12 @@ def write(path):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        write(path := Path(folder, "rows.csv"))
-        ours = read_table, path, Reading(label="kind")
-        memory = peak_while(*ours) / (8 * ROWS * COLUMNS)
-        seconds, peer = (
-            min(timed(*job)[1] for _ in range(3)) for job in (ours, (pl.read_csv, path))
-        )
+        path = Path(folder, "rows.csv")
+        write(path)
+        reading = Reading(label="kind")
+        memory = peak_while(read_table, path, reading) / (8 * ROWS * COLUMNS)
+        seconds = min(timed(read_table, path, reading)[1] for _ in range(3))
+        peer = min(timed(pl.read_csv, path)[1] for _ in range(3))
     print(f"{seconds:.2f} s, {seconds / peer:.1f} times Polars: {verdict(seconds <= 3 * peer)}")
     print(f"{memory:.1f} times the array's memory: {verdict(memory <= 3)}")
 

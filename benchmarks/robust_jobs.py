@@ -36,10 +36,8 @@ def rare(rows, share):
 
 
 def intrusions(folder):
-    table = pl.read_csv(folder / "nsl-kdd.csv.gz", has_header=False, infer_schema_length=None)[
-        :2000
-    ]
-    X, y = table[:, :41], table[:, 41].to_numpy()
+    table = pl.read_csv(folder / "nsl-kdd.csv.gz", has_header=False, infer_schema_length=None)
+    X, y = table[:2000, :41], table[:2000, 41].to_numpy()
     words = OneHotEncoder(handle_unknown="ignore", sparse_output=False), [1, 2, 3]
     steps = make_column_transformer(words, remainder="passthrough"), StandardScaler()
     budget = blunt.Budget(0.05, norm="linf", scale="range")
@@ -59,10 +57,9 @@ def main():
     parser.add_argument("folder", type=Path)
     warnings.simplefilter("ignore")
     X, y = make_classification(500, random_state=0)
+    budget = blunt.Budget(0.1, norm="linf", movers=[1])
     for learner in (LGBMClassifier(verbose=-1), LogisticRegression()):
-        blunt.RobustClassifier(learner, blunt.Budget(0.1, norm="linf", movers=[1]), rounds=1).fit(
-            X, y
-        )
+        blunt.RobustClassifier(learner, budget, rounds=1).fit(X, y)  # compiles
     rare(20_000, 0.03)
     rare(100_000, 0.02)
     intrusions(parser.parse_args().folder)

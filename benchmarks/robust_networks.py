@@ -20,8 +20,14 @@ from sklearn.neural_network import MLPClassifier
 import blunt
 
 CASES = [("mnist", (3, 8), 1.5), ("fashion", (2, 4), 0.75)]
-SEEDS, TRAINING_ROWS, TEST_ROWS = (0, 1, 2), 2000, 1000  # of each class
-HIDDEN, EPOCHS, BATCH, PGD_STEPS, SIGMA = 128, 30, 200, 10, 0.5
+SEEDS = (0, 1, 2)
+TRAINING_ROWS = 2000  # of each class
+TEST_ROWS = 1000  # of each class
+HIDDEN = 128
+EPOCHS = 30
+BATCH = 200
+PGD_STEPS = 10
+SIGMA = 0.5
 
 
 def with_noise(network, X, y, seed):
@@ -70,8 +76,11 @@ def main():
     folder = parser.parse_args().folder
     warnings.filterwarnings("ignore", category=ConvergenceWarning)
     for name, classes, radius in CASES:
-        (X, y), budget, table = load(folder, name, classes), blunt.Budget(radius), {}
-        X, y = X.reshape(len(y), -1).astype(np.float32), (y == classes[1]) * 1
+        images, labels = load(folder, name, classes)
+        X = images.reshape(len(labels), -1).astype(np.float32)
+        y = (labels == classes[1]).astype(int)
+        budget = blunt.Budget(radius)
+        table = {}
         blunt.RobustClassifier(MLPClassifier(), budget, rounds=2).fit(X[:400], y[:400])
         with_pgd(X[:400], y[:400], radius, 0, epochs=1)
         for seed in SEEDS:
@@ -84,7 +93,8 @@ def main():
                 table.setdefault(row, []).append((result.clean_score, result.score, seconds))
         print(f"{name} {classes}, l2 {radius}: clean, attacked, its range, time")
         for row, runs in table.items():
-            (clean, attacked, seconds), spread = np.mean(runs, axis=0), np.ptp(runs, axis=0)[1]
+            clean, attacked, seconds = np.mean(runs, axis=0)
+            _, spread, _ = np.ptp(runs, axis=0)
             print(f"  {row:24} {clean:.4f}  {attacked:.4f}  {spread:.4f} {seconds:6.1f} s")
         ours, peer = (np.mean(table[row], axis=0) for row in ("ours", "PGD training"))
         _, kept, slower = ours / peer

@@ -19,10 +19,17 @@ from sklearn.ensemble import RandomForestClassifier
 import blunt
 
 RADII = {"magic": 0.03, "spambase": 0.01, "wine": 0.03, "cancer": 0.05}
-SEEDS, TREES, TRAINING_ROWS, TEST_ROWS, CORNERS = (0, 1, 2), 60, 3400, 2000, 8
-DEEP_TREES, DEEP_TEST_ROWS = 30, 400  # fully grown trees are slow to fit and to verify
+SEEDS = (0, 1, 2)
+TREES = 60
+TRAINING_ROWS = 3400
+TEST_ROWS = 2000
+CORNERS = 8
+# Fully grown trees are slow to fit and to verify, so the forest gets a smaller trial.
+DEEP_TREES = 30
+DEEP_TEST_ROWS = 400
 DEEP_TABLE = "magic"
-OURS, PEER = "LightGBM, ours", "GROOT"
+OURS = "LightGBM, ours"
+PEER = "GROOT"
 
 
 def trained(X, y, budget, seed, groot, deep):
@@ -68,11 +75,9 @@ def main():
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     for name in given.tables:
         radius = RADII[name]
-        (X, y), budget, table = (
-            load_table(given.folder, name),
-            blunt.Budget(radius, norm="linf"),
-            {},
-        )
+        X, y = load_table(given.folder, name)
+        budget = blunt.Budget(radius, norm="linf")
+        table = {}
         blunt.RobustClassifier(LGBMClassifier(verbose=-1), budget, rounds=1).fit(X[::9], y[::9])
         for seed in SEEDS:
             order = np.random.default_rng(seed).permutation(len(y))

@@ -38,10 +38,8 @@ def against_products(folder):
     ]
     cases.append(("0-4 v 5-9, l2 1.5", partial(halves, folder), "l2", 1.5, 6))
     for title, rows, norm, radius, most in cases:
-        limit, run = (
-            measure(product, rows).value,
-            measure(partial(attack, radius, norm, 1e-6), rows),
-        )
+        limit = measure(product, rows).value
+        run = measure(partial(attack, radius, norm, 1e-6), rows)
         print(
             f"Fashion-MNIST {title}: {run.seconds:.2f} s, gap {run.value:.1g}, "
             f"{run.total_megabytes:.0f} MB in all"
@@ -56,16 +54,16 @@ def against_products(folder):
 def as_rows_grow():
     runs = []
     for rows in (20_000, 200_000, 1_000_000):
-        runs.append(
-            run := measure(partial(attack, 0.25, "l2", 0.01), partial(normal_classes, rows))
-        )
+        run = measure(partial(attack, 0.25, "l2", 0.01), partial(normal_classes, rows))
+        runs.append(run)
         memory = f"{run.megabytes:.0f} MB, {run.total_megabytes:.0f} in all"
         print(
             f"{rows:,} rows of 10 columns: {run.seconds:.1f} s, gap {run.value:.2%}, {memory}",
             flush=True,
         )
     small, large, million = runs
-    slower, larger = large.seconds / small.seconds, large.megabytes / small.megabytes
+    slower = large.seconds / small.seconds
+    larger = large.megabytes / small.megabytes
     print(f"  ten times the rows: {slower:.0f} times the time (target 30: {verdict(slower <= 30)})")
     print(f"  and {larger:.1f} times the memory (target 10: {verdict(larger <= 10)})")
     print(f"  a million rows in under 4 GB: {verdict(million.total_megabytes < 4000)}", flush=True)

@@ -25,7 +25,8 @@ def adult(folder):
     options = {"header": None, "skipinitialspace": True, "comment": "|"}
     parts = [pd.read_csv(folder / f"adult.{part}", **options) for part in ("data", "test")]
     X = pd.concat(parts, ignore_index=True).add_prefix("c")
-    y, count = X.pop("c14").str.startswith(">").to_numpy() * 1, len(parts[0])
+    y = X.pop("c14").str.startswith(">").to_numpy().astype(int)
+    count = len(parts[0])
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     return X, y, slice(count), slice(count, None)
 
@@ -45,7 +46,8 @@ def against_art(model, X, y, budget):
     from art.estimators.classification import BlackBoxClassifier
 
     order = {"linf": np.inf, "l1": 1, "l2": 2}[budget.norm]
-    X, y, ends = X[:ART_ROWS], y[:ART_ROWS], (X.min(axis=0), X.max(axis=0) + 1e-9)
+    ends = (X.min(axis=0), X.max(axis=0) + 1e-9)
+    X, y = X[:ART_ROWS], y[:ART_ROWS]
     wrapped = BlackBoxClassifier(model.predict_proba, X.shape[1:], 2, clip_values=ends)
     np.random.seed(0)  # noqa: NPY002
     attack = HopSkipJump(wrapped, norm=max(order, 2), verbose=False)
@@ -58,7 +60,8 @@ def against_art(model, X, y, budget):
 
 def on_adult(folder):
     X, y, train, test = adult(folder)
-    numbers, dummies = list(X.select_dtypes("number")), pd.get_dummies(X, dtype=float)
+    numbers = list(X.select_dtypes("number"))
+    dummies = pd.get_dummies(X, dtype=float)
     budget = blunt.Budget(0.05, norm="linf", scale="range")
     frozen = [name for name in dummies if name not in numbers]
     print("Adult, 100 trees, linf 0.05 of each range, text frozen")

@@ -16,8 +16,12 @@ from torch import nn
 
 import blunt
 
-RADII, ROWS, PEER_STEPS = {"linf": 0.3, "l2": 1.5}, 1000, 100
-EPOCHS, BATCH, TRAINING_STEPS = 4, 64, 10
+RADII = {"linf": 0.3, "l2": 1.5}
+ROWS = 1000
+PEER_STEPS = 100
+EPOCHS = 4
+BATCH = 64
+TRAINING_STEPS = 10
 
 
 def trained(X, y):
@@ -25,7 +29,8 @@ def trained(X, y):
     convolutions = nn.Conv2d(1, 16, 4, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 4, 2, 1), nn.ReLU()
     head = nn.Flatten(), nn.Linear(32 * 7 * 7, 100), nn.ReLU(), nn.Linear(100, 10)
     network = nn.Sequential(*convolutions, *head)
-    optimiser, loss = torch.optim.Adam(network.parameters(), 1e-3), nn.CrossEntropyLoss()
+    optimiser = torch.optim.Adam(network.parameters(), 1e-3)
+    loss = nn.CrossEntropyLoss()
     batches = [rows for _ in range(EPOCHS) for rows in torch.randperm(len(y)).split(BATCH)]
     for done, rows in enumerate(batches):
         radius = RADII["linf"] * min(3 * done / len(batches), 1)  # all of it at once learns nothing
@@ -48,7 +53,11 @@ def peers(network, norm):
         network, nn.CrossEntropyLoss(), (1, 28, 28), 10, clip_values=(0, 1), device_type="cpu"
     )
     art = AutoProjectedGradientDescent(
-        *(wrapped, np.inf if norm == "linf" else 2, radius, 2 * radius, PEER_STEPS),
+        wrapped,
+        norm=np.inf if norm == "linf" else 2,
+        eps=radius,
+        eps_step=2 * radius,
+        max_iter=PEER_STEPS,
         nb_random_init=1,
         batch_size=500,
         verbose=False,
@@ -81,8 +90,10 @@ def compare(network, X, y):
         found = []
         for name, attack in peers(network, norm).items():
             moved, taken = timed(attack, X, y)
-            found.append(((network(moved).argmax(dim=1) == y).double().mean().item(), taken))
-            print(f"  {name:30} {found[-1][0]:.3f} {taken:6.1f} s", flush=True)
+            is_right = network(moved).argmax(dim=1) == y
+            accuracy = is_right.double().mean().item()
+            found.append((accuracy, taken))
+            print(f"  {name:30} {accuracy:.3f} {taken:6.1f} s", flush=True)
         best, taken = min(found)
         print(f"  {result.score - best:+.3f} on the best: {verdict(result.score <= best + 0.01)}")
         print(f"  {seconds / taken:.2f} of its time: {verdict(seconds <= 2 * taken)}")

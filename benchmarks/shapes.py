@@ -19,7 +19,7 @@ import blunt
 
 def rare_rows(rows=1_000_000):
     y = np.arange(rows) % 100 == 0
-    return np.random.default_rng(0).normal(size=(rows, 30)) + 0.3 * y[:, None], y * 1
+    return np.random.default_rng(0).normal(size=(rows, 30)) + 0.3 * y[:, None], y.astype(int)
 
 
 def rare_floor(X, y):
@@ -39,7 +39,8 @@ def product(X, y):
 
 
 def rare(_):
-    run, peer = measure(rare_floor, rare_rows, 9000), timed(product, *rare_rows())[1]
+    run = measure(rare_floor, rare_rows, warm_up_rows=9000)
+    _, peer = timed(product, *rare_rows())
     lower, seconds = run.value
     met = verdict(seconds <= 1.5 * peer and run.total_megabytes < 2000)
     print(
@@ -73,9 +74,11 @@ def classes(_):
 
 
 def line(_):
-    rng, y = np.random.default_rng(0), np.arange(1_000_000) % 2
+    rng = np.random.default_rng(0)
+    y = np.arange(1_000_000) % 2
     X = rng.normal(size=(len(y), 1)) + y[:, None]
-    seconds, peer = best_time(blunt.attack, X, y, blunt.Budget(0.2)), best_time(np.argsort, X[:, 0])
+    seconds = best_time(blunt.attack, X, y, blunt.Budget(0.2))
+    peer = best_time(np.argsort, X[:, 0])
     compare("one column, against a sort", seconds, peer, 50)
 
 
@@ -93,15 +96,13 @@ def command(*words):
 
 
 def intrusions(folder):
-    table = pl.read_csv(
-        file := folder / "nsl-kdd.csv.gz", has_header=False, infer_schema_length=None
-    )
+    file = folder / "nsl-kdd.csv.gz"
+    table = pl.read_csv(file, has_header=False, infer_schema_length=None)
     X = table[:, :41].to_dummies(table.columns[1:4]).to_numpy()
     forest = timed(RandomForestClassifier().fit, X, table[:, 41].to_numpy())[1]
     flags = "--label", "41", "--ignore", "42", "--scale", "range", "--budget", "0.05"
-    compare(
-        "blunt attack on NSL-KDD, against a forest", command("attack", file, *flags), forest, 10
-    )
+    attack = min(command("attack", file, *flags) for _ in range(2))  # the first may compile
+    compare("blunt attack on NSL-KDD, against a forest", attack, forest, 10)
 
 
 def skin(folder):

@@ -7,14 +7,13 @@ compiles what it needs. Memory is the peak of that whole process.
 """
 
 import sys
-import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 from lightgbm import LGBMClassifier
-from measure import measure, verdict
+from measure import cpu_timed, measure, verdict
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -24,11 +23,6 @@ import blunt
 
 MOST_PREDICTIONS = 3
 MOST_MEGABYTES = 2000
-
-
-def cpu_timed(job, *arguments, **options):
-    start = time.process_time()
-    return job(*arguments, **options), time.process_time() - start
 
 
 def booster():

@@ -37,7 +37,8 @@ def main():
     print(f"Adult, text frozen, linf 0.05 of each range. One random forest: {peer.seconds:.2f} s")
     for verb in ("floor", "attack"):
         mine = measure(partial(ours, verb), rows)
-        ratio, peak = mine.seconds / peer.seconds, mine.total_megabytes
+        ratio = mine.seconds / peer.seconds
+        peak = mine.total_megabytes
         target = f" (target 3: {verdict(ratio < 3)})" if verb == "floor" else ""
         print(f"  {verb}: {mine.seconds:.2f} s, {ratio:.1f} forests{target}")
         print(f"    {peak:.0f} MB with imports and input (target 1000: {verdict(peak < 1000)})")

@@ -54,11 +54,13 @@ def main():
     task = url_task(parser.parse_args().folder)
     warnings.simplefilter("ignore")
     ceiling(task)
+    blunt.CertifiedBoostingClassifier(task.budget, n_estimators=5).fit(task.X, task.y)  # compiles
     certified(task, "Certified boosting, by default")
     model = certified(task, "Certified boosting, weighted", class_weight={0: 1, 1: 3})
     under_attack(task, "The same, exactly", model)
     learner = LGBMClassifier(verbose=-1)
-    robust = blunt.RobustClassifier(learner, task.budget).fit(task.X, task.y)
+    robust, seconds = timed(blunt.RobustClassifier(learner, task.budget).fit, task.X, task.y)
+    print(f"RobustClassifier with LightGBM was trained in {seconds:.1f} s")
     under_attack(task, "RobustClassifier with LightGBM", robust)
     under_attack(task, "LightGBM", learner.fit(task.X, task.y))
 
