@@ -26,27 +26,42 @@ _WEAK_STRENGTH = 0.1
 @dataclass(frozen=True)
 class AdversaryOptions(OptionGroup):
     adversary: Annotated[
-        str, Option(metavar="NAME", help="monge, mixup, mmd, worst or boosted.")
+        str, Option(metavar="NAME", help="Move the rows with monge, mixup, mmd, worst or boosted.")
     ] = "monge"
     split: Annotated[
-        bool, Option("--split", help="monge: a weighted copy of a row for each partner.")
+        bool, Option("--split", help="With monge, make a weighted copy of a row for each partner.")
     ] = False
     towards: Annotated[
-        str | None, Option(metavar="TARGET", help="mixup: centroid, other, cluster or random.")
+        str | None,
+        Option(
+            metavar="TARGET", help="With mixup, move towards centroid, other, cluster or random."
+        ),
     ] = None
     strength: Annotated[
-        float | None, Option(help="mixup: the share of the way to go, if less than the budget.")
+        float | None, Option(help="With mixup, go at most this share of the way to the target.")
     ] = None
     weak: Annotated[
-        str | None, Option(metavar="NAME", help="boosted: what to repeat. [default: mixup at 0.1]")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="With boosted, repeat this adversary. [default: mixup at strength 0.1]",
+        ),
     ] = None
-    delta: Annotated[float | None, Option(help="boosted: the W1 to get down to.")] = None
-    step_radius: Annotated[float | None, Option(help="boosted: the budget of one step.")] = None
+    delta: Annotated[
+        float | None,
+        Option(help="With boosted, stop once the classes are within this W1 distance."),
+    ] = None
+    step_radius: Annotated[
+        float | None, Option(help="With boosted, limit each step to this radius.")
+    ] = None
     kernel: Annotated[
-        str | None, Option(metavar="linear|rbf|laplacian", help="The kernel for mmd or boosted.")
+        str | None,
+        Option(metavar="linear|rbf|laplacian", help="With mmd or boosted, use this kernel."),
     ] = None
-    gamma: Annotated[float | None, Option(help="The kernel's gamma. [default: 1/columns]")] = None
-    random_state: Annotated[int, Option(min=0, help="Seeds whatever is random.")] = 0
+    gamma: Annotated[float | None, Option(help="Set the kernel's gamma. [default: 1/columns]")] = (
+        None
+    )
+    random_state: Annotated[int, Option(min=0, help="Seed the random choices.")] = 0
 
     def build(
         self, *, tol: float = 1e-6, loss: str = "log", lipschitz: float | None = None

@@ -39,7 +39,10 @@ def attack(
     ] = None,
     tol: Annotated[
         float,
-        Option(help="The relative duality gap to reach. A summary of large data may use 0.003."),
+        Option(
+            help="Solve to this relative duality gap. "
+            "Without this flag, large data may be solved only to 0.003."
+        ),
     ] = 1e-6,
     lipschitz: LipschitzBound = None,
     loss: LossName = "log",

@@ -20,16 +20,31 @@ def bound(
     radius: Radius = None,
     lipschitz: LipschitzBound = None,
     kernel: Annotated[
-        str | None, Option(metavar="linear|rbf|laplacian", help="Speak of a ball in its RKHS.")
+        str | None,
+        Option(
+            metavar="linear|rbf|laplacian",
+            help="Consider the models in a ball of this kernel's RKHS.",
+        ),
     ] = None,
-    rkhs_radius: Annotated[float, Option(metavar="R", help="The radius of that ball.")] = 1.0,
-    gamma: Annotated[float | None, Option(help="The kernel's gamma. [default: 1/columns]")] = None,
+    rkhs_radius: Annotated[
+        float, Option(metavar="R", help="Set the radius of the RKHS ball.")
+    ] = 1.0,
+    gamma: Annotated[
+        float | None, Option(help="Set the kernel's gamma. [default: 1/columns]")
+    ] = None,
     loss: Annotated[
-        str, Option(metavar="A,B", help="One or more of log, square, matsushita and zero-one.")
+        str,
+        Option(
+            metavar="A,B",
+            help="Use one or more of the losses log, square, matsushita and zero-one.",
+        ),
     ] = "log",
     as_json: Json = False,
 ) -> None:
-    """Attack the data, then give the paper's bound for a class of models."""
+    """Attack the data, then bound the loss of smooth or kernel models.
+
+    The bound is that of Cranko et al. (2019), "Monge blunts Bayes".
+    """
     from blunt.budgets.fitting import fit_budget
     from blunt.io.table import split_list
 

@@ -14,10 +14,18 @@ def budget(
     reading: FileOptions,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="OUT", help="A new .toml file, or else print."),
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="Write the draft to this new .toml file. By default it is printed.",
+        ),
     ] = None,
 ) -> None:
-    """Draft a commented budget file from the data, to edit and to give to --budget-file."""
+    """Draft a budget file from the data, for you to edit.
+
+    Give the edited file to any other verb with --budget-file.
+    """
     from blunt._runtime.atomic import check_target, replacing
     from blunt.budgets.draft import draft
     from blunt.data.dataset import to_dataset

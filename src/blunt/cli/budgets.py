@@ -12,48 +12,92 @@ from blunt._names import listing
 from blunt.cli.options import OptionGroup, text_option
 
 Columns = str | None
-_RADIUS_HELP = "How far each row may move. Under linf, also COLUMN=R,COLUMN=DOWN:UP."
-Radius = Annotated[str | None, Option("--budget", "--radius", metavar="RADIUS", help=_RADIUS_HELP)]
+Radius = Annotated[
+    str | None,
+    Option(
+        "--budget",
+        "--radius",
+        metavar="RADIUS",
+        help="Let each row move this far. Under linf, you can give each column its own "
+        "radius as COLUMN=R,COLUMN=DOWN:UP.",
+    ),
+]
 
 
 @dataclass(frozen=True)
 class BudgetOptions(OptionGroup):
     norm: Annotated[
-        str | None, text_option("l0|l1|l2|linf|cost", "Measures a move. [default: l2]")
+        str | None,
+        text_option("l0|l1|l2|linf|cost", "Measure each move in this norm. [default: l2]"),
     ] = None
     scale: Annotated[
-        str | None, text_option("none|range|std", "The unit of each column, or COLUMN=UNIT,...")
+        str | None,
+        text_option(
+            "none|range|std",
+            "Measure each column in this unit, or give each its own as COLUMN=UNIT,...",
+        ),
     ] = None
-    frozen: Annotated[Columns, text_option("A,B", "Columns that never move.")] = None
-    free: Annotated[Columns, text_option("A,B", "Columns that may become anything.")] = None
-    movers: Annotated[str | None, text_option("A,B", "The only classes that move.")] = None
+    frozen: Annotated[Columns, text_option("A,B", "These columns never move.")] = None
+    free: Annotated[Columns, text_option("A,B", "These columns may take any value at no cost.")] = (
+        None
+    )
+    movers: Annotated[str | None, text_option("A,B", "Only the rows of these classes move.")] = None
     bounds: Annotated[
-        str | None, text_option("LOW,HIGH", "For all columns, or COLUMN=LOW:HIGH,...")
+        str | None,
+        text_option(
+            "LOW,HIGH",
+            "Keep all columns in this range, or give each its own as COLUMN=LOW:HIGH,...",
+        ),
     ] = None
-    increase_only: Annotated[Columns, text_option("A,B", "Columns that can only rise.")] = None
-    decrease_only: Annotated[Columns, text_option("A,B", "Columns that can only fall.")] = None
-    integer: Annotated[Columns, text_option("A,B|all", "Columns that stay whole.")] = None
+    increase_only: Annotated[Columns, text_option("A,B", "These columns can only rise.")] = None
+    decrease_only: Annotated[Columns, text_option("A,B", "These columns can only fall.")] = None
+    integer: Annotated[Columns, text_option("A,B|all", "These columns stay whole numbers.")] = None
     relative: Annotated[
-        list[str] | None, text_option("A,B", "Columns that move by a share of their size.")
+        list[str] | None,
+        text_option("A,B", "Under linf, these columns move by a share of their value."),
     ] = None
     price: Annotated[
-        list[str] | None, text_option("A=P,B=DOWN:UP", "Under cost: for a move of 1.")
+        list[str] | None,
+        text_option(
+            "A=P,B=DOWN:UP", "With --norm cost, charge this for each unit that a column moves."
+        ),
     ] = None
-    fee: Annotated[list[str] | None, text_option("A=F,B=F", "Under cost: for any change.")] = None
+    fee: Annotated[
+        list[str] | None,
+        text_option("A=F,B=F", "With --norm cost, charge this for any change to a column."),
+    ] = None
     choices: Annotated[
-        list[str] | None, text_option("A=X,Y", "Under cost: what a text may become. Repeat it.")
+        list[str] | None,
+        text_option(
+            "A=X,Y",
+            "With --norm cost, text column A may be set only to these values. "
+            "Repeat the flag for each column.",
+        ),
     ] = None
     one_hot: Annotated[
-        list[str] | None, text_option("NAME=A,B", "0/1 columns that are one text. Repeat it.")
+        list[str] | None,
+        text_option(
+            "NAME=A,B",
+            "Treat these 0/1 columns as one text column. Repeat the flag for each group.",
+        ),
     ] = None
     derived: Annotated[
-        list[str] | None, text_option("A=SQL", "A column that follows the others. Repeat it.")
+        list[str] | None,
+        text_option(
+            "A=SQL",
+            "Recompute column A by this formula after every move. Repeat the flag for each column.",
+        ),
     ] = None
     rule: Annotated[
-        list[str] | None, text_option("SQL", "A condition that moved rows keep. Repeat it.")
+        list[str] | None,
+        text_option("SQL", "Moved rows must keep this condition. Repeat the flag for each rule."),
     ] = None
     budget_file: Annotated[
-        Path | None, text_option("FILE.toml", "Holds any of these, and actions. Flags override it.")
+        Path | None,
+        text_option(
+            "FILE.toml",
+            "Read the budget, with any actions, from this file. Flags override the file.",
+        ),
     ] = None
 
     def merged(self, radius: str | None) -> dict[str, Any]:

@@ -21,7 +21,11 @@ def compare(
     reading: FileOptions,
     radii: Annotated[
         str | None,
-        Option("--budgets", metavar="R,R,...", help="The radii. [default: chosen from the data]"),
+        Option(
+            "--budgets",
+            metavar="R,R,...",
+            help="Compare at these radii. [default: chosen from the data]",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _PICTURES = (".png", ".svg", ".pdf")
 _USES_SHOWN = 5
-_CAP_HELP = "The most that a row may spend. [default: enough to reach any other row]"
 
 
 def cost(
@@ -39,13 +38,21 @@ def cost(
     terms: ScoreOptions,
     reading: FileOptions,
     radius: Annotated[
-        str | None, Option("--budget", "--radius", metavar="RADIUS", help=_CAP_HELP)
+        str | None,
+        Option(
+            "--budget",
+            "--radius",
+            metavar="RADIUS",
+            help="Let each row spend at most this. [default: enough to reach any other row]",
+        ),
     ] = None,
     by: By = None,
     trust: Trust = False,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="OUT", help="Write the cheapest attacks."),
+        Option(
+            "--output", "-o", metavar="OUT", help="Write each row's cheapest attack to this file."
+        ),
     ] = None,
     rows_file: RowsFile = None,
     plot: Annotated[
@@ -53,9 +60,9 @@ def cost(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Find what it costs to fool a saved model on each row, and how many can afford it.
+    """Find what it costs to fool a saved model on each row.
 
-    Without a radius, and unless told otherwise, it measures moves as `blunt report` does.
+    Without a radius, the norm and the scale default to those that `blunt report` chooses.
     """
     import numpy as np
 

@@ -17,13 +17,19 @@ from blunt.cli.resources import ResourceOptions
 
 def curve(
     file: DataFile,
-    radii: Annotated[str, Option("--budgets", metavar="R,R,...", help="The radii to try.")],
+    radii: Annotated[
+        str, Option("--budgets", metavar="R,R,...", help="Find the floor at each of these radii.")
+    ],
     limits: BudgetOptions,
     terms: FloorOptions,
     reading: FileOptions,
     resources: ResourceOptions,
     epsilon: Annotated[
-        float | None, Option(help="Find the radius that brings the floor this near its limit.")
+        float | None,
+        Option(
+            help="Also find the radius from which the floor is within this share of its highest "
+            "value."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -21,19 +21,23 @@ _SHOWN_PER_CLASS = 6
 
 def demo(
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT", help="Where to save the picture.")
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="Save the picture, or the report, to this file."
+        ),
     ] = _PICTURE,
     report: Annotated[
-        bool, typer.Option("--report", help="Instead, write the report of a small medical table.")
+        bool, typer.Option("--report", help="Write a report on a small medical table instead.")
     ] = False,
     payments: Annotated[
         Path | None,
         typer.Option(
-            metavar="FOLDER", help="Instead, write made-up payments, a model and a budget file."
+            metavar="FOLDER",
+            help="Write made-up payments, a model and a budget file to this folder instead.",
         ),
     ] = None,
 ) -> None:
-    """Turn handwritten 1s and 3s into each other, at four budgets."""
+    """Move handwritten 1s and 3s towards each other, at four radii."""
     if payments is not None:
         if report or output != _PICTURE:
             raise ValueError("--payments writes its own files; leave out --report and --output")

@@ -19,15 +19,19 @@ class LearnerOptions(OptionGroup):
     learner: Annotated[
         str,
         Option(
-            metavar="NAME", help="logistic, forest, boosting, lightgbm, mlp; to train, certified."
+            metavar="NAME",
+            help="Fit logistic, forest, boosting, lightgbm or mlp. "
+            "`blunt train` also takes certified.",
         ),
     ] = "logistic"
     keep_clean: Annotated[bool, Option("--keep-clean", help="Train on the clean rows as well.")] = (
         False
     )
-    scoring: Annotated[str, Option(metavar="NAME", help="A scikit-learn score.")] = "neg_log_loss"
-    cv: Annotated[int, Option(help="The number of folds.")] = 5
-    n_jobs: Annotated[int | None, Option(help="How many folds to work on at once.")] = None
+    scoring: Annotated[
+        str, Option(metavar="NAME", help="Judge the folds by this scikit-learn score.")
+    ] = "neg_log_loss"
+    cv: Annotated[int, Option(help="Cross-validate with this many folds.")] = 5
+    n_jobs: Annotated[int | None, Option(help="Work on this many folds at once.")] = None
 
     def build(self, attacker: AdversaryOptions, X: Any) -> tuple[Any, dict[str, Any]]:
         """The learner, and the options for `blunt.compare`."""

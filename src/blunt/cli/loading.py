@@ -23,7 +23,8 @@ _CLASSES_SHOWN = 10
 
 
 ModelClasses = Annotated[
-    str | None, text_option("A,B", "The labels of the model's classes 0, 1, ..., in that order.")
+    str | None,
+    text_option("A,B", "Give the labels of the model's classes 0, 1, ..., in that order."),
 ]
 Measure = Callable[["Dataset"], dict[str, Any]]
 

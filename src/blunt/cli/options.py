@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from blunt.io.table import Reading
 
 DataFile = Annotated[
-    Path, Argument(metavar="FILE", help="A table or arrays; - for standard input.")
+    Path, Argument(metavar="FILE", help="The file of labelled rows. Give - to read standard input.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
 Balanced = Annotated[bool, Option("--balanced", help="Give every class the same total weight.")]
@@ -24,12 +24,14 @@ def text_option(metavar: str, explanation: str) -> Any:
     return Option(metavar=metavar, help=explanation)
 
 
-LossName = Annotated[str, text_option("NAME", "log, square, matsushita or zero-one.")]
+LossName = Annotated[str, text_option("NAME", "Use the log, square, matsushita or zero-one loss.")]
 LipschitzBound = Annotated[
-    float | None, text_option("K", "Speak of the models whose canonical score is K-Lipschitz.")
+    float | None, text_option("K", "Consider only the models whose canonical score is K-Lipschitz.")
 ]
-MaxFpr = Annotated[float | None, text_option("F", "The share of negatives that may be flagged.")]
-PosLabel = Annotated[str | None, text_option("A", "The positive class, unless it is 1.")]
+MaxFpr = Annotated[
+    float | None, text_option("F", "Judge by recall at this false-positive rate, such as 0.01.")
+]
+PosLabel = Annotated[str | None, text_option("A", "Treat this class as the positive one.")]
 
 
 class OptionGroup:
@@ -46,50 +48,78 @@ class FloorOptions(OptionGroup):
     loss: LossName = "log"
     lipschitz: LipschitzBound = None
     balanced: Balanced = False
-    tol: Annotated[float, Option(help="The most by which upper may exceed lower.")] = 1e-4
+    tol: Annotated[
+        float, Option(help="Stop once the floor's upper and lower bounds are this close.")
+    ] = 1e-4
 
 
 @dataclass(frozen=True)
 class FileOptions(OptionGroup):
     label: Annotated[
         str | None,
-        text_option("COLUMN", "The labels: a name, or a number from 0. In .npz: an array."),
+        text_option(
+            "COLUMN",
+            "Take the labels from this column, given by name or by number from 0. "
+            "For .npz, name an array.",
+        ),
     ] = None
     classes: Annotated[str | None, text_option("A,B", "Use only the rows of these classes.")] = None
-    positive: Annotated[str | None, text_option("A,B", "Set these against the 'rest'.")] = None
-    sample_weight: Annotated[str | None, text_option("COLUMN", "Each row's weight.")] = None
-    ignore: Annotated[str | None, text_option("A,B", "Columns to copy through, such as ids.")] = (
-        None
-    )
+    positive: Annotated[
+        str | None, text_option("A,B", "Merge these classes into one, and all others into 'rest'.")
+    ] = None
+    sample_weight: Annotated[
+        str | None, text_option("COLUMN", "Take each row's weight from this column.")
+    ] = None
+    ignore: Annotated[
+        str | None,
+        text_option(
+            "A,B",
+            "Do not use these columns, such as ids, as features. They are copied to the output.",
+        ),
+    ] = None
     text: Annotated[
-        str | None, text_option("A,B", "Columns that are text, whatever they hold.")
+        str | None, text_option("A,B", "Read these columns as text, whatever they hold.")
     ] = None
     numbers: Annotated[
-        str | None, text_option("A,B", "Columns that are numbers, though they look like codes.")
+        str | None,
+        text_option("A,B", "Read these columns as numbers, though they look like codes."),
     ] = None
-    missing: Annotated[str | None, text_option("A,B", "More words for a missing cell.")] = None
-    features: Annotated[str | None, text_option("ARRAY", "In .npz: the array of rows.")] = None
-    labels: Annotated[str | None, text_option("FILE", "For .npy: the file of labels.")] = None
+    missing: Annotated[
+        str | None, text_option("A,B", "Also read these values as missing cells.")
+    ] = None
+    features: Annotated[
+        str | None, text_option("ARRAY", "For .npz, take the rows from this array.")
+    ] = None
+    labels: Annotated[
+        str | None, text_option("FILE", "For .npy, take the labels from this file.")
+    ] = None
     format: Annotated[
         str | None,
-        text_option("NAME", "csv, xlsx, parquet, feather, jsonl, arff, libsvm, npz or npy."),
+        text_option(
+            "NAME", "Read the file as csv, xlsx, parquet, feather, jsonl, arff, libsvm, npz or npy."
+        ),
     ] = None
-    sheet: Annotated[str | None, text_option("NAME", "In .xlsx: the sheet, if not the first.")] = (
+    sheet: Annotated[
+        str | None, text_option("NAME", "For .xlsx, read this sheet instead of the first.")
+    ] = None
+    header: Annotated[bool | None, Option(help="Say whether the first row names the columns.")] = (
         None
     )
-    header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None
-    skip_rows: Annotated[int | None, Option(metavar="N", min=0, help="Lines above the table.")] = (
-        None
-    )
+    skip_rows: Annotated[
+        int | None, Option(metavar="N", min=0, help="Skip this many lines above the table.")
+    ] = None
     separator: Annotated[
-        str | None, text_option("CHAR", "What stands between cells, or 'tab' or 'space'.")
+        str | None, text_option("CHAR", "Split cells at this character, or at 'tab' or 'space'.")
     ] = None
-    decimal: Annotated[str | None, text_option(".|,", "The decimal mark.")] = None
-    encoding: Annotated[str | None, text_option("NAME", "Such as cp1250. [default: detected]")] = (
+    decimal: Annotated[str | None, text_option(".|,", "Read numbers with this decimal mark.")] = (
         None
     )
+    encoding: Annotated[
+        str | None,
+        text_option("NAME", "Read the text in this encoding, such as cp1250. [default: detected]"),
+    ] = None
     first_index: Annotated[
-        int | None, text_option("0|1", "In LIBSVM: the index of the first column.")
+        int | None, text_option("0|1", "For LIBSVM, give the index of the first column.")
     ] = None
 
     def build(self) -> "Reading":

@@ -27,7 +27,12 @@ def report(
     ] = Path("report.html"),
     radius: Radius = None,
     model_file: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="A saved model, as for `blunt score`.")
+        Path | None,
+        Option(
+            "--model",
+            metavar="MODEL",
+            help="Report on this saved model. By default an ordinary model is trained.",
+        ),
     ] = None,
     baseline: Annotated[
         Path | None, text_option("MODEL", "Compare --model with this one, on the same rows.")
@@ -42,13 +47,13 @@ def report(
         bool, Option("--compare", help="Add the table of clean and adversarial training.")
     ] = False,
     time_limit: TimeLimit = None,
-    random_state: Annotated[int, Option(min=0, help="Seeds the samples.")] = 0,
+    random_state: Annotated[int, Option(min=0, help="Seed the samples and the training.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Write one offline page on what a model keeps under attack, and what to do about it.
+    """Write a page on how a model fares under attack, and what to do about it.
 
-    Without a radius it chooses its own. Unless told otherwise, it then measures a table by linf in
-    shares of each column's range, 0/1 columns by l0, and images and embeddings by l2.
+    Without a radius, the report chooses one. By default it then measures a table by linf in shares
+    of each column's range, 0/1 columns by l0, and images and embeddings by l2.
     """
     from blunt._runtime.atomic import check_target
     from blunt.cli.steps import CommandSteps

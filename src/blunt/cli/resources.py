@@ -10,21 +10,24 @@ from typer import Option
 from blunt.cli.options import OptionGroup, text_option
 
 TimeLimit = Annotated[
-    float | None, text_option("SECONDS", "Stop then, with what is proved so far.")
+    float | None, text_option("SECONDS", "Stop after this long, and give what is proved so far.")
 ]
 
 
 @dataclass(frozen=True)
 class ResourceOptions(OptionGroup):
-    n_jobs: Annotated[int | None, Option(help="How many threads. [default: one a core]")] = None
-    max_memory: Annotated[str | None, text_option("SIZE", "The most to allocate, such as 2GB.")] = (
-        None
-    )
+    n_jobs: Annotated[
+        int | None, Option(help="Use this many threads. [default: one for each core]")
+    ] = None
+    max_memory: Annotated[
+        str | None, text_option("SIZE", "Allocate at most this much memory, such as 2GB.")
+    ] = None
     scheduler: Annotated[
-        str | None, text_option("ADDRESS", "Scan the pairs on this Dask cluster.")
+        str | None, text_option("ADDRESS", "Scan the pairs of rows on this Dask cluster.")
     ] = None
     device: Annotated[
-        str | None, text_option("NAME", "Scan them on a torch device, such as cuda.")
+        str | None,
+        text_option("NAME", "Scan the pairs of rows on this torch device, such as cuda."),
     ] = None
 
     @contextmanager

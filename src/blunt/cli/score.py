@@ -26,19 +26,25 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class GateOptions(OptionGroup):
     fail_under: Annotated[
-        float | None, text_option("S", "Exit with 1 if the score is below this.")
+        float | None, text_option("S", "Exit with 1 if the score under attack is below this.")
     ] = None
     baseline: Annotated[
         Path | None, text_option("MODEL", "Compare with this model, on the same rows.")
     ] = None
     baseline_classes: Annotated[
-        str | None, text_option("A,B", "As --model-classes, if the baseline's order differs.")
+        str | None,
+        text_option(
+            "A,B",
+            "Give the labels of the baseline's classes, if their order is not that of "
+            "--model-classes.",
+        ),
     ] = None
     max_drop: Annotated[
-        float | None, text_option("D", "Exit with 1 if the score is further below the baseline's.")
+        float | None,
+        text_option("D", "Exit with 1 if the score is more than D below the baseline's."),
     ] = None
     require_proof: Annotated[
-        bool, Option("--require-proof", help="Pass those gates only on a proof.")
+        bool, Option("--require-proof", help="Pass --fail-under and --max-drop only on a proof.")
     ] = False
 
     def build(self) -> "Gate":
@@ -61,9 +67,9 @@ def score(
     gating: GateOptions,
     reading: FileOptions,
     radius: Radius = None,
-    ceiling: Annotated[bool, Option(help="Whether to find the best score of any model.")] = True,
+    ceiling: Annotated[bool, Option(help="Also find the score that no model can beat.")] = True,
     by_column: Annotated[
-        bool, Option("--by-column", help="Add the score with each column frozen.")
+        bool, Option("--by-column", help="Add the score with each column frozen in turn.")
     ] = False,
     by: By = None,
     trust: Trust = False,
@@ -74,7 +80,10 @@ def score(
     rows_file: RowsFile = None,
     as_json: Json = False,
 ) -> None:
-    """Attack a saved model, and say what it keeps and what any model could."""
+    """Attack a saved model, and give its score under attack.
+
+    The summary also gives the ceiling: the score that no model can beat on these rows.
+    """
     from blunt.evasion.assessment import assess
     from blunt.evasion.evaluation import evaluated
     from blunt.io.outcomes import write_outcomes

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from blunt.evasion.options import Options
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
-Trust = Annotated[bool, Option("--trust", help="Open a model file that can run code.")]
+Trust = Annotated[bool, Option("--trust", help="Open the model file even if it can run code.")]
 RowsFile = Annotated[
     Path | None,
     Option("--rows", metavar="OUT", help="Write every row with its status, spend and changes."),
@@ -38,26 +38,42 @@ _CHANGES_SHOWN = 4
 class ScoreOptions(OptionGroup):
     scoring: Annotated[
         str | None,
-        text_option("NAME", "A scikit-learn score. [default: accuracy; with --max-fpr, recall]"),
+        text_option(
+            "NAME", "Use this scikit-learn score. [default: accuracy, or recall with --max-fpr]"
+        ),
     ] = None
-    threshold: Annotated[float | None, text_option("T", "Flag rows from this probability up.")] = (
-        None
-    )
+    threshold: Annotated[
+        float | None, text_option("T", "Flag a row if its probability is at least this.")
+    ] = None
     max_fpr: MaxFpr = None
     pos_label: PosLabel = None
     model_classes: ModelClasses = None
     model_output: Annotated[
         str | None,
-        text_option("KIND", "logits, probabilities, log-probabilities or scores."),
+        text_option(
+            "KIND",
+            "Say what the model returns: logits, probabilities, log-probabilities or scores.",
+        ),
     ] = None
-    method: Annotated[str, text_option("auto|search", "search asks only for predictions.")] = "auto"
-    queries: Annotated[int, Option(help="The effort for each row.")] = 4000
+    method: Annotated[
+        str,
+        text_option("auto|search", "With search, the attack uses only the model's predictions."),
+    ] = "auto"
+    queries: Annotated[
+        int,
+        Option(
+            help="Let the search spend about this many predictions on a row. "
+            "An exact solver's limit grows with it."
+        ),
+    ] = 4000
     time_limit: TimeLimit = None
-    n_jobs: Annotated[int | None, Option(help="How many threads. [default: one a core]")] = None
-    scheduler: Annotated[
-        str | None, text_option("ADDRESS", "Share the rows on this Dask cluster.")
+    n_jobs: Annotated[
+        int | None, Option(help="Use this many threads. [default: one for each core]")
     ] = None
-    random_state: Annotated[int, Option(min=0, help="Seeds the search.")] = 0
+    scheduler: Annotated[
+        str | None, text_option("ADDRESS", "Attack the rows on this Dask cluster.")
+    ] = None
+    random_state: Annotated[int, Option(min=0, help="Seed the search.")] = 0
 
     def build(self, loaded: Loaded, *, ceiling: bool) -> "Options":
         from blunt.evasion.options import Options

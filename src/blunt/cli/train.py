@@ -20,7 +20,13 @@ from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel, t
 def train(
     file: DataFile,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT", help="A .skops file; if certified, a .txt.")
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="Save the model to this .skops file, or to a .txt file with --learner certified.",
+        ),
     ],
     limits: BudgetOptions,
     learning: LearnerOptions,
@@ -34,25 +40,32 @@ def train(
         int | None,
         Option(
             metavar="N",
-            help="How often --robust attacks each row, or the most rounds of certified boosting.",
+            help="With --robust, attack each row N times. "
+            "With --learner certified, boost for at most N rounds.",
         ),
     ] = None,
     max_fpr: Annotated[
         float | None,
-        Option(metavar="F", help="If certified: train for recall at this false-positive rate."),
+        Option(
+            metavar="F",
+            help="With --learner certified, train for recall at this false-positive rate.",
+        ),
     ] = None,
     pos_label: PosLabel = None,
     balanced: Balanced = False,
     time_limit: Annotated[
-        float | None, text_option("SECONDS", "Stop then, and save the best model so far.")
+        float | None,
+        text_option("SECONDS", "Stop after this long, and save the best model so far."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Attack the rows once, fit a learner on the result, and save it.
+    """Train a model for an attacker, and save it.
 
-    Without a radius, one is chosen by cross-validation. With --robust, the model is attacked again
-    and again as it learns. --learner certified trains boosted trees with a guarantee. Both need
-    the radius.
+    By default the rows are attacked once, and the learner is fitted on the result. If you give no
+    radius, cross-validation chooses one.
+
+    With --robust, the model is attacked repeatedly as it learns. With --learner certified, boosted
+    trees are trained with a guarantee. Both of these need a radius.
     """
     from blunt._checks import count
     from blunt._runtime.atomic import check_target

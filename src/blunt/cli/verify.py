@@ -27,7 +27,7 @@ def verify(
 ) -> None:
     """Check a proof against the data, with no solver.
 
-    The file is read with the flags that the proof was made with, unless others are given.
+    The file is read with the flags that the proof was made with, unless you give others.
     """
     from blunt.certificates.verify import stored_reading
 
