@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Annotated, Any
@@ -34,7 +35,7 @@ from blunt.errors import InputWarning
 
 
 class _Verb(TyperCommand):
-    """What every verb does alike: it takes repeated flags, and keeps stdout for its JSON."""
+    """A command that accepts repeated list flags, and keeps stdout clean under --json."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         lists = joined_lists(self, ctx, args)
@@ -54,21 +55,22 @@ app = typer.Typer(
     subcommand_metavar="VERB [ARGS]...",
     rich_markup_mode=None,
 )
-for module in (
-    demo,
-    budget,
-    report,
-    score,
-    cost,
-    attack,
-    floor,
-    curve,
-    bound,
-    verify,
-    train,
-    compare,
-):
-    app.command(cls=_Verb)(with_option_groups(getattr(module, module.__name__.split(".")[-1])))
+_VERBS: tuple[Callable[..., None], ...] = (  # in the order that --help lists them
+    demo.demo,
+    budget.budget,
+    report.report,
+    score.score,
+    cost.cost,
+    attack.attack,
+    floor.floor,
+    curve.curve,
+    bound.bound,
+    verify.verify,
+    train.train,
+    compare.compare,
+)
+for verb in _VERBS:
+    app.command(cls=_Verb)(with_option_groups(verb))
 
 
 def _print_version(wanted: bool) -> None:
@@ -82,15 +84,17 @@ _VERSION = typer.Option("--version", callback=_print_version, help="Show the ver
 
 @app.callback()
 def _options(context: typer.Context, version: Annotated[bool, _VERSION] = False) -> None:
+    """Run before every verb. If no verb was given, print the help and fail."""
     if context.invoked_subcommand is None:
         typer.echo(context.get_help(), err=True)
         raise typer.Exit(failures.FAILED)
-    # On import Polars takes over Ctrl-C, and would swallow it. Leaving this block takes it back.
+    # Importing Polars installs a handler that swallows Ctrl-C. Leaving this block restores ours.
     with interrupts.raising():
         import polars  # noqa: F401
 
 
 def main() -> None:
+    """Run the command line, and exit with one of the codes in `failures`, or with 0."""
     try:
         _run(sys.argv[1:])
     except typer.Exit as stop:
@@ -105,20 +109,20 @@ def main() -> None:
 def _run(words: list[str]) -> None:
     # Calling `app` would let Typer end some failures with code 1, which means a failed gate here.
     command = typer.main.get_command(app)
-    with warnings.catch_warnings(), interrupts.ending_at_once(), jit.announcing(_compiling):
-        warnings.showwarning = partial(_note, set())
+    with warnings.catch_warnings(), interrupts.ending_at_once(), jit.announcing(_say_compiling):
+        warnings.showwarning = partial(_print_warning_once, set())
         warnings.simplefilter("ignore", InputWarning)  # `load` prints them with its notes
         with command.make_context("blunt", words) as context:
             command.invoke(context)
 
 
-def _compiling() -> None:
+def _say_compiling() -> None:
     if sys.stderr.isatty():
         print("Compiling what this needs, once. That can take a minute.", file=sys.stderr)
 
 
-def _note(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
-    """Print a warning once, though a report scores its model many times."""
+def _print_warning_once(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
+    """Print a warning unless it is in `shown`. A report would repeat the same one many times."""
     words = with_flags(message)
     if words not in shown:
         shown.add(words)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import blunt
-from blunt.cli.options import OptionGroup
+from blunt.cli.options import OptionGroup, flag_for
 
 if TYPE_CHECKING:
     from blunt.adversaries.base import Adversary
@@ -19,7 +19,7 @@ _FLAGS = {
     "worst": (),
     "boosted": ("weak", "delta", "step_radius"),
 }
-# The default that docs/command-line.md states.
+# The default strength of mixup as boosting's weak adversary. docs/command-line.md states it.
 _WEAK_STRENGTH = 0.1
 
 
@@ -66,26 +66,37 @@ class AdversaryOptions(OptionGroup):
     def build(
         self, *, tol: float = 1e-6, loss: str = "log", lipschitz: float | None = None
     ) -> "Adversary":
-        used = [self.adversary] + ([self.weak or "mixup"] if self.adversary == "boosted" else [])
-        if not set(used) <= set(_FLAGS) or self.weak == "boosted":
-            raise ValueError(f"an adversary must be one of {list(_FLAGS)}; got {used[-1]!r}")
-        for name, flags in _FLAGS.items():
-            for flag in flags if name not in used else ():
-                if flag in self.given():
-                    raise ValueError(f"--{flag.replace('_', '-')} needs --adversary {name}")
-        kernel: dict[str, Any] = {"gamma": self.gamma} | self.given("kernel")
-        mixing = self.given("towards", "strength", "random_state")
-        if self.adversary == "boosted":
-            mixing.setdefault("strength", _WEAK_STRENGTH)
-        makers = {
-            "monge": lambda: blunt.Monge(split=self.split, tol=tol),
-            "mixup": lambda: blunt.Mixup(**mixing),
-            "mmd": lambda: blunt.MMD(**kernel),
-            "worst": lambda: blunt.Worst(loss=loss, lipschitz=lipschitz),
-        }
-        adversary: Adversary = makers[used[-1]]()  # type: ignore[no-untyped-call]
-        if self.adversary != "boosted":
-            return adversary
+        """The adversary that the flags describe. Monge takes `tol`, and Worst the other two."""
+        is_boosted = self.adversary == "boosted"
+        base_name = (self.weak or "mixup") if is_boosted else self.adversary
+        self._check_flags(base_name)
+        kernel_options: dict[str, Any] = {"gamma": self.gamma} | self.given("kernel")
+        base: Adversary
+        if base_name == "monge":
+            base = blunt.Monge(split=self.split, tol=tol)
+        elif base_name == "mixup":
+            mixup_options = self.given("towards", "strength", "random_state")
+            if is_boosted:
+                mixup_options.setdefault("strength", _WEAK_STRENGTH)
+            base = blunt.Mixup(**mixup_options)
+        elif base_name == "mmd":
+            base = blunt.MMD(**kernel_options)
+        else:
+            base = blunt.Worst(loss=loss, lipschitz=lipschitz)
+        if not is_boosted:
+            return base
         if self.delta is None:
             raise ValueError("--adversary boosted needs --delta, the distance to get down to")
-        return blunt.Boosted(adversary, delta=self.delta, step_radius=self.step_radius, **kernel)
+        return blunt.Boosted(base, delta=self.delta, step_radius=self.step_radius, **kernel_options)
+
+    def _check_flags(self, base_name: str) -> None:
+        """Refuse an unknown adversary, and any flag of an adversary that is not in use."""
+        if base_name not in _FLAGS or self.weak == "boosted":
+            raise ValueError(f"an adversary must be one of {list(_FLAGS)}; got {base_name!r}")
+        given = self.given()
+        for name, flags in _FLAGS.items():
+            if name in (self.adversary, base_name):
+                continue
+            for flag in flags:
+                if flag in given:
+                    raise ValueError(f"{flag_for(flag)} needs --adversary {name}")

@@ -15,7 +15,7 @@ from blunt.cli.options import DataFile, FileOptions, Json, LipschitzBound
 
 def bound(
     file: DataFile,
-    limits: BudgetOptions,
+    budget_flags: BudgetOptions,
     reading: FileOptions,
     radius: Radius = None,
     lipschitz: LipschitzBound = None,
@@ -62,7 +62,7 @@ def bound(
     else:
         raise ValueError("name one class of models: --lipschitz K or --kernel NAME")
     losses = [blunt.proper_loss(name) for name in split_list(loss)]
-    loaded = load(file, reading, limits, radius, about_floor=True)
+    loaded = load(file, reading, budget_flags, radius, about_floor=True)
     table = loaded.table
     budget = loaded.budget
     with console.progress_bar("Attacking"):
@@ -81,10 +81,11 @@ def bound(
         f"{found.beta:.6g}.",
         f"Always saying 1/2 costs {found.blunt_loss:.6f}. Without balancing, the best constant "
         f"model has {found.baseline:.6f}.",
-        f"These models are defeated at epsilon = {up(found.epsilon, 4)}"
-        + (", on all of the losses at once." if len(losses) > 1 else ".")
-        if found.epsilon < 1
-        else "This bound shows nothing here. `blunt floor` gives the exact value.",
     ]
-    loaded.tell()
+    if found.epsilon < 1:
+        scope = ", on all of the losses at once" if len(losses) > 1 else ""
+        summary.append(f"These models are defeated at epsilon = {up(found.epsilon, 4)}{scope}.")
+    else:
+        summary.append("This bound shows nothing here. `blunt floor` gives the exact value.")
+    loaded.print_notes()
     console.show(as_json, console.figures_of(found), summary)

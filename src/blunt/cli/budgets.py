@@ -9,7 +9,7 @@ from typer import Option
 
 from blunt._messages import warn
 from blunt._names import listing
-from blunt.cli.options import OptionGroup, text_option
+from blunt.cli.options import OptionGroup, flag_for, text_option
 
 Columns = str | None
 Radius = Annotated[
@@ -26,6 +26,8 @@ Radius = Annotated[
 
 @dataclass(frozen=True)
 class BudgetOptions(OptionGroup):
+    """The flags that make a `Budget`, except its radius, which each verb declares for itself."""
+
     norm: Annotated[
         str | None,
         text_option("l0|l1|l2|linf|cost", "Measure each move in this norm. [default: l2]"),
@@ -101,7 +103,10 @@ class BudgetOptions(OptionGroup):
     ] = None
 
     def merged(self, radius: str | None) -> dict[str, Any]:
-        """Arguments for `Budget`, with columns as the user names them."""
+        """The arguments for `Budget`: those of the budget file, overridden by the flags.
+
+        `radius` is the text of --budget. Columns are still spelt as the user spelt them.
+        """
         from blunt.budgets import arguments
         from blunt.budgets.budget import OPTIONS
         from blunt.budgets.file import read_budget_file
@@ -115,16 +120,18 @@ class BudgetOptions(OptionGroup):
                 raise ValueError("--budget is empty; give a radius")
             given["radius"] = radius
         for name, text in given.items():
-            if name in ("relative", "price", "fee"):  # which may be repeated
+            if name in ("relative", "price", "fee"):  # these flags give a list of their values
                 text = ",".join(text)
             if name == "norm" or (name == "scale" and text.isalpha()):
                 options[name] = text
             elif name in ("radius", "scale", "bounds", "price", "fee"):
-                options[name] = _numbers(name, split_list(text))
-            elif name in ("choices", "one_hot", "derived"):
-                options[name] = _named(name, text, str.strip if name == "derived" else split_list)
+                options[name] = _parse_numbers(name, split_list(text))
+            elif name in ("choices", "one_hot"):
+                options[name] = _parse_named(name, text, split_list)
+            elif name == "derived":
+                options[name] = _parse_named(name, text, str.strip)
             elif name == "rule":
-                # Rules have no names to be overridden by, so those of the file stay.
+                # A rule has no name by which to override it, so the flags add to the file's rules.
                 options["rules"] = [*arguments.rules(options.get("rules")), *text]
             elif name == "integer" and text == "all":
                 options[name] = True
@@ -135,13 +142,16 @@ class BudgetOptions(OptionGroup):
 
 
 def _warn_of_dropped(in_file: dict[str, Any], options: dict[str, Any]) -> None:
-    """A flag replaces a whole list or table of the file, though it may be meant to add to it."""
+    """Warn if a flag drops entries of the budget file.
+
+    A flag replaces the file's whole list or table, though the user may have meant to add to it.
+    """
     for name, entries in in_file.items():
         flagged = options[name]
         if not isinstance(entries, list | dict) or not isinstance(flagged, list | dict):
             continue
         if name in ("radius", "scale", "bounds") and isinstance(entries, list):
-            continue  # numbers, not names
+            continue  # this list holds numbers, so no column's entry can be lost
         kept = set(map(str, flagged))
         dropped = [entry for entry in entries if str(entry) not in kept]
         if dropped and name != "rules":
@@ -152,26 +162,34 @@ def _warn_of_dropped(in_file: dict[str, Any], options: dict[str, Any]) -> None:
 
 
 def _flag(name: str) -> str:
-    return "--budget" if name == "radius" else "--" + name.replace("_", "-")
+    return "--budget" if name == "radius" else flag_for(name)
 
 
-def _named(name: str, entries: list[str], read: Callable[[str], Any]) -> dict[str, Any]:
+def _parse_named(name: str, entries: list[str], read: Callable[[str], Any]) -> dict[str, Any]:
+    """Parse entries of the form NAME=TEXT into a dict, with `read` applied to each text."""
     found: dict[str, Any] = {}
-    for key, _, text in (entry.partition("=") for entry in entries):
+    for entry in entries:
+        key, _, text = entry.partition("=")
         if not text or key.strip() in found:
             raise ValueError(f"{_flag(name)} takes NAME=..., once for each name; got {key!r}")
         found[key.strip()] = read(text)
     return found
 
 
-def _numbers(name: str, items: list[str]) -> Any:
-    """A number, a list, or a mapping from COLUMN=VALUE. Either end of LOW:HIGH may be empty."""
-    has_ends = name == "bounds" or (name in ("radius", "price") and "=" in "".join(items))
+def _parse_numbers(name: str, items: list[str]) -> Any:
+    """Parse the items of the option `name` as a number, a list, or a dict from COLUMN=VALUE.
+
+    Where a value may be LOW:HIGH or DOWN:UP, it becomes a list of two. An empty end becomes None.
+    """
+    is_by_column = any("=" in item for item in items)
+    has_ends = name == "bounds" or (name in ("radius", "price") and is_by_column)
 
     def value(text: str) -> Any:
         if has_ends and ":" in text:
             return [float(end) if end else None for end in text.split(":")]
-        return None if name == "bounds" and not text else float(text)
+        if name == "bounds" and not text:
+            return None
+        return float(text)
 
     columns = [item.rpartition("=")[0] for item in items if "=" in item]
     flag = _flag(name)
@@ -179,7 +197,8 @@ def _numbers(name: str, items: list[str]) -> Any:
         raise ValueError(f"{flag} names {twice[0]!r} twice; keep one")
     try:
         if all("=" in item for item in items):
-            return {item.rpartition("=")[0]: value(item.rpartition("=")[2]) for item in items}
+            parts = [item.rpartition("=") for item in items]
+            return {column: value(text) for column, _, text in parts}
         return value(items[0]) if len(items) == 1 else [value(item) for item in items]
     except ValueError:
         raise ValueError(

@@ -9,7 +9,10 @@ from blunt.certificates.wording import up
 def recall_ceiling(
     result: Any, classes: list[Any], max_fpr: float | None, pos_label: str | None
 ) -> tuple[dict[str, Any], list[str]]:
-    """The figures and the sentences, for a `Floor` or a `Claim`."""
+    """The JSON keys and the summary's lines for --max-fpr, or nothing without that flag.
+
+    `result` is a `Floor` or a `Claim`.
+    """
     if max_fpr is None:
         return {}, []
     label = classes[positive_class(classes, result.budget, pos_label)]
@@ -26,6 +29,7 @@ def recall_ceiling(
 
 
 def check_flags(max_fpr: float | None, pos_label: str | None) -> None:
+    """Refuse a --max-fpr outside 0 to 1, and a --pos-label without --max-fpr."""
     if pos_label is not None and max_fpr is None:
         raise ValueError("--pos-label is for --max-fpr; add that, or leave it out")
     if max_fpr is not None and not 0 <= max_fpr <= 1:

@@ -13,9 +13,10 @@ from blunt.cli.loading import Loaded
 
 
 def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_json: bool) -> None:
-    """The figures are of the very model that is saved, so it never sees the held-out rows.
+    """Train a certified model, save it, and print its figures on held-out rows.
 
-    `options` are for `CertifiedBoostingClassifier`.
+    The model is not refitted on all rows afterwards, so the figures describe the saved model.
+    `options` are passed to `CertifiedBoostingClassifier`.
     """
     import numpy as np
 
@@ -43,6 +44,7 @@ def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_js
     model.save(output)
 
     def shares(among: Any) -> dict[str, float]:
+        """The weighted shares of these held-out rows that are right, and that are certified."""
         weight = data.weight[test][among]
         return {
             "clean": float(np.average(is_right[among], weights=weight)),
@@ -77,11 +79,12 @@ def train_certified(loaded: Loaded, output: Path, options: dict[str, Any], as_js
     ]
     if not model.finished_:
         summary.append(CUT_SHORT)
-    loaded.tell()
+    loaded.print_notes()
     console.show(as_json, figures, summary)
 
 
 def _operating_point(model: Any, by_class: dict[str, dict[str, float]]) -> dict[str, Any]:
+    """The JSON keys for --max-fpr: the threshold, and the recall and false positives at it."""
     positive = by_class[str(model.pos_label_)]
     (negative,) = (shares for label, shares in by_class.items() if label != str(model.pos_label_))
     return {

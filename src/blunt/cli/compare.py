@@ -15,9 +15,9 @@ from blunt.cli.options import DataFile, FileOptions, Json, numbers
 
 def compare(
     file: DataFile,
-    limits: BudgetOptions,
-    learning: LearnerOptions,
-    attacker: AdversaryOptions,
+    budget_flags: BudgetOptions,
+    learner_flags: LearnerOptions,
+    adversary_flags: AdversaryOptions,
     reading: FileOptions,
     radii: Annotated[
         str | None,
@@ -32,16 +32,16 @@ def compare(
     """Train on clean and on adversarial rows, and test on both, over held-out folds."""
     from blunt.training.learners import usual_budgets
 
-    loaded = load(file, reading, limits, None, sized=False)
+    loaded = load(file, reading, budget_flags, None, sized=False)
     table = loaded.table
     X, y = learner_input(table)
-    learner, options = learning.build(attacker, X)
+    learner, options = learner_flags.build(adversary_flags, X)
     if radii is None:
         budgets = usual_budgets(X, y, table.weight, loaded.budget)
     else:
-        budgets = loaded.at(numbers("--budgets", radii))
+        budgets = loaded.budgets_at(numbers("--budgets", radii))
     with console.progress_bar("Comparing"):
         found = blunt.compare(learner, X, y, budgets, sample_weight=table.weight, **options)
     caveat = "Higher is better. The adversary does not see the model, so this is no worst case."
-    loaded.tell()
+    loaded.print_notes()
     console.show(as_json, console.figures_of(found), [str(found), caveat])

@@ -17,20 +17,25 @@ import blunt
 from blunt._runtime import progress
 from blunt.cli.heartbeat import logged_progress
 
-_STDOUT, _STDERR = 1, 2
+# File descriptors.
+_STDOUT = 1
+_STDERR = 2
+# The JSON that `show` has made, which `stdout_kept_for_json` prints at the end.
 _held_json: ContextVar[list[str]] = ContextVar("held_json")
 
 
 def figures_of(result: object) -> dict[str, Any]:
-    """A result's attributes that are not arrays, for `--json`."""
+    """The fields that a dataclass shows in its repr, as plain values for --json."""
     shown = (field.name for field in dataclasses.fields(result) if field.repr)  # type: ignore[arg-type]
     figures = {name: _plain(getattr(result, name)) for name in shown}
-    if isinstance(result, blunt.Budget):  # its limits appear only if they are set
-        return {k: v for k, v in figures.items() if v or k in ("radius", "norm", "scale")}
+    if isinstance(result, blunt.Budget):  # the options that are not set are left out
+        always_shown = ("radius", "norm", "scale")
+        return {name: value for name, value in figures.items() if value or name in always_shown}
     return figures
 
 
 def _plain(value: Any) -> Any:
+    """The value in the types that JSON can hold."""
     if dataclasses.is_dataclass(value):
         return figures_of(value)
     if isinstance(value, dict):
@@ -43,6 +48,7 @@ def _plain(value: Any) -> Any:
 
 
 def show(as_json: bool, figures: dict[str, Any], summary: list[str]) -> None:
+    """Print a verb's result: `figures` under --json, and otherwise the lines of `summary`."""
     if as_json:
         _held_json.get().append(json.dumps(figures, allow_nan=False, default=str))
     else:
@@ -64,8 +70,8 @@ def stdout_kept_for_json() -> Iterator[None]:
         os.dup2(real_stdout, _STDOUT)
         os.close(real_stdout)
         _held_json.reset(token)
-        # C libraries empty their buffers at exit, and a model may have left an exit handler.
-        # The handler that was registered last runs first.
+        # Divert stdout again at exit, when C libraries flush their buffers and a model's own exit
+        # handler may print. Registering our handler last makes it run first.
         atexit.unregister(_divert_stdout)
         atexit.register(_divert_stdout)
         for text in held:
@@ -79,7 +85,7 @@ def _divert_stdout() -> None:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[None]:
-    """Away from a terminal, a line now and then takes its place."""
+    """Show a progress bar on stderr, or log a line now and then if stderr is not a terminal."""
     if not sys.stderr.isatty():
         with logged_progress(title):
             yield
@@ -92,7 +98,9 @@ def progress_bar(title: str) -> Iterator[None]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         bar.console.show_cursor()  # Ctrl-C leaves no time to bring it back
         task = bar.add_task("starting", total=1)
-        with progress.watched_by(
-            lambda words, share: bar.update(task, description=words, completed=min(share, 0.99))
-        ):
+
+        def update(words: str, share: float) -> None:
+            bar.update(task, description=words, completed=min(share, 0.99))
+
+        with progress.watched_by(update):
             yield

@@ -27,15 +27,15 @@ if TYPE_CHECKING:
     from blunt.evasion.cost import Costs
     from blunt.evasion.spending import CostSummary, Spending
 
-_PICTURES = (".png", ".svg", ".pdf")
-_USES_SHOWN = 5
+_PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+_USES_SHOWN = 5  # how many columns, or actions, the summary names
 
 
 def cost(
     model_file: ModelFile,
     file: DataFile,
-    limits: BudgetOptions,
-    terms: ScoreOptions,
+    budget_flags: BudgetOptions,
+    score_flags: ScoreOptions,
     reading: FileOptions,
     radius: Annotated[
         str | None,
@@ -79,24 +79,24 @@ def cost(
     files: dict[str, Path | None] = {"model": model_file, "data": file}
     scoring.check_outputs(list(files.values()), output, rows_file)
     if plot is not None:
-        check_target(plot, _PICTURES, model_file, file)
-    model = open_model(model_file, trust, terms.model_classes)
+        check_target(plot, _PICTURE_SUFFIXES, model_file, file)
+    model = open_model(model_file, trust, score_flags.model_classes)
     loaded = load(
-        file, reading, limits, radius, sized=False, unsized_measure=usual_measure, model=model
+        file, reading, budget_flags, radius, sized=False, unsized_measure=usual_measure, model=model
     )
     table = loaded.table
     for path in (output, rows_file):
         if path is not None:
             require_fit(path, table)
     segments = {} if by is None else segments_of(table, by)
-    options = terms.build(loaded, ceiling=False)
-    figures = scoring.record(files, loaded, options)
+    options = score_flags.build(loaded, ceiling=False)
+    figures = scoring.record_of_inputs(files, loaded, options)
     budget = loaded.budget
-    if "radius" not in limits.merged(radius):
+    if "radius" not in budget_flags.merged(radius):
         budget = with_ample_cap(budget, table.X, table.y, table.weight)
 
     with (
-        terms.connected(options) as options,
+        score_flags.connected(options) as options,
         console.progress_bar("Finding the costs"),
         costed(loaded.model, table.X, table.y, budget, options) as costs,
     ):
@@ -106,13 +106,13 @@ def cost(
             outcomes |= {"cost_lower": result.lower, "cost_upper": result.upper}
     found = summary_of(costs.at_cap, costs.points, result, segments)
 
-    figures |= console.figures_of(result) | scoring.resolved(result.budget)
+    figures |= console.figures_of(result) | scoring.record_after_attack(result.budget)
     figures |= {"status": count_statuses(result.status), **console.figures_of(found.overall)}
     figures |= {"columns": found.columns, "actions": found.actions}
-    summary = _in_words(costs, found, loaded, Description.of(budget))
+    summary = _summary_lines(costs, found, loaded, Description.of(budget))
     if by is not None:
         figures["by"] = {name: console.figures_of(each) for name, each in found.segments.items()}
-        summary += _segments(by, found.segments, result)
+        summary += _segment_lines(by, found.segments, result)
     if output is not None:
         rows = np.flatnonzero(result.status == "fooled")
         cheapest = costs.at_cap.target.budget.as_input(rows, costs.points[rows])
@@ -126,13 +126,14 @@ def cost(
 
         save(result.plot(new_axes()), plot)
         summary.append(f"Drew the score against the radius in {plot}.")
-    scoring.tell_notes(loaded, costs.at_cap)
+    scoring.print_notes(loaded, costs.at_cap)
     console.show(as_json, figures, summary)
 
 
-def _in_words(
+def _summary_lines(
     costs: "Costs", found: "CostSummary", loaded: Loaded, attacker: Description
 ) -> list[str]:
+    """The summary: the median cost, a table by amount spent, and a few example attacks."""
     result = costs.result
     overall = found.overall
     lines = [
@@ -144,7 +145,7 @@ def _in_words(
         return [*lines, "No row that can move is left for an attack to fool."]
     lines.append(
         f"For the {overall.at_stake:,} rows that it has right and that can move, the median cost "
-        f"of evasion is {_median(overall.median, result)}."
+        f"of evasion is {_median_or_dash(overall.median, result)}."
     )
     if result.reason is not None:
         lines.append(f"Not exact: {result.reason}.")
@@ -155,9 +156,9 @@ def _in_words(
     ]
     lines += aligned(table)
     if found.columns:
-        lines.append(f"The cheapest attacks most often change {_uses(found.columns)}.")
+        lines.append(f"The cheapest attacks most often change {_uses_in_words(found.columns)}.")
     if found.actions:
-        lines.append(f"They take the actions {_uses(found.actions)}.")
+        lines.append(f"They take the actions {_uses_in_words(found.actions)}.")
     if len(found.examples) and not loaded.table.is_array:
         rows = found.examples
         changes = scoring.examples(loaded, costs.at_cap, rows, costs.points[rows])
@@ -169,29 +170,31 @@ def _in_words(
     return lines
 
 
-def _median(median: float | None, result: "blunt.EvasionCost") -> str:
+def _median_or_dash(median: float | None, result: "blunt.EvasionCost") -> str:
     from blunt.evasion.cost_result import median_in_words
 
     return "-" if median is None else median_in_words(median, result)
 
 
-def _uses(shares: dict[Any, float]) -> str:
+def _uses_in_words(shares: dict[Any, float]) -> str:
+    """The first few columns or actions, each with the share of the attacks that use it."""
     from blunt.evasion.changes import column_in_words
 
     shown = list(shares.items())[:_USES_SHOWN]
     return ", ".join(f"{printable(column_in_words(name))} ({share:.0%})" for name, share in shown)
 
 
-def _segments(
+def _segment_lines(
     column: str, segments: "dict[str, Spending]", result: "blunt.EvasionCost"
 ) -> list[str]:
+    """The table for --by, with one line for each value of the column."""
     sums = next(iter(segments.values())).sums
-    table = [[printable(column), "at stake", "of losses", "median"]]
-    table[0] += [f"≤ {at.radius:g}" for at in sums]
+    radii = [f"≤ {at.radius:g}" for at in sums]
+    table = [[printable(column), "at stake", "of losses", "median", *radii]]
     for name, segment in list(segments.items())[:LINES_SHOWN]:
         cells = [f"{segment.at_stake:,}", f"{segment.share_of_losses:.1%}"]
         evading = [figure(at.evading, ".1%") for at in segment.sums]
-        table.append([printable(name), *cells, _median(segment.median, result), *evading])
+        table.append([printable(name), *cells, _median_or_dash(segment.median, result), *evading])
     lines = ["By segment, with the share that evades for each sum:", *aligned(table)]
     if len(segments) > LINES_SHOWN:
         lines.append(f"  and {len(segments) - LINES_SHOWN:,} more, which --json lists")

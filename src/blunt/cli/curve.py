@@ -20,8 +20,8 @@ def curve(
     radii: Annotated[
         str, Option("--budgets", metavar="R,R,...", help="Find the floor at each of these radii.")
     ],
-    limits: BudgetOptions,
-    terms: FloorOptions,
+    budget_flags: BudgetOptions,
+    floor_flags: FloorOptions,
     reading: FileOptions,
     resources: ResourceOptions,
     epsilon: Annotated[
@@ -34,28 +34,30 @@ def curve(
     as_json: Json = False,
 ) -> None:
     """Find the floor at several radii, and the radius at which the classes first touch."""
-    loaded = load(file, reading, limits, None, sized=False, about_floor=True)
+    loaded = load(file, reading, budget_flags, None, sized=False, about_floor=True)
     table = loaded.table
-    budgets = loaded.at(numbers("--budgets", radii))
-    with console.progress_bar("Finding the floors"), resources.connected() as means:
+    budgets = loaded.budgets_at(numbers("--budgets", radii))
+    with console.progress_bar("Finding the floors"), resources.connected() as resource_options:
         found = blunt.floor_curve(
             table.X,
             table.y,
             budgets,
             epsilon=epsilon,
             sample_weight=table.weight,
-            **asdict(terms),
-            **means,
+            **asdict(floor_flags),
+            **resource_options,
         )
-    summary = [f"{'radius':>10}  {'lower':>8}  {'upper':>8}  ({terms.loss} loss)"]
+    summary = [f"{'radius':>10}  {'lower':>8}  {'upper':>8}  ({floor_flags.loss} loss)"]
     summary += [
         f"{radius:10.6g}  {down(each.lower)}  {up(each.upper)}"
         for radius, each in zip(found.radii, found.floors, strict=True)
     ]
     if ignored := loaded.ignored:
         summary.append(f"These hold for a model{blind_to(ignored)}.")
-    touch = f"first touch at radius {found.touch_radius:.6g}"
-    summary.append(f"The classes {touch if found.touch_radius < math.inf else 'never touch'}.")
+    if found.touch_radius < math.inf:
+        summary.append(f"The classes first touch at radius {found.touch_radius:.6g}.")
+    else:
+        summary.append("The classes never touch.")
     summary.append(f"No radius takes the floor above about {found.limit:.4f}.")
     if epsilon is not None:
         summary.append(
@@ -63,5 +65,5 @@ def curve(
         )
     if loaded.budget.actions:
         summary.append(ACTIONS_LEFT_OUT)
-    loaded.tell()
+    loaded.print_notes()
     console.show(as_json, console.figures_of(found), summary)

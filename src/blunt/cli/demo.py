@@ -13,7 +13,7 @@ from blunt.cli import console
 _PICTURE = Path("blunt-demo.png")
 _TRAINING_PAYMENTS = 20_000
 _TEST_PAYMENTS = 5_000
-_SHARES = (0.15, 0.30, 0.45, 0.60)
+_SHARES = (0.15, 0.30, 0.45, 0.60)  # the radii, as shares of the distance between class means
 _LIPSCHITZ = 1
 _ROWS_PER_CLASS = 100
 _SHOWN_PER_CLASS = 6
@@ -41,9 +41,15 @@ def demo(
     if payments is not None:
         if report or output != _PICTURE:
             raise ValueError("--payments writes its own files; leave out --report and --output")
-        return _payments(payments)
-    if report:
-        return _report(output.with_suffix(".html") if output == _PICTURE else output)
+        _payments(payments)
+    elif report:
+        _report(output.with_suffix(".html") if output == _PICTURE else output)
+    else:
+        _digits(output)
+
+
+def _digits(output: Path) -> None:
+    """Attack the digits at each radius, print a table of the floors, and save a picture."""
     import numpy as np
     from sklearn.datasets import load_digits
 
@@ -53,29 +59,29 @@ def demo(
 
     check_target(output, (".png",))
     digits = load_digits()
-    ones, threes = (
-        digits.images[digits.target == digit][:_ROWS_PER_CLASS] / 16 for digit in (1, 3)
-    )
+    images = digits.images / 16  # from 0 to 1
+    ones = images[digits.target == 1][:_ROWS_PER_CLASS]
+    threes = images[digits.target == 3][:_ROWS_PER_CLASS]
     X = np.concatenate([ones, threes])
     y = np.repeat([1, 3], _ROWS_PER_CLASS)
-    apart = float(np.abs(ones.mean(axis=0) - threes.mean(axis=0)).sum())
+    mean_distance = float(np.abs(ones.mean(axis=0) - threes.mean(axis=0)).sum())
     shown = np.concatenate([np.flatnonzero(y == digit)[:_SHOWN_PER_CLASS] for digit in (1, 3)])
 
     lines = [
         f"Handwritten digits, 1 against 3: {_ROWS_PER_CLASS} of each, 8×8 pixels from 0 to 1.",
-        f"A budget is a share of the l1 distance between the class means ({apart:.2f}).",
+        f"A budget is a share of the l1 distance between the class means ({mean_distance:.2f}).",
         "",
         "budget  l1 radius  distance (W2)  log loss at least  (paper's bound)",
     ]
     strips = {}
     with console.progress_bar("Attacking (the first run compiles)"):
         for share in (0, *_SHARES):
-            moved = blunt.attack(X, y, blunt.Budget(share * apart, norm="l1"))
+            moved = blunt.attack(X, y, blunt.Budget(share * mean_distance, norm="l1"))
             distance = math.sqrt(moved.cost)
             exact = blunt.floor(moved.X, y, blunt.Budget(0), lipschitz=_LIPSCHITZ)
             paper = blunt.bound(moved.X, y, blunt.Lipschitz(_LIPSCHITZ))
             lines.append(
-                f"{share:6.0%}  {share * apart:9.2f}  {distance:13.4f}  "
+                f"{share:6.0%}  {share * mean_distance:9.2f}  {distance:13.4f}  "
                 f"{down(exact.lower, 3):>17}  {down(paper.lower, 3):>15}"
             )
             title = f"budget {share:.0%}" if share else "clean"
@@ -86,14 +92,22 @@ def demo(
         f"has a log loss below {down(exact.lower, 3)}.",
         f"Always saying 1/2 costs {exact.blunt_loss:.3f}.",
     ]
-    words = {"title": "Digits under a growing budget", "label": "Label"}
-    ax = draw_strips(new_axes(2.6), strips, X.shape[1:], [str(k) for k in y[shown]], **words)
+    captions = [str(digit) for digit in y[shown]]
+    ax = draw_strips(
+        new_axes(2.6),
+        strips,
+        X.shape[1:],
+        captions,
+        title="Digits under a growing budget",
+        label="Label",
+    )
     with replacing(output) as file:
         ax.figure.canvas.print_figure(file, format="png", dpi=200)
     typer.echo("\n".join([*lines, "", f"Saved a picture of the moved digits to {output}."]))
 
 
 def _report(output: Path) -> None:
+    """Write a report on scikit-learn's breast cancer table, and print its first sentences."""
     import textwrap
 
     import polars as pl
@@ -103,16 +117,17 @@ def _report(output: Path) -> None:
     from blunt.reporting.verdict import verdict
 
     check_target(output, (".html", ".htm"))
-    cells = load_breast_cancer()
-    X = pl.DataFrame(cells.data, cells.feature_names.tolist(), orient="row")
+    cancer = load_breast_cancer()
+    X = pl.DataFrame(cancer.data, cancer.feature_names.tolist(), orient="row")
     with console.progress_bar("Reporting (the first run compiles)"):
-        page = blunt.report(X, cells.target_names[cells.target], title="the breast cancer table")
+        page = blunt.report(X, cancer.target_names[cancer.target], title="the breast cancer table")
         page.save(output)
     lines = [textwrap.fill(sentence, 96) for sentence in verdict(page._findings)[:2]]
     typer.echo("\n".join([*lines, f"Wrote {output}."]))
 
 
 def _payments(folder: Path) -> None:
+    """Write the files of the payments example: training and test rows, a model and a budget."""
     from blunt._runtime.atomic import replacing
     from blunt.demos import payments
     from blunt.io.models import save_model

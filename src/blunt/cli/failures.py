@@ -10,8 +10,8 @@ import typer
 from blunt._messages import with_flags
 from blunt.errors import ConvergenceError, ProofError
 
-REJECTED = 1  # a proof, or a model at the gate; never anything else
-FAILED = 2
+REJECTED = 1  # only if a proof is rejected, or a model fails the gate
+FAILED = 2  # any other failure
 UNFINISHED = 3  # a solver did not converge, or an attack was cut short
 INTERRUPTED = 130
 
@@ -23,7 +23,7 @@ def report(error: BaseException) -> int:
     if os.environ.get("BLUNT_TRACEBACK"):
         traceback.print_exception(error)
     if isinstance(error, BrokenPipeError):
-        # Python would try to flush the rest at exit, and then replace our code with its own.
+        # Python would fail to flush stdout at exit, and then replace our exit code with its own.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     typer.echo(f"blunt: {_one_line(_cause(error))}", err=True)
     if isinstance(error, ProofError):
@@ -34,6 +34,7 @@ def report(error: BaseException) -> int:
 
 
 def _cause(error: BaseException) -> str:
+    """The error in words for the user. An unexpected error is named by its type."""
     if isinstance(error, typer.TyperException):
         return error.format_message()
     if isinstance(error, OSError) and error.filename:

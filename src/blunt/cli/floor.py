@@ -22,8 +22,8 @@ _HARDEST_SHOWN = 3
 
 def floor(
     file: DataFile,
-    limits: BudgetOptions,
-    terms: FloorOptions,
+    budget_flags: BudgetOptions,
+    floor_flags: FloorOptions,
     reading: FileOptions,
     resources: ResourceOptions,
     radius: Radius = None,
@@ -46,69 +46,77 @@ def floor(
     for target, suffix in ((proof, ".npz"), (margins, ".csv")):
         if target is not None:
             check_target(target, (suffix,), file)
-    loaded = load(file, reading, limits, radius, about_floor=True)
+    loaded = load(file, reading, budget_flags, radius, about_floor=True)
     table = loaded.table
     budget = loaded.budget
-    with console.progress_bar("Finding the floor"), resources.connected() as means:
-        best = blunt.floor(
+    with console.progress_bar("Finding the floor"), resources.connected() as resource_options:
+        found = blunt.floor(
             table.X,
             table.y,
             budget,
             sample_weight=table.weight,
             time_limit=time_limit,
-            **asdict(terms),
-            **means,
+            **asdict(floor_flags),
+            **resource_options,
         )
 
-    if best.balanced:
+    if found.balanced:
         weighting = "balanced"
     elif table.weight is None:
         weighting = "equal"
     else:
         weighting = "custom"
     ceiling_figures, ceiling_lines = ceilings.recall_ceiling(
-        best, list(table.class_sizes()), max_fpr, loaded.pos_label(pos_label)
+        found, list(table.class_sizes()), max_fpr, loaded.pos_label(pos_label)
     )
-    figures = console.figures_of(best) | ceiling_figures
-    summary = floor_in_words(best, weighting, table.ignored) + ceiling_lines
-    if not best.converged:
+    figures = console.figures_of(found) | ceiling_figures
+    summary = floor_in_words(found, weighting, table.ignored) + ceiling_lines
+    summary += _tightness_lines(found, has_actions=bool(budget.actions))
+    summary.append(f"The best constant model has {found.baseline:.6f}.")
+    if found.loss == "zero-one":
+        figures["population_bound"] = found.population_bound()
         summary.append(
-            f"Not converged: time ran out with the floor between that and {up(best.upper)}."
-        )
-    elif best.tight:
-        summary.append(f"That is tight: some model reaches {up(best.upper)}.")
-    elif not budget.actions:
-        summary.append("This is a lower bound only: the best model's loss may be higher still.")
-    if budget.actions:
-        summary.append(f"That is not tight. {ACTIONS_LEFT_OUT}")
-    summary.append(f"The best constant model has {best.baseline:.6f}.")
-    if best.loss == "zero-one":
-        figures["population_bound"] = best.population_bound()
-        summary.append(
-            f"With 95% confidence the loss is at least {down(best.population_bound())} on the "
+            f"With 95% confidence the loss is at least {down(found.population_bound())} on the "
             "population, if the rows are independent and the budget was not tuned on them."
         )
-    summary += _conflicts(best, table)
+    summary += _conflict_lines(found, table)
     if proof is not None:
-        best._save(proof, loaded.reading.given())
+        found._save(proof, loaded.reading.given())
         summary.append(f"Wrote the proof. Check it with: blunt verify {proof} {file}")
     if margins is not None:
-        write_margins(margins, table, best.margins, best.pairs, best.mass)
+        write_margins(margins, table, found.margins, found.pairs, found.mass)
         summary.append(f"Wrote each row's margin and partners to {margins}.")
-    loaded.tell()
+    loaded.print_notes()
     console.show(as_json, figures, summary)
 
 
-def _conflicts(best: "blunt.Floor", table: "Table") -> list[str]:
+def _tightness_lines(found: "blunt.Floor", *, has_actions: bool) -> list[str]:
+    """Say whether some model reaches the floor."""
+    lines = []
+    if not found.converged:
+        lines.append(
+            f"Not converged: time ran out with the floor between that and {up(found.upper)}."
+        )
+    elif found.tight:
+        lines.append(f"That is tight: some model reaches {up(found.upper)}.")
+    elif not has_actions:
+        lines.append("This is a lower bound only: the best model's loss may be higher still.")
+    if has_actions:
+        lines.append(f"That is not tight. {ACTIONS_LEFT_OUT}")
+    return lines
+
+
+def _conflict_lines(found: "blunt.Floor", table: "Table") -> list[str]:
+    """Say how many rows are in conflict, and name those with the lowest margins."""
     import numpy as np
 
-    rows = np.unique(best.pairs)
-    if not best.converged:
+    if not found.converged:
         return []
+    rows = np.unique(found.pairs)
     if len(rows) == 0:
         return ["No two rows conflict at this budget; `blunt curve` finds the first that do."]
-    hardest = rows[np.argsort(best.margins[rows], kind="stable")[:_HARDEST_SHOWN]]
+    hardest = rows[np.argsort(found.margins[rows], kind="stable")[:_HARDEST_SHOWN]]
     examples = ", ".join(
-        f"{table.source[row]} (against {table.source[best.partners(row)[0]]})" for row in hardest
+        f"{table.source[row]} (against {table.source[found.partners(row)[0]]})" for row in hardest
     )
     return [f"{len(rows):,} rows are in conflict. The hardest, counting from 0: {examples}."]

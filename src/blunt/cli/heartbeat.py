@@ -1,4 +1,4 @@
-"""Shows a log that long work is alive. Some CI services end a job that stays silent."""
+"""Logs progress during long work, because some CI services end a job that stays silent."""
 
 import threading
 import time
@@ -15,7 +15,10 @@ _SECONDS_BETWEEN_LINES = 30.0
 
 @contextmanager
 def logged_progress(title: str) -> Iterator[None]:
-    """The lines come from a thread of their own, so a step that reports nothing gets them too."""
+    """Print the current step to stderr at regular times while the block runs.
+
+    A separate thread prints the lines, so they appear even during a step that reports nothing.
+    """
     started = time.monotonic()
     is_over = threading.Event()
     state = "working"

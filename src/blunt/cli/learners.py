@@ -33,8 +33,8 @@ class LearnerOptions(OptionGroup):
     cv: Annotated[int, Option(help="Cross-validate with this many folds.")] = 5
     n_jobs: Annotated[int | None, Option(help="Work on this many folds at once.")] = None
 
-    def build(self, attacker: AdversaryOptions, X: Any) -> tuple[Any, dict[str, Any]]:
-        """The learner, and the options for `blunt.compare`."""
+    def build(self, adversary_flags: AdversaryOptions, X: Any) -> tuple[Any, dict[str, Any]]:
+        """The unfitted learner, and the keyword arguments for comparing or training it."""
         from sklearn.metrics import get_scorer_names
 
         from blunt.training.learners import for_table, named_learner
@@ -45,13 +45,21 @@ class LearnerOptions(OptionGroup):
                 "neg_log_loss, accuracy or balanced_accuracy"
             )
         options = {name: value for name, value in vars(self).items() if name != "learner"}
-        options |= {"adversary": attacker.build(), "random_state": attacker.random_state}
-        return for_table(named_learner(self.learner, attacker.random_state), X), options
+        options |= {
+            "adversary": adversary_flags.build(),
+            "random_state": adversary_flags.random_state,
+        }
+        return for_table(named_learner(self.learner, adversary_flags.random_state), X), options
 
 
 def learner_input(table: "Table") -> tuple[Any, Any]:
-    """The rows, and labels that are integers if the file spells them all that way."""
+    """The X and y to fit a learner on.
+
+    The rows of an array are flattened. The labels are integers if the file spells them all that
+    way.
+    """
     from blunt.io.labels import typed_labels
 
     y = typed_labels(table.y)
-    return table.X.reshape(len(y), -1) if table.is_array else table.X, y
+    X = table.X.reshape(len(y), -1) if table.is_array else table.X
+    return X, y

@@ -20,7 +20,13 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object in place of 
 Balanced = Annotated[bool, Option("--balanced", help="Give every class the same total weight.")]
 
 
+def flag_for(name: str) -> str:
+    """The flag for a Python name, such as "--max-fpr" for "max_fpr"."""
+    return "--" + name.replace("_", "-")
+
+
 def text_option(metavar: str, explanation: str) -> Any:
+    """An option whose value is shown as `metavar` in the help."""
     return Option(metavar=metavar, help=explanation)
 
 
@@ -35,16 +41,20 @@ PosLabel = Annotated[str | None, text_option("A", "Treat this class as the posit
 
 
 class OptionGroup:
-    """A dataclass whose fields are flags."""
+    """The base of dataclasses whose fields are flags. See `with_option_groups`."""
 
     def given(self, *only: str) -> dict[str, Any]:
-        """The flags that differ from their defaults, among all or the ones named."""
-        usual = vars(type(self)())
-        return {name: vars(self)[name] for name in only or usual if vars(self)[name] != usual[name]}
+        """The flags whose values differ from their defaults. `only` limits them to some names."""
+        values = vars(self)
+        defaults = vars(type(self)())
+        names = only or defaults
+        return {name: values[name] for name in names if values[name] != defaults[name]}
 
 
 @dataclass(frozen=True)
 class FloorOptions(OptionGroup):
+    """The flags that are passed on to `blunt.floor` and `blunt.floor_curve`."""
+
     loss: LossName = "log"
     lipschitz: LipschitzBound = None
     balanced: Balanced = False
@@ -55,6 +65,8 @@ class FloorOptions(OptionGroup):
 
 @dataclass(frozen=True)
 class FileOptions(OptionGroup):
+    """The flags that say how to read the data file."""
+
     label: Annotated[
         str | None,
         text_option(
@@ -129,6 +141,7 @@ class FileOptions(OptionGroup):
 
 
 def numbers(flag: str, text: str) -> list[float]:
+    """Parse the value of a flag that takes a list of numbers, such as "0.1,0.2"."""
     try:
         return [float(item) for item in text.split(",")]
     except ValueError:
@@ -136,7 +149,11 @@ def numbers(flag: str, text: str) -> list[float]:
 
 
 def with_option_groups(verb: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of an OptionGroup as an option of its own."""
+    """Wrap a verb for Typer, which cannot handle a parameter that is an `OptionGroup`.
+
+    The wrapper's signature has one option for each field of each group. When it is called, it
+    builds the groups from those options and passes them to the verb.
+    """
     groups: dict[str, Any] = {}
     shown: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(verb).parameters.items():
@@ -148,10 +165,10 @@ def with_option_groups(verb: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(verb)
     def command(**given: Any) -> None:
-        built = {
-            name: group(*(given.pop(field.name) for field in dataclasses.fields(group)))
-            for name, group in groups.items()
-        }
+        built = {}
+        for name, group in groups.items():
+            values = {field.name: given.pop(field.name) for field in dataclasses.fields(group)}
+            built[name] = group(**values)
         verb(**given, **built)
 
     keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in shown]

@@ -1,4 +1,4 @@
-"""What it means to give a flag more than once. The parser alone would keep the last in silence."""
+"""Handles flags that are given more than once, of which Typer would silently keep the last."""
 
 import copy
 import re
@@ -15,12 +15,17 @@ _FOR_ALL_OR_BY_COLUMN = ("--budget", "--scale", "--bounds")
 
 
 def joined_lists(command: TyperCommand, context: Any, words: list[str]) -> dict[str, str]:
-    """The whole list of each list flag that was repeated. Any other repeat gets a warning."""
+    """For each list flag that was repeated, its values joined by commas.
+
+    `--free a --free b` gives {"free": "a,b"}. Repeating a flag that takes one value gives a
+    warning.
+    """
     options = [
         option
         for option in command.params
         if isinstance(option, TyperOption) and not option.multiple
     ]
+    # Parse the words once more, with options that collect every value and not only the last.
     parser = command.make_parser(context)
     for option in options:
         collecting = copy.copy(option)
@@ -45,6 +50,7 @@ def joined_lists(command: TyperCommand, context: Any, words: list[str]) -> dict[
 
 
 def _takes_list(option: TyperOption, values: list[str]) -> bool:
+    """Whether the values of a repeated flag should be joined into one list."""
     flag = option.opts[0]
     if flag not in _FOR_ALL_OR_BY_COLUMN:
         return _LIST.search(option.metavar or "") is not None
@@ -59,6 +65,9 @@ def _takes_list(option: TyperOption, values: list[str]) -> bool:
 
 
 def _warn_of_opposites(switch: TyperOption, values: list[bool]) -> None:
+    """Warn if a switch was given both ways, as in `--header --no-header`."""
     if len(set(values)) > 1:
-        on, off = switch.opts[0], switch.secondary_opts[0]
-        warn(f"{on} and {off} were both given; only the last counts: {on if values[-1] else off}")
+        on = switch.opts[0]
+        off = switch.secondary_opts[0]
+        last = on if values[-1] else off
+        warn(f"{on} and {off} were both given; only the last counts: {last}")

@@ -9,7 +9,16 @@ from typer import Option
 from blunt.cli import console, loading
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import Loaded, ModelClasses, load, open_model
-from blunt.cli.options import Balanced, DataFile, FileOptions, Json, MaxFpr, PosLabel, text_option
+from blunt.cli.options import (
+    Balanced,
+    DataFile,
+    FileOptions,
+    Json,
+    MaxFpr,
+    PosLabel,
+    flag_for,
+    text_option,
+)
 from blunt.cli.resources import TimeLimit
 from blunt.cli.scoring import By, Trust
 
@@ -20,7 +29,7 @@ if TYPE_CHECKING:
 
 def report(
     file: DataFile,
-    limits: BudgetOptions,
+    budget_flags: BudgetOptions,
     reading: FileOptions,
     output: Annotated[
         Path, Option("--output", "-o", metavar="OUT", help="Write the page to this .html file.")
@@ -66,19 +75,18 @@ def report(
     from blunt.reporting.study import usual_measure
 
     check_target(output, (".html", ".htm"), file)
-    of_model = {"trust": trust or None, "model_classes": model_classes, "baseline": baseline}
-    for name, value in of_model.items():
+    model_flags = {"trust": trust or None, "model_classes": model_classes, "baseline": baseline}
+    for name, value in model_flags.items():
         if value is not None and model_file is None:
-            flag = "--" + name.replace("_", "-")
-            raise ValueError(f"{flag} is for --model; add that, or leave it out")
+            raise ValueError(f"{flag_for(name)} is for --model; add that, or leave it out")
     model = None if model_file is None else open_model(model_file, trust, model_classes)
-    other = None if baseline is None else open_model(baseline, trust, model_classes)
+    baseline_model = None if baseline is None else open_model(baseline, trust, model_classes)
     if max_fpr is not None:
         pos_label = loading.pos_label(pos_label, reading)
     loaded = load(
         file,
         reading,
-        limits,
+        budget_flags,
         radius,
         sized=False,
         about_floor=True,
@@ -92,7 +100,7 @@ def report(
         y=table.y,
         budget=loaded.budget,
         model=loaded.model,
-        baseline=None if other is None else _baseline(other, loaded),
+        baseline=None if baseline_model is None else _baseline(baseline_model, loaded),
         segments={} if by is None else segments_of(table, by),
         max_fpr=max_fpr,
         pos_label=pos_label,
@@ -107,10 +115,10 @@ def report(
         file=file,
         page=output,
         reading=loaded.reading.given(),
-        limits=limits.given(),
-        terms={
+        budget_flags=budget_flags.given(),
+        report_flags={
             "model": model_file,
-            **of_model,
+            **model_flags,
             "by": by,
             "balanced": balanced or None,
             "time_limit": time_limit,
@@ -132,7 +140,7 @@ def report(
         page.save(output)
     found = page._findings
     loaded.notes += found.choices.notes
-    loaded.tell()
+    loaded.print_notes()
     step = next_step(found, steps)
     summary = verdict_of(found, origin)
     if step is not None:
@@ -142,7 +150,7 @@ def report(
 
 
 def _baseline(model: Any, loaded: Loaded) -> "Baseline":
-    """What there is to say about this model joins the notes of `loaded`."""
+    """Load the same rows for the baseline model, and add any new notes to `loaded.notes`."""
     from blunt.reporting.question import Baseline
 
     own = loaded.for_model(model)
@@ -151,6 +159,7 @@ def _baseline(model: Any, loaded: Loaded) -> "Baseline":
 
 
 def _numbering(table: "Table") -> str:
+    """Words for the page that say how a column without a name is numbered."""
     if table.is_array:
         return "its position, counted from 0"
     if table.sheet.sparse is not None:

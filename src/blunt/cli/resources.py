@@ -1,4 +1,4 @@
-"""The flags that say what a solve may use."""
+"""The flags for the time, threads, memory, cluster and device that a solver may use."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -32,7 +32,7 @@ class ResourceOptions(OptionGroup):
 
     @contextmanager
     def connected(self) -> Iterator[dict[str, Any]]:
-        """The arguments for `attack` or `floor`."""
+        """Connect to any Dask cluster, and yield the keyword arguments for `attack` or `floor`."""
         with client_at(self.scheduler) as client:
             yield {
                 "n_jobs": self.n_jobs,

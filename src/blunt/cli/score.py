@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GateOptions(OptionGroup):
+    """The flags that compare the model with a baseline, or make the score a release gate."""
+
     fail_under: Annotated[
         float | None, text_option("S", "Exit with 1 if the score under attack is below this.")
     ] = None
@@ -62,9 +64,9 @@ class GateOptions(OptionGroup):
 def score(
     model_file: ModelFile,
     file: DataFile,
-    limits: BudgetOptions,
-    terms: ScoreOptions,
-    gating: GateOptions,
+    budget_flags: BudgetOptions,
+    score_flags: ScoreOptions,
+    gate_flags: GateOptions,
     reading: FileOptions,
     radius: Radius = None,
     ceiling: Annotated[bool, Option(help="Also find the score that no model can beat.")] = True,
@@ -90,30 +92,32 @@ def score(
     from blunt.io.segments import segments_of
     from blunt.io.writers import require_fit, write_moved
 
-    gate = gating.build()
-    files = {"model": model_file, "data": file, "baseline": gating.baseline}
+    gate = gate_flags.build()
+    files = {"model": model_file, "data": file, "baseline": gate_flags.baseline}
     scoring.check_outputs(list(files.values()), output, rows_file)
-    model = open_model(model_file, trust, terms.model_classes)
-    loaded = load(file, reading, limits, radius, model=model)
+    model = open_model(model_file, trust, score_flags.model_classes)
+    loaded = load(file, reading, budget_flags, radius, model=model)
     table = loaded.table
     for path in (output, rows_file):
         if path is not None:
             require_fit(path, table)
     segments = None if by is None else segments_of(table, by)
-    options = terms.build(loaded, ceiling=ceiling)
-    figures = scoring.record(files, loaded, options)
+    options = score_flags.build(loaded, ceiling=ceiling)
+    figures = scoring.record_of_inputs(files, loaded, options)
 
-    with terms.connected(options) as options, console.progress_bar("Scoring"):
+    with score_flags.connected(options) as options, console.progress_bar("Scoring"):
         baseline = None
-        if gating.baseline is not None:
-            if options.time_limit is not None:  # the two models share it
+        if gate_flags.baseline is not None:
+            if options.time_limit is not None:  # each of the two models gets half
                 options = replace(options, time_limit=options.time_limit / 2)
-            classes = gating.baseline_classes
+            classes = gate_flags.baseline_classes
             if classes is None:
-                classes = terms.model_classes
-            other = open_model(gating.baseline, trust, classes)
-            figures["options"]["baseline_classes"] = getattr(other, "blunt_class_names", None)
-            baseline = _attack_baseline(other, loaded, options)
+                classes = score_flags.model_classes
+            baseline_model = open_model(gate_flags.baseline, trust, classes)
+            figures["options"]["baseline_classes"] = getattr(
+                baseline_model, "blunt_class_names", None
+            )
+            baseline = _attack_baseline(baseline_model, loaded, options)
         with evaluated(loaded.model, table.X, table.y, loaded.budget, options) as found:
             assessed = assess(
                 found,
@@ -138,46 +142,54 @@ def score(
         figures["passed"] = verdict.passed
         figures["gate"] = console.figures_of(gate) | console.figures_of(verdict)
         summary.append(str(verdict))
-    scoring.tell_notes(loaded, found)
+    scoring.print_notes(loaded, found)
     console.show(as_json, figures, summary)
     if verdict is not None and not verdict.passed:
         raise typer.Exit(failures.REJECTED if verdict.outcome == "failed" else failures.UNFINISHED)
 
 
 def _attack_baseline(model: Any, loaded: Loaded, options: "Options") -> "Evaluation":
-    """What there is to say about this model joins the notes of `loaded`."""
+    """Attack the baseline model on the same rows, and add any new notes to `loaded.notes`."""
     from blunt.evasion.baseline import require_comparable
     from blunt.evasion.evaluation import evaluated
 
     require_comparable(options.scoring)
     options = replace(options, ceiling=False)
-    # Printed as they come, its warnings and refusals would seem to be about the other model.
+    # Catch the baseline's warnings and errors, and label them, so that they do not seem to be about
+    # the main model.
     with warnings.catch_warnings(record=True) as caught:
         try:
             own = loaded.for_model(model)
             with evaluated(own.model, own.table.X, own.table.y, own.budget, options) as found:
-                _ = found.result  # the model may be asked only inside this block
+                _ = found.result  # compute it now, since the model may be called only here
         except ValueError as error:
-            raise ValueError(f"for the baseline, {_of_baseline(with_flags(error))}") from error
-    found.metric.require_classes(found.target)  # before the other attack is spent
+            raise ValueError(
+                f"for the baseline, {_reworded_for_baseline(with_flags(error))}"
+            ) from error
+    found.metric.require_classes(found.target)  # fail before the main model is attacked
     notes = [*own.notes, *map(with_flags, found.own_notes)]
     warned = [with_flags(each.message) for each in caught]
     notes += [f"Warning: {words}" for words in dict.fromkeys(warned) if words not in notes]
     loaded.notes += [
-        f"For the baseline: {_of_baseline(note)}" for note in notes if note not in loaded.notes
+        f"For the baseline: {_reworded_for_baseline(note)}"
+        for note in notes
+        if note not in loaded.notes
     ]
     return found
 
 
-def _of_baseline(words: str) -> str:
-    """A message about a model, with the flag that would mend the baseline."""
+def _reworded_for_baseline(words: str) -> str:
+    """A message about a model, changed to name --baseline-classes as the remedy."""
     if "leave out --model-classes" in words:
         return f"{words}, or repeat these with --baseline-classes"
     return words.replace("--model-classes", "--baseline-classes")
 
 
 def _figures(assessed: "Assessment", loaded: Loaded) -> dict[str, Any]:
-    figures = _figures_of_result(assessed.result) | scoring.resolved(assessed.result.budget)
+    """The keys of --json that hold the results."""
+    figures = _figures_of_result(assessed.result) | scoring.record_after_attack(
+        assessed.result.budget
+    )
     figures["fooled"] = len(assessed.fooled)
     figures["by_column"] = None
     if (gains := assessed.gains) is not None:
@@ -198,6 +210,7 @@ def _figures(assessed: "Assessment", loaded: Loaded) -> dict[str, Any]:
 
 
 def _figures_of_result(result: "blunt.RobustScore") -> dict[str, Any]:
+    """One model's figures, with the number of rows that have each status."""
     from blunt.evasion.result import count_statuses
 
     return console.figures_of(result) | {"status": count_statuses(result.status)}

@@ -31,28 +31,28 @@ _ROWS_NAMED = 3
 def summary(
     assessed: "Assessment", found: "Evaluation", loaded: Loaded, by: str | None
 ) -> list[str]:
-    """`by` names the column of the segments."""
-    lines = _of_result(assessed.result, loaded, found.options.max_fpr)
-    lines += _of_attacks(loaded, found, assessed.fooled, assessed.attacks)
+    """All the lines of the summary. `by` is the column that --by names."""
+    lines = _result_lines(assessed.result, loaded, found.options.max_fpr)
+    lines += _attack_lines(loaded, found, assessed.fooled, assessed.attacks)
     if assessed.gains is not None:
-        lines += _of_gains(assessed.gains, assessed.result.score)
+        lines += _frozen_column_lines(assessed.gains, assessed.result.score)
     if by is not None and assessed.segments is not None:
-        lines += _of_segments(by, assessed.segments)
+        lines += _segment_lines(by, assessed.segments)
     if assessed.comparison is not None:
-        lines += _of_comparison(assessed.comparison, loaded)
+        lines += _comparison_lines(assessed.comparison, loaded)
     return lines
 
 
-def _of_result(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None) -> list[str]:
+def _result_lines(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | None) -> list[str]:
+    """The scores without and under attack, and the ceiling."""
     from blunt.evasion.result import ceiling_in_words
 
-    lines = [
-        f"If each row can move by {Description.of(loaded.budget)}, the model's {_fall(result)}"
-    ]
+    attacker = Description.of(loaded.budget)
+    lines = [f"If each row can move by {attacker}, the model's {_score_change_in_words(result)}"]
     if result.reason is not None:
         lines.append(f"Not exact: {result.reason}.")
     lines += weighting_in_words(loaded)
-    lines += _operating_point(result, "it")
+    lines += _false_positive_lines(result, "it")
     if (ceiling := ceiling_in_words(result)) is not None:
         rate = ""
         if result.scoring == "recall":
@@ -61,9 +61,10 @@ def _of_result(result: "blunt.RobustScore", loaded: Loaded, max_fpr: float | Non
     return lines
 
 
-def _of_attacks(
+def _attack_lines(
     loaded: Loaded, found: "Evaluation", rows: "Indices", points: "Floats"
 ) -> list[str]:
+    """How many rows were fooled and, for a table, the simplest of the attacks."""
     from blunt.evasion.changes import simplest_first
 
     lines = [f"The attack fools it on {len(rows):,} rows that it had right."]
@@ -73,7 +74,8 @@ def _of_attacks(
     return lines + examples(loaded, found, rows[shown], points[shown])
 
 
-def _of_gains(gains: "ColumnGains", score: float) -> list[str]:
+def _frozen_column_lines(gains: "ColumnGains", score: float) -> list[str]:
+    """The columns whose freezing would raise the score above `score`, for --by-column."""
     useful = [(name, frozen) for name, frozen in gains.scores.items() if frozen > score]
     if not useful and gains.unfinished:
         return ["Time ran out before any column was seen to gain by being frozen."]
@@ -92,7 +94,8 @@ def _of_gains(gains: "ColumnGains", score: float) -> list[str]:
     return lines
 
 
-def _of_segments(column: str, segments: "dict[str, SegmentScore]") -> list[str]:
+def _segment_lines(column: str, segments: "dict[str, SegmentScore]") -> list[str]:
+    """The table for --by, with one line for each value of the column."""
     table = [[printable(column), "rows", "fooled", "of losses", "no attack", "attacked", "proved"]]
     for name, segment in list(segments.items())[:LINES_SHOWN]:
         table.append(
@@ -112,14 +115,15 @@ def _of_segments(column: str, segments: "dict[str, SegmentScore]") -> list[str]:
     return lines
 
 
-def _of_comparison(comparison: "ModelComparison", loaded: Loaded) -> list[str]:
+def _comparison_lines(comparison: "ModelComparison", loaded: Loaded) -> list[str]:
+    """The baseline's scores, which model is better, and the rows that only one of them loses."""
     from blunt.evasion.baseline import LEVEL
 
     baseline = comparison.baseline
-    lines = [f"The baseline's {_fall(baseline)}"]
+    lines = [f"The baseline's {_score_change_in_words(baseline)}"]
     if baseline.reason is not None:
         lines.append(f"Not exact for the baseline: {baseline.reason}.")
-    lines += _operating_point(baseline, "the baseline")
+    lines += _false_positive_lines(baseline, "the baseline")
     low, high = comparison.interval
     if low > 0:
         finding = "the model is better"
@@ -135,28 +139,31 @@ def _of_comparison(comparison: "ModelComparison", loaded: Loaded) -> list[str]:
         f"{finding}."
     )
     source = loaded.table.source
-    lines.append(f"Rows that only the model loses: {_rows(source[comparison.only_model_loses])}.")
-    lines.append(
-        f"Rows that only the baseline loses: {_rows(source[comparison.only_baseline_loses])}."
-    )
+    lost_by_model = _rows_in_words(source[comparison.only_model_loses])
+    lost_by_baseline = _rows_in_words(source[comparison.only_baseline_loses])
+    lines.append(f"Rows that only the model loses: {lost_by_model}.")
+    lines.append(f"Rows that only the baseline loses: {lost_by_baseline}.")
     return lines
 
 
-def _fall(result: "blunt.RobustScore") -> str:
+def _score_change_in_words(result: "blunt.RobustScore") -> str:
+    """The end of a sentence that gives the scores without attack and under attack."""
     from blunt.evasion.result import certainty
 
     scores = f"from {result.clean_score:.4f} to {result.score:.4f}"
     return f"{result.scoring} goes {scores} ({certainty(result)})."
 
 
-def _operating_point(result: "blunt.RobustScore", subject: str) -> list[str]:
+def _false_positive_lines(result: "blunt.RobustScore", subject: str) -> list[str]:
+    """The false-positive rate under attack, if a threshold was set or the score is recall."""
     if result.fpr is None or (result.threshold is None and result.scoring != "recall"):
         return []
     at = threshold_in_words(result.threshold)
     return [f"At {at}, {subject} flags {result.fpr:.2%} of the negatives under attack."]
 
 
-def _rows(numbers: "Indices") -> str:
+def _rows_in_words(numbers: "Indices") -> str:
+    """A count of rows, followed by the first few of their numbers."""
     if not len(numbers):
         return "none"
     named = [f"row {number}" for number in numbers[:_ROWS_NAMED]]

@@ -29,13 +29,16 @@ RowsFile = Annotated[
 ]
 By = Annotated[str | None, text_option("COLUMN", "Add the figures for each value of this column.")]
 
-EXAMPLES = 3
-LINES_SHOWN = 12  # of a list of columns or segments
-_CHANGES_SHOWN = 4
+# The most that a summary shows.
+EXAMPLES = 3  # example attacks
+LINES_SHOWN = 12  # columns or segments in a list
+_CHANGES_SHOWN = 4  # changed cells in one example
 
 
 @dataclass(frozen=True)
 class ScoreOptions(OptionGroup):
+    """The flags that stand for the options of `robust_score` and `evasion_cost`."""
+
     scoring: Annotated[
         str | None,
         text_option(
@@ -96,7 +99,7 @@ class ScoreOptions(OptionGroup):
 
     @contextmanager
     def connected(self, options: "Options") -> Iterator["Options"]:
-        """The options, with a client if there is a scheduler."""
+        """Connect to any Dask cluster, and yield the options with its client."""
         with client_at(self.scheduler) as client:
             yield replace(options, client=client)
 
@@ -115,8 +118,13 @@ def check_outputs(inputs: list[Path | None], output: Path | None, rows: Path | N
         raise ValueError(f"--output and --rows both name {rows}; give two files")
 
 
-def record(files: dict[str, Path | None], loaded: Loaded, options: "Options") -> dict[str, Any]:
-    """The keys of --json that say what was run and on what. They are taken before the attack."""
+def record_of_inputs(
+    files: dict[str, Path | None], loaded: Loaded, options: "Options"
+) -> dict[str, Any]:
+    """The keys of --json that tell an auditor which files and options were used.
+
+    Call this before the attack. `files` has the path for each role, such as "model".
+    """
     from blunt.io.record import fingerprint
 
     reading = loaded.reading
@@ -140,16 +148,17 @@ def record(files: dict[str, Path | None], loaded: Loaded, options: "Options") ->
     }
 
 
-def resolved(budget: "blunt.Budget") -> dict[str, Any]:
-    """The rest of the record, which is known only after the attack."""
+def record_after_attack(budget: "blunt.Budget") -> dict[str, Any]:
+    """The keys of --json for the budget that the attack used, and for the libraries' versions."""
     from blunt.io.record import versions
 
     return {"budget": console.figures_of(budget), "versions": versions()}
 
 
-def tell_notes(loaded: Loaded, found: "Evaluation") -> None:
+def print_notes(loaded: Loaded, found: "Evaluation") -> None:
+    """Print the notes on the input that are still waiting, and then those of the attack."""
     loaded.notes += [with_flags(note) for note in found.own_notes]
-    loaded.tell()
+    loaded.print_notes()
 
 
 def threshold_in_words(threshold: float | None) -> str:
@@ -157,6 +166,7 @@ def threshold_in_words(threshold: float | None) -> str:
 
 
 def weighting_in_words(loaded: Loaded) -> list[str]:
+    """A line that says how the rows are weighted, or no line if they are not."""
     name = loaded.table.weight_column
     if name is None:
         return []
@@ -164,7 +174,7 @@ def weighting_in_words(loaded: Loaded) -> list[str]:
 
 
 def examples(loaded: Loaded, found: "Evaluation", rows: "Indices", points: "Floats") -> list[str]:
-    """A line for each of these attacks, in the file's own units."""
+    """For each of the `rows`, a line that says how its attack in `points` changes it."""
     from blunt.evasion.changes import changes_in_words
 
     table = loaded.table
@@ -176,7 +186,7 @@ def examples(loaded: Loaded, found: "Evaluation", rows: "Indices", points: "Floa
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
-    """A table whose first column is on the left, and whose figures are on the right."""
+    """Lay out a table as lines, with the first column aligned left and the others right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for name, *cells in rows:
@@ -186,11 +196,11 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 
 def printable(name: str, longest: int = 30) -> str:
-    """A cell of the user's file as a name on one line."""
+    """Text from the user's file, made to fit on one line and cut to `longest` characters."""
     text = "".join(char if char.isprintable() else " " for char in name)
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def figure(value: float | None, form: str = ".4f") -> str:
-    """A dash for what is unknown or undefined."""
+    """Format a number, or give a dash if it is None or NaN."""
     return "-" if value is None or math.isnan(value) else format(value, form)

@@ -14,7 +14,7 @@ from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.certified import train_certified
 from blunt.cli.learners import CUT_SHORT, LearnerOptions, learner_input
 from blunt.cli.loading import load
-from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel, text_option
+from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel, flag_for, text_option
 
 
 def train(
@@ -28,9 +28,9 @@ def train(
             help="Save the model to this .skops file, or to a .txt file with --learner certified.",
         ),
     ],
-    limits: BudgetOptions,
-    learning: LearnerOptions,
-    attacker: AdversaryOptions,
+    budget_flags: BudgetOptions,
+    learner_flags: LearnerOptions,
+    adversary_flags: AdversaryOptions,
     reading: FileOptions,
     radius: Radius = None,
     robust: Annotated[
@@ -74,81 +74,86 @@ def train(
     from blunt.io.models import save_model
     from blunt.training import learners as training
 
-    is_certified = learning.learner == "certified"
+    is_certified = learner_flags.learner == "certified"
     check_target(output, (".txt",) if is_certified else (".skops",), file)
-    _check_flags(robust, rounds, learning, attacker)
+    _check_flags(robust, rounds, learner_flags, adversary_flags)
     if max_fpr is not None and not is_certified:
         raise ValueError("--max-fpr is for --learner certified; add that, or leave it out")
     if pos_label is not None and max_fpr is None:
         raise ValueError("--pos-label is for --max-fpr; add that, or leave it out")
-    loaded = load(file, reading, limits, radius, sized=robust or is_certified)
+    loaded = load(file, reading, budget_flags, radius, sized=robust or is_certified)
     if balanced:
-        weight = to_dataset(loaded.table.X, loaded.table.y, loaded.table.weight).shares(
-            balanced=True
-        )
-        loaded.table = replace(loaded.table, weight=weight * len(weight))
+        data = to_dataset(loaded.table.X, loaded.table.y, loaded.table.weight)
+        shares = data.shares(balanced=True)
+        loaded.table = replace(loaded.table, weight=shares * len(shares))
     if is_certified:
         settings = {
             "max_fpr": max_fpr,
             "pos_label": pos_label,
             "time_limit": time_limit,
-            "random_state": attacker.random_state,
-            "n_jobs": learning.n_jobs,
+            "random_state": adversary_flags.random_state,
+            "n_jobs": learner_flags.n_jobs,
         }
         if rounds is not None:
             settings["n_estimators"] = count("--rounds", rounds)
-        return train_certified(loaded, output, settings, as_json)
+        train_certified(loaded, output, settings, as_json)
+        return
+
     table = loaded.table
     X, y = learner_input(table)
-    learner, options = learning.build(attacker, X)
+    learner, options = learner_flags.build(adversary_flags, X)
     budgets = [loaded.budget]
-    if "radius" not in limits.merged(radius):
+    if "radius" not in budget_flags.merged(radius):
         budgets = training.usual_budgets(X, y, table.weight, loaded.budget)
-    allowed = Execution.of(time_limit)
-    with console.progress_bar("Training"), allowed.applied():
+    execution = Execution.of(time_limit)
+    with console.progress_bar("Training"), execution.applied():
         if robust:
-            seed = attacker.random_state
+            seed = adversary_flags.random_state
             hardened = blunt.RobustClassifier(learner, budgets[0], rounds=rounds, random_state=seed)
-            trained = training.Trained(hardened.fit(X, y, table.weight).estimator_, budgets[0])
+            hardened.fit(X, y, table.weight)
+            trained = training.Trained(model=hardened.estimator_, budget=budgets[0])
         else:
             trained = training.train(learner, X, y, table.weight, budgets, **options)
 
     figures = {
-        "learner": learning.learner,
+        "learner": learner_flags.learner,
         "budget": console.figures_of(trained.budget),
-        "adversary": attacker.adversary,
-        "keep_clean": learning.keep_clean,
+        "adversary": adversary_flags.adversary,
+        "keep_clean": learner_flags.keep_clean,
         "robust": robust,
         "columns": None if table.is_array else table.X.columns,
     }
     save_model(output, trained.model, figures)
-    figures["finished"] = allowed.finished
+    figures["finished"] = execution.finished
     summary = []
     if trained.tried is not None:
         figures |= {"radii": list(trained.tried), "scores": list(trained.tried.values())}
         summary.append(f"{'radius':>10}  {trained.scoring} on clean, held-out rows")
         summary += [f"{tried:10.4g}  {score:.4f}" for tried, score in trained.tried.items()]
     how = "to withstand moves of" if robust else "on rows moved by"
-    summary.append(
-        f"Trained {learning.learner} {how} {Description.of(trained.budget)}."
-        if trained.budget.radius or trained.budget.free
-        else f"Trained {learning.learner} on the clean rows."
-    )
-    if not allowed.finished:
+    if trained.budget.radius or trained.budget.free:
+        summary.append(f"Trained {learner_flags.learner} {how} {Description.of(trained.budget)}.")
+    else:
+        summary.append(f"Trained {learner_flags.learner} on the clean rows.")
+    if not execution.finished:
         summary.append(CUT_SHORT)
-    loaded.tell()
+    loaded.print_notes()
     console.show(as_json, figures, [*summary, f"Saved the model to {output}."])
 
 
 def _check_flags(
-    robust: bool, rounds: int | None, learning: LearnerOptions, attacker: AdversaryOptions
+    robust: bool,
+    rounds: int | None,
+    learner_flags: LearnerOptions,
+    adversary_flags: AdversaryOptions,
 ) -> None:
-    if rounds is not None and not robust and learning.learner != "certified":
+    """Refuse flags that would have no effect on the chosen way of training."""
+    if rounds is not None and not robust and learner_flags.learner != "certified":
         raise ValueError(
             "--rounds is for --robust or --learner certified; add one, or leave it out"
         )
-    unused = (learning.given() | attacker.given()).keys() - {"learner", "random_state"}
-    if learning.learner == "certified":
+    unused = (learner_flags.given() | adversary_flags.given()).keys() - {"learner", "random_state"}
+    if learner_flags.learner == "certified":
         way = "--learner certified"
         unused.discard("n_jobs")
         if robust:
@@ -158,5 +163,5 @@ def _check_flags(
     else:
         return
     if unused:
-        flag = "--" + min(unused).replace("_", "-")
+        flag = flag_for(min(unused))
         raise ValueError(f"{way} makes its own attacks, so {flag} has no effect; leave it out")

@@ -11,7 +11,7 @@ import blunt
 from blunt.certificates.wording import floor_in_words
 from blunt.cli import ceilings, console, loading
 from blunt.cli.loading import what_was_read
-from blunt.cli.options import DataFile, FileOptions, Json, MaxFpr, PosLabel
+from blunt.cli.options import DataFile, FileOptions, Json, MaxFpr, PosLabel, flag_for
 
 if TYPE_CHECKING:
     from blunt.io.table import Table
@@ -34,19 +34,23 @@ def verify(
     ceilings.check_flags(max_fpr, pos_label)
     flags = {name: value for name, value in stored_reading(proof).items() if name in vars(reading)}
     flags |= reading.given()
-    table, claim = _verified(proof, file, FileOptions(**flags))
+    reading = FileOptions(**flags)
+    table, claim = _verified(proof, file, reading)
     summary = ["The proof holds.", *floor_in_words(claim, claim.weighting, table.ignored)]
-    positive = loading.pos_label(pos_label, FileOptions(**flags))
-    more, lines = ceilings.recall_ceiling(claim, list(table.class_sizes()), max_fpr, positive)
-    summary += lines
+    positive = loading.pos_label(pos_label, reading)
+    ceiling_figures, ceiling_lines = ceilings.recall_ceiling(
+        claim, list(table.class_sizes()), max_fpr, positive
+    )
+    summary += ceiling_lines
     summary += [f"A row that moves keeps the rule {rule!r}." for rule in claim.budget.rules]
     if flags:  # the proof's author chose which rows and columns count
-        used = " ".join(f"--{name.replace('_', '-')} {value!r}" for name, value in flags.items())
+        used = " ".join(f"{flag_for(name)} {value!r}" for name, value in flags.items())
         summary.append(f"Those are the rows and columns read with {used}.")
     if claim.weighting == "custom":
         summary.append("The weights are the proof's own; look at its array 'weight'.")
     echo(what_was_read(file, table), err=True)
-    console.show(as_json, console.figures_of(claim) | {"reading": flags} | more, summary)
+    figures = console.figures_of(claim) | {"reading": flags} | ceiling_figures
+    console.show(as_json, figures, summary)
 
 
 def _verified(proof: Path, file: Path, flags: FileOptions) -> tuple["Table", "blunt.Claim"]:
