@@ -1,1 +1,1 @@
-"""The report: what is worked out for it, how that is put into words, and its page."""
+"""The report: the code that computes its figures, puts them into words, and builds its page."""

@@ -1,4 +1,4 @@
-"""How a model stands, and what would help it. Everything is weighed against guessing."""
+"""Judges a model against guessing, and decides which remedies would help it."""
 
 from typing import Literal
 
@@ -7,16 +7,18 @@ from blunt.reporting.trial import Figure
 from blunt.reporting.weaknesses import Freeze
 
 # Rules of thumb, which docs/report.md states.
-MATERIAL = 0.03  # a change in a score that is worth acting on
-_LEAST_GAIN = 0.01  # for which a column is worth freezing
+MATERIAL = 0.03  # the least change in a score that is worth acting on
+_LEAST_GAIN = 0.01  # the least gain in score for which a column is worth freezing
 
-# A "weak" model is hardly better than guessing, and not because of the attack.
+# A model is "fragile" if the attack takes a material share of its score, and otherwise it "holds".
+# It is "weak" if it is hardly better than guessing, and the attack is not the reason.
 Standing = Literal["weak", "holds", "fragile"]
 
 
 def standing(found: Findings) -> Standing:
+    """Whether the model is weak, holds, or is fragile under the report's attack."""
     clean = found.model.clean
-    kept = _net(found, found.model.figure)
+    kept = _net_score(found, found.model.figure)
     guess = found.study.guess
     if clean - guess < MATERIAL:
         return "weak"
@@ -26,19 +28,22 @@ def standing(found: Findings) -> Standing:
 
 
 def training_helps(found: Findings) -> bool:
+    """Whether the model does not hold, and the hardened one clearly beats both it and guessing."""
     hardened = found.hardened
-    kept = _net(found, hardened.figure, hardened.clean_fpr)
-    to_beat = max(_net(found, found.model.figure), found.study.guess)
+    kept = _net_score(found, hardened.figure, hardened.clean_fpr)
+    to_beat = max(_net_score(found, found.model.figure), found.study.guess)
     return standing(found) != "holds" and kept - to_beat >= MATERIAL
 
 
 def useful_freeze(found: Findings) -> Freeze | None:
-    """The best column to freeze, if the model then beats both itself and guessing."""
-    for best in found.model.weaknesses.freezes[:1]:
-        gains = best.score - found.model.figure.value >= _LEAST_GAIN
-        if gains and best.score - found.study.guess >= MATERIAL:
-            return best
-    return None
+    """The best column to freeze, if freezing it helps and leaves the model above guessing."""
+    freezes = found.model.weaknesses.freezes
+    if not freezes:
+        return None
+    best = freezes[0]
+    gains_enough = best.score - found.model.figure.value >= _LEAST_GAIN
+    beats_guessing = best.score - found.study.guess >= MATERIAL
+    return best if gains_enough and beats_guessing else None
 
 
 def accuracy_misleads(found: Findings) -> bool:
@@ -48,7 +53,11 @@ def accuracy_misleads(found: Findings) -> bool:
 
 
 def stronger_radius(found: Findings) -> float | None:
-    """The least radius of the curve that hurts the model, or else the largest."""
+    """The radius to suggest for a stronger attacker, or None if no larger one could do more.
+
+    It is the smallest larger radius of the curve at which the score drops materially. If there is
+    no such radius, it is the curve's largest.
+    """
     model = found.model
     is_larger = model.radii > model.radius
     if not is_larger.any() or model.radius >= found.study.budget.meetings.closing_radius():
@@ -57,7 +66,10 @@ def stronger_radius(found: Findings) -> float | None:
     return float(hurting[0] if len(hurting) else model.radii[-1])
 
 
-def _net(found: Findings, figure: Figure, clean_fpr: float | None = None) -> float:
-    """Recall less the false positives above the allowed rate, so that models compare fairly."""
+def _net_score(found: Findings, figure: Figure, clean_fpr: float | None = None) -> float:
+    """The score, less any false-positive rate above the allowed one.
+
+    Without that penalty, a model could seem to have a better recall just by flagging more rows.
+    """
     fpr = figure.fpr or clean_fpr or 0
     return figure.value - max(fpr - found.study.max_fpr, 0)

@@ -10,33 +10,37 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.reporting.study import Study
 
 _COLUMNS_LISTED = 200
-_ANY_AMOUNT = 1e15
-_DIGITS = 3
+_ANY_AMOUNT = 1e15  # a move this large counts as unlimited
+_DIGITS = 3  # significant digits
 
 
 class Ability(NamedTuple):
+    """A line of the page's table of columns."""
+
     column: str
-    words: str
-    values: str  # that the column has in the data
+    words: str  # what the attacker may do to the column
+    values: str  # the values that the column has in the data
 
 
 def abilities(study: Study, budget: FittedBudget) -> list[Ability]:
-    """The columns that can change come first."""
+    """What the attacker may do to each column, with the columns that can change first."""
     data = budget.data
     derived = data.structure.derived if data.structure else {}
     table = []
-    for k in np.argsort(~budget.ties.changing, kind="stable")[:_COLUMNS_LISTED].tolist():
+    changing_first = np.argsort(~budget.ties.changing, kind="stable")
+    for k in changing_first[:_COLUMNS_LISTED].tolist():
         name = study.column_name(k)
         if k in derived:
             table.append(Ability(name, f"only through {derived[k].text}", ""))
         elif budget.ignore[k]:
             table.append(Ability(name, "nothing: it is no feature", ""))
         elif not data.implied[k]:
-            table.append(Ability(name, _ability(budget, k), _values(budget, k)))
+            table.append(Ability(name, _ability_in_words(budget, k), _values_in_words(budget, k)))
     return table
 
 
 def _number(value: float) -> str:
+    """A number with three significant digits, or with all its whole digits from 1,000 up."""
     if np.isnan(value):
         return "missing"
     if 10**_DIGITS <= abs(value) < _ANY_AMOUNT:
@@ -44,7 +48,8 @@ def _number(value: float) -> str:
     return f"{value:,.{_DIGITS}g}"
 
 
-def _values(budget: FittedBudget, k: int) -> str:
+def _values_in_words(budget: FittedBudget, k: int) -> str:
+    """The range of column `k` in the data, or for text the number of its values."""
     if budget.text[k]:
         count = len(budget.data.levels[k])
         return "1 text" if count == 1 else f"{count:,} texts"
@@ -54,13 +59,14 @@ def _values(budget: FittedBudget, k: int) -> str:
     return f"{_number(low[k])} to {_number(high[k])}"
 
 
-def _ability(budget: FittedBudget, k: int) -> str:
+def _ability_in_words(budget: FittedBudget, k: int) -> str:
+    """Every way in which column `k` can change, with the rules that the change must keep."""
     ways = []
     if budget.changing[k] and (own_move := _own_move(budget, k)):
         ways.append(own_move)
     for action in budget.actions:
         if k in action.columns and action.fee <= budget.costs.total:
-            ways.append(f"{_effect(action, k)} by the action {action.name!r}")
+            ways.append(f"{_action_in_words(action, k)} by the action {action.name!r}")
     if not ways:
         return "nothing"
     words = "; or ".join(ways)
@@ -69,7 +75,7 @@ def _ability(budget: FittedBudget, k: int) -> str:
 
 
 def _own_move(budget: FittedBudget, k: int) -> str | None:
-    """None if the bounds or the column's values leave no move."""
+    """How column `k` can change without an action, in words, or None if it cannot."""
     if not budget.text[k]:
         return _numeric_move(budget, k)
     levels = budget.data.levels[k]
@@ -79,6 +85,7 @@ def _own_move(budget: FittedBudget, k: int) -> str | None:
 
 
 def _numeric_move(budget: FittedBudget, k: int) -> str | None:
+    """How far the numeric column `k` can fall and rise, in words, or None if it cannot move."""
     least, most = budget.bounds[:, k]
     low, high = (end[k] for end in budget.data.extent)
     # No row can move further than from one end of the data to the opposite bound.
@@ -91,11 +98,11 @@ def _numeric_move(budget: FittedBudget, k: int) -> str | None:
     rises = min(up, room_up) > 0
     if not falls and not rises:
         return None
-    # A relative move depends on the cell, so its largest says nothing of the other rows.
+    # A relative move depends on the cell. Even if the largest reaches the bound, others may not.
     is_absolute = budget.free[k] or not budget.relative[k]
     falls_freely = is_absolute and down >= min(room_down, _ANY_AMOUNT)
     rises_freely = is_absolute and up >= min(room_up, _ANY_AMOUNT)
-    down_words, up_words = _sizes(budget, k)
+    down_words, up_words = _largest_moves_in_words(budget, k)
     if falls and rises and falls_freely and rises_freely:
         words = f"set it to anything{_within(least, most)}"
     elif falls and rises and down == up and not (falls_freely or rises_freely):
@@ -111,28 +118,29 @@ def _numeric_move(budget: FittedBudget, k: int) -> str | None:
         words = ", or ".join(ways)
     if budget.integer[k]:
         words += ", in whole steps"
-    is_past_data = (falls and down > high - low and np.isinf(least)) or (
-        rises and up > high - low and np.isinf(most)
-    )
-    if is_past_data and not (falls_freely and rises_freely):
+    falls_past_data = falls and down > high - low and np.isinf(least)
+    rises_past_data = rises and up > high - low and np.isinf(most)
+    if (falls_past_data or rises_past_data) and not (falls_freely and rises_freely):
         words += " (no bound keeps it among its values)"
     return words
 
 
-def _sizes(budget: FittedBudget, k: int) -> list[str]:
-    """Of the largest fall and the largest rise."""
+def _largest_moves_in_words(budget: FittedBudget, k: int) -> list[str]:
+    """The largest fall and the largest rise of column `k`, as percentages if it is relative."""
     if budget.relative[k]:
         return [f"{_number(100 * budget.radius * share)}%" for share in budget.open_shares[:, k]]
     return [_number(move) for move in budget.max_move[:, k]]
 
 
 def _how_far(size: str, bound: float, is_free: bool) -> str:
+    """Words for a move in one direction. `is_free` says that only `bound` limits it."""
     if np.isinf(bound):
         return "by any amount" if is_free else f"by {size}"
     return f"as far as {_number(bound)}" if is_free else f"by {size}, but not past {_number(bound)}"
 
 
 def _within(least: float, most: float) -> str:
+    """Words for a column's bounds, with a leading space, or nothing if it has none."""
     if np.isinf(least):
         return "" if np.isinf(most) else f" up to {_number(most)}"
     if np.isinf(most):
@@ -140,7 +148,8 @@ def _within(least: float, most: float) -> str:
     return f" from {_number(least)} to {_number(most)}"
 
 
-def _effect(action: Action, k: int) -> str:
+def _action_in_words(action: Action, k: int) -> str:
+    """What an action does to column `k`."""
     values = dict(action.changes["set"])
     amounts = dict(action.changes["add"])
     if k in values:

@@ -1,4 +1,4 @@
-"""All that a report says of one model, from its rows' evasion costs."""
+"""Measures one model for a report, from the evasion costs of a sample of its rows."""
 
 from dataclasses import dataclass, replace
 
@@ -13,44 +13,48 @@ from blunt.reporting.radii import candidate_radii, radii_around, round_radii
 from blunt.reporting.trial import CleanRun, Figure, Trial
 from blunt.reporting.weaknesses import Weaknesses, weaknesses
 
-_LEAST_DROP = 0.1  # that counts as failing, for a model with little lead over guessing
+# A model fails once it has lost half its lead over guessing, and at least this much of its score.
+_LEAST_DROP = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Measured:
-    """A model under the report's attacker."""
+    """How a model fares under the report's attacker."""
 
-    clean: float
-    radius: float  # the verdict's
-    figure: Figure  # at that radius
-    is_right: Flags  # for each row of the sample, at that radius
-    fpr: float | None  # at that radius, if the score is recall
-    radii: Floats  # up to the cap on what a row may spend
-    curve: Floats  # the report's score at each
-    accuracy: Floats
-    bearable_radius: float | None  # the largest below the verdict's at which it has not failed
-    spending: Spending  # up to the last of the radii
+    clean: float  # the score without attack
+    radius: float  # the verdict's radius
+    figure: Figure  # the score at that radius
+    is_right: Flags  # whether each row of the sample is still right at that radius
+    fpr: float | None  # the false-positive rate at that radius, if the score is recall
+    radii: Floats  # the radii of the curves
+    curve: Floats  # the report's score at each of the radii
+    accuracy: Floats  # the accuracy at each of the radii
+    bearable_radius: float | None  # the largest smaller round radius at which it does not fail
+    spending: Spending  # the costs of the attacks within the last of the radii
     are_costs_exact: bool
-    attacks: CostSummary  # of those within the verdict's radius
+    attacks: CostSummary  # a summary of the attacks within the verdict's radius
     weaknesses: Weaknesses
 
 
 def measure(sample: Trial, run: CleanRun, radius: float, segments: dict[str, Indices]) -> Measured:
-    """If the radius is 0, the least round one at which the model fails is chosen.
+    """Find the costs of the sample's rows, and from them the model's score at each radius.
 
-    `segments` has positions among the study's rows.
+    If `radius` is 0, the smallest round radius at which the model fails is chosen. `segments` gives
+    each segment's positions among the study's rows.
     """
     budget = sample.study.budget
-    failing_score = run.score - max((run.score - sample.study.guess) / 2, _LEAST_DROP)
+    lead = run.score - sample.study.guess
+    failing_score = run.score - max(lead / 2, _LEAST_DROP)
     candidates = [radius] if radius else candidate_radii(budget)
     caps = [candidates[-1]]
     if radius:
-        # Large radii are the slowest to solve, and matter only if the model is still standing.
+        # Large radii are the slowest to solve, so this cap is tried only if the model has not
+        # failed at the given radius.
         caps.append(float(radii_around(budget, radius)[-1]))
     for cap in caps:
         with sample.costed(run, cap) as costs:
             curve = curve_of(costs.result)
-            scores = {each: sample.score(_holds(curve, each)) for each in candidates}
+            scores = {each: sample.score(_unfooled(curve, each)) for each in candidates}
             failing = [each for each in candidates if scores[each] <= failing_score]
             if failing or cap == caps[-1]:
                 radius = min(failing, default=candidates[-1])
@@ -60,11 +64,11 @@ def measure(sample: Trial, run: CleanRun, radius: float, segments: dict[str, Ind
     curve = curve_of(costs.result)
     radii = radii_around(budget, radius)
     radii = radii[radii <= cap]
-    holds = [_holds(curve, each) for each in radii]
-    is_right = _holds(curve, radius)
+    holds = [_unfooled(curve, each) for each in radii]
+    is_right = _unfooled(curve, radius)
     is_open = is_right & sample.counted & (curve.safe_up_to < radius)
     smaller = [each for each in round_radii(budget, radius) if each < radius] if radius else []
-    bearable = [each for each in smaller if sample.score(_holds(curve, each)) > failing_score]
+    bearable = [each for each in smaller if sample.score(_unfooled(curve, each)) > failing_score]
     return Measured(
         clean=run.score,
         radius=radius,
@@ -77,23 +81,27 @@ def measure(sample: Trial, run: CleanRun, radius: float, segments: dict[str, Ind
         bearable_radius=max(bearable, default=None),
         spending=_summary_up_to(costs, float(radii[-1]), {}).overall,
         are_costs_exact=costs.result.reason is None,
-        attacks=_summary_up_to(costs, radius, _within(sample, segments)),
+        attacks=_summary_up_to(costs, radius, _segments_in_sample(sample, segments)),
         weaknesses=weak,
     )
 
 
-def _holds(curve: ScoreCurve, radius: float) -> Flags:
+def _unfooled(curve: ScoreCurve, radius: float) -> Flags:
+    """For each row, whether the model has it right against the attacks within the radius."""
     return ~curve.fooled(radius)
 
 
 def _settled_at(costs: Costs, radius: float) -> Costs:
-    """Attack the rows whose two ends lie on either side of the radius, at the radius itself."""
+    """The costs, after an attack at this radius on every row that is undecided there.
+
+    A row is undecided if it is neither fooled within the radius nor proved safe up to it.
+    """
     found = costs.at_cap
     curve = curve_of(costs.result)
-    rows = np.flatnonzero(_holds(curve, radius) & (curve.safe_up_to < radius))
+    rows = np.flatnonzero(_unfooled(curve, radius) & (curve.safe_up_to < radius))
     if not len(rows) or radius == costs.result.cap:
         return costs
-    proved = found.prepared.proves
+    could_prove = found.prepared.proves
     bracket = found.solve(rows, radius=radius, hints=costs.points[rows])
     lost = rows[bracket.lost[rows]]
     points = costs.points.copy()
@@ -102,22 +110,29 @@ def _settled_at(costs: Costs, radius: float) -> Costs:
     spent = found.target.budget.geometry.least_radii(lost, points[lost])
     upper[lost] = np.minimum(spent, radius)
     safe_up_to = curve.safe_up_to.copy()
-    if proved and not found.prepared.proves:
+    if could_prove and not found.prepared.proves:
+        # An attack has contradicted the model's description, so no earlier bound can be trusted.
         safe_up_to[found.target.can_move] = -np.inf
-    safe_up_to[rows[bracket.settled[rows] & ~bracket.lost[rows]]] = radius
-    return Costs(found, points, replace(costs.result, upper=upper, _safe_up_to=safe_up_to))
+    is_safe = bracket.settled[rows] & ~bracket.lost[rows]
+    safe_up_to[rows[is_safe]] = radius
+    result = replace(costs.result, upper=upper, _safe_up_to=safe_up_to)
+    return Costs(at_cap=found, points=points, result=result)
 
 
 def _summary_up_to(costs: Costs, cap: float, segments: dict[str, Indices]) -> CostSummary:
-    """As if no dearer attack had been looked for."""
+    """A summary of the costs that leaves out the attacks which cost more than `cap`."""
     result = costs.result
     upper = np.where(curve_of(result).fooled(cap), result.upper, np.inf)
     return summary_of(costs.at_cap, costs.points, replace(result, cap=cap, upper=upper), segments)
 
 
-def _within(sample: Trial, segments: dict[str, Indices]) -> dict[str, Indices]:
+def _segments_in_sample(sample: Trial, segments: dict[str, Indices]) -> dict[str, Indices]:
     """The segments that the sample has rows of, as positions among its rows."""
     places = np.full(len(sample.study.rows), -1)
     places[sample.rows] = np.arange(len(sample.rows))
-    kept = {name: places[rows][places[rows] >= 0] for name, rows in segments.items()}
-    return {name: rows for name, rows in kept.items() if len(rows)}
+    kept = {}
+    for name, rows in segments.items():
+        in_sample = rows[places[rows] >= 0]
+        if len(in_sample):
+            kept[name] = places[in_sample]
+    return kept

@@ -34,15 +34,18 @@ from blunt.training.compare import Comparison
 _SCORED_ROWS = 500
 _SMOOTH_ROWS = 1000
 _DRAWN_ROWS = 400
-_SHARE_OF_TIME = 0.5  # the verdict rests on the earlier stages, so they get the most
+# Each stage but the last gets this share of the time left. The verdict rests on the early ones.
+_SHARE_OF_TIME = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class AgainstBaseline:
-    clean: float
-    figure: Figure
+    """The baseline's scores, and how they compare with the model's on the same rows."""
+
+    clean: float  # the score without attack
+    figure: Figure  # the score under attack
     interval: tuple[float, float]  # for the model's score under attack, less the baseline's
-    only_model_loses: int  # rows
+    only_model_loses: int  # a number of rows, as is the next
     only_baseline_loses: int
 
 
@@ -50,24 +53,26 @@ class AgainstBaseline:
 class ModelFreeAttack:
     """The Monge attack on a sample, and what it means for smooth models."""
 
-    drawn: Study
+    drawn: Study  # the sample
     moved: Floats  # the drawn rows after the attack
-    smooth: Smooth | None  # None if the budget has a floor only for every model
+    smooth: Smooth | None  # None if the budget allows no floor for Lipschitz models
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
+    """Everything that a report shows."""
+
     study: Study  # at the verdict's radius
-    seen: FittedBudget  # the same, as a model sees it
+    seen: FittedBudget  # the study's budget, fitted as it is for scoring a model
     choices: Choices
-    radius_chosen: bool
-    learner: str
+    radius_chosen: bool  # whether the report chose the radius
+    learner: str  # the name of the learner of the report's ordinary model
     is_given: bool  # whether the model is the user's
-    clean_rows: int  # that its clean score counts
+    clean_rows: int  # how many rows the model's clean score is a share of
     model: Measured
     baseline: AgainstBaseline | None
     hardened: Hardened
-    obstacle: str | None  # to a floor. If there is one, the next two are None.
+    obstacle: str | None  # why the budget has no floor. The next two fields are then None.
     ceilings: Ceilings | None
     model_free: ModelFreeAttack | None
     comparison: Comparison | None
@@ -75,7 +80,7 @@ class Findings:
 
     @property
     def budget(self) -> Budget:
-        """The verdict's, with all that the report chose."""
+        """The verdict's budget, with everything that the report chose."""
         return self.study.budget.given
 
 
@@ -99,12 +104,13 @@ class _Stages:
 
 
 def find(question: Question) -> Findings:
+    """Run the stages of a report in turn, within the time limit that is in force."""
     stages = _Stages(6 if question.compare else 5)
     rng = np.random.default_rng(question.random_state)
-    question, choices = _settled(question)
+    question, choices = _with_choices(question)
     study, seen = _study_of(question, choices)
     given_radius = study.budget.radius
-    if not given_radius:  # so that radii by column keep their proportions
+    if not given_radius:  # start from radius 1, so that radii by column keep their proportions
         study = study.at(1.0)
         seen = seen.with_radius(1.0)
     with stages.next("the model"):
@@ -113,17 +119,17 @@ def find(question: Question) -> Findings:
         trial = _all_rows(study, question.X, seen) if is_given else trainer.held_out
         run = trial.clean_run(question.model if is_given else trainer.ordinary())
     with stages.next("its evasion costs"):
-        measured, against_baseline = _attack(question, trial, run, given_radius, rng)
+        measured, against_baseline = _attack_models(question, trial, run, given_radius, rng)
         study = study.at(measured.radius)
     with stages.next("training for the attacker"):
         hardened = trainer.hardened(measured.radius)
     with stages.next("the ceiling"):
         fpr = max(study.max_fpr, measured.figure.fpr or 0, hardened.figure.fpr or 0)
-        best, obstacle = _ceilings_or_obstacle(study, measured.radii, fpr, rng)
+        proved, obstacle = _ceilings_or_obstacle(study, measured.radii, fpr, rng)
     model_free = None
-    if best is not None:
+    if proved is not None:
         with stages.next("the Monge attack"):
-            model_free = _model_free_attack(study, best, measured.radii, rng)
+            model_free = _model_free_attack(study, proved, measured.radii, rng)
     comparison = None
     if question.compare:
         with stages.next("training on moved rows"):
@@ -140,7 +146,7 @@ def find(question: Question) -> Findings:
         baseline=against_baseline,
         hardened=hardened,
         obstacle=obstacle,
-        ceilings=best,
+        ceilings=proved,
         model_free=model_free,
         comparison=comparison,
         cut_short=stages.cut_short,
@@ -150,6 +156,7 @@ def find(question: Question) -> Findings:
 def _ceilings_or_obstacle(
     study: Study, radii: Floats, fpr: float, rng: np.random.Generator
 ) -> tuple[Ceilings | None, str | None]:
+    """The ceilings and None, or else None and the reason why the budget has no floor."""
     if obstacle := study.budget.meetings.obstacle_to_floor():
         return None, obstacle
     try:
@@ -158,8 +165,8 @@ def _ceilings_or_obstacle(
         return None, error.args[0]
 
 
-def _settled(question: Question) -> tuple[Question, Choices]:
-    """The question as the model reads it, with what the user left open filled in."""
+def _with_choices(question: Question) -> tuple[Question, Choices]:
+    """The question, matched to the model's columns and with the report's choices applied."""
     if question.model is not None:
         conformed = conform(question.model, question.X, question.budget)
         advise_on(conformed)
@@ -170,8 +177,9 @@ def _settled(question: Question) -> tuple[Question, Choices]:
 
 
 def _study_of(question: Question, choices: Choices) -> tuple[Study, FittedBudget]:
-    """The study, and its budget as a model sees it."""
-    X, y = question.X, question.y
+    """The study, and its budget fitted once more as it is for scoring a model."""
+    X = question.X
+    y = question.y
     fitted = fit_budget(question.budget, X, y, question.sample_weight)
     advise(fitted, about_floor=True)
     study = Study(
@@ -185,6 +193,7 @@ def _study_of(question: Question, choices: Choices) -> tuple[Study, FittedBudget
 
 
 def _all_rows(study: Study, X: Any, seen: FittedBudget) -> Trial:
+    """A trial on every row that has weight, for a model that the user gave."""
     rows = np.flatnonzero(study.weight > 0)
     return Trial(
         study=study,
@@ -197,9 +206,10 @@ def _all_rows(study: Study, X: Any, seen: FittedBudget) -> Trial:
     )
 
 
-def _attack(
+def _attack_models(
     question: Question, trial: Trial, run: CleanRun, radius: float, rng: np.random.Generator
 ) -> tuple[Measured, AgainstBaseline | None]:
+    """Attack the model, and any baseline, on one sample of the trial's rows."""
     if question.baseline is None:
         sample = trial.for_attack(_SCORED_ROWS, [run], rng)
         return measure(sample, run, radius, question.segments), None
@@ -207,11 +217,11 @@ def _attack(
     baseline_run = read_by_baseline(trial).clean_run(question.baseline.model)
     sample = trial.for_attack(_SCORED_ROWS, [run, baseline_run], rng)
     measured = measure(sample, run, radius, question.segments)
-    return measured, _against(measured, read_by_baseline(sample), baseline_run, rng)
+    return measured, _compare_with_baseline(measured, read_by_baseline(sample), baseline_run, rng)
 
 
 def _baseline_reading(question: Question, baseline: Baseline) -> Callable[[Trial], Trial]:
-    """From a trial of the model to the same rows and attacker, as the baseline reads them."""
+    """A function that converts a trial of the model to the columns that the baseline reads."""
     chosen = question.budget
     ignore = dict.fromkeys([*names_in(baseline.budget, "ignore"), *names_in(chosen, "ignore")])
     budget = replace(baseline.budget, movers=chosen.movers, ignore=list(ignore))
@@ -220,9 +230,10 @@ def _baseline_reading(question: Question, baseline: Baseline) -> Callable[[Trial
     return lambda trial: replace(trial, X=conformed.X, budget=seen.to_budget())
 
 
-def _against(
+def _compare_with_baseline(
     model: Measured, sample: Trial, run: CleanRun, rng: np.random.Generator
 ) -> AgainstBaseline:
+    """Attack the baseline, whose clean run is `run`, and compare it with the model row by row."""
     with sample.attacked(run, model.radius) as found:
         figure = sample.figure_of(found)
         is_right = found.predictions == found.target.truth
@@ -238,16 +249,18 @@ def _against(
 
 
 def _compared_radii(study: Study) -> list[float]:
+    """Half the verdict's radius, that radius, and twice it."""
     budget = study.budget
     return sorted({budget.nearest_radius(budget.radius * factor) for factor in (0.5, 1, 2)})
 
 
 def _model_free_attack(
-    study: Study, best: Ceilings, radii: Floats, rng: np.random.Generator
+    study: Study, proved: Ceilings, radii: Floats, rng: np.random.Generator
 ) -> ModelFreeAttack:
+    """Run Monge on a sample, and find the smooth floors of the two classes that conflict most."""
     smooth = None
     if not study.budget.meetings.obstacle_to_floor(lipschitz=1.0):
-        pair = study.among(np.flatnonzero(np.isin(study.data.codes, best.most_at_odds)))
+        pair = study.among(np.flatnonzero(np.isin(study.data.codes, proved.most_at_odds)))
         smooth = smooth_curves(pair.sample(_SMOOTH_ROWS, rng), radii)
     drawn = study.sample(_DRAWN_ROWS, rng)
     moved = move_within(drawn.budget, Monge(tol=1e-3)).points

@@ -5,11 +5,11 @@ from scipy.special import betaincinv
 
 from blunt._types import Flags, Floats
 
-TAIL = 0.025
+TAIL = 0.025  # the probability beyond each end of the interval
 
 
 def share_interval(counts: Flags, weight: Floats) -> tuple[float, float]:
-    """For the share of the weight that `counts`, on other rows like these.
+    """A 95% interval for the share of the weight where `counts` is true, in the population.
 
     With equal weights this is the interval of Clopper and Pearson. With skewed weights, such as
     amounts, a sample tends to lack the heavy rows that would move the share most. So each end is
@@ -23,7 +23,11 @@ def share_interval(counts: Flags, weight: Floats) -> tuple[float, float]:
 
 
 def _least_share(own: Floats, others: Floats) -> float:
-    """Each sum of weights is taken to follow the gamma distribution of its mean and variance."""
+    """The lower end of the interval for the share that the weights `own` have of the total.
+
+    Each of the two sums of weights is taken to follow a gamma distribution with its mean and
+    variance.
+    """
     if not own.any():
         return 0.0
     own_scale = own @ own / own.sum()

@@ -35,12 +35,12 @@ class Origin:
     title: str
     steps: Steps
     segmented_by: str = "Segment"
-    numbering: str = "its position, counted from 0"  # of a column, if they have no names
-    # The rest is for a file.
-    row_numbers: Indices | None = None
-    notes: list[str] = field(default_factory=list)
-    reading: dict[str, Any] = field(default_factory=dict)
-    dropped: list[str] = field(default_factory=list)  # its ignored columns
+    numbering: str = "its position, counted from 0"  # how a column without a name is known
+    # The other fields are set only if the rows came from a file.
+    row_numbers: Indices | None = None  # each row's number in the file
+    notes: list[str] = field(default_factory=list)  # how the file was read, in words
+    reading: dict[str, Any] = field(default_factory=dict)  # the flags that it was read with
+    dropped: list[str] = field(default_factory=list)  # the columns that the reader left out
 
     @property
     def is_file(self) -> bool:
@@ -48,21 +48,23 @@ class Origin:
 
 
 def verdict_of(found: Findings, origin: Origin) -> list[str]:
+    """The verdict's sentences, which name flags if the rows came from a file."""
     return verdict.verdict(found, origin.dropped, flags=origin.is_file)
 
 
 def render(found: Findings, origin: Origin) -> str:
-    pages = jinja2.Environment(
+    """The whole page as HTML."""
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader("blunt.reporting", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    pages.filters |= _filters(found, origin)
+    templates.filters |= _filters(found, origin)
     data = found.study.data
     is_wide = is_wide_array(data)
     is_numbered = all(str(data.name(k)).isdecimal() for k in range(len(data.text)))
-    return pages.get_template("page.html").render(
+    return templates.get_template("page.html").render(
         found=found,
         origin=origin,
         figures={name: (ax.get_title(), as_svg(ax)) for name, ax in all_figures(found).items()},
@@ -87,6 +89,7 @@ def render(found: Findings, origin: Origin) -> str:
 
 
 def _filters(found: Findings, origin: Origin) -> dict[str, Callable[..., Any]]:
+    """The Jinja filters with which page.html formats its values."""
     data = found.study.data
     size = Description.of(found.budget).size
     return {
@@ -105,7 +108,7 @@ def _filters(found: Findings, origin: Origin) -> dict[str, Callable[..., Any]]:
 
 
 def _with_whole_words(text: object) -> Markup:
-    """A browser would break a flag, a name or a number after any hyphen in it."""
+    """Escape the text, and wrap short hyphenated words so that a browser does not break them."""
     pieces = []
     for piece in re.split(r"(\s+)", str(text)):
         if "-" in piece and len(piece) <= _LONGEST_WHOLE_WORD:
@@ -116,7 +119,7 @@ def _with_whole_words(text: object) -> Markup:
 
 
 def _proof(found: Findings, origin: Origin) -> str | None:
-    """The ceiling's proof, in Base64."""
+    """The ceiling's proof as an .npz file in Base64, or None if there is no ceiling."""
     if found.ceilings is None:
         return None
     file = io.BytesIO()

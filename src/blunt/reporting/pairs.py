@@ -18,14 +18,16 @@ _DIFFERENCES = 3
 
 @dataclass(frozen=True)
 class ClosePair:
+    """Two rows of different classes that are close to each other."""
+
     rows: tuple[int, int]
-    radius: float  # the least at which they meet
-    differences: list[tuple[str, str, str]]  # the widest: column, and each row's value
+    radius: float  # the least radius at which they meet
+    differences: list[tuple[str, str, str]]  # (column, first value, second value), widest first
     differing: int  # how many columns differ
 
 
 def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair] | None:
-    """None if time runs out."""
+    """The few closest pairs of rows from different classes, or None if time runs out."""
     try:
         nodes, radii = closest_pairs(conflicts, _SHOWN)
     except OutOfTime:
@@ -33,31 +35,41 @@ def close_pairs(study: Study, conflicts: Conflicts) -> list[ClosePair] | None:
     found = []
     for ends, radius in zip(nodes, radii.tolist(), strict=True):
         first, second = conflicts.first[ends].tolist()
-        a, b = study.data.points[[first, second]]
-        sizes = np.nan_to_num(np.abs(a - b)) * study.budget.inverse_scale
-        sizes = np.where(study.data.text, sizes > 0, sizes)
-        differing = int(np.count_nonzero(sizes))
-        widest = np.argsort(-sizes, kind="stable")[: min(differing, _DIFFERENCES)]
-        cells = [
-            (study.column_name(k), _shown(study, k, a[k]), _shown(study, k, b[k])) for k in widest
-        ]
-        found.append(
-            ClosePair(rows=(first, second), radius=radius, differences=cells, differing=differing)
-        )
+        found.append(_close_pair(study, first, second, radius))
     return found
 
 
+def _close_pair(study: Study, first: int, second: int, radius: float) -> ClosePair:
+    """Describe two rows by the columns in which they differ most, in the budget's units."""
+    first_row = study.data.points[first]
+    second_row = study.data.points[second]
+    sizes = np.nan_to_num(np.abs(first_row - second_row)) * study.budget.inverse_scale
+    sizes = np.where(study.data.text, sizes > 0, sizes)  # two different texts are 1 apart
+    differing = int(np.count_nonzero(sizes))
+    widest = np.argsort(-sizes, kind="stable")[: min(differing, _DIFFERENCES)]
+    cells = [
+        (study.column_name(k), _shown(study, k, first_row[k]), _shown(study, k, second_row[k]))
+        for k in widest
+    ]
+    return ClosePair(rows=(first, second), radius=radius, differences=cells, differing=differing)
+
+
 def _shown(study: Study, column: int, cell: float) -> str:
+    """A cell as the page shows it: a number, or the text that its code stands for."""
     levels = study.data.levels.get(column)
     return f"{cell:.10g}" if levels is None else str(levels[int(cell)])
 
 
 def rows_lost(study: Study, floor: Floor) -> Floats:
-    """For each two classes, the rows that their conflicts cost in the zero-one floor's proof."""
+    """How many rows each two classes lose to each other in the proof of a zero-one floor.
+
+    The result is symmetric, with the shape (classes, classes).
+    """
     carried = np.bincount(floor.pairs.ravel(), np.repeat(floor.mass, 2), len(floor.weight))
     # A row's part of the floor is shared among its pairs, by their mass.
-    each = np.minimum(carried, floor.weight - carried) / np.where(carried > 0, carried, 1)
-    cost = floor.mass * each[floor.pairs].sum(axis=1) * len(study.rows)
+    loss_of_row = np.minimum(carried, floor.weight - carried)
+    loss_per_mass = loss_of_row / np.where(carried > 0, carried, 1)
+    cost = floor.mass * loss_per_mass[floor.pairs].sum(axis=1) * len(study.rows)
     classes = len(study.data.classes)
     lost = np.zeros((classes, classes))
     first, second = study.data.codes[floor.pairs].T

@@ -25,7 +25,7 @@ _HEIGHT = 4  # inches
 
 
 def all_figures(found: Findings) -> dict[str, Axes]:
-    """By the names that the page gives them."""
+    """Every figure that applies to these findings, by the name that page.html gives it."""
     study = found.study
     best = found.ceilings
     figures = {"three": _draw_headline(found), "accuracy": _draw_curve(found)}
@@ -59,6 +59,7 @@ def _bar(name: str, figure: Figure, clean: float, look: str) -> Bar:
 
 
 def _draw_headline(found: Findings) -> Axes:
+    """The bars beside the verdict: the model, any baseline, the hardened model and the ceiling."""
     study = found.study
     hardened = found.hardened
     bars = [_bar(model_name(found), found.model.figure, found.model.clean, "model")]
@@ -78,23 +79,25 @@ def _draw_headline(found: Findings) -> Axes:
 
 
 def _draw_roc(found: Findings, hardened: tuple[Floats, Floats]) -> Axes:
-    """The costs are those of the model at one threshold, so it is a single point."""
+    """The ROC curves under attack. The model was attacked at one threshold, so it is a point."""
     fpr = found.model.fpr or 0.0
+    hardened_fpr, hardened_recall = hardened
     curves = [
         (_short_name(found), np.array([fpr]), np.array([found.model.figure.value]), "model"),
-        ("Certified, trained now", hardened[0], hardened[1], "hardened"),
+        ("Certified, trained now", hardened_fpr, hardened_recall, "hardened"),
     ]
     best = found.ceilings
     if best is not None and best.roc is not None and best.is_informative:
         curves.append(("Ceiling for any model", best.roc.fpr, best.roc.recall, "proof"))
     ax = draw_roc(new_axes(_HEIGHT), curves)
-    ax.lines[0].set(markevery=None, markersize=7, zorder=3)
+    ax.lines[0].set(markevery=None, markersize=7, zorder=3)  # show the model's single point
     right = min(max(10 * fpr, 10 * found.study.max_fpr, 0.01), 1)
     ax.set_xlim(-0.02 * right, 1.02 * right)
     return ax
 
 
 def draw_accuracy(ax: Axes | None, found: Findings) -> Axes:
+    """Accuracy against the radius, whichever score the report judges by."""
     ceiling = None if found.ceilings is None else 1 - found.ceilings.errors
     lines = _lines(found, ceiling, found.model.accuracy, found.study.largest_share)
     return _against_radius(
@@ -103,6 +106,7 @@ def draw_accuracy(ax: Axes | None, found: Findings) -> Axes:
 
 
 def _draw_curve(found: Findings) -> Axes:
+    """The report's score, accuracy or recall, against the radius."""
     ax = new_axes(_HEIGHT)
     if found.study.positive is None:
         return draw_accuracy(ax, found)
@@ -112,6 +116,7 @@ def _draw_curve(found: Findings) -> Axes:
 
 
 def _lines(found: Findings, ceiling: Floats | None, model: Floats, guess: float) -> list[Line]:
+    """The lines for the ceiling, if there is one, for the model, and for guessing."""
     lines = [Line(_short_name(found), model, "model"), Line("Guessing", guess, "constant")]
     if ceiling is None:
         return lines
@@ -143,6 +148,7 @@ def _against_radius(
     label: str,
     is_share: bool = True,
 ) -> Axes:
+    """Draw lines against the report's radii. `is_share` puts the y axis in percent."""
     budget = Description.of(found.budget)
     return draw_curves(
         ax,
@@ -157,6 +163,7 @@ def _against_radius(
 
 
 def _planes(found: Findings, attack: ModelFreeAttack) -> dict[str, Axes]:
+    """Scatter plots of the sample before and after the Monge attack."""
     budget = found.study.budget
     data = attack.drawn.data
     inverse_scale = np.where(budget.moving, budget.inverse_scale, 0.0)
@@ -170,6 +177,7 @@ def _planes(found: Findings, attack: ModelFreeAttack) -> dict[str, Axes]:
 def _images(
     found: Findings, best: Ceilings, attack: ModelFreeAttack, shape: tuple[int, ...]
 ) -> dict[str, Axes]:
+    """Some images before and after the Monge attack, and the closest pairs of images."""
     data = found.study.data
     drawn = attack.drawn.data
     names = distinctly_short(data.classes, 6)

@@ -1,4 +1,4 @@
-"""A report's next steps as Python. They call the user's values by the names of the arguments."""
+"""Writes a report's next steps as Python, in which the user's values are X, y, model and so on."""
 
 import re
 from dataclasses import dataclass
@@ -8,16 +8,16 @@ from blunt.budgets.budget import OPTIONS, Budget
 from blunt.reporting.findings import Findings
 from blunt.reporting.question import Question
 
-_LONGEST_BUDGET = 240  # characters that are still spelt out
+_LONGEST_BUDGET = 240  # a budget with a longer repr is not written out in full
 
 
 @dataclass(frozen=True, kw_only=True)
 class PythonSteps:
-    """As `Steps`."""
+    """The `Steps` of a page that was made by `blunt.report`."""
 
-    budget: Budget  # as the report was asked
-    has_budget: bool  # whether the user gave that one
-    options: str  # the others that were given to `report`, each after a comma
+    budget: Budget  # the budget before the report's own choices
+    has_budget: bool  # whether the user gave that budget
+    options: str  # the other arguments that `report` was given, as code, each after a comma
     is_weighted: bool
 
     @classmethod
@@ -25,18 +25,18 @@ class PythonSteps:
         return cls(
             budget=question.budget,
             has_budget=has_budget,
-            options=_options(question),
+            options=_options_code(question),
             is_weighted=question.sample_weight is not None,
         )
 
     def again(self) -> str:
-        budget = self._budget(self.budget)
+        budget = self._budget_code(self.budget)
         return _with_imports(f"blunt.report(X, y, {budget}{self.options})")
 
     def train(self, found: Findings) -> str:
         hardened = found.hardened
         study = found.study
-        arguments = [self._budget(found.budget)]
+        arguments = [self._budget_code(found.budget)]
         weights = ", sample_weight" if self.is_weighted else ""
         if hardened.is_certified:
             estimator = "CertifiedBoostingClassifier"
@@ -55,10 +55,10 @@ class PythonSteps:
         return _with_imports(f"hardened = {untrained}.fit({rows}, y{weights})")
 
     def report(self, found: Findings, budget: Budget, name: str) -> str:
-        return self._page(name, budget, self.options)
+        return self._page_code(name, budget, self.options)
 
     def balance(self, found: Findings) -> str:
-        return self._page("balanced", found.budget, f"{self.options}, balanced=True")
+        return self._page_code("balanced", found.budget, f"{self.options}, balanced=True")
 
     def draft(self, found: Findings) -> None:
         """Only the command line drafts budgets."""
@@ -69,12 +69,13 @@ class PythonSteps:
             return verify
         return f"{verify}.recall_ceiling({fpr!r}, pos_label={found.study.pos_label!r})"
 
-    def _page(self, name: str, budget: Budget, options: str) -> str:
-        call = f"blunt.report(X, y, {self._budget(budget)}{options})"
+    def _page_code(self, name: str, budget: Budget, options: str) -> str:
+        """Code that makes and prints another report."""
+        call = f"blunt.report(X, y, {self._budget_code(budget)}{options})"
         return _with_imports(f"{name}_page = {call}\nprint({name}_page)")
 
-    def _budget(self, budget: Budget) -> str:
-        """A long budget is given by how it differs from the user's."""
+    def _budget_code(self, budget: Budget) -> str:
+        """Code for a budget. A long one is written as changes to the user's own `budget`."""
         if len(repr(budget)) <= _LONGEST_BUDGET or not self.has_budget:
             return f"blunt.{budget!r}"
         changes = [
@@ -85,7 +86,8 @@ class PythonSteps:
         return f"dataclasses.replace(budget, {', '.join(changes)})" if changes else "budget"
 
 
-def _options(question: Question) -> str:
+def _options_code(question: Question) -> str:
+    """The keyword arguments of `report` that differ from their defaults, each after a comma."""
     is_given = {
         "model=model": question.model is not None,
         "baseline=baseline": question.baseline is not None,
@@ -102,11 +104,12 @@ def _options(question: Question) -> str:
 
 
 def _plain(value: object) -> object:
-    """NumPy's scalars print as calls, which would need an import."""
+    """A NumPy scalar as a Python one, whose repr needs no import. Other values are unchanged."""
     return value.item() if hasattr(value, "item") else value
 
 
 def _with_imports(code: str) -> str:
+    """The code, below the imports that it needs besides blunt."""
     imports = {
         r"\bdataclasses\.": "import dataclasses",
         r"\binf\b": "from math import inf",

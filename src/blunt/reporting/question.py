@@ -1,4 +1,4 @@
-"""What a report is asked."""
+"""The input of a report."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -33,4 +33,4 @@ class Question:
     compare: bool
     time_limit: float | None
     random_state: int | None
-    segments: dict[str, Indices] = field(default_factory=dict)  # the rows of each
+    segments: dict[str, Indices] = field(default_factory=dict)  # each segment's rows

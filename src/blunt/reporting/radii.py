@@ -1,4 +1,4 @@
-"""The round radii that a report speaks of."""
+"""The round radii, such as 0.1, 0.2 and 0.5, at which a report measures a model."""
 
 import bisect
 import math
@@ -9,21 +9,22 @@ from blunt._types import Floats
 from blunt.budgets.fitted import FittedBudget
 
 # Choices of presentation, which docs/report.md states.
-_ROUND = (1, 2, 5)
-_DECADES = 4
-_EACH_SIDE = 2
-_SPARE = 1.002  # the closing radius has a little to spare, which is no reason to round up
+_ROUND = (1, 2, 5)  # a round radius is one of these times a power of ten
+_DECADES = 4  # how many powers of ten the round radii go down
+_EACH_SIDE = 2  # how many round radii a curve has on each side of the verdict's
+# The closing radius includes a small margin, which should not push it to the next round radius.
+_SPARE = 1.002
 
 
 def round_radii(budget: FittedBudget, top: float) -> list[float]:
-    """From a few powers of ten below `top` to one above it."""
+    """The round radii from a few powers of ten below `top` to one above it, sorted."""
     power = math.floor(math.log10(top))
     radii = (float(f"{size}e{k}") for k in range(power - _DECADES, power + 2) for size in _ROUND)
     return sorted({budget.nearest_radius(radius) for radius in radii} - {0})
 
 
 def candidate_radii(budget: FittedBudget) -> list[float]:
-    """Those that the report may choose. The last closes every gap that any radius can."""
+    """The radii that the report may choose from. The last closes every gap that any radius can."""
     closing = budget.meetings.closing_radius()
     if not closing > 0:
         return [0.0]
@@ -32,7 +33,7 @@ def candidate_radii(budget: FittedBudget) -> list[float]:
 
 
 def radii_around(budget: FittedBudget, radius: float) -> Floats:
-    """0, the radius, and a few round ones on each side of it."""
+    """The radii of the curves: 0, this radius, and a few round ones on each side of it."""
     if not radius:
         return np.zeros(1)
     radii = np.array(round_radii(budget, radius))

@@ -38,17 +38,18 @@ class Report:
 
     Attributes:
         verdict: The page's first sentences.
-        scoring: "accuracy" or "recall": what the next three are.
-        model_score: Under attack, of the given model or of an ordinary one.
-        hardened_score: Of a model that was trained for the attacker, on held-out rows.
+        scoring: The kind of the next three scores, which is "accuracy" or "recall".
+        model_score: The score under attack of the given model, or else of an ordinary one.
+        hardened_score: The score under attack of a model that was trained for the attacker, on
+            held-out rows.
         score_ceiling: No model can score above this on these rows.
         floor: The zero-one floor at the verdict's radius, with its budget and its proof.
         radii: The radii of the curves, rising from 0.
-        ceiling: At each, the accuracy that no model can score above.
-        loss_floor: At each, the log loss that no model can get below.
-        model_accuracy: At each, the accuracy under attack of the given model, or of the ordinary
-            model, on a sample of the rows and at the page's threshold. Free columns move even at
-            radius 0.
+        ceiling: At each radius, the accuracy that no model can score above.
+        loss_floor: At each radius, the log loss that no model can get below.
+        model_accuracy: At each radius, the accuracy under attack of the given model, or of the
+            ordinary model, on a sample of the rows and at the page's threshold. Free columns move
+            even at radius 0.
         finished: False if the time limit cut a part short. The verdict then names it.
 
     Example:
@@ -74,14 +75,21 @@ class Report:
 
     @cached_property
     def html(self) -> str:
-        """The whole page. It needs no other file and no network."""
+        """The whole page as HTML. It needs no other file and no network."""
         return render(self._findings, self._origin)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the page, whole or not at all.
+        """Write the page to an HTML file. If that fails, no partial file is left.
 
         Args:
             path: Where to write it.
+
+        Example:
+            >>> import pathlib, blunt
+            >>> page = blunt.report([[0], [1], [2], [3]] * 5, [0, 0, 1, 1] * 5, blunt.Budget(0.1))
+            >>> page.save("report.html")
+            >>> "How fragile is this data?" in pathlib.Path("report.html").read_text("utf-8")
+            True
         """
         page = self.html.encode(errors="replace")
         with replacing(Path(path)) as file:
@@ -95,6 +103,12 @@ class Report:
 
         Returns:
             The axes.
+
+        Example:
+            >>> import blunt
+            >>> page = blunt.report([[0], [1], [2], [3]] * 5, [0, 0, 1, 1] * 5, blunt.Budget(0.1))
+            >>> page.plot().get_title()
+            'Accuracy under attack'
         """
         return draw_accuracy(ax, self._findings)
 
@@ -168,7 +182,7 @@ def report(
         y=y,
         budget=require_budget(budget),
         model=model,
-        baseline=None if baseline is None else Baseline(baseline, X, budget),
+        baseline=None if baseline is None else Baseline(model=baseline, X=X, budget=budget),
         segments={} if by is None else _segments(by, len(y)),
         max_fpr=max_fpr,
         pos_label=pos_label,
@@ -178,10 +192,12 @@ def report(
         time_limit=time_limit,
         random_state=random_state,
     )
-    return answer(question, Origin(title=str(title), steps=PythonSteps.of(question, has_budget)))
+    origin = Origin(title=str(title), steps=PythonSteps.of(question, has_budget))
+    return answer(question, origin)
 
 
 def answer(question: Question, origin: Origin) -> Report:
+    """Work out a report. Both `blunt.report` and the command line end here."""
     with Execution.of(question.time_limit).applied():
         found = find(question)
     best = found.ceilings
@@ -203,6 +219,7 @@ def answer(question: Question, origin: Origin) -> Report:
 
 
 def _segments(by: ArrayLike, rows: int) -> dict[str, Indices]:
+    """The positions of the rows that have each value of `by`."""
     values = np.asarray(by)
     if values.shape != (rows,):
         raise ValueError(

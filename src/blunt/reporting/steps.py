@@ -11,7 +11,11 @@ from blunt.reporting.study import is_wide_array
 
 
 class Steps(Protocol):
-    """Each method gives code that runs as it stands, at the page's measure and operating point."""
+    """Writes a step as Python or as a shell command.
+
+    Each method returns code that runs as it stands, with the page's own norm, scale and
+    false-positive rate.
+    """
 
     def again(self) -> str:
         """Make the same page."""
@@ -33,12 +37,14 @@ class Steps(Protocol):
 
 
 class Step(NamedTuple):
+    """A sentence of advice, and the code or command that carries it out."""
+
     words: str
     code: str
 
 
 def next_step(found: Findings, steps: Steps) -> Step | None:
-    """None if no step would show anything new."""
+    """The first step that applies, in the order of docs/report.md, or None if none does."""
     standing = advice.standing(found)
     if advice.training_helps(found):
         return Step("Next, train such a model:", steps.train(found))
@@ -51,12 +57,16 @@ def next_step(found: Findings, steps: Steps) -> Step | None:
     if not is_wide_array(found.study.data) and (draft := steps.draft(found)):
         return Step("Next, write down what your attacker can really change, and look again:", draft)
     if standing == "holds":
-        return _resized(found, steps, advice.stronger_radius(found), "stronger")
-    return _resized(found, steps, found.model.bearable_radius, "weaker")
+        return _step_at_radius(found, steps, advice.stronger_radius(found), "stronger")
+    return _step_at_radius(found, steps, found.model.bearable_radius, "weaker")
 
 
 def freeze_step(found: Findings, steps: Steps) -> Step | None:
-    """None if no column is worth freezing, or if the best would have to leave another option."""
+    """The step of freezing the best column, or None if no column is worth freezing.
+
+    It is also None under a cost, and if the budget lists that column as free, one-way or relative,
+    since freezing it would then take more than one change to the budget.
+    """
     freeze = advice.useful_freeze(found)
     if freeze is None:
         return None
@@ -71,7 +81,8 @@ def freeze_step(found: Findings, steps: Steps) -> Step | None:
     return Step(words, steps.report(found, frozen, "frozen"))
 
 
-def _resized(found: Findings, steps: Steps, radius: float | None, name: str) -> Step | None:
+def _step_at_radius(found: Findings, steps: Steps, radius: float | None, name: str) -> Step | None:
+    """The step of making the page at another radius. `name` is "stronger" or "weaker"."""
     if radius is None:
         return None
     size = Description.of(found.budget).size(radius)

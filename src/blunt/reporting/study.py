@@ -14,15 +14,17 @@ from blunt.evasion.changes import column_in_words
 from blunt.figures.rows import image_shape
 
 # Rules of thumb, which docs/report.md states.
-_MIN_PER_CLASS = 20
-_WIDE_ARRAY = 64
-_ALIKE = 10
-_MOSTLY_FLAGS = 0.9
+_MIN_PER_CLASS = 20  # rows of each class in a sample, if it is large enough for that
+_WIDE_ARRAY = 64  # an embedding has at least so many columns
+_ALIKE = 10  # and their standard deviations differ by at most this factor
+_MOSTLY_FLAGS = 0.9  # the share of 0/1 columns from which a table is measured in l0
 USUAL_FPR = 0.01
 
 
 @dataclass(frozen=True)
 class Study:
+    """The rows of a report with their budget, and the score by which models are judged."""
+
     budget: FittedBudget
     balanced: bool
     rows: Indices  # positions among the input's rows
@@ -35,7 +37,7 @@ class Study:
 
     @property
     def weight(self) -> Floats:
-        """Each row's, after any balancing. Their mean is 1."""
+        """Each row's weight after any balancing, scaled so that the mean is 1."""
         return self.data.shares(balanced=self.balanced) * len(self.rows)
 
     @property
@@ -53,13 +55,14 @@ class Study:
         return self.largest_share if self.positive is None else self.max_fpr
 
     def problem(self, loss: str, lipschitz: float | None = None, tol: float = 1e-4) -> FloorProblem:
-        return FloorProblem(self.budget, loss, lipschitz, self.balanced, tol)
+        return FloorProblem(self.budget, loss, lipschitz, balanced=self.balanced, tol=tol)
 
     def at(self, radius: float) -> Self:
+        """The same study at another radius."""
         return replace(self, budget=self.budget.with_radius(radius))
 
     def among(self, rows: Indices) -> Self:
-        """Some of the rows, in the units of all. Each class that has none is dropped."""
+        """The study of some of the rows, in the same units. Classes without rows are dropped."""
         data = self.data.copies(rows, self.data.points[rows], self.data.weight[rows])
         present, codes = np.unique(data.codes, return_inverse=True)
         data = replace(data, codes=codes, classes=[data.classes[k] for k in present])
@@ -67,7 +70,7 @@ class Study:
         return replace(self, budget=budget, rows=self.rows[rows])
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
-        """About so many rows, with a few of every class. Each class keeps its total weight."""
+        """A study of about `size` rows, in which every class keeps its share of the weight."""
         data = self.data
         chosen = []
         fewest = max(min(_MIN_PER_CLASS, size // len(data.classes)), 2)
@@ -86,6 +89,7 @@ class Study:
 
     @property
     def image_shape(self) -> tuple[int, ...] | None:
+        """The shape of a row as an image, or None if the rows are not images."""
         return None if self.data.names else image_shape(self.data.points, self.data.row_shape)
 
 
@@ -93,15 +97,21 @@ def is_wide_array(data: Dataset) -> bool:
     """Whether the rows are images or embeddings."""
     if data.names is not None:
         return False
-    spreads: Floats = data.points[:: len(data.points) // 2000 + 1].std(axis=0)
-    embedding = len(spreads) >= _WIDE_ARRAY and spreads.max() <= _ALIKE * spreads.min()
-    return bool(embedding or image_shape(data.points, data.row_shape))
+    sample = data.points[:: len(data.points) // 2000 + 1]
+    spreads: Floats = sample.std(axis=0)
+    is_embedding = len(spreads) >= _WIDE_ARRAY and spreads.max() <= _ALIKE * spreads.min()
+    return bool(is_embedding or image_shape(data.points, data.row_shape))
 
 
 def usual_measure(data: Dataset) -> dict[str, Any]:
-    """Flags are counted, and pixels share a unit. Other columns shift by part of their range."""
+    """The norm and the scale that suit this data, as arguments for `Budget`.
+
+    A table of mostly 0/1 columns gets l0, and images and embeddings get l2 in their own units.
+    Anything else gets linf, in shares of each column's range.
+    """
     low, high = data.extent
-    cells = data.points[:, ~data.text & ~likely_ids(data) & (high > low)]
+    is_numeric_feature = ~data.text & ~likely_ids(data) & (high > low)
+    cells = data.points[:, is_numeric_feature]
     is_flag = ((cells == 0) | (cells == 1) | np.isnan(cells)).all(axis=0)
     if len(is_flag) and is_flag.mean() >= _MOSTLY_FLAGS:
         return {"norm": "l0", "scale": None}

@@ -22,16 +22,16 @@ _QUALIFIERS = {"exact": "", "certified": "at least ", "estimate": "at most "}
 
 
 def percent_up(share: float) -> str:
-    """A ceiling, rounded so that it stays true."""
+    """A ceiling as a percentage, rounded up so that it stays true."""
     digits = 1 if share < 0.99 else 2
     return up(100 * share, digits).rstrip("0").rstrip(".") + "%"
 
 
 def percent(figure: Figure) -> str:
-    """A certified figure is rounded down, so that it stays true."""
-    return (
-        down(100 * figure.value, 1) + "%" if figure.kind == "certified" else f"{figure.value:.1%}"
-    )
+    """A score as a percentage. A certified one is rounded down, so that it stays true."""
+    if figure.kind == "certified":
+        return down(100 * figure.value, 1) + "%"
+    return f"{figure.value:.1%}"
 
 
 def model_name(found: Findings) -> str:
@@ -48,7 +48,7 @@ def score_name(found: Findings) -> str:
 
 
 def verdict(found: Findings, dropped: Sequence[str] = (), flags: bool = False) -> list[str]:
-    """The judgement, the ceiling, and where each figure is from.
+    """The verdict's parts: the judgement, the ceiling, the two `methods`, and any baseline.
 
     `dropped` has the columns that a file's reader left out. With `flags`, options are named as on
     the command line.
@@ -61,13 +61,14 @@ def verdict(found: Findings, dropped: Sequence[str] = (), flags: bool = False) -
 
 
 def judgement(found: Findings) -> str:
+    """The verdict's first sentence: how the model stands, and its scores."""
     model = found.model
     state = _STATES[advice.standing(found)]
     if state == "holds" and model.figure.kind != "exact":
         state = "holds, as far as a search can tell"
     said = (
         f"{model_name(found)} {state}: under this attack its {score_name(found)} goes from "
-        f"{model.clean:.1%} to {_amount(model.figure)}."
+        f"{model.clean:.1%} to {_figure_in_words(model.figure)}."
     )
     if not found.cut_short:
         return said
@@ -78,12 +79,15 @@ def judgement(found: Findings) -> str:
 
 
 def recommendation(found: Findings) -> str:
+    """What to do about the model, with the figures that support the advice."""
     standing = advice.standing(found)
     guessing = f"Guessing gets {found.study.guess:.1%}."
     if standing == "holds":
         return f"{guessing} Check that the budget is realistic."
     hardened = found.hardened
-    trained = f"keeps {_amount(hardened.figure)}, and has {hardened.clean:.1%} with no attack"
+    trained = (
+        f"keeps {_figure_in_words(hardened.figure)}, and has {hardened.clean:.1%} with no attack"
+    )
     if advice.training_helps(found):
         return f"Train for the attacker: such a model {trained}. {guessing}"
     said = f"Training for the attacker does not help on these rows: such a model {trained}."
@@ -96,7 +100,8 @@ def recommendation(found: Findings) -> str:
     return f"{said} So the attacker must be weakened, or given fewer columns."
 
 
-def _amount(figure: Figure) -> str:
+def _figure_in_words(figure: Figure) -> str:
+    """A score under attack, with "at least" or "at most" if it is not exact."""
     words = _QUALIFIERS[figure.kind] + percent(figure)
     if figure.fpr is not None:
         words += f" (with false positives at {figure.fpr:.1%})"
@@ -104,17 +109,20 @@ def _amount(figure: Figure) -> str:
 
 
 def ceiling_sentence(found: Findings, dropped: Sequence[str], flags: bool) -> str:
+    """The sentence that describes the attack and gives the ceiling, or why there is none."""
     study = found.study
-    attack = Description.of(found.budget).condition(_moving_column(study), bool(study.data.levels))
+    has_text = bool(study.data.levels)
+    attack = Description.of(found.budget).condition(_word_for_moving_column(study), has_text)
     best = found.ceilings
     if best is None:
         assert found.obstacle is not None
         reason = with_flags(found.obstacle) if flags else found.obstacle
         return f"In this attack, {attack}. There is no ceiling: {reason}."
-    return f"If {attack}, {_claim(found, best, dropped)}."
+    return f"If {attack}, {_ceiling_claim(found, best, dropped)}."
 
 
-def _claim(found: Findings, best: Ceilings, dropped: Sequence[str]) -> str:
+def _ceiling_claim(found: Findings, best: Ceilings, dropped: Sequence[str]) -> str:
+    """The second half of the ceiling's sentence, which says what was proved."""
     study = found.study
     rows = f"these {len(study.rows):,} rows"
     if study.balanced:
@@ -138,7 +146,7 @@ def _claim(found: Findings, best: Ceilings, dropped: Sequence[str]) -> str:
 
 
 def methods(found: Findings) -> list[str]:
-    """Which rows each measured figure is from."""
+    """Two sentences that say on which rows the model and the hardened model were measured."""
     study = found.study
     model = found.model
     rows = "rows" if study.positive is None else "positive rows"
@@ -153,13 +161,14 @@ def methods(found: Findings) -> list[str]:
         sample = f", on a sample of {model.figure.rows:,} {rows}"
     return [
         f"{model_name(found)} gets {model.clean:.1%} of {found.clean_rows:,} {own_rows}{weighted} "
-        f"right with no attack, and {_amount(model.figure)} under this one{sample}"
-        f"{_interval(model.figure)}.",
+        f"right with no attack, and {_figure_in_words(model.figure)} under this one{sample}"
+        f"{_interval_in_words(model.figure)}.",
         _hardened_method(found, rows),
     ]
 
 
 def _hardened_method(found: Findings, rows: str) -> str:
+    """How the hardened model was trained and measured. `rows` is the word for the counted rows."""
     hardened = found.hardened
     figure = hardened.figure
     name = "A certified boosted model"
@@ -168,8 +177,8 @@ def _hardened_method(found: Findings, rows: str) -> str:
     sample = "a sample of " if hardened.is_from_sample else ""
     said = (
         f"{name}, trained for this page on {sample}{hardened.training_rows:,} rows, gets "
-        f"{hardened.clean:.1%} with no attack, and {_amount(figure)} under this one, on "
-        f"{figure.rows:,} held-out {rows}{_interval(figure)}."
+        f"{hardened.clean:.1%} with no attack, and {_figure_in_words(figure)} under this one, on "
+        f"{figure.rows:,} held-out {rows}{_interval_in_words(figure)}."
     )
     if hardened.clean_fpr is not None:
         said += (
@@ -179,7 +188,7 @@ def _hardened_method(found: Findings, rows: str) -> str:
     return said
 
 
-def _interval(figure: Figure) -> str:
+def _interval_in_words(figure: Figure) -> str:
     if figure.interval is None:
         return ""
     low, high = figure.interval
@@ -187,14 +196,16 @@ def _interval(figure: Figure) -> str:
 
 
 def baseline_sentence(found: Findings, baseline: AgainstBaseline) -> str:
+    """The baseline's scores, and which of the two models is safer."""
     low, high = baseline.interval
     outcome = "These rows do not show which of the two is safer"
     if low > 0:
         outcome = "Your model is the safer"
     elif high < 0:
         outcome = "The baseline is the safer"
+    attacked = _figure_in_words(baseline.figure)
     return (
-        f"The baseline goes from {baseline.clean:.1%} to {_amount(baseline.figure)}. {outcome}: "
+        f"The baseline goes from {baseline.clean:.1%} to {attacked}. {outcome}: "
         f"the 95% interval for your model's lead is {100 * low:+.1f} to {100 * high:+.1f} points."
     )
 
@@ -208,15 +219,19 @@ def is_far_apart(found: Findings) -> bool:
     return best.value >= HIGH and best.value - reached > advice.MATERIAL
 
 
-def _moving_column(study: Study) -> str:
+def _word_for_moving_column(study: Study) -> str:
+    """What the page calls a column that can move, such as "pixel" or "numeric column"."""
     column = "pixel" if study.image_shape else "column"
     moving = study.budget.moving | study.data.implied
     if moving.all():
         return column
-    return f"numeric {column}" if (moving | study.data.text).all() else f"{column} that may move"
+    if (moving | study.data.text).all():
+        return f"numeric {column}"
+    return f"{column} that may move"
 
 
 def assumptions(found: Findings) -> list[str]:
+    """The items of the page's list of what the attacker may do."""
     study = found.study
     budget = Description.of(found.budget)
     said = ["The adversary knows the model and each row's class, and changes each row separately."]
@@ -225,7 +240,8 @@ def assumptions(found: Findings) -> list[str]:
             "The radius was chosen from the data: it is the least round one at which the model "
             "fails. Only you know what a real attacker can change."
         )
-    said += sentences({"Classes that move": column_roles(study.budget, [])["Classes that move"]})
+    movers = column_roles(study.budget, [])["Classes that move"]
+    said += sentences({"Classes that move": movers})
     said += budget.limits() + exemptions(study.budget)
     best = found.ceilings
     if best is None or not best.is_informative:
@@ -244,6 +260,7 @@ def assumptions(found: Findings) -> list[str]:
 
 
 def warnings_about(found: Findings, flags: bool) -> list[str]:
+    """The warnings about the input. With `flags`, options are named as on the command line."""
     study = found.study
     said = cautions(study.budget, about_floor=True)
     if flags:
