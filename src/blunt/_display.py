@@ -17,6 +17,7 @@ class Readable:
 
 
 def html_table(caption: str, rows: Iterable[Iterable[Any]]) -> str:
+    """An HTML table of these rows, with all text escaped."""
     body = ""
     for row in rows:
         cells = "".join(f"<td>{escape(_text(cell))}</td>" for cell in row)

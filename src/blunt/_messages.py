@@ -5,7 +5,7 @@ import warnings
 
 
 class Message(str):
-    """Text that names Python arguments. `with_flags` is the same for the command line."""
+    """Text that names Python arguments. Its `with_flags` is the same text with flags."""
 
     with_flags: str
 
@@ -26,7 +26,7 @@ def message(*parts: str) -> Message:
 
 
 def with_flags(said: object) -> str:
-    """A message, or that of an error or a warning, as the command line words it."""
+    """The text of a message, an error or a warning, in the words of the command line."""
     if isinstance(said, BaseException) and len(said.args) == 1:
         said = said.args[0]
     return said.with_flags if isinstance(said, Message) else str(said)
@@ -40,7 +40,7 @@ def on_command_line(words: str) -> Message:
 
 
 def warn(text: str, category: type[Warning] = UserWarning) -> None:
-    """A warning that points at the first line outside this package."""
+    """Give a warning that is attributed to the nearest caller outside this package."""
     frame = sys._getframe()
     level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("blunt.", "contextlib")):

@@ -32,7 +32,9 @@ def find_column(wanted: Any, option: str, names: Sequence[Any] | None, width: in
     known = names or []
     places = [place for place, name in enumerate(known) if name == wanted]
     if not places:
-        places = [place for place, name in enumerate(known) if _plain(name) == _plain(wanted)]
+        places = [
+            place for place, name in enumerate(known) if _normalised(name) == _normalised(wanted)
+        ]
     if len(places) > 1:
         raise ValueError(
             f"{option} {wanted!r} fits columns {listing(places)}; give the number of one of them"
@@ -72,7 +74,8 @@ def find_classes(wanted: Any, option: str, classes: Sequence[Any]) -> list[int]:
     return places
 
 
-def _plain(name: Any) -> str:
+def _normalised(name: Any) -> str:
+    """A name in lower case, with single spaces between its words."""
     return " ".join(str(name).split()).casefold()
 
 
@@ -90,18 +93,20 @@ def positions_among(values: Sequence[Any], known: Sequence[Any]) -> list[int | N
     they are equal, so "1.0" does not match "1".
     """
     exact = {value: place for place, value in enumerate(known)}
-    for_numbers = {_spelling(value): place for place, value in enumerate(known)}
+    for_numbers = {_number_or_value(value): place for place, value in enumerate(known)}
     for_strings = {
-        _spelling(value): place for place, value in enumerate(known) if not isinstance(value, str)
+        _number_or_value(value): place
+        for place, value in enumerate(known)
+        if not isinstance(value, str)
     }
     positions = []
     for value in values:
         by_spelling = for_strings if isinstance(value, str) else for_numbers
-        positions.append(exact.get(value, by_spelling.get(_spelling(value))))
+        positions.append(exact.get(value, by_spelling.get(_number_or_value(value))))
     return positions
 
 
-def _spelling(value: Any) -> Any:
+def _number_or_value(value: Any) -> Any:
     number = spelt_number(value)
     return value if number is None else number
 
@@ -116,6 +121,7 @@ def spelt_number(value: Any) -> float | None:
 
 
 def is_missing(value: Any) -> bool:
+    """Whether the value is None, NaN, NaT or pandas' NA."""
     try:
         return bool(value is None or value != value)
     except TypeError:  # pandas' NA is neither equal nor unequal to itself
@@ -123,5 +129,9 @@ def is_missing(value: Any) -> bool:
 
 
 def class_name(thing: object) -> str:
-    """Such as "lightgbm.LGBMClassifier", without importing the library. A subclass has its own."""
+    """The package and name of an object's class, such as "lightgbm.LGBMClassifier".
+
+    Comparing these names recognises a model without importing its library. A subclass has a name of
+    its own, so it is not mistaken for its parent.
+    """
     return f"{type(thing).__module__.split('.')[0]}.{type(thing).__name__}"

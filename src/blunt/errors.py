@@ -1,4 +1,4 @@
-"""Failures that callers may want to tell apart from plain bad input, a `ValueError`."""
+"""Failures that callers may want to tell apart from bad input, which is a `ValueError`."""
 
 from blunt._public import public
 

@@ -90,7 +90,10 @@ class ProperLoss:
             self._check_derivative(risk)
 
     def _check_derivative(self, risk: Floats) -> None:
-        """A concave function's slope lies between the slopes of the chords on either side."""
+        """Refuse a derivative that does not fit the risk, which is given at `_PROBES`.
+
+        A concave function's slope lies between the slopes of the chords on either side.
+        """
         chords = np.diff(risk) / np.diff(_PROBES)
         slopes = -self.score(_PROBES[1:-1])
         leeway = 1e-6 * (np.abs(chords[1:]) + self.blunt_loss)
@@ -116,8 +119,9 @@ class ProperLoss:
         q = np.asarray(q, dtype=np.float64)
         with np.errstate(divide="ignore", invalid="ignore"):
             risk = np.asarray(self.risk(q), dtype=np.float64)
-            if np.isnan(risk).any():  # such as 0·log 0, which is then taken just inside [0, 1]
-                risk = np.where(np.isnan(risk), self.risk(np.clip(q, 1e-300, 1 - 2**-53)), risk)
+            if np.isnan(risk).any():  # a formula may give 0·log 0 at the ends
+                just_inside = np.clip(q, 1e-300, 1 - 2**-53)
+                risk = np.where(np.isnan(risk), self.risk(just_inside), risk)
         return risk
 
     @cached_property
@@ -151,7 +155,8 @@ class ProperLoss:
             with np.errstate(divide="ignore"):
                 return -np.asarray(self.derivative(p), dtype=np.float64)
         step = np.maximum(1e-5 * np.minimum(p, 1 - p), 1e-12)
-        low, high = np.maximum(p - step, 0), np.minimum(p + step, 1)
+        low = np.maximum(p - step, 0)
+        high = np.minimum(p + step, 1)
         return np.asarray((self.bayes_risk(low) - self.bayes_risk(high)) / (high - low))
 
     def probability(self, score: ArrayLike) -> Floats:
@@ -170,7 +175,8 @@ class ProperLoss:
         """
         score = np.asarray(score, dtype=np.float64)
         finite_score = np.clip(score, -1e300, 1e300)
-        low, high = np.zeros_like(score), np.ones_like(score)
+        low = np.zeros_like(score)
+        high = np.ones_like(score)
         for _ in range(80):  # a golden-section search, which needs no derivative
             first = 0.618 * low + 0.382 * high
             second = 0.382 * low + 0.618 * high
@@ -283,7 +289,7 @@ def _require_concave(risk: Floats, rounding: float) -> None:
 class _ClosedForm(ProperLoss):
     """A built-in loss, which has formulas where `ProperLoss` has to search."""
 
-    inverse: Curve  # of the canonical link
+    inverse: Curve  # the inverse of the canonical link
     at_margin: Curve  # the loss of a positive row with this score
 
     def __repr__(self) -> str:

@@ -51,7 +51,7 @@ class Attack(Readable):
     Attributes:
         X: The moved rows, in the container and row shape that came in. Moved values are float64.
         y: Their labels.
-        weight: Their weights. A row's copies weigh what it did.
+        weight: Their weights. If a row was split, its copies share its weight.
         source: For each moved row, the position of the input row that it came from. It is sorted.
         units: The unit of each column, as the budget's `scale` was resolved on the input.
         budget: The budget with those units for its scale.
@@ -59,7 +59,7 @@ class Attack(Readable):
             classes it is the mean over their pairs.
         cost_bound: No data set within the budget has a W2² below this. Only `Monge` gives it,
             and not under a cost.
-        converged: False if `time_limit` cut in. Then W2² lies between `cost_bound` and `cost`.
+        converged: False if `time_limit` ran out. Then W2² lies between `cost_bound` and `cost`.
         largest_move: The longest move, in the budget's norm and units.
         boosting: The record of the steps if the adversary was `Boosted`, and otherwise None.
         notes: Which columns and classes move, and any warnings about the input.
@@ -194,6 +194,7 @@ def attack(
 
 
 def _sample_to_draw(budget: FittedBudget, moves: Moves, is_scaled: bool) -> _Sample:
+    """A fixed random sample of the moved rows, with the rows that they came from."""
     data = budget.data
     chosen = np.random.default_rng(0).permutation(len(moves.source))[:_DRAWN_ROWS]
     source = moves.source[chosen]
@@ -206,11 +207,12 @@ def _sample_to_draw(budget: FittedBudget, moves: Moves, is_scaled: bool) -> _Sam
 
 
 def or_default(adversary: AdversaryLike | None) -> Adversary:
+    """The given adversary as an `Adversary`, or `Monge()` if none was given."""
     return Monge() if adversary is None else as_adversary(adversary)
 
 
 def move_within(budget: FittedBudget, adversary: AdversaryLike | None) -> Moves:
-    """Run an adversary. This is the one place that guarantees the budget."""
+    """Run an adversary and cut its moves back to the budget, whatever it proposed."""
     moves = or_default(adversary)._move(budget)
     with_slack = replace(budget, radius=budget.radius + moves.slack)
     with_slack.geometry.project(moves.source, moves.points)  # in place
@@ -219,7 +221,7 @@ def move_within(budget: FittedBudget, adversary: AdversaryLike | None) -> Moves:
 
 def _cost(moves: Moves, moved: FittedBudget) -> tuple[float, bool]:
     """W2² between the classes of the moved rows, and whether it is within the tolerance."""
-    known_cost = math.inf
+    known_cost = math.inf  # the cost of the adversary's own plans, which is an upper bound
     if moves.plans is not None and not moves.converged:  # no time is left for better plans
         return plan_cost(moved, joined(moves.plans)), False
     if moves.plans is not None and moves.cost_bound is not None:

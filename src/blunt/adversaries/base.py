@@ -1,4 +1,4 @@
-"""What `attack` asks of an adversary."""
+"""The base class of the adversaries, what they return, and the wrapper for a user's function."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -27,7 +27,8 @@ class Boosting:
         distance: The distance on the rows returned. Certify from this, not from `theorem_steps`.
         steps: How many steps of the weak adversary were kept.
         contraction: The least η, over the steps, by which the weak adversary shrank every distance
-            between the classes before the budget cut in. None if no step was needed.
+            between the classes, before the step was cut back to the budget. None if no step was
+            needed.
         theorem_steps: The steps that the boosting theorem asks for, which is
             ⌈ln(distance_before / delta) / η⌉. None if the weak adversary does not contract.
         stopped: Why it stopped: "delta" (it was reached), "budget", "stalled" or "max_steps".
@@ -73,7 +74,8 @@ class Moves:
         """One moved row for each input row. Rows of weight 0 are put back where they were."""
         is_weightless = data.weight == 0
         points[is_weightless] = data.points[is_weightless]
-        return Moves(points, np.arange(len(points)), data.weight.copy(), **details)
+        source = np.arange(len(points))
+        return Moves(points=points, source=source, weight=data.weight.copy(), **details)
 
 
 class Adversary(ABC):
@@ -113,11 +115,11 @@ class _Own(Adversary):
                 f"the adversary returned shape {points.shape}; return the moved X, of {X.shape}"
             )
         points = np.ascontiguousarray(points.reshape(data.points.shape))
-        is_lost = np.isfinite(data.points) & ~np.isfinite(points)
+        is_invalid = np.isfinite(data.points) & ~np.isfinite(points)
         for action in budget.actions:  # where an action may leave a blank, NaN is a valid move
-            is_lost[:, action.blanked] &= np.isinf(points[:, action.blanked])
-        if is_lost.any():
-            row = is_lost.any(axis=1).argmax()
+            is_invalid[:, action.blanked] &= np.isinf(points[:, action.blanked])
+        if is_invalid.any():
+            row = is_invalid.any(axis=1).argmax()
             raise ValueError(f"the adversary moved row {row} to NaN or infinity; keep it finite")
         if structure is not None:
             points = structure.collapse(points)
@@ -125,6 +127,7 @@ class _Own(Adversary):
 
 
 def as_adversary(adversary: AdversaryLike) -> Adversary:
+    """An adversary as it is, or a user's function wrapped as one. Anything else is refused."""
     if isinstance(adversary, Adversary):
         return adversary
     if isinstance(adversary, type) or not callable(adversary):

@@ -18,9 +18,9 @@ from blunt.solvers.costs import IN_FEATURES, Cost
 from blunt.solvers.transport.solve import transport
 
 _MIN_RELATIVE_GAIN = 1e-4  # the share of W1 that a step must save for another to follow
-# A smaller rate is rounding, and would ask for an endless number of steps.
+# A smaller rate of contraction is rounding error, and would ask for an endless number of steps.
 _NO_CONTRACTION = 1e-9
-_WHY = {
+_WHY_STOPPED = {
     "delta": "that meets delta={delta:g}",
     "budget": "the budget stopped it short of delta={delta:g}",
     "stalled": "the weak adversary stopped helping, short of delta={delta:g}",
@@ -132,7 +132,12 @@ class Boosted(Adversary):
         )
         if stopped != "delta":
             warn(report.message)
-        return Moves(current.points.copy(), source, current.weight.copy(), boosting=report)
+        return Moves(
+            points=current.points.copy(),
+            source=source,
+            weight=current.weight.copy(),
+            boosting=report,
+        )
 
     def _step(self, budget: FittedBudget) -> Moves:
         """Apply the weak adversary once."""
@@ -153,9 +158,10 @@ class Boosted(Adversary):
         stopped: str,
         path_length: float,
     ) -> Boosting:
+        """The record of the run. `rates` has the contraction of every step that was tried."""
         message = (
             f"Boosting took W1 in feature space from {before:.4g} to {after:.4g} in {steps} steps: "
-            f"{_WHY[stopped].format(delta=self.delta)}."
+            f"{_WHY_STOPPED[stopped].format(delta=self.delta)}."
         )
         rate = min(rates, default=None)
         needed = None

@@ -9,11 +9,13 @@ from blunt._types import Floats, Indices
 
 @dataclass(frozen=True)
 class Copies:
+    """Weighted copies of rows, each of which has a single partner."""
+
     source: Indices  # (copies,) the row that each is a copy of, sorted
-    partner: Indices  # (copies,) a row without a pair is its own partner, so it stays
-    weight: Floats  # (copies,) a row's copies weigh what it did
+    partner: Indices  # (copies,) the row to move towards. An unpaired row is its own partner.
+    weight: Floats  # (copies,) the copies of a row share its weight
     left: Indices  # (pairs,) the copy at one end of each pair
-    right: Indices  # (pairs,) and at the other
+    right: Indices  # (pairs,) the copy at the other end
 
 
 def one_copy_for_each_pair(left: Indices, right: Indices, mass: Floats, weight: Floats) -> Copies:

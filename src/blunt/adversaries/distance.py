@@ -82,7 +82,7 @@ def wasserstein(
 
 
 def _plans_of(start: Attack, data: Dataset, order: int) -> list[Plan] | None:
-    """The attack's plans, which are of use only for W2."""
+    """The attack's transport plans, as a start for W2. For W1 they are no help, so it is None."""
     is_on_these_rows = (
         isinstance(start, Attack)
         and start.source[-1] == len(data.codes) - 1

@@ -1,4 +1,4 @@
-"""Fills in the free columns afterwards, so that adversaries can leave them out."""
+"""Fills in the free columns after an attack, so that adversaries can leave them out."""
 
 from dataclasses import replace
 from typing import Any
@@ -20,7 +20,7 @@ def donors(budget: FittedBudget, moves: Moves) -> Indices:
     if budget.movers.all():
         # Every row takes the cells of one row, since a constant column tells no classes apart.
         return np.where(moving[moves.source], np.argmax(moving), moves.source)
-    # Otherwise the movers imitate the class that stays: each its partner, or else a random row.
+    # Otherwise each mover copies a row that stays: its partner, or a random row if it has none.
     staying = np.flatnonzero(~budget.mobile)
     if moves.partner is None:
         probabilities = data.shares()[staying]
@@ -32,13 +32,14 @@ def donors(budget: FittedBudget, moves: Moves) -> Indices:
 
 
 def restored(budget: FittedBudget, points: Floats, source: Indices, donor: Indices) -> Any:
-    """Moved rows in the container that came in.
+    """The moved rows in the user's container, with each row's free cells from its `donor`.
 
     If a donor's cells would break a rule, the row keeps its own in the columns that rules read.
     """
-    is_tied = np.zeros_like(budget.free)
+    is_tied = np.zeros_like(budget.free)  # the columns that a rule reads
     for condition in budget.ties.conditions:
         is_tied |= condition.inputs
+    # Each entry has some columns, and for every moved row the input row to copy them from.
     copied = [(budget.ignore, source), (budget.free & ~is_tied, donor)]
     if (budget.free & is_tied).any():
         is_allowed = _allows_donors(budget, points, source, donor)

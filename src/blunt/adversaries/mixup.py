@@ -56,7 +56,7 @@ class Mixup(Adversary):
         data = budget.data
         shares = data.shares()
         rng = np.random.default_rng(self.random_state)
-        filled = _filled(data)
+        filled = _with_missing_filled(data)
         if self.towards == "centroid":
             targets = shares @ filled
             furthest = 1.0
@@ -100,7 +100,7 @@ class Mixup(Adversary):
         return np.asarray(centre + k_means.cluster_centers_[nearest] / budget.inverse_scale)
 
 
-def _filled(data: Dataset) -> Floats:
+def _with_missing_filled(data: Dataset) -> Floats:
     """The rows, with each missing cell at its column's mean."""
     if not data.has_missing.any():
         return data.points

@@ -18,7 +18,7 @@ from blunt.adversaries.monge import Monge
 from blunt.budgets.fitted import FittedBudget
 from blunt.pairwise.mmd import checked_kernel, gamma_or_default, kernel_features, mmd_gradient
 
-# When to stop. Chosen by hand; the result is measured afterwards.
+# When to stop. These were chosen by hand, and no reported figure relies on them.
 _MIN_RELATIVE_GAIN = 1e-6  # the share of MMD² that a step must save for another to follow
 _SHORTEST_STEP = 1e-6  # as a share of the first step
 
@@ -71,7 +71,7 @@ class MMD(Adversary):
             budget.geometry.project(rows, points)
             features = kernel_features(budget, points)
             value, gradient = mmd_gradient(features, data.codes, share_of_class, self.kernel, gamma)
-            # The features after the first few stand for text, which has no gradient.
+            # The features after the data's own columns stand for text, which has no gradient.
             gradient = gradient[:, : points.shape[1]] * budget.moving * has_weight[:, None]
             return _Measured(points=points, squared_mmd=value, gradient=gradient)
 

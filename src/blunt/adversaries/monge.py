@@ -20,11 +20,11 @@ from blunt.data.dataset import Dataset
 from blunt.solvers.transport.plan import Plan
 from blunt.solvers.transport.solve import joined, plan_cost, transport_between_classes
 
-# When to stop. Tuned by benchmarks/attack.py; `cost` is measured afterwards.
+# When to stop, as tuned with benchmarks/attack.py. `Attack.cost` is measured afterwards.
 _MAX_PLANS = 12
 _SWEEPS_PER_PLAN = 8
 _MIN_RELATIVE_GAIN = 1e-3  # the share of the cost that a step must save for another to follow
-_MIN_SHARE_OF_GAP = 0.02  # and the share of its distance from the bound
+_MIN_SHARE_OF_GAP = 0.02  # a step must also save this share of the cost's excess over the bound
 
 
 @public
@@ -113,7 +113,7 @@ def _plan_between_copies(plan: Plan, copies: Copies, data: Dataset) -> Plan:
 
 
 def _by_class(codes: Indices, weight: Floats) -> Indices:
-    """The rows in the order of a plan's potentials."""
+    """The rows that have weight, class 0 first, which is the order of a plan's potentials."""
     return np.concatenate([np.flatnonzero((codes == code) & (weight > 0)) for code in (0, 1)])
 
 
@@ -129,7 +129,7 @@ def _alternate(
     # Starting half way keeps the class that moves first from doing all of the moving.
     for rows, partners in _partner_means(joined(plans), data.codes):
         if budget.is_priced:  # half a move would cost the whole fee
-            points[rows] = budget.meetings.close_gap(rows, _heaviest(partners))
+            points[rows] = budget.meetings.close_gap(rows, _heaviest_partners(partners))
         else:
             points[rows] = _towards(budget, rows, partners, data.points, 0.5)
     cost = np.inf
@@ -137,7 +137,7 @@ def _alternate(
     for _ in range(_MAX_PLANS):
         earlier = points.copy()
         before = cost
-        cost = _settle(budget, points, joined(plans))
+        cost = _move_for_plan(budget, points, joined(plans))
         if cost > before:  # which can happen with whole numbers or missing cells
             return earlier, plans, True
         worthwhile = max(min_relative_gain * cost, _MIN_SHARE_OF_GAP * (cost - bound))
@@ -145,28 +145,30 @@ def _alternate(
             break
         if not execution.current().seconds_left():
             return points, plans, False
-        paired = transport_between_classes(_at(budget, points), tol=worthwhile / cost, starts=plans)
+        paired = transport_between_classes(
+            _at_rest_on(budget, points), tol=worthwhile / cost, starts=plans
+        )
         if not all(plan.converged for plan in paired):
             return points, plans, False
         plans = paired
     return points, plans, True
 
 
-def _at(budget: FittedBudget, points: Floats) -> FittedBudget:
+def _at_rest_on(budget: FittedBudget, points: Floats) -> FittedBudget:
     """A budget of radius 0 on the moved rows, whose gaps are their plain distances."""
     return budget.on(replace(budget.data, points=points)).at_rest()
 
 
-def _settle(budget: FittedBudget, points: Floats, plan: Plan) -> float:
-    """Move `points` to suit a fixed plan, and return its cost."""
+def _move_for_plan(budget: FittedBudget, points: Floats, plan: Plan) -> float:
+    """Move `points` in place to lower the cost of a fixed plan, and return that cost."""
     classes = _partner_means(plan, budget.data.codes)
     cost = np.inf
     for _ in range(_SWEEPS_PER_PLAN):
-        # One class at a time: two at once can swap places for ever.
+        # Classes move one at a time, because two that move at once can swap places for ever.
         for rows, partners in classes:
             points[rows] = _towards(budget, rows, partners, points, 1.0)
         before = cost
-        cost = plan_cost(_at(budget, points), plan)
+        cost = plan_cost(_at_rest_on(budget, points), plan)
         if cost >= before * (1 - _MIN_RELATIVE_GAIN / 4) or not execution.current().seconds_left():
             break
     return cost
@@ -195,7 +197,9 @@ def _towards(
         totals = partners @ np.nan_to_num(points[:, has_missing])
         targets[:, has_missing] = totals / np.where(present > 0, present, np.nan)
     if budget.changeable_text.any():  # text has no mean
-        targets[:, budget.changeable_text] = points[:, budget.changeable_text][_heaviest(partners)]
+        targets[:, budget.changeable_text] = points[:, budget.changeable_text][
+            _heaviest_partners(partners)
+        ]
     if share < 1:
         targets = share * targets + (1 - share) * data.points[rows]
     # A mean can round to just outside the values it was taken from, even when they are all equal.
@@ -204,6 +208,6 @@ def _towards(
     return budget.geometry.approach(rows, targets)
 
 
-def _heaviest(partners: csr_array) -> Indices:
+def _heaviest_partners(partners: csr_array) -> Indices:
     """For each row, the partner with which it shares the most mass."""
     return np.asarray(partners.argmax(axis=1), dtype=np.int64).ravel()

@@ -48,9 +48,17 @@ class Worst(Adversary):
 
     def _move(self, budget: FittedBudget) -> Moves:
         data = budget.data
-        problem = FloorProblem(budget, self.loss, self.lipschitz, self.balanced, self.tol)
+        problem = FloorProblem(
+            budget, self.loss, self.lipschitz, balanced=self.balanced, tol=self.tol
+        )
         best = problem.solve(budget.radius)
         copies = one_copy_for_each_pair(best.pairs[:, 0], best.pairs[:, 1], best.mass, data.weight)
         widened = replace(budget, radius=budget.radius + best.slack)
         points = widened.meetings.close_gap(copies.source, copies.partner)
-        return Moves(points, copies.source, copies.weight, slack=best.slack, partner=copies.partner)
+        return Moves(
+            points=points,
+            source=copies.source,
+            weight=copies.weight,
+            slack=best.slack,
+            partner=copies.partner,
+        )

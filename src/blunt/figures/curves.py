@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from blunt._types import Floats
 from blunt.figures.style import BLUE, GREEN, GREY, RED, as_percent, drawing, legend_below
 
+# The Matplotlib style of each kind of line.
 LOOKS: dict[str, dict[str, Any]] = {
     "proof": {"color": BLUE, "marker": "o", "markersize": 4, "linewidth": 2},
     "model": {"color": RED, "marker": "s", "markersize": 4},
@@ -22,7 +23,7 @@ LOOKS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class Line:
     label: str
-    values: Floats | float  # one for each radius, or one for all
+    values: Floats | float  # a value for each radius, or one value for all
     look: str  # a key of LOOKS
     error: Floats | None = None  # the half-length of each error bar
 
@@ -68,15 +69,19 @@ def draw_curves(
 
 
 def draw_roc(ax: Axes | None, curves: Sequence[tuple[str, Floats, Floats, str]]) -> Axes:
-    """Each curve is its name, false-positive rates, recalls and look."""
+    """Draw ROC curves, each given as (name, false-positive rates, recalls, key of LOOKS)."""
     with drawing(ax) as ax:
-        handles = [ax.plot(x, y, markevery=[], **LOOKS[look])[0] for _, x, y, look in curves]
+        handles = []
+        names = []
+        for name, fpr, recall, look in curves:
+            handles += ax.plot(fpr, recall, markevery=[], **LOOKS[look])
+            names.append(name)
         handles += ax.plot([0, 1], [0, 1], **LOOKS["constant"])
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(as_percent)
         ax.set(title="ROC under attack", xlabel="False positives", ylabel="Recall")
         ax.grid(alpha=0.25)
-        legend_below(ax, handles, [*(curve[0] for curve in curves), "Guessing"])
+        legend_below(ax, handles, [*names, "Guessing"])
         return ax
 
 
@@ -101,7 +106,11 @@ def draw_bracket(
     *,
     labels: tuple[str, str],
 ) -> Axes:
-    """A score that falls in steps as the radius grows. The truth lies in the shaded band."""
+    """Draw the score under attack against the radius, in steps.
+
+    The true score lies in the shaded band, which reaches down to `certified`, or to 0 if that is
+    None. `labels` are for the x axis and the y axis.
+    """
     with drawing(ax) as ax:
         handles: list[Any] = ax.step(radii, scores, where="post", color=RED, zorder=3)
         names = ["Under attack"]

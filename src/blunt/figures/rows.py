@@ -32,9 +32,10 @@ class Plane:
     def of(
         cls, rows: Floats, moved: Floats, inverse_scale: Floats, codes: Indices, classes: list[Any]
     ) -> "Plane":
-        """Columns whose `inverse_scale` is 0 are left out.
+        """Project the rows, and the same rows after their moves, onto the plane.
 
-        A missing cell is drawn as the least value in its column.
+        Columns whose `inverse_scale` is 0 are left out. A missing cell is drawn as the least value
+        in its column.
         """
         low = np.fmin.reduce(rows)
         before = np.nan_to_num((rows - low) * inverse_scale)
@@ -94,14 +95,16 @@ def draw_plane(
         ax.set_title(f"{moment.capitalize()} the attack")
         ax.set(xlabel=f"Along the class means ({units})", ylabel=f"Across them ({units})")
         if handles:
-            legend_below(ax, handles, names, columns=4 if max(map(len, names)) < 11 else 2)
+            are_short = max(map(len, names)) < 11
+            legend_below(ax, handles, names, columns=4 if are_short else 2)
         return ax
 
 
 def image_shape(points: Floats, row_shape: tuple[int, ...]) -> tuple[int, ...] | None:
-    """The shape in which a row is a picture, if it is one."""
+    """The shape of a row as an image, or None if the rows do not look like images."""
     shape = tuple(side for side in row_shape if side > 1)
-    if len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) in _CHANNELS):
+    is_in_colour = len(shape) == 3 and min(shape[0], shape[2]) in _CHANNELS
+    if len(shape) == 2 or is_in_colour:
         return shape
     side = math.isqrt(points.shape[1])
     if len(shape) != 1 or side < 8 or side**2 != points.shape[1]:
@@ -123,7 +126,10 @@ def draw_strips(
     title: str,
     label: str,
 ) -> Axes:
-    """A line of pictures for each entry, with a caption under each column."""
+    """Draw rows as images of this `shape`, in one line for each entry of `strips`.
+
+    The keys of `strips` name the lines, and `captions` go under the columns.
+    """
     with drawing(ax) as ax:
         rows = np.array(list(strips.values()))
         n_lines, n_columns = rows.shape[:2]

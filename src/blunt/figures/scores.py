@@ -1,4 +1,4 @@
-"""A few scores as bars, each with its words above it, which suits a narrow screen."""
+"""Draws a few scores as bars. Each bar's label is above it, which suits a narrow screen."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -44,6 +44,7 @@ _SETTINGS: Any = {
 
 @contextmanager
 def styled() -> Iterator[None]:
+    """Apply blunt's Matplotlib settings inside the block."""
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
         yield
@@ -51,7 +52,7 @@ def styled() -> Iterator[None]:
 
 @contextmanager
 def drawing(ax: Axes | None) -> Iterator[Axes]:
-    """The given axes, or new ones that pyplot and notebooks will show."""
+    """Apply the style, and yield the given axes, or new ones that pyplot and notebooks show."""
     with styled():
         if ax is None:
             from matplotlib import pyplot
