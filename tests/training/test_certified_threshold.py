@@ -84,3 +84,12 @@ def test_the_command_prints_the_recall_and_saves_the_threshold(run):
     assert scored["fpr"] <= 0.15
     assert run(command).refused("--max-fpr")
     assert run(f"train {given} -o m.skops --max-fpr 0.1").refused("--learner certified")
+
+
+def test_the_command_trains_for_the_class_that_positive_forms(run):
+    X, y = payments(0, 90)
+    X.assign(kind=y).to_csv("rows.csv", index=False)
+    given = "rows.csv --label kind --norm l0 --budget 1 --positive fraud"
+    command = f"train {given} --learner certified -o m.txt --rounds 5 --max-fpr 0.1 --json"
+    assert run(command).json["pos_label"] == "fraud"
+    assert run(f"{command} --pos-label rest").json["pos_label"] == "rest"

@@ -89,7 +89,7 @@ def train(
     if is_certified:
         settings = {
             "max_fpr": max_fpr,
-            "pos_label": pos_label,
+            "pos_label": None if max_fpr is None else loaded.pos_label(pos_label),
             "time_limit": time_limit,
             "random_state": adversary_flags.random_state,
             "n_jobs": learner_flags.n_jobs,
