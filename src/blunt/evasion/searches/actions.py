@@ -1,4 +1,4 @@
-"""Takes and gives up actions, which no change of a single cell can do."""
+"""Lets a search take and give up actions, which no change of a single cell can do."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from blunt.budgets.fitted import FittedBudget
 
 
 class ActionSwitch:
-    """`taken` always has the actions that each point takes, as (points, actions)."""
+    """Separates a point's actions from its other moves, changes them, and joins the two again.
+
+    In every method, `taken` says which actions each point takes, as (points, actions).
+    """
 
     def __init__(self, budget: FittedBudget) -> None:
         self._budget = budget
@@ -18,7 +21,7 @@ class ActionSwitch:
         self._fees = np.array([action.fee for action in budget.actions])
 
     def split(self, rows: Indices, points: Floats) -> tuple[Floats, Flags]:
-        """The points with only their rows' own moves, and the actions that they take."""
+        """The points with their actions undone, and which actions those were."""
         taken = self._geometry.actions_taken(rows, points)
         return np.where(taken @ self._changes, self._budget.points[rows], points), taken
 
@@ -27,14 +30,16 @@ class ActionSwitch:
         return self._geometry.with_actions(rows, own_moves, taken)
 
     def fees(self, taken: Flags) -> Floats:
+        """What each point pays for its actions."""
         return np.asarray(taken @ self._fees)
 
     def switched(
         self, rows: Indices, taken: Flags, actions: Indices, rng: np.random.Generator
     ) -> Flags:
-        """`taken`, after each point gives up its one of `actions`, or takes it if it had not.
+        """A new `taken`, in which point p gives up `actions[p]` if it had it, or else takes it.
 
-        Taking it comes first. The others are then kept, in a random order, where they still fit.
+        The new action is taken first. The point's other actions are then kept, in a random order,
+        if they still fit.
         """
         is_switched = actions[:, None] == np.arange(len(self._fees))
         result = np.zeros_like(taken)

@@ -17,21 +17,22 @@ from blunt.evasion.descriptions.base import Differentiable
 from blunt.evasion.searches.chain_rule import through_derived_columns
 from blunt.evasion.searches.mending import RuleMender
 
-ALL_RIVALS = -1  # in place of a class
+ALL_RIVALS = -1  # stands for a rival class, in an ascent against all the other classes
 
 _STEPS = 50  # tuned by benchmarks/score_networks.py
 # The rest are the paper's own.
-_FIRST_STEP = 2.0  # radii
+_FIRST_STEP = 2.0  # in multiples of the radius
 _MOMENTUM = 0.25
-_RISING_SHARE = 0.75  # of the steps between two checkpoints must gain
+_RISING_SHARE = 0.75  # an ascent has stalled if fewer of the steps between two checkpoints gain
 _CHECKPOINTS = [round(share * _STEPS) for share in (0, 0.22, 0.41, 0.57, 0.7, 0.8, 0.87, 0.93)]
 _STEPS_BEFORE = {checkpoint: checkpoint - earlier for earlier, checkpoint in pairwise(_CHECKPOINTS)}
 
 
 class AutoPgd:
-    """One ascent from each start, on the gain of its rival's score over that of its own class.
+    """Runs one ascent from each start, to raise a rival's score above that of the row's class.
 
-    Every array has an entry for each ascent. `live` has the positions of those that go on.
+    Every array has an entry for each ascent. In the methods, `live` has the positions of the
+    ascents that are still running.
     """
 
     def __init__(
@@ -95,9 +96,12 @@ class AutoPgd:
             if not len(live):
                 return
             momentum = _MOMENTUM if step > 0 else 0.0
-            previous, points = points, self._advance(live, points, previous, gradients, momentum)
+            advanced = self._advance(live, points, previous, gradients, momentum)
+            previous = points
+            points = advanced
 
     def _record(self, live: Indices, points: Floats, gradients: Floats, gains: Floats) -> None:
+        """Update each live ascent's best point, its count of rises, and whether it is flat."""
         is_best = gains >= self._best_gains[live]
         self._best_points[live[is_best]] = points[is_best]
         self._best_gradients[live[is_best]] = gradients[is_best]
@@ -107,7 +111,7 @@ class AutoPgd:
         self._is_flat[live] &= ~gradients.any(axis=1)
 
     def _halve_stalled_steps(self, live: Indices, steps_taken: int) -> Flags:
-        """Returns which of the live ascents have stalled since the last checkpoint."""
+        """Halve the step of each ascent that stalled since the last checkpoint, and say which."""
         seldom_rose = self._rises[live] < _RISING_SHARE * steps_taken
         no_better = self._best_gains[live] <= self._best_gains_at_checkpoint[live]
         stalled: Flags = seldom_rose | no_better
@@ -119,6 +123,7 @@ class AutoPgd:
     def _advance(
         self, live: Indices, points: Floats, previous: Floats, gradients: Floats, momentum: float
     ) -> Floats:
+        """The next points: a projected step along the gradient, and then one of momentum."""
         rows = self._rows[live]
         geometry = self._relaxed.geometry
         ahead = points + self._step_sizes[live] * geometry.steepest(rows, points, gradients)
@@ -145,14 +150,18 @@ class AutoPgd:
     def _offer_progress(
         self, rows: Indices, points: Floats, gradients: Floats, is_wrong: Flags
     ) -> None:
+        """Offer the points that look wrong, and for a discrete budget each gradient's best move."""
         geometry = self._budget.geometry
         if self._budget.is_discrete:  # rounding would undo moves that are spread thinly
             self._bracket.offer(rows, geometry.maximise(rows, gradients))
         if self._bracket.labels_only and is_wrong.any():
-            won = rows[is_wrong]
-            self._bracket.offer(won, geometry.project(won, points[is_wrong]), ask=True)
+            wrong_rows = rows[is_wrong]
+            self._bracket.offer(
+                wrong_rows, geometry.project(wrong_rows, points[is_wrong]), ask=True
+            )
 
     def _offer_best(self) -> None:
+        """Offer each ascent's best point, and the points on the budget's edge that it suggests."""
         budget = self._budget
         rows = self._rows
         if budget.is_discrete:
@@ -165,7 +174,10 @@ class AutoPgd:
 
 
 class _Objective:
-    """Turns scores into weights for the gradient, and keeps what they showed."""
+    """Gives the weight of each class's score in the gradient.
+
+    A call also records the `gains` that the ascent maximises, and where the model `is_wrong`.
+    """
 
     def __init__(self, truth: Indices, rivals: Indices) -> None:
         self._own = np.arange(len(truth)), truth

@@ -13,14 +13,14 @@ from blunt.evasion.bracket import Bracket
 from blunt.evasion.target import CELLS_PER_CALL, ProbeRefused, Target
 
 # Chosen by hand. They change only how strong the attack is.
-_BISECTIONS = 20  # on the way to the boundary
-_ATTEMPTS = 20  # at a point beyond it
-_GROWTH = 1.4  # of the random move, from one attempt to the next
-_DEPTH = 1e-3  # of a column's reach: how far from the boundary its normal is measured
-_OCTAVES = 16.0  # the range of a normal's entries
-_MAX_HALVINGS = 7  # of that range
+_BISECTIONS = 20  # the steps that locate the boundary
+_ATTEMPTS = 20  # the tries at finding a point beyond the boundary
+_GROWTH = 1.4  # the factor by which the random move grows from one try to the next
+_DEPTH = 1e-3  # how far from the boundary its normal is measured, as a share of a large move
+_OCTAVES = 16.0  # a normal is measured with steps from 2 ** -16 to 1 times a large move
+_MAX_HALVINGS = 7  # how often that range is halved
 _MAX_ROUNDS = 3
-_OVERSHOOT = 30  # times an attack's move, for the next round's point beyond the boundary
+_OVERSHOOT = 30  # the next round's point beyond the boundary is this many moves past the attack
 
 
 def on_plateau(bracket: Bracket, rng: np.random.Generator) -> Indices:
@@ -35,7 +35,7 @@ def on_plateau(bracket: Bracket, rng: np.random.Generator) -> Indices:
 
 
 def cross_boundary(bracket: Bracket, rows: Indices, queries: int, rng: np.random.Generator) -> None:
-    """Attack these rows, with about so many predictions for each."""
+    """Attack these rows, with about `queries` predictions for each."""
     target = bracket.target
     columns = _divisible_columns(target)
     if not len(columns) or queries < len(columns):
@@ -54,6 +54,10 @@ def cross_boundary(bracket: Bracket, rows: Indices, queries: int, rng: np.random
 def _follow_normals(
     bracket: Bracket, rows: Indices, beyond: Floats, columns: Indices, rounds: int, halvings: int
 ) -> None:
+    """In each round, measure the boundary's normal and offer the furthest point along it.
+
+    `beyond` has a point for each row on which the model should be wrong.
+    """
     target = bracket.target
     geometry = target.budget.geometry
     for _ in range(rounds):
@@ -71,7 +75,7 @@ def _follow_normals(
 
 
 def _fooled(target: Target, rows: Indices, probes: Floats) -> Flags:
-    """A probe that the model refuses shows nothing, and the search goes on within the budget."""
+    """Whether the model is wrong on each probe. If it fails on the probes, none counts as wrong."""
     try:
         return target.probe(target.fooled, rows, probes)
     except ProbeRefused:
@@ -79,7 +83,7 @@ def _fooled(target: Target, rows: Indices, probes: Floats) -> Flags:
 
 
 def _divisible_columns(target: Target) -> Indices:
-    """The numbers that move. Whole ones count only if the model takes fractions in them."""
+    """The numeric columns that move. Integer ones count only if the model accepts fractions."""
     budget = target.budget
     numbers = np.flatnonzero(budget.changing & ~budget.text)
     if not budget.integer.any():
@@ -103,7 +107,10 @@ def _donors(target: Target, rng: np.random.Generator) -> Indices:
 def _beyond_boundary(
     target: Target, rows: Indices, donors: Indices, columns: Indices, rng: np.random.Generator
 ) -> Floats:
-    """A point on which the model is wrong: a donor's numbers, or else ever longer random moves."""
+    """For each row, a point that may be outside the budget, on which the model should be wrong.
+
+    The first try copies the numbers of the row's donor. Later tries are ever longer random moves.
+    """
     budget = target.budget
     origin = budget.points[rows]
     beyond = origin.copy()
@@ -125,7 +132,9 @@ def _just_short_of_boundary(
     """The point on the way from each row to `beyond` at which the model is only just right."""
     origin = target.budget.points[rows]
     way = np.nan_to_num(beyond - origin)
-    right, wrong = np.zeros((len(rows), 1)), np.ones((len(rows), 1))  # shares of the way
+    # The shares of the way at which the model is known to be right, and to be wrong.
+    right = np.zeros((len(rows), 1))
+    wrong = np.ones((len(rows), 1))
     for _ in range(_BISECTIONS):
         middle = (right + wrong) / 2
         crossed = _fooled(target, rows, origin + middle * way)[:, None]
@@ -138,13 +147,16 @@ def _just_short_of_boundary(
 def _normal(
     target: Target, rows: Indices, start: Floats, columns: Indices, halvings: int
 ) -> Floats:
-    """Each entry is the inverse of the step from `start`, along its column, that crosses over."""
+    """An estimate of the boundary's normal near `start`, pointing to where the model is wrong.
+
+    Each entry is the inverse of the step along its column that crosses the boundary.
+    """
     budget = target.budget
-    reach = budget.large_move[columns]
+    large_move = budget.large_move[columns]
 
     def crosses(steps: Floats) -> Flags:
         probes = np.repeat(start[:, None], len(columns), axis=1)
-        probes[:, np.arange(len(columns)), columns] += steps * reach
+        probes[:, np.arange(len(columns)), columns] += steps * large_move
         probes = budget.geometry.within_bounds(probes.reshape(-1, start.shape[1]))
         return _fooled(target, np.repeat(rows, len(columns)), probes).reshape(steps.shape)
 
@@ -161,5 +173,5 @@ def _normal(
         too_short = np.where(crossed, too_short, middle)
         long_enough = np.where(crossed, middle, long_enough)
     normal = np.zeros(start.shape)
-    normal[:, columns] = sign / (2**long_enough * reach)
+    normal[:, columns] = sign / (2**long_enough * large_move)
     return normal

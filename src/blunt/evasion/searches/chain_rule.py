@@ -10,9 +10,9 @@ from blunt.evasion.searches.finite_differences import stepped_cells
 def through_derived_columns(
     budget: FittedBudget, rows: Indices, points: Floats, gradient: Floats
 ) -> Floats:
-    """The gradient of the columns that move, from that of all the columns that the model sees.
+    """The gradient with each derived column's slope passed on to its inputs, by the chain rule.
 
-    A formula's slope is that of a short step, so that ROUND and CASE show one too.
+    A formula's slope is measured over a short step, so that ROUND and CASE have one too.
     """
     if not budget.derives or budget.data.structure is None:
         return gradient
@@ -28,5 +28,6 @@ def through_derived_columns(
         with np.errstate(all="ignore"):
             rises = ties.cells(rows, probes)[:, derived] - values
             slopes = rises / (probes - points)[:, [column]]
-        total[:, column] += (gradient[:, derived] * np.where(np.isfinite(slopes), slopes, 0)).sum(1)
+        slopes = np.where(np.isfinite(slopes), slopes, 0)
+        total[:, column] += (gradient[:, derived] * slopes).sum(axis=1)
     return total

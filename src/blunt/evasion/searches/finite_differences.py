@@ -7,12 +7,12 @@ from blunt._types import Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.evasion.target import CELLS_PER_CALL, Target
 
-_STEP = 0.05  # of a cell's reach; long enough that float32 outputs resolve it
+_STEP = 0.05  # as a share of a large move; long enough that float32 outputs resolve it
 _ROWS_TRIED = 32
 
 
 def is_smooth(target: Target, rows: Indices, rng: np.random.Generator) -> bool:
-    """Whether the least move changes most margins, which it does not for trees."""
+    """Whether a tiny move changes the margins of most rows. For trees, it does not."""
     budget = target.budget
     rows = rng.permutation(rows)[:_ROWS_TRIED]
     origin = budget.points[rows]
@@ -21,11 +21,13 @@ def is_smooth(target: Target, rows: Indices, rng: np.random.Generator) -> bool:
     if is_whole[budget.columns].all():
         # The least move is one step, which we take in the column that moves most.
         cells = np.arange(len(rows)), np.nan_to_num(np.abs(move)).argmax(axis=1)
-        near, far = origin, origin.copy()
+        near = origin
+        far = origin.copy()
         far[cells] += np.sign(move[cells])
     else:
         # Both are a little way from the row, which may itself sit on a split.
-        near, far = origin + 1e-3 * move, origin + 2e-3 * move
+        near = origin + 1e-3 * move
+        far = origin + 2e-3 * move
     near_margins = target.margins(rows, budget.geometry.project(rows, near))
     far_margins = target.margins(rows, budget.geometry.project(rows, far))
     return bool((near_margins != far_margins).mean() > 0.5)
@@ -43,6 +45,7 @@ def gradient_by_column(target: Target, rows: Indices, points: Floats, columns: I
 
 
 def _slopes(target: Target, rows: Indices, points: Floats, columns: Indices) -> Floats:
+    """`gradient_by_column` for one batch of rows. A cell that cannot step has a slope of 0."""
     values = points[:, columns]
     stepped = stepped_cells(target.budget, rows, points)[:, columns]
     stepped = _within_rules(target.budget, rows, points, columns, stepped)
@@ -60,7 +63,10 @@ def _slopes(target: Target, rows: Indices, points: Floats, columns: Indices) -> 
 def _within_rules(
     budget: FittedBudget, rows: Indices, points: Floats, columns: Indices, stepped: Floats
 ) -> Floats:
-    """A step that breaks a rule is reversed, or else not taken, as the model may fail there."""
+    """The `stepped` cells, with each step that breaks a rule reversed, or else not taken.
+
+    The model may fail on a point that breaks a rule.
+    """
     ties = budget.ties
     if not ties.conditions:
         return stepped

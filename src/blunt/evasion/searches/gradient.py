@@ -24,16 +24,17 @@ from blunt.evasion.searches.local_search import anneal
 
 # Tuned by benchmarks/score_networks.py, for the default of 4,000 queries.
 _ASCENTS_PER_QUERY = 1 / 800
-_MIN_ASCENTS = 600  # over all rows
-_MIN_STARTS = 5  # for a row, over all its rivals
+_MIN_ASCENTS = 600  # in all, for all the rows together
+_MIN_STARTS = 5  # for each row, counting all its rivals
 _CHECKED_ROWS = 64
 _CHECK_STEPS = 40
-_SEARCH_SHARE = 0.05  # of the queries, for a second check
-# Gradients mislead if, on this share of the checked rows, a short search adds this share of what
-# they gained.
+_SEARCH_SHARE = 0.05  # the share of the queries that a second check may use
+# The gradients are suspect if, on more than `_MISLED_ROWS` of the checked rows, a short search adds
+# more than `_MISLED_GAIN` of what the gradients gained.
 _MISLED_ROWS = 0.1
 _MISLED_GAIN = 0.25
-_MISLED_LABELS = 0.01  # or if the second check fools the model on this share of the open rows
+# If only labels count, the two checks must also fool the model on this share of the open rows.
+_MISLED_LABELS = 0.01
 
 
 def supports(model: Any, budget: FittedBudget) -> bool:
@@ -41,9 +42,10 @@ def supports(model: Any, budget: FittedBudget) -> bool:
 
 
 def run(model: Differentiable, bracket: Bracket, effort: Effort) -> str:
+    """Follow the gradients, and then search as well if they may have missed attacks."""
     budget = bracket.target.budget
     domain = budget.domain
-    flaw = None
+    flaw = None  # words that complete "the model's gradients ..."
     with suppress(OutOfTime):
         flaw = _follow_gradients(model, bracket, effort)
     method = "gradient" if flaw is None else "search"
@@ -63,19 +65,22 @@ def run(model: Differentiable, bracket: Bracket, effort: Effort) -> str:
 
 
 def _follow_gradients(model: Differentiable, bracket: Bracket, effort: Effort) -> str | None:
-    """Returns what was wrong with the gradients, if anything."""
+    """Run all the ascents. Returns words for what was wrong with the gradients, or None."""
     rows = bracket.open_rows()
     is_flat = _ascend(model, bracket, rows, np.full(len(rows), ALL_RIVALS), rng=None)
-    flat_rows = np.count_nonzero(is_flat & bracket.open[rows])
+    n_flat = np.count_nonzero(is_flat & bracket.open[rows])
     rows, rivals = _closest_rivals(bracket, effort.queries)
     _ascend(model, bracket, rows, rivals, rng=effort.rng)
-    if model.flaw is None and flat_rows:
-        return f"are 0 around {flat_rows:,} rows"
+    if model.flaw is None and n_flat:
+        return f"are 0 around {n_flat:,} rows"
     return model.flaw
 
 
 def _closest_rivals(bracket: Bracket, queries: int) -> tuple[Indices, Indices]:
-    """Rows and rivals for further ascents. With few classes, a pair gets several starts."""
+    """The row and the rival class of each further ascent, the closest rivals first.
+
+    With few classes, the same row and rival are listed several times, for several random starts.
+    """
     target = bracket.target
     rows = bracket.open_rows()
     if not len(rows):
@@ -85,7 +90,8 @@ def _closest_rivals(bracket: Bracket, queries: int) -> tuple[Indices, Indices]:
     leads = scores[own][:, None] - scores
     leads[own] = np.inf
     if not bracket.labels_only:  # every row counts alike, so its rivals go by their rank
-        leads = np.where(leads == np.inf, np.inf, leads.argsort(axis=1).argsort(axis=1))
+        ranks = leads.argsort(axis=1).argsort(axis=1)
+        leads = np.where(leads == np.inf, np.inf, ranks)
     n_rivals = target.classes - 1
     closest_first = np.argsort(leads, axis=None, kind="stable")[: len(rows) * n_rivals]
     ascents = np.repeat(closest_first, math.ceil(_MIN_STARTS / n_rivals))
@@ -101,7 +107,10 @@ def _ascend(
     rivals: Indices,
     rng: np.random.Generator | None,
 ) -> Flags:
-    """From the rows, or with `rng` from random starts. Returns which showed no gradient."""
+    """Run Auto-PGD from the rows themselves, or with an `rng` from random starts.
+
+    Returns which of the ascents saw no gradient.
+    """
     budget = bracket.target.budget
     is_flat = np.zeros(len(rows), dtype=bool)
     for first in range(0, len(rows), ROWS_PER_BATCH):
@@ -123,6 +132,10 @@ def _random_moves(budget: FittedBudget, rows: Indices, rng: np.random.Generator)
 
 
 def _is_beaten_by_search(bracket: Bracket, effort: Effort) -> bool:
+    """Whether a short search does clearly better than the gradients did.
+
+    The search is on the open rows of lowest margin, and its attacks are kept in the bracket.
+    """
     target = bracket.target
     rows = bracket.open_rows()
     checked = rows[np.argsort(bracket.margins[rows], kind="stable")[:_CHECKED_ROWS]]

@@ -9,7 +9,7 @@ from blunt.evasion.searches.proposals import Proposer
 from blunt.evasion.target import CELLS_PER_CALL
 
 _COOLING = 1.25  # the temperature reaches 0 after four fifths of the steps
-_MEMORY = 20  # steps, for the running mean of how much a change matters
+_MEMORY = 20  # the running mean of how much a margin changes is over about this many steps
 
 
 def anneal(
@@ -38,6 +38,7 @@ def _anneal(
     rng: np.random.Generator,
     temperature: float,
 ) -> None:
+    """`anneal` for one batch of starts. A start drops out when its row is no longer open."""
     budget = bracket.target.budget
     proposer = Proposer(budget, rows, rng)
     margins = bracket.offer(rows, points)

@@ -12,13 +12,13 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.ties import Condition
 from blunt.data.dataset import same_cells
 
-_SWEEPS = 2  # over the rules, since mending one can break another
+_SWEEPS = 2  # passes over the rules, since mending one can break another
 _ROUGH_BISECTIONS = 6  # the local search refines its points by itself
 _FINE_BISECTIONS = 14
 
 
 class RuleMender:
-    """Works in place on `points`, where `rows[p]` is the row that point p came from."""
+    """Changes `points` in place to keep the rules. `rows[p]` is the row that point p came from."""
 
     def __init__(self, budget: FittedBudget) -> None:
         self._budget = budget
@@ -40,7 +40,7 @@ class RuleMender:
                 )
 
     def by_all_cells(self, rows: Indices, points: Floats, unit_losses: Floats) -> None:
-        """Share each mend among the rule's numbers, most to those whose move loses least.
+        """Mend each broken rule by moving all its numbers, and most those that lose least.
 
         `unit_losses` has what a move of 1 loses in each cell. If the rule is linear, the result is
         the nearest point that keeps it, with distance weighted by those losses.
@@ -64,6 +64,10 @@ class RuleMender:
         before: Floats,
         rng: np.random.Generator,
     ) -> Floats:
+        """The points, each with one random unchanged input of the rule moved so that it holds.
+
+        A point for which no such value is found stays as it is.
+        """
         budget = self._budget
         can_move = condition.inputs & budget.changing & same_cells(points, before)
         columns = np.where(can_move, rng.random(points.shape), -1).argmax(axis=1)
@@ -109,10 +113,11 @@ class RuleMender:
         candidates: Floats,
         bisections: int,
     ) -> Floats:
-        """For one cell of each point, a value near its own at which the rule holds.
+        """For the cell in `columns[p]` of each point p, a nearby value at which the rule holds.
 
-        It lies on the way to one of the `candidates`, which are (candidates, points). If the rule
-        holds at none of them, the cell's own value is returned.
+        The value lies on the way to the nearest of the `candidates` at which the rule holds. Those
+        have the shape (candidates, points). If the rule holds at none, the cell's own value is
+        returned.
         """
         cells = np.arange(len(rows)), columns
         is_whole = (self._budget.integer | self._budget.text)[columns]

@@ -13,16 +13,17 @@ from blunt.data.dataset import same_cells
 from blunt.evasion.searches.actions import ActionSwitch
 from blunt.evasion.searches.mending import RuleMender
 
-# Chances, tuned by benchmarks/robust_trees.py.
-_INSIDE = 0.4  # that a new value is not at an end of its range
-_EMPTIED = 0.15  # that a cell goes missing, where it may
-_ONE_MORE_CELL = 0.25
-_UNDONE = 0.25  # that a cell which costs something goes back, and so frees its part of the budget
-_UNDONE_OR_RAISED = 0.625
-_STEP_RANGE = 30.0  # the ratio of the longest step to the shortest
-# Chosen by hand.
-_SWITCHED = 0.3  # that an action is taken or given up; half of the time, nothing else changes
-_MENDED = 0.7  # that a broken rule is mended by moving another cell, and not by moving less
+# Tuned by benchmarks/robust_trees.py. Each is the chance of what its comment says.
+_INSIDE = 0.4  # a new value is not at an end of its range
+_EMPTIED = 0.15  # a cell goes missing, if it may
+_ONE_MORE_CELL = 0.25  # one more cell changes
+_UNDONE = 0.25  # a cell that costs something goes back, and so frees its part of the budget
+_UNDONE_OR_RAISED = 0.625  # such a cell goes back or rises; otherwise it falls
+# These two chances were chosen by hand.
+_SWITCHED = 0.3  # an action is taken or given up; half of the time, nothing else changes
+_MENDED = 0.7  # a broken rule is mended by moving another cell, and not by moving less
+
+_STEP_RANGE = 30.0  # the ratio of the longest step to the shortest, tuned by the same benchmark
 
 _NO_CELL = -1
 
@@ -38,7 +39,7 @@ class _Columns(NamedTuple):
 
 
 class Proposer:
-    """Proposes allowed points for some rows, near those that they have reached."""
+    """Proposes random allowed points for some rows, each near the row's current point."""
 
     def __init__(self, budget: FittedBudget, rows: Indices, rng: np.random.Generator) -> None:
         self._budget = budget
@@ -55,15 +56,17 @@ class Proposer:
         self._mender = RuleMender(budget)
         self._switch = ActionSwitch(budget) if budget.set_by_actions.any() else None
         is_exact_box = budget.is_box and budget.data.precision.max() <= FLOAT64
+        # If every point of the bounding box is allowed, a proposal needs no projecting.
         self._box_is_budget = is_exact_box and not (budget.free.any() or budget.is_tied)
 
     def keep(self, wanted: Flags) -> None:
         """Go on with only these of the rows."""
         self._rows = self._rows[wanted]
-        self._low, self._high = self._low[wanted], self._high[wanted]
+        self._low = self._low[wanted]
+        self._high = self._high[wanted]
 
     def propose(self, points: Floats, most_cells: float) -> Floats:
-        """Each point, with up to about so many cells changed, or an action taken or given up."""
+        """The points with up to about `most_cells` cells changed, or an action switched."""
         if self._switch is None:
             proposed = self._with_cells_changed(points, most_cells, fees=np.zeros(len(points)))
         else:
@@ -96,7 +99,10 @@ class Proposer:
         return switch.join(rows, np.where(only_switched[:, None], own_moves, changed), taken)
 
     def _mend(self, proposed: Floats, points: Floats) -> None:
-        """In place. The proposals that are not mended here are left to `project`."""
+        """Mend the broken rules of a random share of the `proposed` points, in place.
+
+        The other proposals are left to `project`.
+        """
         which = np.flatnonzero(self._rng.random(len(points)) < _MENDED)
         rows = self._rows[which]
         mended = proposed[which]
@@ -128,6 +134,12 @@ def _change_cells(
     most_cells: float,
     rng: np.random.Generator,
 ) -> Floats:
+    """A copy of the points, in each of which a random number of cells take new values.
+
+    A cell that is paid for by the unit takes a step, or goes back to its `origin`. Any other cell
+    jumps to an end of its range from `low` to `high`, or to a random value in it. `fees` has what
+    each point already pays for actions.
+    """
     costs = columns.costs
     proposed = points.copy()
     is_kept = np.zeros(points.shape[1], dtype=np.bool_)
@@ -139,7 +151,8 @@ def _change_cells(
         indivisible = _NO_CELL  # the last cell that took a whole step or paid a fee
         for _ in range(count):
             k = columns.changing[int(rng.random() * len(columns.changing))]
-            least, greatest = low[p, k], high[p, k]
+            least = low[p, k]
+            greatest = high[p, k]
             value = points[p, k]
             draw = rng.random()
             if columns.may_be_missing[k] and rng.random() < _EMPTIED:
@@ -152,7 +165,8 @@ def _change_cells(
                 if costs.fee[k] > 0 and rng.random() > _INSIDE:
                     step = greatest - least  # a short move is seldom worth its fee
                 rises = value == least or (value != greatest and draw < _UNDONE_OR_RAISED)
-                stepped = min(max(value + step if rises else value - step, least), greatest)
+                stepped = value + step if rises else value - step
+                stepped = min(max(stepped, least), greatest)
                 value = origin[p, k] if draw < _UNDONE else stepped
             elif columns.is_text[k] or (columns.is_whole[k] and draw < _INSIDE):
                 value = min(least + np.floor(rng.random() * (greatest - least + 1)), greatest)

@@ -1,6 +1,7 @@
 """The attack on a model that shows nothing but its predictions.
 
-Gradients by finite differences, as in ZOO (Chen et al. 2017), and then a local search.
+If the model is smooth, we first follow gradients from finite differences, as in ZOO (Chen et al.
+2017). A local search then takes the remaining queries.
 """
 
 from contextlib import suppress
@@ -21,7 +22,7 @@ from blunt.evasion.searches.local_search import anneal
 # Tuned by benchmarks/robust_trees.py and benchmarks/robust_networks.py.
 _DESCENT_STEPS = 8
 _FOCUS_BY_STAGE = (1, 3, 9)  # a focus of 3 spends three times as much on a third of the rows
-_MIN_ROWS = 20  # in any stage
+_MIN_ROWS = 20  # no stage narrows to fewer rows
 _TEMPERATURE = 0.3
 _ROWS_PER_CALL = 2000  # fewer would spend the time on calling the model
 
@@ -31,7 +32,7 @@ def supports(model: Any, budget: FittedBudget) -> bool:
 
 
 def run(model: Any, bracket: Bracket, effort: Effort) -> str:
-    """Spend about `effort.queries` predictions on each row that holds out."""
+    """Spend about `effort.queries` predictions on each open row."""
     with suppress(OutOfTime):
         queries = effort.queries
         if bracket.open.any() and is_smooth(bracket.target, bracket.open_rows(), effort.rng):
@@ -42,7 +43,11 @@ def run(model: Any, bracket: Bracket, effort: Effort) -> str:
 
 
 def search_locally(bracket: Bracket, queries: int, effort: Effort) -> None:
-    """Anneal from many starts. Where only labels count, it narrows to the rows nearly lost."""
+    """Anneal from many starts, with about `queries` predictions for each open row.
+
+    If only labels count, later stages narrow to the rows of lowest margin. After the first stage,
+    rows whose margin never changed get the boundary attack.
+    """
     n_columns = len(bracket.target.budget.columns)
     stages = _FOCUS_BY_STAGE if bracket.labels_only else (1,)
     for stage, focus in enumerate(stages):
@@ -62,7 +67,10 @@ def search_locally(bracket: Bracket, queries: int, effort: Effort) -> None:
 def _anneal_repeatedly(
     bracket: Bracket, rows: Indices, runs: int, steps: int, rng: np.random.Generator
 ) -> None:
-    """Most runs start at random. The first and one of the last start from the best attack."""
+    """Anneal each row `runs` times.
+
+    Most runs start at random. The first and one of the last start from the row's best attack.
+    """
     done = 0
     while done < runs:
         rows = rows[bracket.open[rows]]

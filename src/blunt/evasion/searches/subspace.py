@@ -17,21 +17,25 @@ from blunt.evasion.searches.actions import ActionSwitch
 from blunt.evasion.target import Target
 
 # Tuned by benchmarks/robust_networks.py.
-_STEP = 0.05  # of the reach
+_STEP = 0.05  # as a share of each column's large move
 _DIRECTIONS = 8  # for two classes; each further class adds two
 _MAX_DIRECTIONS = 32
-_ROWS_IN_FULL = 2  # whose whole gradient is measured in each step
+_ROWS_IN_FULL = 2  # the whole gradient of this many rows is measured in each step
 _MAX_COLUMNS_IN_FULL = 1024
-_FADING = 0.8  # of the weight of earlier gradients, in each step
+_FADING = 0.8  # the factor by which earlier gradients lose weight in each step
 _FEW_COLUMNS = 64
-_FRESH_STARTS = 2  # with few columns
+_FRESH_STARTS = 2  # the random starts that each step adds, if the columns are few
 _LARGEST_RISE = 1e6
 
 Array = NDArray[Any]  # of the rows' own float type
 
 
 class SubspaceGradientAttack:
-    """Holds each row's last move, and the directions seen lately, in multiples of the reach."""
+    """An attack that takes one step at a time, and remembers its progress between steps.
+
+    It holds each row's last move, and the directions of recent gradients. Both are measured in
+    units of each column's `large_move`.
+    """
 
     def __init__(self, budget: FittedBudget, start: Floats, rng: np.random.Generator) -> None:
         width = budget.points.shape[1]
@@ -39,10 +43,10 @@ class SubspaceGradientAttack:
         self._rng = rng
         self._dtype = budget.data.float_type
         self._columns = np.flatnonzero(budget.changing & ~budget.text)
-        self._reach = np.zeros(width, dtype=self._dtype)
-        self._reach[self._columns] = budget.large_move[self._columns]
-        self._inverse_reach = 1 / np.where(self._reach > 0, self._reach, np.inf)
-        moves = np.nan_to_num((start - budget.points) * self._inverse_reach)
+        self._unit = np.zeros(width, dtype=self._dtype)
+        self._unit[self._columns] = budget.large_move[self._columns]
+        self._inverse_unit = 1 / np.where(self._unit > 0, self._unit, np.inf)
+        moves = np.nan_to_num((start - budget.points) * self._inverse_unit)
         self._moves = moves.astype(self._dtype)
         self._known_directions = np.zeros((0, width), dtype=self._dtype)
 
@@ -53,7 +57,7 @@ class SubspaceGradientAttack:
         # Estimate the gradient at a random point between the row and its last perturbation, which
         # approximates the mean gradient along that segment.
         share = self._rng.random((len(rows), 1)).astype(self._dtype)
-        start = origin.astype(self._dtype) + self._moves[rows] * share * self._reach
+        start = origin.astype(self._dtype) + self._moves[rows] * share * self._unit
         if budget.is_tied:
             start = budget.geometry.project(rows, start.astype(np.float64)).astype(self._dtype)
         moved, margins = self._descend(target, rows, start)
@@ -66,7 +70,7 @@ class SubspaceGradientAttack:
                 margins = np.minimum(other_margins, margins)
         if budget.set_by_actions.any():
             self._try_each_action(target, rows, moved, margins)
-        self._moves[rows] = np.nan_to_num((moved - origin) * self._inverse_reach, copy=False)
+        self._moves[rows] = np.nan_to_num((moved - origin) * self._inverse_unit, copy=False)
         free_text = budget.free & budget.data.text
         return budget.sampler.with_free_cells_drawn(rows, moved, free_text, self._rng)
 
@@ -98,11 +102,14 @@ class SubspaceGradientAttack:
         return target.probe(target.margins, rows, probes)
 
     def _descend(self, target: Target, rows: Indices, points: Array) -> tuple[Floats, Floats]:
-        """The edge of the budget that the slope at `points` leads to, and the margin there."""
+        """Follow the gradient at `points` to the edge of the budget. Returns points and margins.
+
+        Where the margin at the edge is higher than at the start, the start is returned instead.
+        """
         geometry = self._budget.geometry
         margins = target.margins(rows, points)
         gradient = self._gradient(target, rows, points, margins)
-        moved = geometry.maximise(rows, (-gradient * self._inverse_reach).astype(np.float64))
+        moved = geometry.maximise(rows, (-gradient * self._inverse_unit).astype(np.float64))
         edge_margins = target.margins(rows, moved.astype(self._dtype))
         # A model that sees only the budget's edge learns to be right there, and wrong inside.
         inside = np.flatnonzero(edge_margins > margins)
@@ -113,7 +120,7 @@ class SubspaceGradientAttack:
         """The gradient of each margin, within the known directions and the row's last move."""
 
         def rise(direction: Array) -> Array:
-            change = self._probe(target, rows, points + direction * (_STEP * self._reach)) - margins
+            change = self._probe(target, rows, points + direction * (_STEP * self._unit)) - margins
             return np.clip(change, -_LARGEST_RISE, _LARGEST_RISE).astype(self._dtype)
 
         last_moves = self._moves[rows]
@@ -132,15 +139,18 @@ class SubspaceGradientAttack:
         """Orthonormal rows that span most of the gradients seen lately."""
         count = min(_DIRECTIONS + 2 * (target.classes - 2), _MAX_DIRECTIONS)
         if len(self._columns) <= 2 * count:  # we can afford every column
-            return np.array(self._columns[:, None] == np.arange(points.shape[1]), dtype=self._dtype)
+            is_own_column = self._columns[:, None] == np.arange(points.shape[1])
+            return np.array(is_own_column, dtype=self._dtype)
         gradients = [self._known_directions * self._dtype(_FADING)]
-        danger = expit(-margins) + 1e-4
-        for p in self._rng.choice(len(rows), _ROWS_IN_FULL, p=danger / danger.sum()):
+        # Rows of low margin are the likeliest to be measured in full.
+        priority = expit(-margins) + 1e-4
+        for p in self._rng.choice(len(rows), _ROWS_IN_FULL, p=priority / priority.sum()):
             gradients.append(self._unit_gradient(target, rows[p], points[p], margins[p]))
         stacked = np.vstack(gradients).astype(np.float64)
-        squares, mixtures = np.linalg.eigh(stacked @ stacked.T)  # several times quicker than an SVD
-        strongest = np.flatnonzero(squares > 1e-6)[::-1][: 3 * count]
-        self._known_directions = (mixtures[:, strongest].T @ stacked).astype(self._dtype)
+        # This gives the leading singular vectors, several times more quickly than an SVD does.
+        eigenvalues, eigenvectors = np.linalg.eigh(stacked @ stacked.T)
+        strongest = np.flatnonzero(eigenvalues > 1e-6)[::-1][: 3 * count]
+        self._known_directions = (eigenvectors[:, strongest].T @ stacked).astype(self._dtype)
         basis = self._known_directions[:count]
         return np.asarray(basis / np.linalg.norm(basis, axis=1, keepdims=True))
 
@@ -148,10 +158,10 @@ class SubspaceGradientAttack:
         """The direction of one row's gradient, with a prediction for each column."""
         budget = self._budget
         columns = self._rng.permutation(self._columns)[:_MAX_COLUMNS_IN_FULL]
-        would_leave_bounds = point + _STEP * self._reach > budget.bounds[1]
+        would_leave_bounds = point + _STEP * self._unit > budget.bounds[1]
         steps = np.where(would_leave_bounds, -_STEP, _STEP)[columns]
         probes = np.tile(point, (len(columns), 1))
-        probes[np.arange(len(columns)), columns] += steps * self._reach[columns]
+        probes[np.arange(len(columns)), columns] += steps * self._unit[columns]
         changes = self._probe(target, np.full(len(columns), row), probes) - margin
         gradient = np.zeros_like(point)
         gradient[columns] = np.clip(changes, -_LARGEST_RISE, _LARGEST_RISE) / steps
