@@ -16,7 +16,7 @@ from blunt.budgets.fitting.sparse_rows import move_alike
 from blunt.evasion.descriptions.base import Unrecognised
 from blunt.evasion.target import CELLS_PER_CALL
 
-# Columns that should not matter. Moving them too checks that claim against the model itself.
+# This many columns that should not matter may move too, so that the model itself tests that claim.
 _SPARES = 8
 
 
@@ -26,44 +26,53 @@ class _Cells(NamedTuple):
 
 
 def with_spares(columns: Indices, budget: FittedBudget) -> Indices:
-    """Those of the columns that can change, and a few others that can."""
+    """Those of these columns that can change, and a few other columns that can."""
     kept = np.intersect1d(columns, budget.columns)
     others = _shuffled(np.setdiff1d(budget.columns, kept))
     return np.union1d(kept, others[:_SPARES])
 
 
 def best_columns(weights: Floats, budget: FittedBudget, rows: Any, truth: Indices) -> Indices:
-    """As (rows, slots), with no column twice in a row.
+    """For each row, the columns that its worst attack may change, and a few spares.
+
+    The result is (rows, slots), with no column twice in a row.
 
     Args:
         weights: What a unit of each column adds to each class's score, as (columns, classes).
-        budget: The attacker on all the columns.
+        budget: The budget over all the columns.
         rows: A canonical CSR array.
         truth: Each row's position among the model's classes.
     """
-    changes = _number_of_changes(budget)
+    n_changes = _number_of_changes(budget)
     movable = rows[:, budget.columns]
     weights = weights[budget.columns]
-    classes = weights.shape[1]
+    n_classes = weights.shape[1]
     chosen = []
-    for own, rival in np.argwhere(~np.eye(classes, dtype=bool)):
-        # With two classes, a wrapper may turn the score round, so both ways are kept.
-        members = np.flatnonzero((truth == own) | (classes == 2))
+    for own, rival in np.argwhere(~np.eye(n_classes, dtype=bool)):
+        # With two classes, a wrapper may reverse the score, so every row keeps both directions.
+        members = np.arange(len(truth)) if n_classes == 2 else np.flatnonzero(truth == own)
         slopes = weights[:, rival] - weights[:, own]
-        best = _best_cells(movable[members], slopes, changes, budget)
-        chosen.append(_Cells(members[best.row], best.column))
-    every = _joined(chosen)
-    is_chosen = csr_array((np.ones(len(every.row)), every), shape=movable.shape)
+        best = _best_cells(movable[members], slopes, n_changes, budget)
+        chosen.append(_Cells(row=members[best.row], column=best.column))
+    all_chosen = _joined(chosen)
+    ones = np.ones(len(all_chosen.row))
+    is_chosen = csr_array((ones, (all_chosen.row, all_chosen.column)), shape=movable.shape)
 
+    # Spare columns fill every row up to the same number of slots.
     counts = np.diff(is_chosen.indptr)
     width = min(counts.max() + _SPARES, len(budget.columns))
     spares = _first_empty(is_chosen, _shuffled(np.arange(len(budget.columns))), width - counts)
-    slots = _joined([_Cells(*is_chosen.nonzero()), spares])
+    chosen_rows, chosen_columns = is_chosen.nonzero()
+    slots = _joined([_Cells(row=chosen_rows, column=chosen_columns), spares])
     by_row = np.lexsort((slots.column, slots.row))
     return np.asarray(budget.columns[slots.column[by_row]].reshape(len(truth), width))
 
 
 def _number_of_changes(budget: FittedBudget) -> int:
+    """At least as many cells as a row can afford to change.
+
+    Raises `Unrecognised` unless all the columns that move have the same fee and the same limits.
+    """
     first = budget.columns[0]
     costs = budget.costs
     has_only_fees = budget.is_priced and costs.fee[first] > 0 and not costs.is_metered[first]
@@ -75,24 +84,25 @@ def _number_of_changes(budget: FittedBudget) -> int:
     return int(min(costs.total // costs.fee[first] + 1, len(budget.columns)))
 
 
-def _best_cells(rows: Any, slopes: Floats, changes: int, budget: FittedBudget) -> _Cells:
-    """So many cells of each row, which gain the most."""
+def _best_cells(rows: Any, slopes: Floats, n_changes: int, budget: FittedBudget) -> _Cells:
+    """In each row, the `n_changes` cells whose change gains the most."""
     gains_if_empty = _gains(slopes, np.zeros(len(slopes)), budget)
     order = np.argsort(-gains_if_empty, kind="stable")
-    empty = _first_empty(rows, order, np.full(rows.shape[0], changes))
+    empty = _first_empty(rows, order, np.full(rows.shape[0], n_changes))
     stored = rows.tocoo()
-    cells = _joined([empty, _Cells(stored.row, stored.col)])
-    gains = np.append(gains_if_empty[empty.column], _gains(slopes[stored.col], stored.data, budget))
+    cells = _joined([empty, _Cells(row=stored.row, column=stored.col)])
+    gains_of_stored = _gains(slopes[stored.col], stored.data, budget)
+    gains = np.append(gains_if_empty[empty.column], gains_of_stored)
 
     best_first = np.lexsort((-gains, cells.row))
     row = cells.row[best_first]
-    rank = np.arange(len(row)) - np.searchsorted(row, row)
-    kept = best_first[rank < changes]
-    return _Cells(cells.row[kept], cells.column[kept])
+    rank = np.arange(len(row)) - np.searchsorted(row, row)  # of each cell within its row
+    kept = best_first[rank < n_changes]
+    return _Cells(row=cells.row[kept], column=cells.column[kept])
 
 
 def _gains(slopes: Floats, values: Floats, budget: FittedBudget) -> Floats:
-    """Of moving each cell as far as it goes, in its better direction."""
+    """What each cell adds to the score if it moves as far as it can in its better direction."""
     first = budget.columns[0]
     low, high = budget.domain.open_ends(np.inf)[:, first]
     can_fall, can_rise = budget.max_move[:, first] > 0
@@ -102,16 +112,16 @@ def _gains(slopes: Floats, values: Floats, budget: FittedBudget) -> Floats:
 
 
 def _first_empty(rows: Any, order: Indices, counts: Indices) -> _Cells:
-    """For each row, so many of its empty cells, taking the columns in this order."""
+    """The first `counts[r]` empty cells of each row r, taking the columns in this order."""
     candidates = order[: (counts + np.diff(rows.indptr)).max(initial=0)]
     among_candidates = rows[:, candidates]
     size = CELLS_PER_CALL // (len(candidates) + 1) + 1
-    found = [_Cells(order[:0], order[:0])]
+    found = [_Cells(row=order[:0], column=order[:0])]  # so that there is always a part to join
     for start in range(0, len(counts), size):
         part = slice(start, start + size)
         is_empty = among_candidates[part].toarray() == 0
         row, place = np.nonzero(is_empty & (is_empty.cumsum(axis=1) <= counts[part, None]))
-        found.append(_Cells(start + row, candidates[place]))
+        found.append(_Cells(row=start + row, column=candidates[place]))
     return _joined(found)
 
 

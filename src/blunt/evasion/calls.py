@@ -18,10 +18,10 @@ from blunt.evasion.modules import ModuleFunction, is_torch_module, module_functi
 from blunt.evasion.outputs import as_table
 from blunt.evasion.spelling import as_word
 
-# Enough to show whether a call works, and whether it is repeatable.
+# This many rows are enough to show whether a call works, and whether it is repeatable.
 TRIAL_ROWS = 64
 
-Ranges = dict[int, tuple[float, float]]  # by column, what an integer type can hold
+Ranges = dict[int, tuple[float, float]]  # for each column, the range of its integer type
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Call:
         return X if self.columns is None else self.columns.transform(X)
 
     def __call__(self, X: Any) -> Any:
-        """A label for each row, or a table of scores."""
+        """The model's answer: a label for each row if it `gives_labels`, or a table of scores."""
         returned = self.function(self.model_input(X))
         return np.ravel(returned) if self.gives_labels else as_table(returned, X.shape[0])
 
@@ -70,9 +70,10 @@ def _on_tensors(function: Callable[[Any], Any], device: Any, rows: Any) -> Any:
 
 
 def first_that_works(calls: Sequence[Call], budget: FittedBudget) -> WorkingCall:
-    """A moved integer becomes a float. For a model that cannot take that, it stays whole.
+    """The first of the calls that the model accepts. If none works, the first error is raised.
 
-    If no call works, this raises the first one's error.
+    Moving an integer column turns it into floats. If the model fails on those, truncates them, or
+    answers differently than on integers, the result lists the columns that must stay whole.
     """
     rows = np.arange(min(len(budget.points), TRIAL_ROWS))
     integers = _integers_that_become_floats(budget)
@@ -80,9 +81,11 @@ def first_that_works(calls: Sequence[Call], budget: FittedBudget) -> WorkingCall
     errors = []
     for call in calls:
         is_module = isinstance(call.function, ModuleFunction)
-        truncates = bool(integers) and is_module and getattr(call.function, "precision", 0) == 0
+        takes_integers = is_module and getattr(call.function, "precision", 0) == 0
+        truncates = bool(integers) and takes_integers
         on_floats = _attempt(call, as_input(rows, budget.points[rows]))
         works = not isinstance(on_floats, Exception) and not truncates
+        # A module's input is cast to one type anyway, so integers would show nothing new.
         if integers and not (works and is_module):
             on_integers = _attempt(call, take_rows(budget.data.container, rows))
             is_the_same = works and _agree(on_integers, on_floats)
@@ -95,6 +98,7 @@ def first_that_works(calls: Sequence[Call], budget: FittedBudget) -> WorkingCall
 
 
 def _integers_that_become_floats(budget: FittedBudget) -> Ranges:
+    """The columns of an integer type that an attack could give a value outside that type."""
     ranges = frames.integer_ranges(budget.data.container, budget.columns)
     return {
         k: ends
@@ -104,6 +108,7 @@ def _integers_that_become_floats(budget: FittedBudget) -> Ranges:
 
 
 def _stays_within(budget: FittedBudget, column: int, ends: tuple[float, float]) -> bool:
+    """Whether the column moves in whole steps, and its bounds lie within these ends."""
     low, high = budget.bounds[:, column]
     return bool(budget.integer[column] and ends[0] <= low and high <= ends[1])
 
@@ -117,6 +122,7 @@ def _attempt(call: Call, X: Any) -> Any:
 
 
 def _agree(first: Any, second: Any) -> bool:
+    """Whether two calls gave about the same answer. `first` may be an exception."""
     if isinstance(first, Exception):
         return False
     if first.dtype.kind != "f":
@@ -155,7 +161,12 @@ def with_integers(budget: FittedBudget, ranges: Ranges) -> tuple[FittedBudget, l
 def with_all_levels(
     classifier: Any, call: Call, budget: FittedBudget, in_schema: dict[int, list[Any]]
 ) -> FittedBudget:
-    """Text that can change may also take what its type or the model lists, or a new string."""
+    """The budget, with more values for each text column that can change.
+
+    Unless the budget lists its choices, a column may also take the values that its type or the
+    model knows, and a new string. Values on which the model fails are left out. `in_schema` has the
+    categories of the model's schema, by column.
+    """
     if not budget.domain.changing_levels:
         return budget
     known = known_levels(classifier, budget)
@@ -168,6 +179,7 @@ def with_all_levels(
 
 
 def _new_levels(budget: FittedBudget, column: int, known: list[Any]) -> list[Any]:
+    """The values to try that the column does not yet have. `known` has the model's categories."""
     present = budget.domain.changing_levels[column]
     listed = levels.declared(budget.data.container, column)
     if listed is None:
@@ -185,7 +197,11 @@ def _new_levels(budget: FittedBudget, column: int, known: list[Any]) -> list[Any
 
 
 def _accepted(call: Call, budget: FittedBudget, column: int, values: list[Any]) -> list[Any]:
-    """Those that the model takes. It most often takes all, or all but the last, a new string."""
+    """The values that the model accepts in this column.
+
+    Most models accept all of them, or all but the last, which is a new string. Those two cases are
+    tried first.
+    """
     for some in (values, values[:-1]):
         if not some or _accepts(call, budget, column, some):
             return some
@@ -193,6 +209,7 @@ def _accepted(call: Call, budget: FittedBudget, column: int, values: list[Any]) 
 
 
 def _accepts(call: Call, budget: FittedBudget, column: int, values: list[Any]) -> bool:
+    """Whether the model runs on copies of the first row that have these values in the column."""
     rows = np.zeros(len(values), dtype=np.int64)
     points = budget.points[rows]
     points[:, column] = len(budget.domain.changing_levels[column]) + np.arange(len(values))
@@ -205,5 +222,6 @@ def _accepts(call: Call, budget: FittedBudget, column: int, values: list[Any]) -
 
 
 def _with_levels(budget: FittedBudget, more: dict[int, list[Any]]) -> FittedBudget:
+    """The budget with `more` values added to the levels of its text columns."""
     extended = {k: known + more.get(k, []) for k, known in budget.data.levels.items()}
     return budget.on(replace(budget.data, levels=extended))

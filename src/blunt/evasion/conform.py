@@ -1,4 +1,4 @@
-"""Makes rows and a budget mean what they mean to a model, whichever container they came in."""
+"""Adapts rows and a budget to the columns and the categories that a model was trained on."""
 
 import re
 import warnings
@@ -28,9 +28,9 @@ class Conformed:
         X: The rows, with their categories spelt as the model knows them.
         budget: The budget, in which no radius moves the code of a category.
         schema: What the model says of its columns.
-        match: Where those are in `X`.
+        match: Where the model's columns are in `X`.
         notes: What was changed in the budget.
-        cautions: The values that the model does not know.
+        cautions: Warnings, such as of values that the model does not know.
     """
 
     X: Any
@@ -42,7 +42,7 @@ class Conformed:
 
     @contextmanager
     def expecting_text(self) -> Iterator[None]:
-        """Inside, nobody is told to convert to numbers a column that the model reads as text."""
+        """Silence the warning that a column looks like numbers, if the model takes categories."""
         if not self.match.known or not frames.is_frame(self.X):
             yield
             return
@@ -54,7 +54,7 @@ class Conformed:
 
 
 def conform(model: Any, X: Any, budget: Budget) -> Conformed:
-    """Neither the caller's rows nor the model are changed."""
+    """The rows and the budget, adapted to the model. The arguments themselves are not changed."""
     if isinstance(model, OnFileRows):  # a file with other names is most likely the wrong file
         schema = replace(schema_of(model.model), ignores_names=False)
     else:
@@ -71,11 +71,11 @@ def conform(model: Any, X: Any, budget: Budget) -> Conformed:
     if match.lacking is not None and schema.ignores_names:
         cautions.append("The model was trained on other names, so it takes the columns in order.")
     if frames.is_frame(X) and match.known:
-        X, budget, of_lists = _respelt(X, budget, match, columns)
-        X, of_words = _with_words(X, budget, schema, match, columns)
-        cautions += of_lists + of_words
-    budget, notes = _keeping_codes(X, budget, match, columns)
-    return Conformed(X, budget, schema, match, notes, cautions)
+        X, budget, spelling_cautions = _respelt(X, budget, match, columns)
+        X, string_cautions = _with_strings(X, budget, schema, match, columns)
+        cautions += spelling_cautions + string_cautions
+    budget, notes = _protecting_codes(X, budget, match, columns)
+    return Conformed(X=X, budget=budget, schema=schema, match=match, notes=notes, cautions=cautions)
 
 
 class _Columns:
@@ -90,7 +90,11 @@ class _Columns:
         return place if self._names is None else self._names[place]
 
     def places(self, *wanted: Any) -> list[int]:
-        """Groups are passed over. So are mistakes, which are refused when the budget is fitted."""
+        """The positions of these columns.
+
+        One-hot groups are skipped. So are unknown names, which are refused later, when the budget
+        is fitted.
+        """
         found = []
         for column in wanted:
             with suppress(ValueError):
@@ -102,15 +106,16 @@ class _Columns:
 def _respelt(
     X: Any, budget: Budget, match: Match, columns: _Columns
 ) -> tuple[Any, Budget, list[str]]:
-    """The rows and the budget's choices in the model's spelling, with cautions."""
+    """The rows and the budget's `choices` in the model's spelling, and any cautions."""
     cautions = []
     choices = dict(budget.choices or {})
     choice_of = {place: key for key in choices for place in columns.places(key)}
     for place, known in match.known.items():
         if known:
-            found = spelling.as_known(columns.name(place), frames.levels_of(X, place), known)
-            X = spelling.with_values(X, place, found.changes)
-            cautions += [found.caution] if found.caution else []
+            respelling = spelling.as_known(columns.name(place), frames.levels_of(X, place), known)
+            X = spelling.with_values(X, place, respelling.changes)
+            if respelling.caution:
+                cautions.append(respelling.caution)
         if place not in choice_of:
             continue
         listed = list(choices[choice_of[place]])
@@ -119,13 +124,15 @@ def _respelt(
         if any(isinstance(value, str) for value in frames.levels_of(X, place)):
             spelt = spelling.spelt_as(listed, known)
             choices[choice_of[place]] = [spelling.as_word(spelt.get(v, v)) for v in listed]
-    return X, replace(budget, choices=choices) if choices else budget, cautions
+    if choices:
+        budget = replace(budget, choices=choices)
+    return X, budget, cautions
 
 
-def _with_words(
+def _with_strings(
     X: Any, budget: Budget, schema: Schema, match: Match, columns: _Columns
 ) -> tuple[Any, list[str]]:
-    """Make strings of the cells that the model reads as strings, with cautions."""
+    """The rows with strings in each column that the model reads as strings, and any cautions."""
     places = [match.places[k] for k in schema.words]
     may_change = columns.places(*names_in(budget, "free"))
     if budget.norm in ("l0", "cost"):
@@ -133,9 +140,9 @@ def _with_words(
     text = frames.text_columns(X)
     for place in places:
         values = frames.levels_of(X, place)
-        # CatBoost reads an integer as its digits, so one that stays as it is can keep its type.
-        is_read = schema.hashed_scores is not None and place not in may_change
-        is_readable = place in text or (is_read and all(isinstance(v, int) for v in values))
+        # CatBoost reads an integer as its digits, so integers that never change can stay integers.
+        takes_integers = schema.hashed_scores is not None and place not in may_change
+        is_readable = place in text or (takes_integers and all(isinstance(v, int) for v in values))
         if None in values or not is_readable:
             keys = [None if frames.is_missing(value) else value for value in values]
             X = spelling.with_values(X, place, {key: spelling.as_word(key) for key in keys})
@@ -150,18 +157,25 @@ def _with_words(
 
     cautions = []
     for place in places:
-        found = spelling.as_hashed(X, place, scores)
-        X = spelling.with_values(X, place, found.changes)
-        cautions += [found.caution] if found.caution else []
+        respelling = spelling.as_hashed(X, place, scores)
+        X = spelling.with_values(X, place, respelling.changes)
+        if respelling.caution:
+            cautions.append(respelling.caution)
     return X, cautions
 
 
-def _keeping_codes(
+def _protecting_codes(
     X: Any, budget: Budget, match: Match, columns: _Columns
 ) -> tuple[Budget, list[str]]:
-    """A radius means nothing to the code of a category, unless the budget treats it as a number."""
+    """The budget, changed to suit numbers that the model reads as codes of categories; and notes.
+
+    Such a column takes only whole values if it is free, or if the norm is `l0` or `cost`. Under
+    other norms a radius means nothing to a code, so the column is frozen, unless it is free or the
+    budget itself treats it as a number.
+    """
     members = [column for group in (budget.one_hot or {}).values() for column in group]
-    settled = columns.places(*names_in(budget, "frozen", "ignore"), *members, *budget.derived or ())
+    derived = budget.derived or ()
+    settled = columns.places(*names_in(budget, "frozen", "ignore"), *members, *derived)
     text = frames.text_columns(X) if frames.is_frame(X) else []
     coded = [k for k in sorted(match.known) if k not in settled and k not in text]
     if not coded:
@@ -187,6 +201,7 @@ def _keeping_codes(
 
 
 def _is_whole(X: Any, place: int) -> bool:
+    """Whether no cell of this column has a fractional part."""
     if frames.is_frame(X):
         cells = frames.as_numbers(frames.pick(X, [place]), {})
     elif scipy.sparse.issparse(X):

@@ -18,7 +18,10 @@ Container = Literal["matrix", "sparse", "pandas", "same"]
 
 @dataclass(frozen=True)
 class OnFileRows:
-    """A model whose rows come from a file, so that their container is not its owner's choice."""
+    """Marks a model whose rows were read from a file.
+
+    Their container was then chosen by us, and says nothing of what the model expects.
+    """
 
     model: Any
     is_sparse: bool = False  # whether the file leaves its zeros out
@@ -26,16 +29,17 @@ class OnFileRows:
 
 @dataclass  # not frozen, since a pipeline sets attributes on its steps
 class ModelColumns:
-    """A step from the user's rows to the model's input."""
+    """A pipeline step that picks the model's columns from the user's rows, and converts them."""
 
-    places: list[int]  # of each of the model's columns, in the rows
-    names: list[Any]
-    categories: dict[int, list[Any]]  # by the model's own positions
-    container: Container
-    numbers: list[int] = field(default_factory=list)  # its positions where text stands for numbers
+    places: list[int]  # the position in the rows of each of the model's columns
+    names: list[Any]  # what the model calls its columns
+    categories: dict[int, list[Any]]  # the category of each code, by the model's own positions
+    container: Container  # what the model is given
+    # The model's own positions at which text has to be converted to numbers.
+    numbers: list[int] = field(default_factory=list)
 
     def fit(self, X: Any, y: Any = None) -> "ModelColumns":
-        """So that it can start a pipeline."""
+        """Do nothing. A step of a scikit-learn pipeline must have this method."""
         return self
 
     def transform(self, X: Any) -> Any:
@@ -65,7 +69,10 @@ class ModelColumns:
 
 
 def _for_pandas(column: "nw.Series[Any]", categories: list[Any] | None) -> Any:
-    """A missing word becomes NaN, as it is in a frame that pandas has read."""
+    """The column's cells for a pandas frame, as a `Categorical` if it has these `categories`.
+
+    Missing text becomes NaN, as it is in a frame that pandas has read.
+    """
     import pandas as pd
 
     if categories is not None:
@@ -82,13 +89,13 @@ class Match:
     """Where a model's columns are among those of the rows.
 
     Attributes:
-        places: The position of each of its columns.
-        names: What it calls them.
+        places: The position in the rows of each of the model's columns.
+        names: What the model calls those columns.
         categories: The category of each of the learner's codes, by the model's own positions.
-        known: For the positions in the rows that it reads as categories, the values that it knows.
-            The list is empty where it has not kept them.
-        assumed: The positions in the rows whose categories were taken from their type.
-        lacking: Why a column that it may need was not found.
+        known: For each position in the rows that the model reads as categories, the values that it
+            knows. The list is empty if the model has not stored them.
+        assumed: The positions in the rows whose categories were taken from the column's type.
+        lacking: The error for a column that was not found, in case the model turns out to need it.
     """
 
     places: list[int]
@@ -100,7 +107,10 @@ class Match:
 
 
 def match_columns(schema: Schema, X: Any, ignored: list[int]) -> Match:
-    """An array's columns can only be taken in order."""
+    """Find the model's columns in `X`: by name if both have names, and otherwise in order.
+
+    `ignored` has the positions of the columns that the budget ignores, which the model may lack.
+    """
     if not frames.is_frame(X):
         return _match_array(schema, X)
     given = frames.column_names(X)
@@ -119,24 +129,33 @@ def match_columns(schema: Schema, X: Any, ignored: list[int]) -> Match:
 
     known: dict[int, list[Any]] = {places[k]: [] for k in (*schema.coded, *schema.words)}
     known |= {places[k]: values for k, values in categories.items()}
-    by_key = dict(zip(names if schema.names else range(len(names)), places, strict=True))
-    known |= {by_key[key]: values for key, values in schema.encoded.items() if key in by_key}
+    # An encoder knows a column by its name if the model has names, and otherwise by its position.
+    keys = names if schema.names else range(len(names))
+    place_of = dict(zip(keys, places, strict=True))
+    known |= {place_of[key]: values for key, values in schema.encoded.items() if key in place_of}
     for key, values in schema.encoded_later.items():
-        if key in by_key and _holds_only(X, by_key[key], values):
-            known.setdefault(by_key[key], values)
-    return Match(places, names, categories, known, [places[k] for k in assumed], lacking)
+        if key in place_of and _holds_only(X, place_of[key], values):
+            known.setdefault(place_of[key], values)
+    return Match(
+        places=places,
+        names=names,
+        categories=categories,
+        known=known,
+        assumed=[places[k] for k in assumed],
+        lacking=lacking,
+    )
 
 
 def _match_array(schema: Schema, X: Any) -> Match:
     width = int(np.prod(X.shape[1:]))
     places = _in_order(schema, width, [])
     if width != schema.width:
-        return Match(places, [], {}, {})
+        return Match(places=places, names=[], categories={}, known={})
     known: dict[int, list[Any]] = {k: [] for k in (*schema.coded, *schema.words)}
     for k, key in enumerate(schema.names or places):
         if key in schema.encoded:
             known[k] = schema.encoded[key]
-    return Match(places, [], {}, known)
+    return Match(places=places, names=[], categories={}, known=known)
 
 
 def _are_numbered(given: list[Any], wanted: list[str]) -> bool:
@@ -145,6 +164,7 @@ def _are_numbered(given: list[Any], wanted: list[str]) -> bool:
 
 
 def _in_order(schema: Schema, width: int, ignored: list[int]) -> list[int]:
+    """The positions of the model's columns without names: all, or all but the `ignored`."""
     everything = list(range(width))
     if schema.width in (None, width):
         return everything
@@ -159,7 +179,11 @@ def _in_order(schema: Schema, width: int, ignored: list[int]) -> list[int]:
 
 
 def _by_name(schema: Schema, given: list[Any]) -> tuple[list[int], list[Any], ValueError | None]:
-    """The positions and names of the columns that were found, and why another was not."""
+    """The positions and the names of the model's columns in the rows, and the error for any other.
+
+    That error is raised at once, unless the model may do without the column, or takes its columns
+    in order whatever their names.
+    """
     found: dict[Any, int] = {}
     lacking = None
     exact = {name: k for k, name in enumerate(given)}
@@ -173,11 +197,12 @@ def _by_name(schema: Schema, given: list[Any]) -> tuple[list[int], list[Any], Va
                 found[name] = find_column(str(name).replace(" ", "_"), "the model", underscored, 0)
         except ValueError as error:
             lacking = lacking or error
-    if lacking is not None and not (schema.checks_columns and found):
-        if not (schema.ignores_names and _is_renamed(schema.names or [], given, found)):
-            raise lacking
+    may_need_only_found = schema.checks_columns and bool(found)
+    if lacking is None or may_need_only_found:
+        return list(found.values()), list(found), lacking
+    if schema.ignores_names and _is_renamed(schema.names or [], given, found):
         return list(range(len(given))), schema.names or [], lacking
-    return list(found.values()), list(found), lacking
+    raise lacking
 
 
 def _is_renamed(names: list[str], given: list[Any], found: dict[Any, int]) -> bool:
@@ -188,7 +213,11 @@ def _is_renamed(names: list[str], given: list[Any], found: dict[Any, int]) -> bo
 def _codes_of_types(
     schema: Schema, picked: Any, stored: dict[int, list[Any]]
 ) -> dict[int, list[Any]]:
-    """For a learner that kept no categories, words stand for their position in their type."""
+    """The categories that each column's type lists, where the learner has stored none.
+
+    A value's code is then taken to be its position in that list. Raises if the codes cannot be
+    known.
+    """
     categories = {}
     for k in frames.text_columns(picked):
         if k in stored or not (schema.as_matrix or k in schema.coded):
@@ -208,13 +237,17 @@ def _codes_of_types(
                     "was trained on more; give it the categorical type that it had in training"
                 )
             categories[k] = declared
-        elif k in schema.coded and declared not in (None, list(range(len(declared or ())))):
+        elif k in schema.coded and declared is not None and declared != list(range(len(declared))):
             _require_values_as_codes(name, values, schema.highest.get(k))
     return categories
 
 
 def _require_values_as_codes(name: Any, values: list[Any], highest: float | None) -> None:
-    """The codes in training may have been a type's numbers, or their positions in it."""
+    """Raise unless these numbers can themselves be the codes that the model saw in training.
+
+    The codes may instead have been the numbers' positions in their categorical type. `highest` is
+    the greatest code seen in training.
+    """
     if highest is None or any(float(value) > highest for value in values):
         raise ValueError(
             f"column {name!r} has the categories {listing(sorted(values))}, and the model has not "
@@ -224,7 +257,7 @@ def _require_values_as_codes(name: Any, values: list[Any], highest: float | None
 
 
 def is_numeral(value: Any) -> bool:
-    """Whether it is a number or a boolean, or spells a number."""
+    """Whether the value is a number or a boolean, or is text that spells a number."""
     try:
         float(value)
     except (TypeError, ValueError):
@@ -233,6 +266,7 @@ def is_numeral(value: Any) -> bool:
 
 
 def _holds_only(X: Any, place: int, known: list[Any]) -> bool:
+    """Whether every value in this column is missing or among the `known` ones."""
     values = [value for value in frames.levels_of(X, place) if not frames.is_missing(value)]
     return None not in positions_among(values, known)
 
@@ -241,39 +275,51 @@ def column_steps(
     schema: Schema, match: Match, X: Any, source: OnFileRows | None
 ) -> list[ModelColumns | None]:
     """Ways to give the rows to the model, the likeliest first. None gives them as they are."""
-    step = ModelColumns(match.places, match.names, match.categories, "matrix")
+    as_matrix = ModelColumns(
+        places=match.places, names=match.names, categories=match.categories, container="matrix"
+    )
     if not frames.is_frame(X):
         can_flatten = X.ndim > 2 and len(match.places) == schema.width
-        return [None, step] if can_flatten else [None]
+        return [None, as_matrix] if can_flatten else [None]
     ways: list[ModelColumns | None] = []
     if source is not None and source.is_sparse and schema.absent_is_missing:
-        ways.append(replace(step, container="sparse"))
+        ways.append(replace(as_matrix, container="sparse"))
     if schema.as_matrix:
-        return [*ways, step]
+        return [*ways, as_matrix]
     if schema.names is None and schema.width is not None and _is_plain_table(X, match.places):
-        ways.append(step)  # it was trained on an array
+        ways.append(as_matrix)  # the model was trained on an array
+    return ways + _frame_steps(schema, match, X, as_matrix, is_from_file=source is not None)
 
+
+def _frame_steps(
+    schema: Schema, match: Match, X: Any, as_matrix: ModelColumns, *, is_from_file: bool
+) -> list[ModelColumns | None]:
+    """Those of the `column_steps` that give the model a frame, the likeliest first."""
     table = nw.from_native(X)
     numbers = _text_for_numbers(schema, match, X)
-    same = replace(step, container="same", numbers=numbers)
-    pandas = [replace(same, container="pandas")] if find_spec("pandas") else []
-    is_ready = (
+    as_same = replace(as_matrix, container="same", numbers=numbers)
+    pandas_steps = [replace(as_same, container="pandas")] if find_spec("pandas") else []
+    fits_as_given = (
         match.places == list(range(table.shape[1]))
         and not numbers
         and all(levels.declared(X, k) == values for k, values in match.categories.items())
     )
-    if not is_ready:
-        return [*ways, *pandas] if match.categories and pandas else [*ways, *pandas, same]
+    if not fits_as_given:
+        # Only the step to pandas gives the categories the codes that they had in training.
+        if match.categories and pandas_steps:
+            return [*pandas_steps]
+        return [*pandas_steps, as_same]
     if schema.width is None or table.implementation.is_pandas():
-        return [*ways, None, *pandas]
-    # Most models were trained on pandas, and some can read nothing else.
-    if source is None and schema.checks_columns and not _has_unknown_nulls(match, X):
-        return [*ways, None, *pandas]
-    return [*ways, *pandas, None]
+        return [None, *pandas_steps]
+    # Most models were trained on pandas, and some can read nothing else. So the user's own frame
+    # goes first only if the model would refuse it when it is wrong.
+    if not is_from_file and schema.checks_columns and not _has_unknown_nulls(match, X):
+        return [None, *pandas_steps]
+    return [*pandas_steps, None]
 
 
 def _is_plain_table(X: Any, places: list[int]) -> bool:
-    """Whether its columns have names, and a float64 matrix is what NumPy would make of them."""
+    """Whether these columns have names, and NumPy would make a float64 matrix of them."""
     types = nw.from_native(frames.pick(X, places)).schema
     return all(
         isinstance(name, str) and (dtype.is_integer() or dtype == nw.Float64)
@@ -296,7 +342,10 @@ def _text_for_numbers(schema: Schema, match: Match, X: Any) -> list[int]:
 
 
 def _has_unknown_nulls(match: Match, X: Any) -> bool:
-    """An encoder that was fitted on pandas knows a missing word as NaN, and not as None."""
+    """Whether a text column of the model's holds None, and the model does not know that value.
+
+    An encoder that was fitted on pandas knows missing text as NaN, and not as None.
+    """
     return any(
         None in frames.levels_of(X, k) and None not in match.known.get(k, ())
         for k in frames.text_columns(X)

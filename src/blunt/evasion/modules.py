@@ -22,16 +22,17 @@ def is_torch_module(model: Any) -> bool:
 
 @dataclass(frozen=True)
 class ModuleFunction:
-    """The module as a function of arrays."""
+    """A torch module as a function from an array of rows to an array of scores."""
 
     module: Any
     dtype: Any
     device: Any
-    fewest_rows: int = 1  # that an exported module takes in one call
+    fewest_rows: int = 1  # an exported module may refuse a smaller batch
     most_rows: int = ROWS_PER_BATCH
 
     @property
     def precision(self) -> float:
+        """The relative spacing of the floats that the module is given, or 0 for integers."""
         import torch
 
         return float(torch.finfo(self.dtype).eps) if self.dtype.is_floating_point else 0.0
@@ -43,6 +44,7 @@ class ModuleFunction:
             return np.asarray(self.forward(self.tensor(X)).cpu().double())
 
     def tensor(self, X: Any) -> Any:
+        """The rows as a dense tensor of the module's type, on its device."""
         import torch
 
         rows = np.array(X.toarray() if hasattr(X, "toarray") else X, order="C")
@@ -50,19 +52,22 @@ class ModuleFunction:
         return torch.as_tensor(rows).to(self.device, self.dtype)
 
     def forward(self, rows: Any) -> Any:
-        """The scores, as (rows, columns)."""
+        """The module's scores for a tensor of rows, as (rows, scores)."""
         import torch
 
         parts = []
         for part in rows.split(self.most_rows):
-            # Indexing makes a copy, on which the module may work in place.
-            filled = part[torch.arange(max(self.fewest_rows, len(part))).clamp(max=len(part) - 1)]
-            parts.append(scores_in(self.module(filled)).reshape(len(filled), -1)[: len(part)])
+            # A batch that is too small is filled up with its last row. Indexing also makes a copy,
+            # on which the module may work in place.
+            size = max(self.fewest_rows, len(part))
+            filled = part[torch.arange(size).clamp(max=len(part) - 1)]
+            scores = scores_in(self.module(filled)).reshape(size, -1)
+            parts.append(scores[: len(part)])
         return torch.cat(parts)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Dropout and batch statistics are off. Afterwards, the modes are as they were."""
+        """Turn dropout and batch statistics off inside the block, and then restore the modes."""
         # An exported module refuses `eval()`, and a frozen one has no mode.
         training = [part for part in self.module.modules() if getattr(part, "training", False)]
         for part in training:
@@ -75,37 +80,47 @@ class ModuleFunction:
 
     @contextmanager
     def differentiable(self) -> Iterator[None]:
+        """Let torch record gradients inside the block, even if the caller has turned that off."""
         import torch
 
         # cuDNN differentiates a recurrent layer only in training mode, where dropout is on.
         names = (getattr(part, "original_name", "") for part in self.module.modules())
         is_recurrent = any(isinstance(part, torch.nn.RNNBase) for part in self.module.modules())
         is_recurrent = is_recurrent or any(name in ("RNN", "LSTM", "GRU") for name in names)
-        plain = torch.backends.cudnn.flags(enabled=False) if is_recurrent else nullcontext()
-        with plain, torch.inference_mode(False), torch.enable_grad():
+        cudnn_setting = torch.backends.cudnn.flags(enabled=False) if is_recurrent else nullcontext()
+        with cudnn_setting, torch.inference_mode(False), torch.enable_grad():
             yield
 
 
 def module_functions(model: Any, X: Any) -> list[ModuleFunction]:
-    """Ways to call it, the likeliest first. A frozen module does not show its type."""
+    """Ways to call a module, one for each type of input that it may want, the likeliest first.
+
+    Several types are tried because a frozen module has no parameters that show its type.
+    """
     import torch
 
     module = model.module() if isinstance(model, torch.export.ExportedProgram) else model
-    held = [t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
-    device = held[0].device if held else torch.device("cpu")
-    dtypes = [held[0].dtype] if held else []
+    tensors = [t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
+    device = tensors[0].device if tensors else torch.device("cpu")
+    own_types = [tensors[0].dtype] if tensors else []
     if isinstance(X, np.ndarray) and X.dtype.kind in "biu":
-        own = [torch.as_tensor(X[:0].copy()).dtype, torch.int64]
+        integer_types = [torch.as_tensor(X[:0].copy()).dtype, torch.int64]
     else:
-        own = []
-    wanted = dict.fromkeys([*dtypes, torch.float32, torch.float64, *own])
+        integer_types = []
+    wanted = dict.fromkeys([*own_types, torch.float32, torch.float64, *integer_types])
     fewest, most = _batch_sizes(module)
-    return [ModuleFunction(module, dtype, device, fewest, most) for dtype in wanted]
+    return [
+        ModuleFunction(module, dtype, device, fewest_rows=fewest, most_rows=most)
+        for dtype in wanted
+    ]
 
 
 @contextmanager
 def restoring_buffers(model: Any) -> Iterator[None]:
-    """Some modules update their buffers even when they are not training."""
+    """Restore a torch module's buffers after the block. Any other model is left alone.
+
+    Some modules update their buffers even when they are not training.
+    """
     if not (is_torch_module(model) and hasattr(model, "modules")):
         yield
         return
@@ -134,7 +149,8 @@ def _batch_sizes(module: Any) -> tuple[int, int]:
     if not isinstance(module, torch.fx.GraphModule):
         return 1, ROWS_PER_BATCH
     given = (node.meta.get("val") for node in module.graph.nodes if node.op == "placeholder")
-    size = getattr(next(given, None), "shape", [None])[0]
+    example_input = next(given, None)
+    size = getattr(example_input, "shape", [None])[0]
     if isinstance(size, int):
         return size, size
     if not isinstance(size, torch.SymInt):

@@ -33,31 +33,44 @@ def class_names(model: Any, classifier: Any) -> list[Any]:
 def class_order(
     known: list[Any], labels: list[Any], pos_label: Any = None, *, unnamed: bool = False
 ) -> list[int]:
-    """Each label's position among the model's classes, which are 0, 1, ... if `unnamed`."""
-    found = positions_among(labels, known)
-    if None not in found and len(set(found)) == len(found):
-        return [place for place in found if place is not None]
+    """The position of each of the rows' labels among the model's classes.
+
+    Args:
+        known: The labels of the model's classes.
+        labels: The distinct labels of the rows.
+        pos_label: The user's positive label. If the two lists differ, it can match two classes.
+        unnamed: Whether `known` is only 0, 1, ... because the model has no names for its classes.
+    """
+    positions = positions_among(labels, known)
+    if None not in positions and len(set(positions)) == len(positions):
+        return [place for place in positions if place is not None]
     is_binary = len(known) == 2 and len(labels) <= 2
     if is_binary and pos_label is not None:
         in_model = _position(pos_label, known)
         in_rows = _position(pos_label, labels)
-        if (in_model is not None or known == [0, 1]) and (in_rows is not None or len(labels) == 1):
+        fits_model = in_model is not None or known == [0, 1]
+        fits_rows = in_rows is not None or len(labels) == 1
+        if fits_model and fits_rows:
             positive = 1 if in_model is None or unnamed else in_model
             return [positive if k == in_rows else 1 - positive for k in range(len(labels))]
     if unnamed and len(labels) == len(known) > 2:
         said = f"The model's classes have no names, so they are taken to be {listing(labels)}, in "
         warn(message(said, "order. If they are not, name them with ", CLASSES_OPTION, "."))
         return list(range(len(known)))
+    unmatched = labels[positions.index(None)] if None in positions else labels[-1]
+    raise _unmatched_label(unmatched, known, is_binary)
 
-    label = labels[found.index(None)] if None in found else labels[-1]
+
+def _unmatched_label(label: Any, known: list[Any], is_binary: bool) -> ValueError:
+    """The error for a label that matches none of the model's classes, with what to do about it."""
     problem = f"the rows have the label {label!r}, but the model's classes are {listing(known)}; "
     if known == [0, 1] and is_binary:
         remedy = message("say which label is its class 1 with ", option("pos_label"), ", or name")
     elif not any(isinstance(own, str) for own in known):
         remedy = message("give the labels that the model was fitted on, or name")
     else:
-        raise ValueError(problem + "give the labels that the model was fitted on")
-    raise ValueError(message(problem, remedy, " its classes with ", CLASSES_OPTION))
+        return ValueError(problem + "give the labels that the model was fitted on")
+    return ValueError(message(problem, remedy, " its classes with ", CLASSES_OPTION))
 
 
 def positive_of(
@@ -70,8 +83,9 @@ def positive_of(
 ) -> int | None:
     """The position of the positive class among the model's, by the rule of `budgets.positive`.
 
-    Without `pos_label`, it is the class at `own`, for which the model stored a threshold, or its
-    class 1, or the only class that moves. A model's score never falls back on how labels sort.
+    Without `pos_label`, it is the first of these that exists: the position `own`, which the model
+    has stored; the model's class 1; the only class that moves. Otherwise it is None, because the
+    order in which labels sort never decides it.
     """
     if len(known) != 2:
         if pos_label is not None:
@@ -99,6 +113,7 @@ def _position(label: Any, among: list[Any]) -> int | None:
 
 
 def required(positive: int | None, known: list[Any], purpose: str) -> int:
+    """The positive class's position. If there is none, raise that `purpose` needs one."""
     if len(known) != 2:
         raise ValueError(message(purpose, f" needs a model of two classes, not {len(known)}"))
     if positive is None:
@@ -108,10 +123,10 @@ def required(positive: int | None, known: list[Any], purpose: str) -> int:
 
 
 def threshold_for(max_fpr: float, negative_scores: Floats, weight: Floats) -> float:
-    """The lowest at which at most this share of the negatives score as much."""
+    """The lowest threshold that at most the share `max_fpr` of the negatives' weight reaches."""
     order = np.argsort(-negative_scores, kind="stable")
     flagged = np.cumsum(weight[order]) / weight.sum()
     # 1% of 300 rows is three of them, whichever way the shares round.
-    first_kept = np.searchsorted(flagged, max_fpr * (1 + 1e-12), side="right")
-    highest_kept = negative_scores[order[min(int(first_kept), len(order) - 1)]]
-    return float(np.nextafter(highest_kept, np.inf))
+    first_unflagged = np.searchsorted(flagged, max_fpr * (1 + 1e-12), side="right")
+    highest_unflagged = negative_scores[order[min(int(first_unflagged), len(order) - 1)]]
+    return float(np.nextafter(highest_unflagged, np.inf))

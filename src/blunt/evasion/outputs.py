@@ -1,4 +1,4 @@
-"""A function from rows to scores, as a classifier."""
+"""Turns a function from rows to scores into a classifier, and guesses what its scores are."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, get_args
@@ -18,7 +18,7 @@ OUTPUTS: tuple[Output, ...] = get_args(Output)
 OUTPUT_OPTION = Message("output=")
 OUTPUT_OPTION.with_flags = "--model-output"
 _ROUNDING = 2e-2  # a sum of bfloat16 probabilities can be this far from 1
-_MIDDLE = 0.5  # where a single score is cut for a metric that needs no threshold
+_MIDDLE = 0.5  # `predict` cuts a single score here, if the metric needs no real threshold
 
 
 class OutputMismatch(ValueError):
@@ -26,10 +26,10 @@ class OutputMismatch(ValueError):
 
 
 class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A single column speaks for the second class.
+    """A function with scikit-learn's methods, where `output` says what the function returns.
 
-    If the function has labels of its own, they are the predictions. With no `output`, it has
-    nothing else.
+    A single column of outputs is that of class 1. If the function has labels of its own, they are
+    the predictions. If `output` is None, it has only those labels.
     """
 
     def __init__(
@@ -49,10 +49,14 @@ class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         outputs = self._outputs(X)
         if self.output == "logits":
             return np.asarray(softmax(np.clip(by_class(outputs), -1e300, 1e300), axis=1))
-        shares = np.clip(outputs if self.output == "probabilities" else np.exp(outputs), 0, 1)
-        if shares.shape[1] == 1:
-            return np.hstack([1 - shares, shares])
-        return np.asarray(shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300))
+        if self.output == "log-probabilities":
+            outputs = np.exp(outputs)
+        probabilities = np.clip(outputs, 0, 1)
+        if probabilities.shape[1] == 1:
+            return np.hstack([1 - probabilities, probabilities])
+        return np.asarray(
+            probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-300)
+        )
 
     def predict(self, X: Any) -> Indices:
         function: Any = self.function
@@ -68,6 +72,7 @@ class FunctionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[scores.argmax(axis=1)])
 
     def _outputs(self, X: Any) -> Floats:
+        """The function's outputs. Raises `OutputMismatch` if they cannot be of their kind."""
         outputs = as_table(self.function(X), X.shape[0])
         # A regression on the labels 0 and 1 estimates a probability, but can overshoot.
         if getattr(self.function, "is_regression", False) or _may_be(self.output, outputs):
@@ -89,12 +94,14 @@ def scores_in(returned: Any) -> Any:
         return returned["logits"] if "logits" in returned else next(iter(returned.values()))
     if hasattr(returned, "logits") and not hasattr(returned, "shape"):
         return returned.logits
-    # Any other list holds the rows of the scores.
-    is_packed = isinstance(returned, list) and getattr(next(iter(returned), 0), "ndim", 0) > 1
-    return scores_in(returned[0]) if is_packed or isinstance(returned, tuple) else returned
+    # A list of tables is several outputs, like a tuple. Any other list holds the scores' rows.
+    if isinstance(returned, list) and returned and getattr(returned[0], "ndim", 0) > 1:
+        return scores_in(returned[0])
+    return scores_in(returned[0]) if isinstance(returned, tuple) else returned
 
 
 def as_table(returned: Any, rows: int) -> Floats:
+    """What a model returned for this many rows, as a float64 array of (rows, scores)."""
     scores = scores_in(returned)
     scores = scores.detach().cpu().double() if hasattr(scores, "detach") else scores
     try:
@@ -104,7 +111,8 @@ def as_table(returned: Any, rows: int) -> Floats:
             f"the model returned a {type(scores).__name__} that is not numbers; return a score "
             "for each class"
         ) from None
-    if table.size == 0 or (rows > 1 and table.shape[:1] != (rows,)):  # squeeze drops a lone row
+    # A single row may have lost its axis, if the model squeezes its output.
+    if table.size == 0 or (rows > 1 and table.shape[:1] != (rows,)):
         raise ValueError(
             f"the model returned shape {table.shape} for {rows} rows; return one score, or one "
             "for each class, for each row"
@@ -113,7 +121,10 @@ def as_table(returned: Any, rows: int) -> Floats:
 
 
 def guess_output(outputs: Floats, has_positives: bool) -> Output:
-    """`has_positives` says whether some of the rows behind these outputs are of class 1."""
+    """Whether these outputs look like probabilities, log-probabilities or logits.
+
+    `has_positives` says whether some of the rows behind the outputs are of class 1.
+    """
     if outputs.shape[1] == 1:
         if _may_be("probabilities", outputs):
             return "probabilities"
@@ -127,6 +138,7 @@ def guess_output(outputs: Floats, has_positives: bool) -> Output:
 
 
 def _may_be(output: Output | None, outputs: Floats) -> bool:
+    """Whether the values lie in the range that this kind of output allows."""
     if output == "probabilities":
         return not ((outputs < -1e-6) | (outputs > 1 + 1e-6)).any()
     return output != "log-probabilities" or not (outputs > 1e-6).any()

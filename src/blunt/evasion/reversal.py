@@ -21,11 +21,15 @@ _LOWEST_RECALL = 0.25
 
 
 def reversal_cautions(target: Target, names: list[Any]) -> list[str]:
-    """One caution or none. `names` are the labels that the model's classes go by."""
+    """A list of one caution if the model's classes look reversed, and otherwise an empty list.
+
+    `names` has the labels that the model's classes are taken to have.
+    """
     if any(isinstance(own, str) for own in np.asarray(target.model.classes_).tolist()):
-        return []  # it names its classes itself
+        return []  # the model names its classes itself
     data = target.budget.data
-    rows = np.concatenate([_spread(data.codes == code) for code in range(len(data.classes))])
+    samples = [_even_sample(data.codes == code) for code in range(len(data.classes))]
+    rows = np.concatenate(samples)
     scores = target.scores(rows, data.points[rows])
     truth = target.truth[rows]
     if len(data.classes) == 1:
@@ -42,7 +46,8 @@ def reversal_cautions(target: Target, names: list[Any]) -> list[str]:
     return [message(said, CLASSES_OPTION, ".")]
 
 
-def _spread(is_member: Any) -> Indices:
+def _even_sample(is_member: Any) -> Indices:
+    """At most `_ROWS_PER_CLASS` of the marked rows, evenly spaced."""
     members = np.flatnonzero(is_member)
     return members[:: len(members) // _ROWS_PER_CLASS + 1]
 
@@ -53,13 +58,17 @@ def _misses_most(scores: Floats, truth: Indices) -> bool:
 
 
 def _ranks_backwards(scores: Floats, truth: Indices) -> bool:
-    """By the ROC AUC, which no threshold affects, with the standard error of Mann and Whitney."""
+    """Whether the ROC AUC is clearly below one half. No threshold can affect that.
+
+    The standard error is that of the Mann-Whitney statistic.
+    """
     auc = roc_auc_score(truth, scores[:, 1] - scores[:, 0])
     error = np.sqrt((len(truth) + 1) / (12 * np.bincount(truth).prod()))
     return bool(0.5 - auc > max(_FAR_BELOW, _STANDARD_ERRORS * error))
 
 
 def _fits_another_order(scores: Floats, truth: Indices) -> bool:
+    """Whether some other order of the classes would make the model clearly more accurate."""
     n_classes = scores.shape[1]
     confusion = np.zeros((n_classes, n_classes))
     np.add.at(confusion, (truth, scores.argmax(axis=1)), 1 / len(truth))

@@ -33,7 +33,7 @@ from blunt.evasion.target import Target
 # Smaller rows are made dense, which also gives them a ceiling. docs/scale.md states both.
 _MANY_COLUMNS = 5000
 _MANY_CELLS = 10**8
-_SAMPLE_ROWS = 8  # on which the model is first tried and read
+_SAMPLE_ROWS = 8  # the model is first tried and read on about this many rows
 
 _NOTE = (
     "The rows stay sparse, so no ceiling is given, and only the columns that can matter to the "
@@ -44,7 +44,7 @@ _NOTE = (
 def bind_sparsely(
     model: Any, X: Any, y: Any, budget: Budget, *, sample_weight: Any = None, **options: Any
 ) -> BoundModel:
-    """As `bind`, which it falls back on unless the rows are wide and sparse and the model suits."""
+    """Bind a model as `bind` does, but keep wide sparse rows sparse if the model allows it."""
     if _is_wide_and_sparse(model, X) and suits_sparse_rows(require_budget(budget)):
         rows = sparse_dataset(X, y, sample_weight, min_classes=1)
         try:
@@ -70,10 +70,14 @@ def _is_wide_and_sparse(model: Any, X: Any) -> bool:
 def _bound_in_slots(
     model: Any, rows: Dataset, budget: Budget, options: dict[str, Any]
 ) -> BoundModel:
-    units = fit_to(budget, rows).units  # which also checks every row against the budget
-    some = _sample(rows)
-    X = take_rows(rows.container, some)
-    bound = bind(model, X, rows.labels[some], replace(budget, scale=units), **options)
+    """Bind the model on a few whole rows, and then put the cells that matter into slots.
+
+    Raises `Unrecognised` if the rows cannot stay sparse for this model.
+    """
+    units = fit_to(budget, rows).units  # fitting also checks every row against the budget
+    sample = _sample(rows)
+    X = take_rows(rows.container, sample)
+    bound = bind(model, X, rows.labels[sample], replace(budget, scale=units), **options)
     wide = bound.budget
     if wide.data.container.dtype != X.dtype or (wide.integer & rows.is_fractional).any():
         raise Unrecognised("the model needs them in another type")
@@ -97,9 +101,10 @@ def _sample(rows: Dataset) -> Indices:
 
 
 def _columns_that_matter(bound: BoundModel, rows: Dataset) -> Indices:
+    """The columns that get a slot: one list for trees, and one for each row for a linear model."""
     wide: FittedBudget = bound.budget
     if not len(wide.columns):
-        return np.arange(1)
+        return np.arange(1)  # nothing moves, but the table needs a column
     description = describe(Target(bound.classifier, wide, "label", bound.order))
     if isinstance(description, TreeModel):
         return with_spares(description.columns_read, wide)

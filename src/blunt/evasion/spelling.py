@@ -1,6 +1,6 @@
 """Gives cells the spelling and the type that a model's categories had in training.
 
-An encoder takes any other as unknown, in silence, and the score would be that of another model.
+An encoder silently takes any other spelling as unknown, and the score would then be misleading.
 """
 
 import unicodedata
@@ -27,7 +27,10 @@ class Respelling:
 
 
 def as_known(name: Any, values: list[Any], known: list[Any]) -> Respelling:
-    """For a column that holds these values, where the model lists the categories that it knows."""
+    """How to respell the `values` of the column `name` as the model's `known` categories.
+
+    Raises if they all look misspelt, or if a number could stand for several categories.
+    """
     values = [value for value in values if not frames.is_missing(value)]
     known = [value for value in known if not frames.is_missing(value)]
     spelt = spelt_as(values, known)
@@ -47,28 +50,31 @@ def as_known(name: Any, values: list[Any], known: list[Any]) -> Respelling:
     changes = {
         value: own for value, own in spelt.items() if isinstance(own, str | bool) and value != own
     }
-    return Respelling(changes, caution if unknown else None)
+    return Respelling(changes, caution=caution if unknown else None)
 
 
 def spelt_as(values: list[Any], known: list[Any]) -> dict[Any, Any]:
     """The known category that each value stands for, if there is one."""
-    by_plain = {_plain(own): own for own in known if isinstance(own, str)}
+    by_normalised = {_normalised(own): own for own in known if isinstance(own, str)}
     spelt = {}
     for value, place in zip(values, positions_among(values, known), strict=True):
         if place is not None:
             spelt[value] = known[place]
-        elif isinstance(value, str) and _plain(value) in by_plain:
-            spelt[value] = by_plain[_plain(value)]
+        elif isinstance(value, str) and _normalised(value) in by_normalised:
+            spelt[value] = by_normalised[_normalised(value)]
     return spelt
 
 
-def _plain(word: str) -> str:
-    """Without padding, and with each accent in one form."""
+def _normalised(word: str) -> str:
+    """The word without padding, and with each accent in Unicode's composed form."""
     return unicodedata.normalize("NFC", word.strip())
 
 
 def _look_misspelt(unknown: list[Any], known: list[Any]) -> bool:
-    """A few rows may well have only new values, but not of another type or in another case."""
+    """Whether the unknown values are of another type than the known, or differ only in case.
+
+    Otherwise they may simply be new, as can happen to all the values of a few rows.
+    """
     words = {own.strip().casefold() for own in known if isinstance(own, str)}
     if any(isinstance(value, str) != bool(words) for value in unknown):
         return True
@@ -83,14 +89,18 @@ def _are_confused(spelt: dict[Any, Any], known: list[Any]) -> bool:
 
 
 def as_word(value: Any) -> str:
-    """A model that reads strings takes no missing cell, and no float."""
+    """The value as a string: "" if it is missing, and "3" for the float 3.0."""
     if frames.is_missing(value):
         return ""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def as_hashed(X: Any, place: int, scores: Callable[[Any], Any]) -> Respelling:
-    """The spelling of which CatBoost knows the most, by its scores beside those of a new value."""
+    """How to respell a column for CatBoost, which stores only hashes of its categories.
+
+    We try a few spellings, and take the first whose `scores` differ from those of a value that the
+    model cannot know. If there is none, the result has a caution.
+    """
     values = frames.levels_of(X, place)
     if not all(isinstance(value, str) for value in values):
         return Respelling({})
@@ -99,20 +109,21 @@ def as_hashed(X: Any, place: int, scores: Callable[[Any], Any]) -> Respelling:
     def scores_with(changes: dict[Any, Any]) -> Any:
         return np.reshape(scores(with_values(rows, place, changes)), (len(rows), -1))
 
-    of_new = scores_with(dict.fromkeys(values, UNSEEN))
-    flags = {"true": "1", "false": "0"}
+    scores_if_unknown = scores_with(dict.fromkeys(values, UNSEEN))
+    booleans = {"true": "1", "false": "0"}
     spellings: list[dict[Any, Any]] = [
         {},
         {value: f" {value}" for value in values},  # as pandas reads a file with ", " between cells
         {value: value.strip() for value in values},
-        {value: flags.get(value.lower(), value) for value in values},
+        {value: booleans.get(value.lower(), value) for value in values},
     ]
     for changes in spellings:
-        is_new = not changes or any(value != own for value, own in changes.items())
-        if is_new and (scores_with(changes) != of_new).any():
+        is_distinct = not changes or any(value != own for value, own in changes.items())
+        if is_distinct and (scores_with(changes) != scores_if_unknown).any():
             return Respelling(changes)
     name = frames.column_names(X)[place]
-    return Respelling({}, f"The model takes every value of column {name!r} as it takes a new one.")
+    caution = f"The model takes every value of column {name!r} as it takes a new one."
+    return Respelling({}, caution=caution)
 
 
 def with_values(X: Any, place: int, changes: dict[Any, Any]) -> Any:

@@ -11,9 +11,9 @@ from blunt.evasion.wrapped import Wrapped
 def at_threshold(
     target: Target, order: list[int], positive: int, threshold: float | None, max_fpr: float | None
 ) -> Target:
-    """The target, with its model in a `Wrapped`. One of `threshold` and `max_fpr` is given."""
+    """The target with its model cut at a threshold. Give either `threshold` or `max_fpr`."""
     budget = target.budget
-    model = Wrapped(target.model, None, threshold, positive)
+    model = Wrapped(target.model, threshold=threshold, positive=positive)
     has_probabilities = hasattr(model, "predict_proba")
     if not has_probabilities and not hasattr(model, "decision_function"):
         raise ValueError("the model gives only labels, so it takes no threshold; leave that out")
@@ -31,4 +31,4 @@ def at_threshold(
     scores = np.concatenate([model.positive_score(X) for X in inputs])
     model.threshold = threshold_for(max_fpr, scores[is_negative], budget.data.weight[is_negative])
     predictions = np.where(scores >= model.threshold, positive, 1 - positive)
-    return Target(model, budget, "label", order, predictions)
+    return Target(model, budget, "label", order, clean_predictions=predictions)

@@ -10,7 +10,11 @@ from blunt._types import Floats
 
 
 class Wrapped(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """With a `threshold`, it predicts the class at `positive` if its score is at least that."""
+    """A classifier with a step that prepares its columns, with a threshold, or with both.
+
+    With a `threshold`, it predicts the class at the position `positive` wherever `positive_score`
+    is at least that threshold.
+    """
 
     def __init__(
         self, model: Any, columns: Any = None, threshold: float | None = None, positive: int = 1
