@@ -1,4 +1,4 @@
-"""A score under attack, with whatever else was asked about it."""
+"""A score under attack, with the optional analyses that the command line offers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +14,11 @@ from blunt.evasion.segments import SegmentScore, scores_by_segment
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
-    """What was not asked for is None."""
+    """The result of `assess`. An analysis that was not asked for is None."""
 
     result: RobustScore
-    fooled: Indices  # the rows that are right until they are attacked
-    attacks: Floats  # where those go
+    fooled: Indices  # the rows that the model gets right without attack, and wrong under attack
+    attacks: Floats  # the attack on each of those rows
     gains: ColumnGains | None
     segments: dict[str, SegmentScore] | None
     comparison: ModelComparison | None
@@ -26,7 +26,7 @@ class Assessment:
 
 
 def assess(
-    found: Evaluation,
+    evaluation: Evaluation,
     *,
     simplest: bool,
     by_column: bool,
@@ -34,23 +34,32 @@ def assess(
     segments: dict[str, Indices] | None,
     baseline: Evaluation | None,
 ) -> Assessment:
-    """If `simplest`, each change that an attack can do without is undone."""
+    """Run the analyses that are asked for on an attacked model.
+
+    Args:
+        evaluation: The attacked model.
+        simplest: Whether to undo each change that an attack can do without.
+        by_column: Whether to score the model with each column frozen.
+        by_row: Whether to give the outcome of each row.
+        segments: The rows of each segment that is to be scored on its own.
+        baseline: Another model to compare with, attacked on the same rows.
+    """
     # The gains come first, since solving again can still void the proofs behind the rest.
-    gains = gains_of(found) if by_column else None
-    fooled, attacks = fooling_rows(found, simplest)
+    gains = gains_of(evaluation) if by_column else None
+    fooled, attacks = fooling_rows(evaluation, simplest)
     outcomes = None
     if by_row:
-        points = found.bracket.points.copy()
+        points = evaluation.bracket.points.copy()
         points[fooled] = attacks
-        outcomes = row_outcomes(found, points, found.status)
+        outcomes = row_outcomes(evaluation, points, evaluation.status)
         if baseline is not None:
             outcomes["baseline_status"] = baseline.status
     return Assessment(
-        result=found.result,
+        result=evaluation.result,
         fooled=fooled,
         attacks=attacks,
         gains=gains,
-        segments=None if segments is None else scores_by_segment(found, segments),
-        comparison=None if baseline is None else compared(found, baseline),
+        segments=None if segments is None else scores_by_segment(evaluation, segments),
+        comparison=None if baseline is None else compared(evaluation, baseline),
         outcomes=outcomes,
     )

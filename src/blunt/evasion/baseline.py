@@ -10,9 +10,9 @@ from blunt.evasion.metrics import MONOTONE_SCORES
 from blunt.evasion.result import RobustScore
 from blunt.evasion.tallies import LabelScore
 
-LEVEL = 0.95
-_DRAWS = 4000
-_RANKED_DRAWS = 200  # each of these scores all the rows again
+LEVEL = 0.95  # of the interval for the difference
+_DRAWS = 4000  # of the bootstrap, for a score of labels
+_MARGIN_DRAWS = 200  # for other scores, where each draw scores all the rows again
 
 
 @dataclass(frozen=True)
@@ -26,33 +26,38 @@ class ModelComparison:
 
 
 def require_comparable(scoring: str) -> None:
-    """Refuse a score before two attacks are spent on it."""
+    """Refuse a score by which models cannot be compared, before time is spent on the attacks."""
     if scoring not in MONOTONE_SCORES:
         raise _incomparable(scoring)
 
 
-def compared(found: Evaluation, baseline: Evaluation) -> ModelComparison:
-    """The interval is from a paired Bayesian bootstrap (Rubin 1981)."""
-    metric = found.metric
+def compared(evaluation: Evaluation, baseline: Evaluation) -> ModelComparison:
+    """Compare the scores of two attacked models.
+
+    The interval for their difference comes from a paired Bayesian bootstrap (Rubin 1981).
+    """
+    metric = evaluation.metric
     if not metric.is_monotone:
         raise _incomparable(metric.name)
-    _require_same_question(found, baseline)
-    for each in (found, baseline):
+    _require_same_positives(evaluation, baseline)
+    for each in (evaluation, baseline):
         each.metric.require_classes(each.target)
-    is_right = found.predictions == found.target.truth
+    is_right = evaluation.predictions == evaluation.target.truth
     baseline_is_right = baseline.predictions == baseline.target.truth
-    rng = np.random.default_rng(found.options.random_state)
+    rng = np.random.default_rng(evaluation.options.random_state)
     if metric.labels_only:
-        draws = label_differences(metric.of_labels(found.target), is_right, baseline_is_right, rng)
+        draws = label_differences(
+            metric.of_labels(evaluation.target), is_right, baseline_is_right, rng
+        )
     else:
-        draws = _margin_differences(found, baseline, rng)
-    difference = found.result.score - baseline.result.score
+        draws = _margin_differences(evaluation, baseline, rng)
+    difference = evaluation.result.score - baseline.result.score
     low, high = np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-    is_counted = found.target.budget.data.weight > 0
+    is_counted = evaluation.target.budget.data.weight > 0
     if metric.name == "recall":
-        is_counted &= found.target.truth == metric.positive
+        is_counted &= evaluation.target.truth == metric.positive
     return ModelComparison(
-        result=found.result,
+        result=evaluation.result,
         baseline=baseline.result,
         difference=difference,
         interval=(min(float(low), difference), max(float(high), difference)),
@@ -68,10 +73,10 @@ def _incomparable(scoring: str) -> ValueError:
     )
 
 
-def _require_same_question(found: Evaluation, baseline: Evaluation) -> None:
-    if found.metric.positive is None or baseline.metric.positive is None:
+def _require_same_positives(evaluation: Evaluation, baseline: Evaluation) -> None:
+    if evaluation.metric.positive is None or baseline.metric.positive is None:
         return
-    is_positive = found.target.truth == found.metric.positive
+    is_positive = evaluation.target.truth == evaluation.metric.positive
     if (is_positive != (baseline.target.truth == baseline.metric.positive)).any():
         raise ValueError(
             "the two models have different positive classes; name one with --pos-label"
@@ -81,13 +86,15 @@ def _require_same_question(found: Evaluation, baseline: Evaluation) -> None:
 def label_differences(
     metric: LabelScore, first: Flags, second: Flags, rng: np.random.Generator
 ) -> Floats:
-    """Draws of the difference in score between two models that have these rows right.
+    """Bootstrap draws of the first model's score less the second's.
 
-    The bootstrap gives each row an exponential weight. Only the sums matter, over the rows of a
-    class that both, one or neither model has right, so each sum is drawn from the gamma
-    distribution of its mean and variance. Each gets a fraction of a row more, so that two models
-    that happen to agree on every row are not declared equal for certain.
+    `first` and `second` say which rows each model gets right. The bootstrap gives each row an
+    exponential weight. The scores depend only on four sums in each class: over the rows that both
+    models get right, only the first, only the second, and neither. So each sum is drawn directly,
+    from the gamma distribution with its mean and variance. Each sum also gets a fraction of a row
+    more, so that two models that happen to agree on every row are not declared equal for certain.
     """
+    # The sums have the axes (class, whether the first is right, whether the second is right).
     cells = np.ravel_multi_index((metric.truth, first, second), (metric.classes, 2, 2))
     sums = np.bincount(cells, metric.weight, 4 * metric.classes).reshape(-1, 2, 2)
     squares = np.bincount(cells, metric.weight**2, 4 * metric.classes).reshape(-1, 2, 2)
@@ -105,15 +112,16 @@ def label_differences(
 
 
 def _margin_differences(
-    found: Evaluation, baseline: Evaluation, rng: np.random.Generator
+    evaluation: Evaluation, baseline: Evaluation, rng: np.random.Generator
 ) -> Floats:
-    weight = found.target.budget.data.weight
-    draws = np.empty(_RANKED_DRAWS)
-    for k in range(_RANKED_DRAWS):
+    """Bootstrap draws of the difference in a score of probabilities or ranks."""
+    weight = evaluation.target.budget.data.weight
+    draws = np.empty(_MARGIN_DRAWS)
+    for k in range(_MARGIN_DRAWS):
         drawn = weight * rng.exponential(size=len(weight))
         first, second = (
             each.metric.weighted(drawn).of_margins(each.target, each.bracket.margins)
-            for each in (found, baseline)
+            for each in (evaluation, baseline)
         )
         draws[k] = first - second
     return draws

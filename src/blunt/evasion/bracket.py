@@ -11,7 +11,7 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.norms import ROUNDING
 from blunt.evasion.target import Target, comparable
 
-# Where only labels count, bounds are on the margin of the label, which has two values.
+# When the score counts only labels, a row's bounds take one of these two values, not its margin.
 RIGHT = 1.0
 WRONG = -1.0
 
@@ -20,7 +20,7 @@ OUT_OF_TIME = "time ran out with {rows} rows still open"
 _NOT_ATTACKED = "{rows} rows were not attacked"
 
 # A margin this far below its bound, relative to its size, is not explained by rounding.
-_MATERIAL = 1e-4
+_BOUND_TOLERANCE = 1e-4
 
 _Cell = TypeVar("_Cell", bound=np.generic)
 
@@ -51,26 +51,26 @@ class Bracket:
         radii: Floats | None = None,
     ) -> None:
         budget = target.budget
-        count = len(budget.points)
+        n_rows = len(budget.points)
         self.target = target
         self.labels_only = labels_only
         self.radii = radii
         self._can_move = target.can_move
         self._attacked = self._can_move & (budget.data.weight > 0)
         if only is not None:
-            self._attacked &= flags_of(only, count)
+            self._attacked &= flags_of(only, n_rows)
         self._points = budget.points.copy()
-        # For each class, the least margin at which the model was seen to be right. Above that,
-        # a search does not spend a call on asking for the label.
-        self._right_down_to = np.full(target.classes, np.inf)
+        # For each class, the least margin at which the model was seen to be right. `offer` saves a
+        # call by not asking for the label of a point whose margin is above both this and 0.
+        self._least_right_margin = np.full(target.classes, np.inf)
         if labels_only:
             self._lost = target.clean_predictions != target.truth
-            self._margins = np.full(count, np.nan)
+            self._margins = np.full(n_rows, np.nan)
             rows = np.flatnonzero(self._attacked & ~self._lost)
             self._margins[rows] = target.margins(rows, self._points[rows])
             self._note_right(rows, self._margins[rows])
         else:
-            self._lost = np.zeros(count, dtype=bool)
+            self._lost = np.zeros(n_rows, dtype=bool)
             self._margins = target.clean_margins.copy()
         self._forget_proofs()
 
@@ -86,16 +86,20 @@ class Bracket:
 
     @property
     def lost(self) -> Flags:
+        """The rows on which the model is known to be wrong. All False unless `labels_only`."""
         return _read_only(self._lost)
 
     @property
     def lower(self) -> Floats:
-        """No point of a row's budget has a lower margin. A row that cannot move needs no solver."""
+        """For each row, a margin that no point within its budget goes below.
+
+        A row that cannot move needs no solver: its lower end is its upper end.
+        """
         return np.where(self._can_move, np.minimum(self._bounds, self.upper), self.upper)
 
     @property
     def upper(self) -> Floats:
-        """The margin that the best attack reaches."""
+        """The margin of each row's best attack, or with `labels_only` `RIGHT` or `WRONG`."""
         return np.where(self._lost, WRONG, RIGHT) if self.labels_only else self.margins
 
     @property
@@ -112,33 +116,40 @@ class Bracket:
         return np.flatnonzero(self.open)
 
     def proved_rows(self) -> Indices:
-        """The rows that a solver's bound has settled."""
+        """The attacked rows that are settled by a proved bound, and not by being lost."""
         return np.flatnonzero(self._attacked & self.settled & ~self._lost)
 
     @property
     def is_void(self) -> bool:
-        """Whether the bounds were found to be false. No more are then accepted."""
+        """Whether the bounds were found to be false. If so, `prove` ignores new ones."""
         return self._is_void
 
     @property
     def finished(self) -> bool:
         """Whether no row is open because time ran out."""
-        return not (self._why_left[self.open] == OUT_OF_TIME).any()
+        return not (self._why_open[self.open] == OUT_OF_TIME).any()
 
     @property
     def reason(self) -> str | None:
         """Why rows are still open, the commonest cause first. None if no row is."""
-        counts = Counter(self._why_left[self.open].tolist())
+        counts = Counter(self._why_open[self.open].tolist())
         causes = [why.replace("{rows}", f"{count:,}") for why, count in counts.most_common()]
         return "; ".join(causes) or None
 
     def offer(
         self, rows: Indices, points: Floats, margins: Floats | None = None, *, ask: bool = False
     ) -> Floats:
-        """Keep the allowed points that are worse for the model, and return the margins of all.
+        """Keep each point that is allowed and is a better attack than its row's best so far.
 
-        A row may be offered several points. With `ask`, the model is asked for the label of each,
-        whatever its margin.
+        Args:
+            rows: The row of each point. A row may be offered several points.
+            points: The attacks to try.
+            margins: The model's margins at the points, if they are known already.
+            ask: With `labels_only`, whether to ask the model for the label of every point. By
+                default it is asked only about a row's new best point, if that has a low margin.
+
+        Returns:
+            The margins of all the points, whether or not they were kept.
         """
         if not len(rows):
             return np.zeros(0)
@@ -152,7 +163,8 @@ class Bracket:
             if ask:
                 asked = np.flatnonzero(is_wanted)
             else:
-                doubtful_below = np.maximum(self._right_down_to[self.target.truth[rows[lowest]]], 0)
+                classes = self.target.truth[rows[lowest]]
+                doubtful_below = np.maximum(self._least_right_margin[classes], 0)
                 asked = lowest[margins[lowest] <= doubtful_below]
             self._keep_wrong(rows[asked], points[asked], margins[asked])
         self._void_if_beaten(rows)
@@ -170,11 +182,15 @@ class Bracket:
         self._is_void = True
 
     def leave(self, reason: str, rows: Indices | None = None) -> None:
-        """Say why these rows, or all the open ones, get no more work."""
-        self._why_left[self.open_rows() if rows is None else rows] = reason
+        """Record why these rows stay open. By default, the reason is for all the open rows."""
+        self._why_open[self.open_rows() if rows is None else rows] = reason
 
     def trial(self, rows: Indices) -> Self:
-        """A copy with nothing proved, in which a search works on these rows only. See `merge`."""
+        """A copy without bounds, in which a search attacks only these rows.
+
+        Rows that are settled here are open again in the copy, unless they are lost. `merge` takes
+        the copy's attacks back.
+        """
         trial = copy.copy(self)
         trial._attacked = self._attacked & flags_of(rows, len(self._attacked))
         trial._points = self._points.copy()
@@ -184,7 +200,7 @@ class Bracket:
         return trial
 
     def merge(self, trial: Self) -> None:
-        """Keep the better attacks of a `trial`, which has checked that they are allowed."""
+        """Keep the better attacks of a `trial`. The trial has checked that they are allowed."""
         is_better = trial._lost | (trial._margins < self._margins)
         rows = np.flatnonzero(is_better & ~self._lost)
         self._keep(rows, trial._points[rows], trial._margins[rows])
@@ -193,7 +209,7 @@ class Bracket:
 
     def _forget_proofs(self) -> None:
         self._bounds = np.full(len(self._points), -np.inf)
-        self._why_left = np.full(len(self._points), _NOT_ATTACKED, dtype=object)
+        self._why_open = np.full(len(self._points), _NOT_ATTACKED, dtype=object)
         self._is_void = False
 
     def _keep(self, rows: Indices, points: Floats, margins: Floats) -> None:
@@ -211,9 +227,10 @@ class Bracket:
     def _lowest_allowed(
         self, rows: Indices, points: Floats, margins: Floats, among: Flags
     ) -> Indices:
-        """For each row, the position of its allowed point of lowest margin.
+        """For each row that has one, the position of its allowed point of lowest margin.
 
-        Only the points `among` these are checked against the budget, which keeps a search cheap.
+        Only the points that `among` marks are checked against the budget, which keeps a search
+        cheap.
         """
         places = np.flatnonzero(among)
         if len(places):
@@ -223,6 +240,7 @@ class Bracket:
         return places[first_of_row]
 
     def _allows(self, rows: Indices, points: Floats) -> Flags:
+        """Which points are within the budget, and within their row's own radius if it has one."""
         geometry = self.target.budget.geometry
         is_allowed = geometry.allows(rows, points)
         if self.radii is not None:
@@ -230,21 +248,24 @@ class Bracket:
         return is_allowed
 
     def _note_right(self, rows: Indices, margins: Floats) -> None:
-        np.minimum.at(self._right_down_to, self.target.truth[rows], margins)
+        """Record that the model was right at these margins."""
+        np.minimum.at(self._least_right_margin, self.target.truth[rows], margins)
 
     def _void_if_beaten(self, rows: Indices) -> None:
+        """Void all the bounds if the attack on one of these rows goes below its bound."""
         rows = rows[self._bounds[rows] > -np.inf]
         if self.labels_only:
             is_beaten = self._lost[rows] & (self._bounds[rows] > WRONG)
         else:
             bounds = comparable(self._bounds[rows], self.target.response)
             reached = comparable(self._margins[rows], self.target.response)
-            is_beaten = bounds - reached > _MATERIAL * np.maximum(np.abs(bounds), 1)
+            is_beaten = bounds - reached > _BOUND_TOLERANCE * np.maximum(np.abs(bounds), 1)
         if is_beaten.any():
             self.void()
 
 
 def flags_of(rows: Indices, count: int) -> Flags:
+    """A mask of length `count` that is True at these rows."""
     flags = np.zeros(count, dtype=bool)
     flags[rows] = True
     return flags

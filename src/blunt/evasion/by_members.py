@@ -1,7 +1,8 @@
-"""A proved bracket for an average of probabilities, from an exact attack on each member.
+"""Bounds a model that averages probabilities, by an exact attack on each of its members.
 
 No point takes the average lower than the average of the members' own worst cases. The members'
-worst points usually differ, so that bound is seldom reached, and a search works from the other end.
+worst points usually differ, so that bound is seldom reached. A search then looks for better
+attacks.
 """
 
 import numpy as np
@@ -24,7 +25,10 @@ _CHECKED_ROWS = 500
 
 
 class MemberAttack:
-    """Every method raises `Unrecognised` if a member, or the average, is not as it was read."""
+    """Fills brackets for an average of members, with the same methods as `ExactAttack`.
+
+    Every method raises `Unrecognised` if a member, or the average, is not as it was read.
+    """
 
     method = METHOD
 
@@ -33,6 +37,7 @@ class MemberAttack:
         self._target = target
         self._effort = effort
         data = target.budget.data
+        # The position of each of the rows' classes among the model's.
         order = np.zeros(len(data.classes), dtype=np.int64)
         order[data.codes] = target.truth
         self._whole = Target(target.model, target.budget, "probability", order.tolist())
@@ -43,24 +48,28 @@ class MemberAttack:
         self._attacks = [_exact_attack(member, effort) for member in self._members]
 
     def settle(self, bracket: Bracket) -> None:
+        """Solve each member on the open rows, and then search the rows that stay open."""
         rows = bracket.open_rows()
         if not len(rows):
             return
         budget = bracket.target.budget
-        some = self._effort.rng.permutation(rows)[:_CHECKED_ROWS]
-        least = np.zeros(len(rows))  # of the probability of each row's own class
+        checked = self._effort.rng.permutation(rows)[:_CHECKED_ROWS]
+        least = np.zeros(len(rows))  # a lower bound on the probability of each row's own class
         parts = zip(self._members, self._attacks, self._average.weights, strict=True)
         for member, attack, weight in parts:
-            within = member if budget is member.budget else member.within(budget)
-            own = Bracket(within, labels_only=False, only=rows, radii=bracket.radii)
-            attack.settle(own)
-            attack.cross_check(own)
-            least += weight * expit(own.lower[rows])
-            bracket.offer(rows, own.points[rows], ask=True)
-            self._check(some, own.points[some])
+            member_target = member if budget is member.budget else member.within(budget)
+            member_bracket = Bracket(
+                member_target, labels_only=False, only=rows, radii=bracket.radii
+            )
+            attack.settle(member_bracket)
+            attack.cross_check(member_bracket)
+            least += weight * expit(member_bracket.lower[rows])
+            bracket.offer(rows, member_bracket.points[rows], ask=True)
+            self._check(checked, member_bracket.points[checked])
         self._prove(bracket, rows, np.maximum(least - _ROUNDING, 0))
         bracket.leave(APART)
-        if bracket.radii is None and len(unsettled := bracket.open_rows()):
+        unsettled = bracket.open_rows()
+        if bracket.radii is None and len(unsettled):
             trial = bracket.trial(unsettled)
             search.run(None, trial, self._effort)
             bracket.merge(trial)
@@ -69,29 +78,31 @@ class MemberAttack:
         cross_check(bracket, self._effort.rng)
 
     def _prove(self, bracket: Bracket, rows: Indices, least: Floats) -> None:
+        """Turn lower bounds on the probability of each row's class into bounds on its margin."""
         truth = self._target.truth[rows]
         if bracket.labels_only:
             safe = rows[least > self._average.needed[truth]]
             bracket.prove(safe, np.full(len(safe), RIGHT))
         elif self._target.response == "probability":
             bracket.prove(rows, logit(least))
-        else:  # a rank is the probability of class 1, with its sign turned for class 0
+        else:  # for ranks, the margin is the probability of class 1, negated for rows of class 0
             bracket.prove(rows, np.where(truth == 1, least, least - 1))
 
     def _check(self, rows: Indices, points: Floats) -> None:
-        """The whole model must give the members' average, and cut it where we think it does."""
+        """Require the model to give the members' average, and to cut it where we think it does."""
         target = self._target
         needed = self._average.needed[target.truth[rows]]
-        shares = [expit(member.margins(rows, points)) for member in self._members]
-        average = self._average.weights @ shares
-        own = expit(self._whole.margins(rows, points))
+        probabilities = [expit(member.margins(rows, points)) for member in self._members]
+        average = self._average.weights @ probabilities
+        of_whole = expit(self._whole.margins(rows, points))
         is_clear = np.abs(average - needed) > _ROUNDING
         is_cut_there = target.fooled(rows, points) == (average < needed)
-        if (np.abs(own - average) > _ROUNDING).any() or not is_cut_there[is_clear].all():
+        if (np.abs(of_whole - average) > _ROUNDING).any() or not is_cut_there[is_clear].all():
             raise Unrecognised("the model does not give the average of its members on some rows")
 
 
 def _exact_attack(member: Target, effort: Effort) -> ExactAttack:
+    """The checked attack on one member. Raises `Unrecognised` if the member has no solver."""
     try:
         description = describe(member)
         if not isinstance(description, Solvable):

@@ -1,4 +1,8 @@
-"""The highest score of any model, from the pairs of rows that can really become the same row."""
+"""The ceiling: the highest score under attack that any model could have on these rows.
+
+If two rows of different classes can move to the same point, every model is wrong on one of them.
+The floor's solver finds such pairs.
+"""
 
 import numpy as np
 
@@ -12,6 +16,7 @@ from blunt.evasion.target import CELLS_PER_CALL
 from blunt.solvers.floor.demand import row_risk
 from blunt.solvers.floor.programme import within_weights
 
+# For each score that has a ceiling, the loss whose floor gives it.
 _LOSS_BEHIND = {
     "accuracy": "zero-one",
     "balanced_accuracy": "zero-one",
@@ -24,9 +29,10 @@ _TOLERANCE = 1e-4
 
 
 def ceiling_of(metric: Metric, bracket: Bracket) -> float | RocCeiling | None:
-    """A number, or for recall a curve. None if the floor says nothing of this score.
+    """The ceiling of this score, or None if the floor says nothing of it.
 
-    Each meeting point is also offered as an attack, since the model is wrong on one of its rows.
+    For recall it is a curve over the rate of false positives. Each point where two rows meet is
+    also offered to the bracket as an attack, since the model is wrong on one of those rows.
     """
     target = bracket.target
     budget = target.budget
@@ -38,11 +44,12 @@ def ceiling_of(metric: Metric, bracket: Bracket) -> float | RocCeiling | None:
         return None
     if target.classes > 2 and (is_curve or loss == "square"):
         return None
-    # A curve is the same for any weights of the classes, and a rare class converges best at equal.
+    # A ROC curve does not depend on the weights of the classes. With a rare class, the solver
+    # converges best if they are equal.
     balanced = is_curve or metric.name == "balanced_accuracy"
     problem = FloorProblem(budget.hiding_free(), loss, None, balanced, _TOLERANCE)
     solved = problem.solve(budget.radius)
-    # Some meet only by the floor's slack, or between the values of their type.
+    # Pairs that meet only by the floor's slack, or at a value that their type lacks, are dropped.
     meets = _offer_meeting_points(bracket, solved.pairs)
     pairs = solved.pairs[meets]
     mass = solved.mass[meets]
@@ -54,12 +61,17 @@ def ceiling_of(metric: Metric, bracket: Bracket) -> float | RocCeiling | None:
     if not meets.all():
         _, shares = within_weights(pairs[:, 0], pairs[:, 1], mass, problem.weight)
         floor = float(problem.weight @ row_risk(problem.loss, budget.data.codes == 1, shares))
-        floor *= 1 - 1e-13
-    return 1 - floor if loss == "zero-one" else 0.0 - floor
+        floor *= 1 - 1e-13  # so that rounding cannot raise it
+    if loss == "zero-one":
+        return 1 - floor
+    return 0.0 - floor  # -floor could be a negative zero
 
 
 def _offer_meeting_points(bracket: Bracket, pairs: Indices) -> Flags:
-    """Returns which pairs meet."""
+    """Move the rows of each pair towards each other, and offer those points as attacks.
+
+    Returns which pairs end at exactly the same point.
+    """
     budget = bracket.target.budget
     meets = np.ones(len(pairs), dtype=bool)
     size = CELLS_PER_CALL // budget.points.shape[1] + 1

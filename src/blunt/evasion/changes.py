@@ -26,16 +26,17 @@ class Change:
 
 
 def column_in_words(name: Any) -> str:
-    """A column that has only a number would look like one of its values."""
+    """A column's name as text. A number is written "column 3", or it would look like a value."""
     return f"column {name}" if str(name).isdecimal() else str(name)
 
 
 def changes_in_words(
     budget: FittedBudget, rows: Indices, points: Floats, *, most: int, in_full: bool = False
 ) -> list[str]:
-    """For each attack, its first few changes and its actions. Derived columns are left out.
+    """Each attack as text: its first `most` changes, and the actions that it takes.
 
-    Numbers are rounded as far as still shows the change, unless they are wanted `in_full`.
+    Derived columns are left out. Numbers have six significant digits, or more if the change would
+    not show otherwise. With `in_full`, they have all their digits.
     """
     origin = budget.points[rows]
     is_changed = ~same_cells(origin, points)
@@ -57,7 +58,7 @@ def changes_in_words(
 
 
 def simplest_first(budget: FittedBudget, rows: Indices, points: Floats) -> Indices:
-    """Positions among these attacks, by the number of cells that they change."""
+    """The positions of these attacks, sorted by the number of cells that each changes."""
     counts = np.sum(~same_cells(budget.points[rows], points), axis=1)
     return np.argsort(counts, kind="stable")
 
@@ -69,14 +70,14 @@ def _change(
     name = data.name(column)
     if data.text[column]:
         levels = data.levels[column]
-        return Change(name, _text(levels[int(before)]), _text(levels[int(after)]))
+        return Change(name, before=_text(levels[int(before)]), after=_text(levels[int(after)]))
     if in_full:
-        kind = np.float32 if data.precision[column] > FLOAT64 else np.float64
-        return Change(name, _exact(kind(before)), _exact(kind(after)))
+        float_type = np.float32 if data.precision[column] > FLOAT64 else np.float64
+        return Change(name, before=_exact(float_type(before)), after=_exact(float_type(after)))
     digits = _LEAST_DIGITS
     while digits < _ALL_DIGITS and _rounded(before, digits) == _rounded(after, digits):
         digits += 1
-    return Change(name, _rounded(before, digits), _rounded(after, digits))
+    return Change(name, before=_rounded(before, digits), after=_rounded(after, digits))
 
 
 def _text(level: Any) -> str:

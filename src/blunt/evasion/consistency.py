@@ -1,4 +1,8 @@
-"""Checks a description against the user's own model, and so learns where its threshold is."""
+"""Checks a description against the user's own model, and so learns where its threshold is.
+
+A *score* here is the description's raw score of class 1, less that of class 0. A *response* is what
+the model itself says: its predicted class, or its margin for class 1.
+"""
 
 import numpy as np
 
@@ -16,27 +20,33 @@ _SURE_LEAD = 1e-9  # among several classes, a rival that leads by this much is p
 _STILL_ROWS = 500  # of each predicted class, among the rows that do not move
 _RANDOM_PROBES = 2000
 _PROBES_PER_ROW = 50
-_FIRST_PART = 2000  # points that are checked whatever the time
+_FIRST_PART = 2000  # this many points are checked even if time has run out
 
 
 class ConsistencyCheck:
-    """Every point so far on which the description and the outermost model were both asked.
+    """Compares a description with the whole model, and remembers the points that it compared.
 
     With two classes, the model's response must be a monotone function of the described score. So
-    links, calibrators and thresholds need no description: the points bracket them.
+    links, calibrators and thresholds need no description: the remembered points show between which
+    scores the response changes.
     """
 
     def __init__(self, description: Solvable, target: Target, *, labels_only: bool) -> None:
         self.target = target
         self._description = description
         self._labels_only = labels_only
-        self._scores = np.zeros(0)  # the raw score of class 1, less that of class 0
-        self._roundings = np.zeros(0)  # how far each may be from the model's own
-        self._responses = np.zeros(0)  # the predicted class, or the model's margin for class 1
+        # These three have an entry for each point checked so far, if there are two classes.
+        self._scores = np.zeros(0)
+        self._roundings = np.zeros(0)  # how far each score may be from the model's own
+        self._responses = np.zeros(0)
         self._direction = 0  # 1 if the response rises with the score, -1 if it falls, 0 if unknown
 
     def check_widely(self, rng: np.random.Generator) -> None:
-        """Check the rows that move, a sample of the others, and moves on and inside the budget."""
+        """Check the clean rows, the description's own probes, and random moves.
+
+        Of the rows that cannot move, only a sample is checked. The random moves end both on the
+        edge of the budget and inside it.
+        """
         target = self.target
         budget = target.budget
         is_attacked = target.can_move & (budget.data.weight > 0)
@@ -50,14 +60,18 @@ class ConsistencyCheck:
         probed, probes = self._description.probes(rng)
         self._check_all(probed, probes)
         count = min(_RANDOM_PROBES, _PROBES_PER_ROW * len(attacked))
-        some = np.resize(rng.permutation(attacked), count)
-        self.check(some, budget.sampler.sample(some, rng))
-        low, high = budget.geometry.bounding_box(some)
+        sampled = np.resize(rng.permutation(attacked), count)
+        self.check(sampled, budget.sampler.sample(sampled, rng))
+        low, high = budget.geometry.bounding_box(sampled)
         inside = low + rng.random(low.shape) * (high - low)
-        self.check(some, budget.geometry.project(some, inside))
+        self.check(sampled, budget.geometry.project(sampled, inside))
 
     def check(self, rows: Indices, points: Floats) -> Floats:
-        """Raises `Unrecognised` on a difference. Returns margins, as a `Bracket` bounds them."""
+        """Raise `Unrecognised` if the description and the model differ at one of these points.
+
+        Returns the model's margins there. If only labels count, or if there are more than two
+        classes, those are `RIGHT` or `WRONG`.
+        """
         if not len(rows):
             return np.zeros(0)
         target = self.target
@@ -72,12 +86,14 @@ class ConsistencyCheck:
         predicted = target.predictions(rows, points)
         if target.classes == 2:
             self._record(raw, rounding, predicted.astype(np.float64))
-        elif (raw[np.arange(len(rows)), predicted] < raw.max(axis=1) - rounding).any():
-            raise _differs("its labels")
+        else:
+            raw_of_predicted = raw[np.arange(len(rows)), predicted]
+            if (raw_of_predicted < raw.max(axis=1) - rounding).any():
+                raise _differs("its labels")
         return np.where(predicted == target.truth[rows], RIGHT, WRONG)
 
     def class_pairs(self, rows: Indices) -> ClassPairs:
-        """The problems whose solutions include each row's worst case."""
+        """The solver's problems for these rows: one for each class that may gain on a row's own."""
         target = self.target
         truth = target.truth[rows]
         if target.classes > 2:
@@ -89,7 +105,7 @@ class ConsistencyCheck:
             place = np.tile(np.arange(len(rows)), len(directions))
             own = np.concatenate([truth if sign > 0 else 1 - truth for sign in directions])
             rival = 1 - own
-        prune_below, stop_at = self._limits(truth[place], own)
+        prune_below, stop_at = self._gain_limits(truth[place], own)
         return ClassPairs(
             rows=rows[place],
             own=own,
@@ -100,32 +116,42 @@ class ConsistencyCheck:
         )
 
     def least_margins(self, pairs: ClassPairs, bound: Floats) -> Floats:
-        """For each pair of two classes, the margin at a point that gains more than its bound."""
+        """A lower bound on the margin of each pair, from the solver's `bound` on its gain.
+
+        The response is monotone, so no attack does better than a checked point that surely gains at
+        least as much as `bound`. Without such a point the result is minus infinity. This is only
+        for two classes.
+        """
         responses = np.empty(len(bound))
         for own in (0, 1):
             sure_gains = self._gains_against(own) - self._roundings
             order = np.argsort(sure_gains)
             these = pairs.own == own
             first_beyond = np.searchsorted(sure_gains[order], bound[these])
-            responses[these] = np.append(self._responses[order], np.nan)[first_beyond]
+            responses_or_nan = np.append(self._responses[order], np.nan)
+            responses[these] = responses_or_nan[first_beyond]
         margins = np.where(self.target.truth[pairs.rows] == 1, responses, -responses)
         return np.where(np.isnan(margins), -np.inf, margins)
 
     def _check_all(self, rows: Indices, points: Floats) -> None:
-        """Raises `OutOfTime` if the time limit does not allow it."""
+        """`check` in batches. Raises `OutOfTime` if the time limit does not allow them all."""
         for part in paced(len(rows), _FIRST_PART, len(rows), needs_all=True):
             self.check(rows[part], points[part])
 
     def _still_sample(self, rng: np.random.Generator) -> Indices:
-        """Rows that do not move, from each side of the threshold."""
+        """Some rows of each class that cannot move. If only labels count, of each prediction."""
         target = self.target
         still = rng.permutation(np.flatnonzero(~target.can_move))
-        sides = (target.clean_predictions if self._labels_only else target.truth)[still]
-        samples = [still[sides == side][:_STILL_ROWS] for side in range(target.classes)]
+        classes = target.clean_predictions if self._labels_only else target.truth
+        samples = [still[classes[still] == label][:_STILL_ROWS] for label in range(target.classes)]
         return np.concatenate(samples)
 
-    def _limits(self, truth: Indices, own: Indices) -> tuple[Floats, Floats]:
-        """For each pair, a gain that surely keeps the label, and one that surely changes it."""
+    def _gain_limits(self, truth: Indices, own: Indices) -> tuple[Floats, Floats]:
+        """For each pair, a gain that surely keeps the label, and one that surely changes it.
+
+        These are `prune_below` and `stop_at`. With two classes, they come from the checked points
+        on either side of the model's threshold.
+        """
         prune_below = np.full(len(own), -np.inf)
         stop_at = np.full(len(own), np.inf)
         if not self._labels_only:
@@ -134,7 +160,8 @@ class ConsistencyCheck:
             return np.zeros(len(own)), np.full(len(own), _SURE_LEAD)
         for label, side in np.ndindex(2, 2):
             is_right = self._responses == label
-            if self._direction or is_right.all():
+            # While the direction is unknown, the points help only if they all have this label.
+            if self._direction != 0 or is_right.all():
                 gains = self._gains_against(side)
                 these = (truth == label) & (own == side)
                 prune_below[these] = (gains - self._roundings)[is_right].max(initial=-np.inf)
@@ -143,10 +170,11 @@ class ConsistencyCheck:
         return prune_below, stop_at
 
     def _gains_against(self, own: int) -> Floats:
-        """At each point, how far the other class's raw score leads that of `own`."""
+        """At each checked point, how far the other class's raw score leads that of `own`."""
         return self._scores if own == 0 else -self._scores
 
     def _record(self, raw: Floats, rounding: Floats, responses: Floats) -> None:
+        """Remember these points, and raise `Unrecognised` if the response is no longer monotone."""
         self._scores = np.append(self._scores, raw[:, 1] - raw[:, 0])
         self._roundings = np.append(self._roundings, rounding)
         self._responses = np.append(self._responses, responses)
@@ -160,14 +188,14 @@ class ConsistencyCheck:
             self._direction = 1 if rises else -1
 
     def _is_monotone(self, sign: int) -> bool:
-        """Whether no point responds less than one whose score is surely lower."""
+        """Whether the response, times `sign`, never falls where the score surely rises."""
         responses = sign * comparable(self._responses, self.target.response)
         at_most = self._scores + self._roundings
         order = np.argsort(at_most)
         highest_so_far = np.append(-np.inf, np.maximum.accumulate(responses[order]))
-        surely_lower = np.searchsorted(at_most[order], self._scores - self._roundings)
+        n_surely_lower = np.searchsorted(at_most[order], self._scores - self._roundings)
         slack = _RESPONSE_ROUNDING * np.maximum(np.abs(responses), 1)
-        return bool((highest_so_far[surely_lower] <= responses + slack).all())
+        return bool((highest_so_far[n_surely_lower] <= responses + slack).all())
 
 
 def _differs(what: str) -> Unrecognised:

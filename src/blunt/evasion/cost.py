@@ -29,24 +29,28 @@ def evasion_cost(
 ) -> EvasionCost:
     """For each row, the least that an attacker must spend to fool the model on it.
 
-    Wherever `robust_score` is exact, each cost has a proved lower end. It equals the upper end if
-    everything moves in whole steps, and is otherwise within 1%. For other models the attacks of a
-    search are shrunk, and the lower end is 0. This is the minimal evasion of Kantchelian, Tygar
-    and Joseph (2016), in the budget's own norm or money.
+    Wherever `robust_score` is exact, each cost has a proved lower end. That equals the upper end if
+    everything moves in whole steps, and is otherwise within 1% of it. For other models, the upper
+    end comes from shrinking the attacks of a search, and the lower end is 0. This is the minimal
+    evasion of Kantchelian, Tygar and Joseph (2016), in the budget's own norm or money.
 
     Args:
-        model: As in `robust_score`, and so are `X` and `y`.
+        model: A fitted model of any kind that `robust_score` takes.
+        X: The rows, as the model takes them, or a torch `DataLoader` of rows and labels.
+        y: The rows' labels, unless a loader has them.
         budget: How a row may move. Its radius is the cap on what a row may spend.
-        **options: Those of `robust_score`. The score must be one of labels, such as accuracy or
-            recall. The ceiling is worked out only with `ceiling=True`.
+        **options: Any keyword argument of `robust_score`. The score must depend only on labels,
+            as accuracy and recall do. The ceiling is worked out only with `ceiling=True`.
 
     Returns:
-        The two ends of each row's cost, the cheapest attacks, and the score at every radius.
+        An `EvasionCost`, with the two ends of each row's cost, the cheapest attacks, and the score
+        at every radius.
 
     Example:
         >>> import blunt
         >>> from sklearn.tree import DecisionTreeClassifier
-        >>> X, y = [[0], [1], [4], [9]], [0, 0, 1, 1]
+        >>> X = [[0], [1], [4], [9]]
+        >>> y = [0, 0, 1, 1]
         >>> model = DecisionTreeClassifier().fit(X, y)
         >>> cost = blunt.evasion_cost(model, X, y, blunt.Budget(5, norm="l1", integer=True))
         >>> cost.upper.tolist()
@@ -60,24 +64,29 @@ def evasion_cost(
 
 @dataclass(frozen=True)
 class Costs:
-    at_cap: Evaluation
+    """The result of `evasion_cost`, with the work behind it that reports need."""
+
+    at_cap: Evaluation  # the attack at the budget's full radius
     points: Floats  # the cheapest attack on each row
     result: EvasionCost
 
 
 @contextmanager
 def costed(model: Any, X: Any, y: Any, budget: Any, options: Options) -> Iterator[Costs]:
-    """As `evaluated`: whatever is done with it inside keeps to the same limits."""
+    """Find each row's cheapest attack, and yield the `Costs`.
+
+    As with `evaluated`, further work inside the `with` block keeps to the same limits.
+    """
     if options.scoring is not None and options.scoring not in SCORES_OF_LABELS:
         raise ValueError(
             f"a cost is that of changing a row's label, which {scoring_name(options.scoring)} does "
             f"not count; use one of {', '.join(SCORES_OF_LABELS)}"
         )
-    with evaluated(model, X, y, budget, options, sparsely=True) as found:
-        found.metric.require_classes(found.target)
-        cheapest = CheapestAttacks(found)
+    with evaluated(model, X, y, budget, options, sparsely=True) as evaluation:
+        evaluation.metric.require_classes(evaluation.target)
+        cheapest = CheapestAttacks(evaluation)
         cheapest.narrow()
-        yield Costs(found, cheapest.points, _result(found, cheapest))
+        yield Costs(at_cap=evaluation, points=cheapest.points, result=_result(evaluation, cheapest))
 
 
 def with_ample_cap(budget: Budget, X: Any, y: Any, sample_weight: Any) -> Budget:
@@ -89,27 +98,35 @@ def with_ample_cap(budget: Budget, X: Any, y: Any, sample_weight: Any) -> Budget
         return budget
     unit = 10.0 ** math.floor(math.log10(enough))
     # The closing radius has a little to spare, which is no reason to round up.
-    return resized(budget, float(f"{math.ceil(enough / unit - 0.01) * unit:g}"))
+    cap = math.ceil(enough / unit - 0.01) * unit
+    return resized(budget, float(f"{cap:g}"))  # formatting turns 0.30000000000000004 into 0.3
 
 
-def _result(found: Evaluation, cheapest: CheapestAttacks) -> EvasionCost:
-    budget = found.target.budget
-    at_cap = found.result
-    unsettled = int(cheapest.unsettled.sum())
-    allowed = execution.current()
-    had_time = at_cap.finished and allowed.finished and allowed.seconds_left() > 0
-    finished = not unsettled or had_time
-    reason = None
+def _why_unsettled(evaluation: Evaluation, unsettled: int, finished: bool) -> str | None:
+    """Why the costs of this many rows are not settled. None if there are no such rows."""
+    if not unsettled:
+        return None
+    prepared = evaluation.prepared
     if not finished:
-        reason = OUT_OF_TIME.replace("{rows}", f"{unsettled:,}")
-    elif unsettled and found.prepared.method == by_members.METHOD:
-        reason = by_members.APART.replace("{rows}", f"{unsettled:,}")
-    elif unsettled and found.prepared.proves:
-        reason = _NODE_LIMIT.replace("{rows}", f"{unsettled:,}")
-    elif unsettled:
-        reason = found.result.reason or found.prepared.obstacle or "a search proves no lower end"
-    is_fooled = np.isfinite(cheapest.upper) & (found.status != "missed")
-    counted = at_stake(found)
+        template = OUT_OF_TIME
+    elif prepared.method == by_members.METHOD:
+        template = by_members.APART
+    elif prepared.proves:
+        template = _NODE_LIMIT
+    else:
+        return evaluation.result.reason or prepared.obstacle or "a search proves no lower end"
+    return template.replace("{rows}", f"{unsettled:,}")
+
+
+def _result(evaluation: Evaluation, cheapest: CheapestAttacks) -> EvasionCost:
+    budget = evaluation.target.budget
+    at_cap = evaluation.result
+    unsettled = int(cheapest.unsettled.sum())
+    limits = execution.current()
+    had_time = at_cap.finished and limits.finished and limits.seconds_left() > 0
+    finished = not unsettled or had_time
+    is_fooled = np.isfinite(cheapest.upper) & (evaluation.status != "missed")
+    counted = at_stake(evaluation)
     return EvasionCost(
         cap=budget.radius,
         median=median_cost(cheapest.upper[counted], budget.data.weight[counted]),
@@ -119,15 +136,15 @@ def _result(found: Evaluation, cheapest: CheapestAttacks) -> EvasionCost:
         threshold=at_cap.threshold,
         method=at_cap.method,
         unsettled=unsettled,
-        reason=reason,
+        reason=_why_unsettled(evaluation, unsettled, finished),
         finished=finished,
         notes=at_cap.notes,
         budget=at_cap.budget,
         lower=np.clip(cheapest.safe_up_to, 0, cheapest.upper),
         upper=cheapest.upper,
-        status=np.where(is_fooled, "fooled", found.status),
+        status=np.where(is_fooled, "fooled", evaluation.status),
         X=budget.as_input(np.arange(len(budget.points)), cheapest.points),
-        _metric=vars(found.metric.of_labels(found.target)),
+        _metric=vars(evaluation.metric.of_labels(evaluation.target)),
         _safe_up_to=cheapest.safe_up_to,
-        _has_proofs=found.prepared.proves,
+        _has_proofs=evaluation.prepared.proves,
     )

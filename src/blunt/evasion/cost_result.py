@@ -28,17 +28,19 @@ class EvasionCost(Readable):
     A row's true cost lies between its `lower` and its `upper`.
 
     Attributes:
-        cap: The budget's radius. No dearer attack is looked for.
-        median: The weighted median of `upper`, over the rows that can move and that the model has
-            right; for recall, over the positive ones. Infinite if most hold, and None if there
-            are none.
+        cap: The budget's radius. Attacks that cost more are not looked for.
+        median: The weighted median of `upper`, over the rows that can move and that the model gets
+            right. For recall, only positive rows count. It is infinite if most of those rows have
+            no attack within the cap, and None if there are no such rows.
         scoring: The name of the score.
-        clean_score: The score on the rows as they came.
-        ceiling: As in `RobustScore`, at the cap. None unless it was asked for.
-        threshold: The one that was given, set by `max_fpr`, or tuned for the model. Otherwise None.
-        method: "linear", "trees", "members", "gradient" or "search".
-        unsettled: On how many rows the ends are more than 1% apart, or in whole steps unequal.
-        reason: Why they are. None if no row is unsettled.
+        clean_score: The score without attack.
+        ceiling: The highest score that any model can have at the cap, as in `RobustScore`. None
+            unless `ceiling=True` was given.
+        threshold: The threshold that was given, set by `max_fpr`, or stored in the model, if any.
+        method: The attack that ran: "linear", "trees", "members", "gradient" or "search".
+        unsettled: The number of rows whose two ends are more than 1% apart. If everything moves in
+            whole steps, it is the number whose ends differ at all.
+        reason: Why rows are unsettled. None if no row is.
         finished: False if a time limit cut the attack short.
         notes: Which columns and classes move, what was assumed, and any warnings about the input.
         budget: The budget, with the units that it had on these rows.
@@ -46,9 +48,9 @@ class EvasionCost(Readable):
             cap, and 0 if nothing is proved.
         upper: For each row, the least radius that allows its attack in `X`. It is 0 if the model
             is wrong on the row with no attack, and infinite if no attack within the cap was found.
-        status: For each row, as in `RobustScore` at the cap.
-        X: The cheapest attacks, in the container and the types that came in. A row that has none
-            is as it came.
+        status: For each row, "missed", "fooled", "safe" or "open" at the cap, as in `RobustScore`.
+        X: The cheapest attacks, in the same container and types as the input. A row that has no
+            attack is unchanged.
 
     Example:
         >>> import blunt
@@ -88,10 +90,21 @@ class EvasionCost(Readable):
         """The model's score if each row may spend this much.
 
         Args:
-            radius: From 0 to the cap.
+            radius: What each row may spend, from 0 to the cap.
 
         Returns:
-            `certified` and `score`, as `robust_score` gives them at that radius.
+            The pair `(certified, score)`, as `robust_score` gives them at that radius. `certified`
+            is None if nothing is proved.
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.tree import DecisionTreeClassifier
+            >>> X = [[0], [1], [4], [9]]
+            >>> y = [0, 0, 1, 1]
+            >>> model = DecisionTreeClassifier().fit(X, y)
+            >>> cost = blunt.evasion_cost(model, X, y, blunt.Budget(5, norm="l1", integer=True))
+            >>> cost.score_at(3)
+            (0.25, 0.25)
         """
         if non_negative("radius", radius) > self.cap:
             raise ValueError(
@@ -107,7 +120,18 @@ class EvasionCost(Readable):
             ax: Where to draw. By default, in a new figure.
 
         Returns:
-            The axes.
+            The axes that were drawn on.
+
+        Example:
+            >>> import blunt
+            >>> from matplotlib.figure import Figure
+            >>> from sklearn.tree import DecisionTreeClassifier
+            >>> X = [[0], [1], [4], [9]]
+            >>> y = [0, 0, 1, 1]
+            >>> model = DecisionTreeClassifier().fit(X, y)
+            >>> cost = blunt.evasion_cost(model, X, y, blunt.Budget(5, norm="l1", integer=True))
+            >>> cost.plot(Figure().subplots()).get_ylabel()
+            'accuracy'
         """
         from blunt.figures.curves import draw_bracket
 
@@ -134,7 +158,7 @@ class EvasionCost(Readable):
 
 
 def median_in_words(median: float, cost: EvasionCost) -> str:
-    """A median of the upper ends bounds the true one from above only, unless all is settled."""
+    """The median cost as text. If rows are unsettled, the words say that it is an upper bound."""
     is_settled = cost.reason is None
     if np.isfinite(median):
         return f"{median:.4g}" if is_settled else f"at most {median:.4g}"
@@ -142,4 +166,5 @@ def median_in_words(median: float, cost: EvasionCost) -> str:
 
 
 def curve_of(cost: EvasionCost) -> ScoreCurve:
+    """The score against the radius, rebuilt from the result's private fields."""
     return ScoreCurve(LabelScore(**cost._metric), cost.upper, cost._safe_up_to, cost._has_proofs)

@@ -12,12 +12,15 @@ from blunt.evasion.tallies import LabelScore
 
 @dataclass(frozen=True)
 class ScoreCurve:
+    """Gives a score of labels at any radius up to the cap, without attacking again."""
+
     metric: LabelScore
     upper: Floats  # (rows,) the radius of the cheapest attack
     safe_up_to: Floats  # (rows,) the largest radius that is proved safe
     has_proofs: bool
 
     def on(self, rows: Indices) -> Self:
+        """The curve of these rows alone."""
         return replace(
             self,
             metric=self.metric.on(rows),
@@ -30,14 +33,19 @@ class ScoreCurve:
         return self.upper <= radius * WHOLE
 
     def at(self, radius: float) -> tuple[float | None, float]:
-        """The proved score and the score under attack."""
+        """The proved score, or None if nothing is proved, and the score under attack."""
         holds = ~self.fooled(radius)
         score = self.metric.of(holds)
         certified = self.metric.of(holds & (radius <= self.safe_up_to))
-        return (certified if self.has_proofs or certified == score else None), score
+        if self.has_proofs or certified == score:
+            return certified, score
+        return None, score
 
     def steps(self, cap: float, most: int) -> Floats:
-        """Radii from 0 to the cap: those at which the scores change, or an even grid if many."""
+        """The radii from 0 to the cap at which the scores can change.
+
+        If there are more than `most`, an even grid of that many is returned instead.
+        """
         ends = np.concatenate([self.upper, np.nextafter(self.safe_up_to, np.inf)])
         radii = np.unique([0.0, cap, *ends[(ends > 0) & (ends < cap)]])
         return radii if len(radii) <= most else np.linspace(0, cap, most)

@@ -1,4 +1,4 @@
-"""How hard an attack works, and what a search must offer."""
+"""How hard an attack works, and the interface that every search has."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ from blunt.evasion.bracket import Bracket
 
 @dataclass(frozen=True)
 class Effort:
-    queries: int  # for each row
+    queries: int  # about how many predictions a search may spend on each row
     rng: np.random.Generator
 
 
@@ -19,7 +19,7 @@ class Search(Protocol):
     """An attack that finds points and proves nothing."""
 
     def supports(self, model: Any, budget: FittedBudget) -> bool:
-        """`model` is a description, or None."""
+        """Whether this search suits the model. `model` is a description, or None without one."""
 
     def run(self, model: Any, bracket: Bracket, effort: Effort) -> str:
         """Offer points to the bracket, say why rows are left open, and return the method's name."""

@@ -38,7 +38,7 @@ _RANDOM_NOTE = (
     "The model's output for a row changes from call to call, so an attack that worked once may "
     "not work again."
 )
-_UNCUT = message(
+_NEEDS_THRESHOLD = message(
     "the model gives a score but no probabilities; say where to cut it with ",
     option("threshold"),
     " or ",
@@ -46,25 +46,29 @@ _UNCUT = message(
     ", or what it is with ",
     OUTPUT_OPTION,
 )
-_ROUNDING = 1e-6  # of a mean of float32 losses
-_CEILING_SHARE = 0.3  # of a time limit; the attack matters more
+_ROUNDING = 1e-6  # the rounding error of a mean of float32 losses
+_CEILING_SHARE = 0.3  # the part of a time limit that the ceiling may use; the attack matters more
 
 
 @contextmanager
 def evaluated(
     model: Any, X: Any, y: Any, budget: Any, options: Options, *, sparsely: bool = False
 ) -> Iterator["Evaluation"]:
-    """Whatever is done with it inside keeps to the same limits, and leaves the model as it was.
+    """Bind and attack a model, and yield the `Evaluation`.
 
-    With `sparsely`, wide sparse rows stay sparse, and the budget's columns are then their slots.
+    Further work inside the `with` block keeps to the same limits on time and threads. Afterwards a
+    torch module's buffers are restored. With `sparsely`, wide sparse rows stay sparse: the budget's
+    columns are then slots that hold a few cells of each row.
     """
     if budget is None and isinstance(y, Budget):  # a loader brings its own labels
-        y, budget = None, y
+        budget = y
+        y = None
     X, y = rows_of_loader(X, y)
     limits = _limits(options)
+    binder = bind_sparsely if sparsely and options.method != "search" else bind
     with limits.applied(), threadpool_limits(limits.threads), restoring_buffers(model):
-        bound = partial(
-            bind_sparsely if sparsely and options.method != "search" else bind,
+        bind_model = partial(
+            binder,
             model,
             X,
             y,
@@ -73,19 +77,22 @@ def evaluated(
             pos_label=options.pos_label,
         )
         try:
-            found = Evaluation(bound(output=options.output), options)
-        except OutputMismatch:  # only the clean rows' outputs looked like probabilities
+            evaluation = Evaluation(bind_model(output=options.output), options)
+        except OutputMismatch:
             if options.output is not None:
                 raise
-            found = Evaluation(bound(output="logits"), options)
-        yield found
+            # The kind of output was guessed from the clean rows, and a moved row has disproved it.
+            evaluation = Evaluation(bind_model(output="logits"), options)
+        yield evaluation
 
 
 def _limits(options: Options) -> execution.Execution:
+    """The limits on time and threads that the options ask for, with their cluster if any."""
     limits = execution.Execution.of(options.time_limit, options.n_jobs, client=options.client)
     if options.client is None:
         return limits
-    # The ceiling stays here, where it has quicker methods than a scan of all pairs.
+    # Only the attack uses the workers. Without a client, the ceiling is computed on this machine,
+    # where it has quicker methods than a scan of all pairs.
     with limits.applied():
         return replace(limits, client=None, cluster=Cluster(options.client))
 
@@ -95,11 +102,11 @@ class Evaluation:
 
     Attributes:
         target: The model and its budget.
-        metric: The score.
-        threshold: The one that was given, set by `max_fpr`, or tuned for the model.
+        metric: How the model is scored.
+        threshold: The threshold that was given, set by `max_fpr`, or stored in the model, if any.
         prepared: The model as it was read, for solving again under a smaller budget.
         bracket: The best attack on each row, and what is proved of it.
-        own_notes: Those that concern the model, and not the budget.
+        own_notes: The notes that concern the model, and not the budget.
     """
 
     def __init__(self, model: BoundModel, options: Options) -> None:
@@ -109,9 +116,11 @@ class Evaluation:
         self._output = model.output
         self._set_operating_point(model)
         target = self.target
-        if self.metric.name == "roc_auc":  # the others are 0 or 1 without a class, but it is NaN
+        # If a class is absent, the ROC AUC is NaN. Other scores are still numbers, and get a note.
+        if self.metric.name == "roc_auc":
             self.metric.require_classes(target)
-        if (lack := self.metric.lack_in(target)) is not None:
+        lack = self.metric.lack_in(target)
+        if lack is not None:
             self.own_notes.append(f"The score says little about the model: {lack}.")
         self.clean_score = self.metric.at(target, target.budget.points)
         self._is_random = is_random(target)
@@ -131,9 +140,9 @@ class Evaluation:
         self._has_proofs = self.prepared.proves
 
     def solve(self, rows: Indices, **smaller: Any) -> Bracket:
-        """Solve again, as `PreparedModel.solve` does.
+        """Attack these rows again under a smaller budget, as `PreparedModel.solve` does.
 
-        If that shows the reading of the model to be wrong, the first proofs are void too.
+        If that shows the description of the model to be wrong, the first proofs are voided too.
         """
         bracket = self.prepared.solve(rows, **smaller)
         self._void_if_distrusted()
@@ -145,6 +154,7 @@ class Evaluation:
         self._void_if_distrusted()
 
     def _void_if_distrusted(self) -> None:
+        """If the description has just been dropped, void the proofs and search the rows instead."""
         if self._has_proofs and not self.prepared.proves:
             self._has_proofs = False
             self.bracket.void()
@@ -155,12 +165,12 @@ class Evaluation:
 
     @cached_property
     def predictions(self) -> Indices:
-        """For each row under attack, its position among the model's classes."""
+        """The class that is predicted for each row's best attack, as a position in `classes_`."""
         return self.target.predictions_at(self.bracket.points)
 
     @cached_property
     def status(self) -> NDArray[np.str_]:
-        """As in `RobustScore`."""
+        """For each row: "missed", "fooled", "safe" or "open". `RobustScore` defines them."""
         target = self.target
         is_missed = target.clean_predictions != target.truth
         is_fooled = self.predictions != target.truth
@@ -169,6 +179,7 @@ class Evaluation:
 
     @cached_property
     def result(self) -> RobustScore:
+        """The score under attack, with all that `robust_score` returns."""
         budget = self.target.budget
         points = self.bracket.points
         score = self.metric.at(self.target, points, self.predictions)
@@ -197,28 +208,30 @@ class Evaluation:
         )
 
     def _set_operating_point(self, model: BoundModel) -> None:
+        """Set `metric`, `target` and `threshold`, which together say how the model is judged."""
         options = self.options
-        known = model.classes
+        classes = model.classes
         order = model.order
         positive = model.positive
         weight = None if options.sample_weight is None else model.budget.data.weight
-        self.metric = metric_for(options.scoring, known, weight, positive)
+        self.metric = metric_for(options.scoring, classes, weight, positive)
         self.target = Target(model.classifier, model.budget, self.metric.response, order)
         self.threshold: float | None = None
         if options.threshold is None and options.max_fpr is None:
             if model.needs_threshold and self.metric.response != "rank":
-                raise ValueError(_UNCUT)
+                raise ValueError(_NEEDS_THRESHOLD)
             with suppress(Unrecognised):
                 self.threshold = own_threshold(model.classifier)
             return
         if self.metric.response != "label":
             name = self.metric.name
             raise ValueError(f"{name} has no threshold; leave that out, or score recall")
-        positive = required(positive, known, "a threshold")
+        positive = required(positive, classes, "a threshold")
         self.target = at_threshold(self.target, order, positive, options.threshold, options.max_fpr)
         self.threshold = float(self.target.model.threshold)
 
     def _find_ceiling(self) -> float | RocCeiling | None:
+        """The ceiling, or for recall its curve. None if it is not asked for or does not exist."""
         if not self.options.ceiling or not isinstance(self.options.scoring, str):
             return None
         limits = execution.current().hurried(_CEILING_SHARE)
@@ -229,6 +242,7 @@ class Evaluation:
         return ceiling
 
     def _ceiling_at(self, score: float, fpr: float | None) -> float | None:
+        """The ceiling to report beside this score. None if the model scores above it."""
         ceiling = self._ceiling
         if isinstance(ceiling, RocCeiling):
             ceiling = ceiling.at(max(fpr or 0, self.options.max_fpr or 0))
@@ -242,6 +256,7 @@ class Evaluation:
         return max(ceiling, score)
 
     def _spent(self) -> Floats:
+        """The length of each row's move, in the budget's norm or money."""
         budget = self.target.budget
         moved = moved_rows(budget.points, self.bracket.points)
         spent = np.zeros(len(budget.points))
@@ -249,6 +264,7 @@ class Evaluation:
         return spent
 
     def _false_positive_rate(self) -> float | None:
+        """The weighted share of negatives that are flagged under attack, if that is defined."""
         target = self.target
         is_negative = target.truth != self.metric.positive
         if self.metric.positive is None or target.response != "label" or not is_negative.any():
@@ -257,7 +273,7 @@ class Evaluation:
         return float(np.average(is_flagged, weights=target.budget.data.weight[is_negative]))
 
     def _certified(self, score: float) -> tuple[float | None, str | None]:
-        """The proved score, and why it is not `score` if it is not."""
+        """The proved score or None, and the reason why it is not `score`, or None if it is."""
         metric = self.metric
         bracket = self.bracket
         obstacle = None

@@ -1,4 +1,8 @@
-"""The exact attack on a model that has a description: solve, replay on the model, cross-check."""
+"""The exact attack on a model that has a description.
+
+A solver finds each row's worst case in the description. The model itself is then asked about those
+points, and a short search tries to beat the proofs.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,8 +33,8 @@ _NODES_PER_QUERY = 25
 # The size of the cross-check. Chosen by hand, to cost less than the solve.
 _SEARCHED_ROWS = 1000
 _SEARCH_STEPS = 16
-_FIRST_ROWS = 32  # that are solved together under a time limit
-_NEARLY = 1e-3  # a bracket on a margin that is this narrow is not worth a search
+_FIRST_ROWS = 32  # the size of the first batch, under a time limit
+_NARROW_GAP = 1e-3  # a row whose bound is this near its attack's margin is not worth a search
 
 _NODE_LIMIT = "{rows} rows were not settled within the limit; raise queries"
 _ROUNDED = "rounding the moves to the rows' type leaves the two apart; give the rows as float64"
@@ -39,7 +43,10 @@ _BEATEN = "a search beat the worst case of the model as it was read, so that rea
 
 
 class ExactAttack:
-    """Every method raises `Unrecognised` if the model turns out to differ from its description."""
+    """Fills brackets with the attacks and the bounds of a description's solver.
+
+    Every method raises `Unrecognised` if the model turns out to differ from its description.
+    """
 
     def __init__(self, description: Solvable, check: ConsistencyCheck, effort: Effort) -> None:
         self.method = description.method
@@ -51,7 +58,7 @@ class ExactAttack:
     def checked(
         cls, description: Solvable, target: Target, effort: Effort, labels_only: bool
     ) -> Self:
-        """The attack, once the description has matched the model on rows and on probes."""
+        """Build the attack, after checking the description against the model on many points."""
         check = ConsistencyCheck(description, target, labels_only=labels_only)
         check.check_widely(effort.rng)
         return cls(description, check, effort)
@@ -70,11 +77,11 @@ class ExactAttack:
             _require_unbeaten(bracket)
         bracket.leave(_solved_reason(bracket.target))
         bracket.leave(_unsolved_reason(bracket.target), unsolved)
-        # With more classes no one rival need give the least margin, so no row is done.
+        # If the solver bounds no margins, even the rows that it has solved may have better attacks.
         searched = unsolved if _bounds_margins(bracket) else attacked
         if len(searched) and bracket.radii is None:
             trial = bracket.trial(searched)
-            with self._sparing_time_to_check(bracket, 0):
+            with self._reserving_time_to_check(bracket, more_proofs=0):
                 search.run(None, trial, self._effort)
                 bracket.merge(trial)
                 _require_unbeaten(bracket)
@@ -88,36 +95,48 @@ class ExactAttack:
         """Offer the solver's points, record its bounds, and return the rows that need more work."""
         target = bracket.target
         needs_work = flags_of(rows, len(target.truth))
-        size = CELLS_PER_CALL // (bracket.points.shape[1] * (target.classes - 1)) + 1
-        for places in paced(len(rows), _FIRST_ROWS, size):
+        batch_size = CELLS_PER_CALL // (bracket.points.shape[1] * (target.classes - 1)) + 1
+        for places in paced(len(rows), _FIRST_ROWS, batch_size):
             execution.check_time()
             progress.report(f"solving for {len(rows):,} rows", places.start / len(rows))
-            part = rows[places]
-            pairs = self._check.class_pairs(part)
+            batch = rows[places]
+            pairs = self._check.class_pairs(batch)
             if bracket.radii is not None:
                 pairs = replace(pairs, radius=bracket.radii[pairs.rows])
-            with self._sparing_time_to_check(bracket, len(part)):
-                found = solve_shared(description, pairs, max_nodes)
-                is_done = self._record(bracket, pairs, found)
-            needs_work[np.setdiff1d(part, pairs.rows[~is_done])] = False
+            with self._reserving_time_to_check(bracket, more_proofs=len(batch)):
+                solutions = solve_shared(description, pairs, max_nodes)
+                is_done = self._record(bracket, pairs, solutions)
+            # A row is done when all of its pairs are.
+            done_rows = np.setdiff1d(batch, pairs.rows[~is_done])
+            needs_work[done_rows] = False
         return np.flatnonzero(needs_work & bracket.open)
 
     @contextmanager
-    def _sparing_time_to_check(self, bracket: Bracket, more_proofs: int) -> Iterator[None]:
-        """End the work inside early enough for `cross_check`, and then raise `OutOfTime`."""
-        allowed = execution.current()
-        proofs = len(bracket.proved_rows()) + more_proofs if allowed.deadline is not None else 0
-        if proofs and bracket.radii is None:
-            searched = 2 * min(proofs, _SEARCHED_ROWS)
-            search_seconds = (_SEARCH_STEPS + 1) * self._seconds_to_ask(searched)
-            allowed = allowed.reserving(2 * self._seconds_to_ask(proofs) + search_seconds)
-        with allowed.applied():
+    def _reserving_time_to_check(self, bracket: Bracket, more_proofs: int) -> Iterator[None]:
+        """Bring the block's deadline forward, to leave time for `cross_check`.
+
+        `more_proofs` is the number of rows that the block may add to those proved already. If the
+        earlier deadline has passed when the block ends, this raises `OutOfTime`.
+        """
+        limits = execution.current()
+        if limits.deadline is not None and bracket.radii is None:
+            n_proofs = len(bracket.proved_rows()) + more_proofs
+            if n_proofs:
+                limits = limits.reserving(self._seconds_to_cross_check(n_proofs))
+        with limits.applied():
             yield
             execution.check_time()
 
-    def _seconds_to_ask(self, rows: int) -> float:
+    def _seconds_to_cross_check(self, n_proofs: int) -> float:
+        """An estimate of the time that `cross_check` takes for this many proved rows."""
+        n_starts = 2 * min(n_proofs, _SEARCHED_ROWS)
+        search_seconds = (_SEARCH_STEPS + 1) * self._seconds_to_ask(n_starts)
+        return 2 * self._seconds_to_ask(n_proofs) + search_seconds
+
+    def _seconds_to_ask(self, n_rows: int) -> float:
+        """An estimate of the time of one call to the model, on a line through two timed calls."""
         for_one, for_many = self._timed_calls
-        return for_one + max(for_many - for_one, 0) * rows / _SEARCHED_ROWS
+        return for_one + max(for_many - for_one, 0) * n_rows / _SEARCHED_ROWS
 
     @cached_property
     def _timed_calls(self) -> list[float]:
@@ -131,49 +150,56 @@ class ExactAttack:
             seconds.append(clock.now() - started)
         return seconds
 
-    def _record(self, bracket: Bracket, pairs: ClassPairs, found: Solutions) -> Flags:
-        """Replay the solver's points on the model. Returns which pairs need no more work."""
-        point_rows = pairs.rows[found.pair]
-        reached = self._check.check(point_rows, found.points)
-        # A solver stops at a gain that is surely enough. The check has made sure that it was.
-        bracket.offer(point_rows, found.points, ask=True)
+    def _record(self, bracket: Bracket, pairs: ClassPairs, solutions: Solutions) -> Flags:
+        """Offer the solver's points, prove its bounds, and return which pairs need no more work."""
+        point_rows = pairs.rows[solutions.pair]
+        reached = self._check.check(point_rows, solutions.points)
+        # A solver may stop once it gains `stop_at`. The check has confirmed that such points fool
+        # the model.
+        bracket.offer(point_rows, solutions.points, ask=True)
         if not _bounds_margins(bracket):
-            return found.solved
-        bounds = self._pair_bounds(bracket, pairs, found, reached)
+            return solutions.solved
+        bounds = self._pair_bounds(bracket, pairs, solutions, reached)
         row_bounds = np.full(len(bracket.points), np.inf)
         np.minimum.at(row_bounds, pairs.rows, bounds)
         bracket.prove(pairs.rows, row_bounds[pairs.rows])
-        return found.solved & (bounds >= bracket.upper[pairs.rows] - _NEARLY)
+        return solutions.solved & (bounds >= bracket.upper[pairs.rows] - _NARROW_GAP)
 
     def _pair_bounds(
-        self, bracket: Bracket, pairs: ClassPairs, found: Solutions, reached: Floats
+        self, bracket: Bracket, pairs: ClassPairs, solutions: Solutions, reached: Floats
     ) -> Floats:
-        """For each pair, a margin that no point of the budget goes below on that pair's side.
+        """For each pair, a lower bound on the margins that favouring its rival can reach.
 
-        A solved pair's best point is its row or one of the solver's points, so the least margin
-        that the model itself `reached` on those is the bound.
+        `reached` has the model's own margins at the solver's points. A solved pair's best point is
+        its row or one of those points, so the least of their margins is its bound.
         """
         target = bracket.target
         if bracket.labels_only:
-            at_best = np.full(len(pairs.rows), RIGHT)
-            unsolved = np.full(len(pairs.rows), -np.inf)
+            if_solved = np.full(len(pairs.rows), RIGHT)
+            if_unsolved = np.full(len(pairs.rows), -np.inf)
         else:
-            at_best = target.clean_margins[pairs.rows]
-            unsolved = self._check.least_margins(pairs, found.bound)
-        np.minimum.at(at_best, found.pair, reached)
-        bounds = np.where(found.solved, at_best, unsolved)
-        rounded = pairs.rows[found.rounded]
+            if_solved = target.clean_margins[pairs.rows]
+            if_unsolved = self._check.least_margins(pairs, solutions.bound)
+        np.minimum.at(if_solved, solutions.pair, reached)
+        bounds = np.where(solutions.solved, if_solved, if_unsolved)
+
+        # Rounding a point to the rows' type may have weakened it. Its pair is bounded instead by
+        # a point just outside the budget, which gains at least as much as any point inside.
+        rounded_rows = pairs.rows[solutions.rounded]
         if bracket.labels_only:
-            bounds[found.rounded[target.fooled(rounded, found.beyond)]] = WRONG
+            is_fooled = target.fooled(rounded_rows, solutions.beyond)
+            bounds[solutions.rounded[is_fooled]] = WRONG
         else:
-            bounds[found.rounded] = target.margins(rounded, found.beyond)
+            bounds[solutions.rounded] = target.margins(rounded_rows, solutions.beyond)
         return bounds
 
 
 def cross_check(bracket: Bracket, rng: np.random.Generator) -> None:
-    """Try to beat the proofs: once on every proved row, and longer on the nearest to falling.
+    """Try to beat the proofs by search, and raise `Unrecognised` if that succeeds.
 
-    No proof stands without this check, so it is never cut. `settle` leaves time for it.
+    Every proved row gets one random point, and the rows of lowest margin get a short annealing too.
+    No proof stands without this check, so it ignores the time limit. `settle` leaves time for it. A
+    bracket with a radius for each row is not searched, because a search cannot keep to those radii.
     """
     _require_unbeaten(bracket)
     proved = bracket.proved_rows()
@@ -183,7 +209,8 @@ def cross_check(bracket: Bracket, rng: np.random.Generator) -> None:
     trial = bracket.trial(proved)
     with replace(execution.current(), deadline=None).applied():
         trial.offer(proved, sampler.sample(proved, rng), ask=True)
-        nearest = proved[np.argsort(trial.margins[proved], kind="stable")[:_SEARCHED_ROWS]]
+        lowest_first = np.argsort(trial.margins[proved], kind="stable")
+        nearest = proved[lowest_first[:_SEARCHED_ROWS]]
         starts = np.concatenate([trial.points[nearest], sampler.sample(nearest, rng)])
         anneal(trial, np.tile(nearest, 2), starts, _SEARCH_STEPS, rng)
     bracket.merge(trial)
@@ -191,7 +218,7 @@ def cross_check(bracket: Bracket, rng: np.random.Generator) -> None:
 
 
 def _node_limits(most: int) -> list[int]:
-    """Tenfold steps up to `most`."""
+    """The solver's limit on nodes in each round, growing tenfold up to `most`."""
     limits = [min(_FIRST_NODES, most)]
     while limits[-1] < most:
         limits.append(min(10 * limits[-1], most))
@@ -199,7 +226,10 @@ def _node_limits(most: int) -> list[int]:
 
 
 def _bounds_margins(bracket: Bracket) -> bool:
-    """Whether the best point against each rival class bounds the margin that the score uses."""
+    """Whether the best point against each rival class bounds the margin that the score uses.
+
+    With more than two classes, the least margin need not lie at the best point of any one rival.
+    """
     return bracket.labels_only or bracket.target.classes == 2
 
 
@@ -210,6 +240,7 @@ def _solved_reason(target: Target) -> str:
 
 
 def _unsolved_reason(target: Target) -> str:
+    """Why a row is open when the solver has reached its limit on nodes."""
     budget = target.budget
     if not budget.is_box and budget.data.precision.max() > FLOAT64:
         return f"{_NODE_LIMIT}, or give the rows as float64"

@@ -1,4 +1,4 @@
-"""What freezing each column would gain a model."""
+"""How much a model's score under attack would rise if the attacker could not change a column."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,35 +25,41 @@ def column_gains(
     whose scores may be too high.
 
     Args:
-        model: As in `robust_score`, and so are `X`, `y` and `budget`.
-        **options: Those of `robust_score`.
+        model: A fitted model of any kind that `robust_score` takes.
+        X: The rows, as the model takes them, or a torch `DataLoader` of rows and labels.
+        y: The rows' labels, unless a loader has them.
+        budget: How far a row may move while no column is frozen.
+        **options: Any keyword argument of `robust_score`.
 
     Returns:
-        A score for each column's name, the highest first. Each is the `score` of `robust_score`.
+        A dictionary from each column's name to the score under attack with that column frozen,
+        the highest score first.
 
     Example:
         >>> import blunt
         >>> from sklearn.tree import DecisionTreeClassifier
-        >>> X, y = [[0, 5], [1, 5]], [0, 1]
+        >>> X = [[0, 5], [1, 5]]
+        >>> y = [0, 1]
         >>> model = DecisionTreeClassifier().fit(X, y)
         >>> blunt.column_gains(model, X, y, blunt.Budget(1))
         {0: 1.0, 1: 0.0}
     """
-    with evaluated(model, X, y, budget, replace(Options(**options), ceiling=False)) as found:
-        return gains_of(found).scores
+    without_ceiling = replace(Options(**options), ceiling=False)
+    with evaluated(model, X, y, budget, without_ceiling) as evaluation:
+        return gains_of(evaluation).scores
 
 
 @dataclass(frozen=True)
 class ColumnGains:
     scores: dict[Any, float]  # with each column frozen, the highest first
     unfinished: list[Any]  # the columns whose attack a time limit cut short
-    unproved: list[Any]  # those whose score is only an upper estimate, for whatever reason
+    unproved: list[Any]  # the columns whose score is only an upper estimate, for whatever reason
 
 
-def gains_of(found: Evaluation) -> ColumnGains:
-    """Freeze each column that moves, in turn."""
-    budget = found.target.budget
-    freezer = ColumnFreezer(found)
+def gains_of(evaluation: Evaluation) -> ColumnGains:
+    """Score the model with each moving column frozen in turn, and warn if time runs out."""
+    budget = evaluation.target.budget
+    freezer = ColumnFreezer(evaluation)
     frozen = {}
     for done, column in enumerate(budget.columns.tolist()):
         name = budget.data.name(column)
@@ -82,53 +88,58 @@ class FrozenScore:
 
 
 class ColumnFreezer:
-    """Scores a model with one column frozen. Every attack that it has found is tried first."""
+    """Scores a model with one column frozen, reusing earlier attacks that do not change it."""
 
-    def __init__(self, found: Evaluation) -> None:
-        self._found = found
-        bracket = found.bracket
+    def __init__(self, evaluation: Evaluation) -> None:
+        self._evaluation = evaluation
+        bracket = evaluation.bracket
         if bracket.labels_only:
-            # A smaller budget changes nothing for a row that held out.
-            self._rows = fooled_rows(found)
-            first = without_needless_changes(found.target, self._rows, bracket.points[self._rows])
+            # A row that the full budget did not fool is not attacked again under a smaller one.
+            self._rows = fooled_rows(evaluation)
+            first = without_needless_changes(
+                evaluation.target, self._rows, bracket.points[self._rows]
+            )
         else:
-            self._rows = np.flatnonzero(found.target.can_move)
+            self._rows = np.flatnonzero(evaluation.target.can_move)
             first = bracket.points[self._rows]
-        self._first = first
-        self._later: list[tuple[Indices, Floats]] = []  # rows, and points that fool the model
+        self._first_attacks = first
+        # For each column frozen so far, the rows that were fooled again, and their attacks.
+        self._later_attacks: list[tuple[Indices, Floats]] = []
 
     def score_without(self, column: int) -> FrozenScore:
-        found = self._found
-        points = found.bracket.points.copy()
-        points[self._rows] = self._first
-        allows = found.target.budget.with_frozen(np.array([column])).geometry.allows
-        rows = self._rows[~allows(self._rows, self._first)]
-        for known_rows, known_points in self._later:
+        """The score with this column frozen. Only rows with no usable attack are solved again."""
+        evaluation = self._evaluation
+        points = evaluation.bracket.points.copy()
+        points[self._rows] = self._first_attacks
+        allows = evaluation.target.budget.with_frozen(np.array([column])).geometry.allows
+        rows = self._rows[~allows(self._rows, self._first_attacks)]
+        for known_rows, known_points in self._later_attacks:
             is_useful = np.isin(known_rows, rows)
             is_useful[is_useful] = allows(known_rows[is_useful], known_points[is_useful])
             points[known_rows[is_useful]] = known_points[is_useful]
             rows = np.setdiff1d(rows, known_rows[is_useful])
-        exact = found.result.exact
-        finished = found.bracket.finished
+        exact = evaluation.result.exact
+        finished = evaluation.bracket.finished
         if len(rows):
-            bracket = found.solve(rows, frozen=np.array([column]), hints=points[rows])
+            bracket = evaluation.solve(rows, frozen=np.array([column]), hints=points[rows])
             points[rows] = bracket.points[rows]
-            exact = found.result.exact and not bracket.open.any()
+            exact = evaluation.result.exact and not bracket.open.any()
             finished = finished and bracket.finished
             lost = rows[bracket.lost[rows]]
-            self._later.append((lost, points[lost]))
-        return FrozenScore(found.metric.at(found.target, points), exact, finished)
+            self._later_attacks.append((lost, points[lost]))
+        score = evaluation.metric.at(evaluation.target, points)
+        return FrozenScore(score=score, exact=exact, finished=finished)
 
 
-def fooled_rows(found: Evaluation) -> Indices:
-    """The rows that are right until they are attacked."""
-    return np.flatnonzero(found.status == "fooled")
+def fooled_rows(evaluation: Evaluation) -> Indices:
+    """The rows that the model gets right without attack, and wrong under attack."""
+    return np.flatnonzero(evaluation.status == "fooled")
 
 
-def fooling_rows(found: Evaluation, simplest: bool) -> tuple[Indices, Floats]:
-    """Those rows, and where they go. If `simplest`, each needless change is undone."""
-    rows = fooled_rows(found)
-    points = found.bracket.points[rows]
+def fooling_rows(evaluation: Evaluation, simplest: bool) -> tuple[Indices, Floats]:
+    """The fooled rows and their attacks. If `simplest`, each needless change is undone."""
+    rows = fooled_rows(evaluation)
+    points = evaluation.bracket.points[rows]
     if simplest:
-        points = without_needless_changes(found.target, rows, points)
+        points = without_needless_changes(evaluation.target, rows, points)
     return rows, points

@@ -8,15 +8,18 @@ from blunt.certificates.wording import down, up
 from blunt.evasion.result import RobustScore
 
 _WORST_FIRST = ("failed", "undecided", "passed")
-_SUBTRACTION = 1e-12  # 0.9 - 0.85 is a little more than 0.05
+_ROUNDING = 1e-12  # in floating point, 0.9 - 0.85 is a little more than 0.05
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """It is "undecided" if a time limit cut the attack short and left the question open."""
+    """Whether a model passes a gate, and why.
+
+    The outcome is "undecided" if a time limit cut the attack short and left the question open.
+    """
 
     outcome: Literal["passed", "failed", "undecided"]
-    basis: Literal["proof", "attack"] | None  # of a pass
+    basis: Literal["proof", "attack"] | None  # what a pass rests on; None for other outcomes
     words: str
 
     @property
@@ -33,9 +36,9 @@ class Gate:
     """What a model's score under attack must reach.
 
     Attributes:
-        fail_under: The least score.
-        max_drop: The most by which it may be below a baseline's.
-        require_proof: Whether an attack that ran to its end is not enough to pass.
+        fail_under: The least score that passes.
+        max_drop: The most by which the score may be below a baseline's.
+        require_proof: Whether only a proof passes. Otherwise a finished attack is enough.
     """
 
     fail_under: float | None = None
@@ -55,10 +58,14 @@ class Gate:
             )
 
     def judge(self, result: RobustScore, baseline: RobustScore | None = None) -> Verdict | None:
-        """None if nothing is asked. Of two demands, the one that the model meets worse decides."""
-        verdicts = []
-        if math.isnan(result.score) and (self.fail_under, self.max_drop) != (None, None):
+        """The verdict on a model, or None if the gate demands nothing.
+
+        If it demands both a least score and a greatest drop, the worse outcome decides.
+        """
+        has_demands = self.fail_under is not None or self.max_drop is not None
+        if has_demands and math.isnan(result.score):
             return _failed(f"{result.scoring} under attack is not a number")
+        verdicts = []
         if self.fail_under is not None:
             verdicts.append(self._judge_score(result, self.fail_under))
         if self.max_drop is not None and baseline is not None:
@@ -86,9 +93,13 @@ class Gate:
         return _failed(f"only {down(result.certified, 4)} is proved, below {least:g}")
 
     def _judge_drop(self, result: RobustScore, baseline: RobustScore, most: float) -> Verdict:
-        """More attack can only lower a score, so an unfinished one bounds the drop on one side."""
+        """Judge whether the model's score is at most `most` below the baseline's.
+
+        More attack can only lower a score. So an unfinished attack on the model understates the
+        drop, and an unfinished attack on the baseline overstates it.
+        """
         claim = f"it drops by at most {most:g}"
-        allowed = most + _SUBTRACTION
+        allowed = most + _ROUNDING
         drop = baseline.score - result.score
         if math.isnan(drop):
             return _failed(f"the baseline's {result.scoring} under attack is not a number")

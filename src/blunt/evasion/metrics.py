@@ -1,4 +1,8 @@
-"""Which scores have a worst case that each row's own worst case gives, and how low they can go."""
+"""The scores that an attack can lower, and their lower bounds from a bracket.
+
+Attacks treat each row alone. That gives a score's worst case only if the score is *monotone*, which
+means that it is least when every row is at its own worst case.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -21,12 +25,13 @@ SCORES_OF_LABELS = (*_BY_LABEL, *_BY_LABEL_OF_TWO)
 _BY_PROBABILITY = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
 _BY_RANK = ("roc_auc", "average_precision")
 MONOTONE_SCORES = (*SCORES_OF_LABELS, *_BY_PROBABILITY, *_BY_RANK)  # at least for two classes
+# The functions of the scores that need a positive class.
 _OF_POSITIVES = {
     name: getattr(metrics, f"{name}_score") for name in (*_BY_LABEL_OF_TWO, "average_precision")
 }
 _NEED_NEGATIVES = ("precision", *_BY_RANK)
 
-# Why these may be below their value at each row's own worst case.
+# Why an attacker may take these scores below their value at each row's own worst case.
 NOT_MONOTONE = {
     "recall_macro": "the mean is also over the classes that no row has but that are predicted",
     "average_precision": "an attacker can lower it further by changing the order of positive rows",
@@ -41,11 +46,13 @@ def scoring_name(scoring: Any) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
+    """A scikit-learn scorer, and what an attack needs to know about it."""
+
     name: str
-    scorer: Any
+    scorer: Any  # called as scorer(model, X, y)
     response: Response
     labels_only: bool  # whether a row that is wrong cannot get worse
-    is_monotone: bool  # whether it is least when each row's margin is
+    is_monotone: bool  # whether the score is least when every row's margin is least
     weight: Floats | None
     positive: int | None  # the position of the positive class
 
@@ -63,12 +70,12 @@ class Metric:
         return self._score(target.model, target.budget.as_input(rows, points), target, rows)
 
     def of_margins(self, target: Target, margins: Floats) -> float:
-        """A score of two classes' probabilities or ranks, from each row's margin."""
+        """The score from each row's margin. This is for probabilities or ranks of two classes."""
         log_odds = np.clip(np.where(target.truth == 1, margins, -margins), -1e300, 1e300)
         return self._score(_Replay(target.model.classes_, log_odds), None, target)
 
     def of_labels(self, target: Target) -> LabelScore:
-        """This score of labels, in the form that is quick to work out many times."""
+        """This score as a `LabelScore`, which is quick to work out many times."""
         return LabelScore(
             name=self.name,
             positive=self.positive,
@@ -81,11 +88,14 @@ class Metric:
         return replace(self, weight=weight)
 
     def of_predictions(self, target: Target, predictions: Indices) -> float:
-        """A score of labels, from each row's position among the model's classes."""
+        """The score from each row's predicted label, as a position among the model's classes."""
         return self._score(_Replay(target.model.classes_, predictions), None, target)
 
     def lower_bound(self, bracket: Bracket, score: float) -> float:
-        """The score if each open row were lost, or were at its proved bound."""
+        """The score if each open row were lost, or were at its proved bound.
+
+        `score` is the score at the bracket's attacks.
+        """
         target = bracket.target
         if self._counts_absent_classes(target):
             return _least_macro_recall(bracket, score)
@@ -104,7 +114,7 @@ class Metric:
         return min(self.of_margins(target, margins), score)
 
     def lack_in(self, target: Target) -> str | None:
-        """Why the score says nothing of the model on these rows, if they lack a class for it."""
+        """Words for a class that the score needs and that the rows lack. None if they lack none."""
         present = np.unique(target.truth)
         if len(present) == target.classes:
             return None
@@ -139,7 +149,10 @@ class Metric:
 
 
 def _least_macro_recall(bracket: Bracket, score: float) -> float:
-    """Each absent class that is predicted adds a recall of 0 to the mean."""
+    """A lower bound on `recall_macro`, if some of the model's classes have no rows.
+
+    Each absent class that is predicted adds a recall of 0 to the mean, so we assume that all are.
+    """
     data = bracket.target.budget.data
     is_right = ~(bracket.open | bracket.lost)
     if is_right.all() and (data.weight > 0).all():  # rows of no weight are not attacked
@@ -150,29 +163,33 @@ def _least_macro_recall(bracket: Bracket, score: float) -> float:
 
 
 def _least_average_precision(scores: Floats, is_positive: Flags, weight: Floats) -> float:
-    """Whatever moves raise the positives' scores and lower the negatives'.
+    """A lower bound on average precision, if positives may score more and negatives less.
 
-    Raising a positive can lower the average: it then leaves a tie, and is no longer credited with
-    the others in it. But the k-th positive still has k at or above it, and no more negatives.
+    The value at `scores` is no such bound, because raising a positive can lower the average: the
+    row leaves a tie, and is no longer credited with the other positives in it. But the k-th
+    positive still has k positives at or above it, and no more negatives than it had.
     """
     positives = np.flatnonzero(is_positive & (weight > 0))
     positives = positives[np.argsort(-scores[positives], kind="stable")]
     negatives = np.flatnonzero(~is_positive)
     negatives = negatives[np.argsort(-scores[negatives], kind="stable")]
     negatives_above = np.searchsorted(-scores[negatives], -scores[positives], side="right")
-    false = np.append(0, np.cumsum(weight[negatives]))[negatives_above]
-    own = weight[positives]
-    true = np.cumsum(own)
-    if np.ptp(own) == 0:
-        return float(np.mean(true / (true + false)))
-    # Rows of unequal weight may also swap places, so integrate t / (t + false) over each.
-    lost = false * np.log1p(own / np.where(false > 0, true - own + false, 1))
-    return float(1 - lost.sum() / true[-1])
+    false_positives = np.append(0, np.cumsum(weight[negatives]))[negatives_above]
+    own_weight = weight[positives]
+    true_positives = np.cumsum(own_weight)
+    if np.ptp(own_weight) == 0:
+        return float(np.mean(true_positives / (true_positives + false_positives)))
+    # Rows of unequal weight may also swap places, so the precision t / (t + false_positives) is
+    # integrated over the span of true positives t that each row adds.
+    flagged_before = np.where(false_positives > 0, true_positives - own_weight + false_positives, 1)
+    lost = false_positives * np.log1p(own_weight / flagged_before)
+    return float(1 - lost.sum() / true_positives[-1])
 
 
 def metric_for(
     scoring: Any, classes: list[Any], weight: Floats | None, positive: int | None
 ) -> Metric:
+    """The `Metric` for scikit-learn's `scoring`: a name, a callable, or None for accuracy."""
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError("scoring takes one score, since each has its own worst case; give one")
     if scoring is None:
@@ -197,6 +214,7 @@ def metric_for(
 
 
 def _scorer(scoring: Any, name: str, classes: list[Any], positive: int | None) -> Any:
+    """The scikit-learn scorer, told the model's classes or the positive one if it needs them."""
     if name in _BY_PROBABILITY:
         options: dict[str, Any] = {"labels": classes}  # the rows may lack some of them
         if len(classes) == 2 and name == "neg_brier_score":
@@ -208,18 +226,21 @@ def _scorer(scoring: Any, name: str, classes: list[Any], positive: int | None) -
             **options,
         )
     if name in _OF_POSITIVES:
+        methods = ("decision_function", "predict_proba") if name in _BY_RANK else "predict"
         return metrics.make_scorer(
             _OF_POSITIVES[name],
-            response_method=("decision_function", "predict_proba")
-            if name in _BY_RANK
-            else "predict",
+            response_method=methods,
             pos_label=classes[required(positive, classes, name)],
         )
     return metrics.check_scoring(scoring=scoring)
 
 
 class _Replay(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Gives answers that are known already: positions among the classes, or log-odds."""
+    """A stand-in for the model, with which a scorer can score answers that are known already.
+
+    The answers are positions among the classes for `predict`, and otherwise the log-odds of class
+    1.
+    """
 
     def __init__(self, classes_: Any, answers: Any) -> None:
         self.classes_ = np.asarray(classes_)

@@ -12,6 +12,8 @@ from blunt.evasion.outputs import Output
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The keyword arguments of `robust_score`, which documents each of them."""
+
     scoring: Any = "accuracy"
     sample_weight: Any = None
     threshold: float | None = None

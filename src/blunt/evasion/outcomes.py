@@ -10,19 +10,22 @@ from blunt.evasion.evaluation import Evaluation
 from blunt.evasion.target import moved_rows
 from blunt.evasion.wrapped import Wrapped
 
-_CHANGES_LISTED = 100  # an image's would not fit into a spreadsheet's cell
+_CHANGES_LISTED = 100  # all the changes to an image would not fit into a spreadsheet's cell
 
 
-def row_outcomes(found: Evaluation, points: Floats, status: Any) -> dict[str, Any]:
-    """For an attack on every row: its status, its spend, the model's scores and its changes."""
-    budget = found.target.budget
+def row_outcomes(evaluation: Evaluation, points: Floats, status: Any) -> dict[str, Any]:
+    """Columns that give each row's status, its spend, the model's two scores and its changes.
+
+    `points` has an attack for every row.
+    """
+    budget = evaluation.target.budget
     moved = moved_rows(budget.points, points)
     spent = np.zeros(len(points))
     spent[moved] = budget.geometry.lengths(moved, points[moved])
-    before = _model_scores(found, np.arange(len(points)), budget.points)
+    before = _model_scores(evaluation, np.arange(len(points)), budget.points)
     after = before.copy()
     if len(moved):
-        after[moved] = _model_scores(found, moved, points[moved])
+        after[moved] = _model_scores(evaluation, moved, points[moved])
     changes = np.full(len(points), None, dtype=object)
     changes[moved] = changes_in_words(
         budget, moved, points[moved], most=_CHANGES_LISTED, in_full=True
@@ -36,15 +39,16 @@ def row_outcomes(found: Evaluation, points: Floats, status: Any) -> dict[str, An
     }
 
 
-def _model_scores(found: Evaluation, rows: Indices, points: Floats) -> Floats:
+def _model_scores(evaluation: Evaluation, rows: Indices, points: Floats) -> Floats:
     """The probability of the positive class, or with more classes that of the row's own.
 
-    A model without probabilities gives its margin instead, and one with only labels 0 or 1.
+    A model without probabilities gives its raw score instead. One that has only labels gives 0 or
+    1.
     """
-    target = found.target
+    target = evaluation.target
     model = target.model
     if target.classes == 2:
-        positive = 1 if found.metric.positive is None else found.metric.positive
+        positive = 1 if evaluation.metric.positive is None else evaluation.metric.positive
         if not hasattr(model, "predict_proba") and not hasattr(model, "decision_function"):
             return np.where(target.predictions(rows, points) == positive, 1.0, 0.0)
         score = Wrapped(model, positive=positive).positive_score

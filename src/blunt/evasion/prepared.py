@@ -19,11 +19,13 @@ SEARCHES: tuple[Search, ...] = (gradient, search)  # the strongest first
 
 
 class PreparedModel:
-    """A model with the strongest attack that it allows, for its target's budget or a smaller one.
+    """A model, with the strongest attack that suits it.
+
+    The attack is prepared for the target's budget, and serves any smaller budget too.
 
     Attributes:
         method: The name of the attack that ran last.
-        obstacle: Why the model has no exact attack, if it could not be read.
+        obstacle: Why the model has no exact attack, if reading or checking it failed.
     """
 
     def __init__(
@@ -40,7 +42,8 @@ class PreparedModel:
         if search_only:
             return
         try:
-            if (average := average_in(target.model)) is not None:
+            average = average_in(target.model)
+            if average is not None:
                 self._exact = MemberAttack(average, target, effort)
                 return
             self._description = describe(target)
@@ -66,16 +69,16 @@ class PreparedModel:
         hints: Floats | None = None,
         queries: int | None = None,
     ) -> Bracket:
-        """Attack these rows, or all.
+        """Attack the rows in a new bracket, under the prepared budget or a smaller one.
 
         Args:
-            rows: Their positions.
-            radii: A smaller radius for each row of the budget. Only a solver can keep to them, so
-                no search runs.
+            rows: The positions of the rows to attack. By default, all are attacked.
+            radii: A smaller radius for each row of the budget. Only a solver can keep to these
+                radii, so no search runs.
             radius: One smaller radius for all the rows.
             frozen: Columns that may not change.
             hints: For each of the `rows`, a point to try first, projected into its budget.
-            queries: The effort of a search, in place of the usual.
+            queries: The predictions that a search may spend on a row, instead of `effort.queries`.
         """
         target = self.target
         if radius is not None:
@@ -86,14 +89,14 @@ class PreparedModel:
         if hints is not None and rows is not None:
             bracket.offer(rows, target.budget.geometry.project(rows, hints.copy()), ask=True)
         if frozen is not None and self._description is None and not self.proves:
-            # What stood in the way of an exact attack may have been a frozen column.
-            self._anew(target).attack(bracket)
+            # The model is read again, since the obstacle may have been a column that is now frozen.
+            self._prepared_for(target).attack(bracket)
         else:
             self.attack(bracket, queries)
         return bracket
 
-    def _anew(self, target: Target) -> "PreparedModel":
-        """The same attack, prepared for another budget."""
+    def _prepared_for(self, target: Target) -> "PreparedModel":
+        """The same model, read and checked again under another target's budget."""
         return PreparedModel(
             target, self.effort, labels_only=self.labels_only, search_only=self._search_only
         )
@@ -115,7 +118,7 @@ class PreparedModel:
             self.method = strongest.run(self._description, bracket, effort)
         if self.obstacle is not None:
             bracket.leave(self.obstacle)
-        _name_time_limit(bracket)
+        _blame_time_limit(bracket)
 
     def _attack_exactly(self, exact: ExactAttack | MemberAttack, bracket: Bracket) -> None:
         self.method = exact.method
@@ -123,7 +126,7 @@ class PreparedModel:
             exact.settle(bracket)
         except execution.OutOfTime:
             bracket.leave(OUT_OF_TIME)
-        _name_time_limit(bracket)
+        _blame_time_limit(bracket)
         exact.cross_check(bracket)
 
     def distrust(self, reason: str) -> None:
@@ -133,7 +136,10 @@ class PreparedModel:
         self.obstacle = reason
 
 
-def _name_time_limit(bracket: Bracket) -> None:
-    """Any attack that ends after the deadline may have been cut short, whatever else it says."""
+def _blame_time_limit(bracket: Bracket) -> None:
+    """If time has run out, give that as the reason why rows are open.
+
+    An attack that ends after the deadline may have been cut short, whatever reason it gave.
+    """
     if execution.current().seconds_left() == 0:
         bracket.leave(OUT_OF_TIME)

@@ -14,29 +14,30 @@ STATUSES = ("missed", "fooled", "safe", "open")
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RobustScore(Readable):
-    """What is left of a model's score under attack. Higher is better.
+    """A model's score under attack, and what is proved about it. Higher is better.
 
     The true worst case lies between `certified` and `score`.
 
     Attributes:
-        score: The model's own score on the rows in `X`, which are within the budget.
-        certified: No attack within the budget gives less. None if nothing is proved.
-        exact: Whether the two meet.
-        reason: Why they do not, and what would make them. None if they do.
+        score: The model's own score on the attacking rows in `X`, which are within the budget.
+        certified: A score that no attack within the budget can go below. None if nothing is proved.
+        exact: Whether `certified` equals `score`.
+        reason: Why the result is not exact, and what would help. None if it is exact.
         finished: False if a time limit cut the attack short. `score` may then be far too high.
-        clean_score: The score on the rows as they came.
-        ceiling: No model scores more on these rows under its worst attack, unless it reads the
-            budget's ignored columns. None if the floor says nothing of this score.
-            For recall, it is for models with no more false positives than `fpr`, or `max_fpr`.
-        threshold: The one that was given, set by `max_fpr`, or tuned for the model. Otherwise None.
+        clean_score: The score without attack.
+        ceiling: No model can score more on these rows under its worst attack, unless it uses a
+            column in the budget's `ignore`. For recall, this holds for models whose rate of false
+            positives is at most `fpr`, or `max_fpr` if that is higher. None if there is no ceiling
+            for this score and budget, if `ceiling=False` was given, or if this model beats it.
+        threshold: The threshold that was given, set by `max_fpr`, or stored in the model, if any.
         fpr: The share of negatives that are flagged under attack, if the score counts labels.
         scoring: The name of the score.
-        method: "linear", "trees", "members", "gradient" or "search".
+        method: The attack that ran: "linear", "trees", "members", "gradient" or "search".
         unsettled: How many rows an exact method left open. `certified` counts them at their worst.
         output: What a function's or a module's outputs were taken to be. None for a classifier.
         notes: Which columns and classes move, what was assumed, and any warnings about the input.
         budget: The budget, with the units that it had on these rows.
-        X: The attacking rows, one for each row, in the container and the types that came in.
+        X: The attacking rows, one for each row, in the same container and types as the input.
         status: For each row: "missed" if the model is wrong on it with no attack, "fooled" if the
             attack makes it wrong, "safe" if it is proved that no attack does, and otherwise "open".
             Rows of weight 0 are not attacked.
@@ -86,7 +87,8 @@ class RobustScore(Readable):
             text += f", with {self.fpr:.2%} false positives"
             if self.threshold is not None:
                 text += f" at threshold {self.threshold:.4g}"
-        if (ceiling := ceiling_in_words(self)) is not None:
+        ceiling = ceiling_in_words(self)
+        if ceiling is not None:
             text += f"; no model{blind_to(names_in(self.budget, 'ignore'))} {ceiling}"
             if self.scoring == "recall":
                 text += " at that rate"
@@ -96,11 +98,12 @@ class RobustScore(Readable):
 
 
 def count_statuses(status: Any) -> dict[str, int]:
+    """The number of rows that have each status."""
     return {name: int((status == name).sum()) for name in STATUSES}
 
 
 def certainty(result: RobustScore) -> str:
-    """How far the score under attack can be trusted."""
+    """Words for how far the score under attack can be trusted, such as "exact"."""
     if result.exact:
         return "exact"
     if result.certified is None:
@@ -109,7 +112,7 @@ def certainty(result: RobustScore) -> str:
 
 
 def ceiling_in_words(result: RobustScore) -> str | None:
-    """None if there is no ceiling, or if it is the perfect score, which says nothing."""
+    """The words "can score above ...". None if there is no ceiling below the perfect score."""
     if result.ceiling is None:
         return None
     perfect = 0.0 if result.scoring.startswith("neg_") else 1.0

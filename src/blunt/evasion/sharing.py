@@ -29,4 +29,5 @@ def solve_shared(description: Solvable, pairs: ClassPairs, max_nodes: int) -> So
 
 
 def _solve(max_nodes: int, description: Solvable, pairs: ClassPairs) -> Solutions:
+    """One worker's task. `max_nodes` comes first so that `partial` can bind it."""
     return description.solve(pairs, max_nodes)

@@ -13,9 +13,9 @@ from blunt.evasion.target import CELLS_PER_CALL, Target
 
 # Chosen by hand. They change only how small the attacks become.
 _POINTS_PER_CALL = 1000  # fewer would spend the time on calling the model
-_MOST_FRACTIONS = 15  # of a move, tried in one call
+_MOST_FRACTIONS = 15  # the most fractions of one move that are tried in one call
 _RAY_BITS = 12  # a whole move is shortened to within 2 ** -12 of its length
-_CELL_BITS = 8
+_CELL_BITS = 8  # and then the move of each cell to within 2 ** -8 of its own
 _MANY_COLUMNS = 64
 
 
@@ -30,16 +30,20 @@ def without_needless_changes(target: Target, rows: Indices, points: Floats) -> F
     origin = budget.points[rows]
     points = points.copy()
     for columns in _undoable(budget):
-        some = np.flatnonzero(~same_cells(origin[:, columns], points[:, columns]).all(axis=1))
-        undone = points[some]
-        undone[:, columns] = origin[some][:, columns]
-        still_fools = _fools_for_no_more(target, rows[some], undone, points[some])
-        points[some[still_fools]] = undone[still_fools]
+        changed = np.flatnonzero(~same_cells(origin[:, columns], points[:, columns]).all(axis=1))
+        undone = points[changed]
+        undone[:, columns] = origin[changed][:, columns]
+        still_fools = _fools_for_no_more(target, rows[changed], undone, points[changed])
+        points[changed[still_fools]] = undone[still_fools]
     return points
 
 
 def shrunk(target: Target, rows: Indices, points: Floats) -> Floats:
-    """Points that fool the model too and spend no more. If time runs out, the best so far."""
+    """These attacks with moves that are as short as still fools the model.
+
+    Each move is shortened as a whole. If cells share the budget and are few, each cell's move is
+    then shortened alone. If time runs out, the best points so far are returned.
+    """
     budget = target.budget
     is_metered = budget.moving & ~budget.data.text
     if budget.is_priced:
@@ -48,8 +52,10 @@ def shrunk(target: Target, rows: Indices, points: Floats) -> Floats:
     if by_cell and budget.is_discrete:  # a fee that is saved is worth more than a shorter move
         points = without_needless_changes(target, rows, points)
     points = _shortened(target, rows, points, is_metered, _RAY_BITS)
-    for column in np.flatnonzero(is_metered) if by_cell else ():
-        points = _shortened(target, rows, points, np.arange(len(is_metered)) == column, _CELL_BITS)
+    if by_cell:
+        for column in np.flatnonzero(is_metered):
+            is_column = np.arange(len(is_metered)) == column
+            points = _shortened(target, rows, points, is_column, _CELL_BITS)
     return points
 
 
@@ -64,8 +70,8 @@ def _shortened(target: Target, rows: Indices, points: Floats, columns: Flags, bi
     budget = target.budget
     origin = budget.points[rows]
     is_taken = budget.geometry.actions_taken(rows, points)
-    by_action = is_taken @ columns_of(budget.actions, len(columns))
-    moves = np.where(columns & ~by_action, np.nan_to_num(points - origin), 0.0)
+    is_set_by_action = is_taken @ columns_of(budget.actions, len(columns))
+    moves = np.where(columns & ~is_set_by_action, np.nan_to_num(points - origin), 0.0)
     moved = np.flatnonzero(moves.any(axis=1))
     points = points.copy()
     size = CELLS_PER_CALL // points.shape[1] + 1
@@ -78,27 +84,31 @@ def _shortened(target: Target, rows: Indices, points: Floats, columns: Flags, bi
 def _least_fraction(
     target: Target, rows: Indices, points: Floats, moves: Floats, bits: int
 ) -> Floats:
-    """Bisection, with several fractions in each call to the model if the rows are few."""
-    count = int(np.clip(_POINTS_PER_CALL // len(rows), 1, _MOST_FRACTIONS))
-    steps = np.arange(1, count + 1)
-    owner = np.repeat(np.arange(len(rows)), count)
+    """The points at the least fraction of their `moves` that still fools the model.
+
+    This is bisection to a precision of 2 ** -bits. If the rows are few, each call to the model
+    tries several fractions of each move.
+    """
+    n_fractions = int(np.clip(_POINTS_PER_CALL // len(rows), 1, _MOST_FRACTIONS))
+    multiples = np.arange(1, n_fractions + 1)
+    owner = np.repeat(np.arange(len(rows)), n_fractions)  # the attack behind each tried point
     origin = target.budget.points[rows[owner]]
     best = points.copy()
     low = np.zeros(len(rows))  # a fraction that does not fool the model
-    width = 1.0
-    for _ in range(math.ceil(bits / math.log2(count + 1))):
+    width = 1.0  # the least fraction that does fool it lies within this of `low`
+    for _ in range(math.ceil(bits / math.log2(n_fractions + 1))):
         if execution.current().seconds_left() == 0:
             break
-        width /= count + 1
-        fractions = (low[:, None] + width * steps).reshape(-1, 1)
+        width /= n_fractions + 1
+        fractions = (low[:, None] + width * multiples).reshape(-1, 1)
         tried = np.where(moves[owner] != 0, origin + fractions * moves[owner], points[owner])
         tried = target.budget.geometry.project(rows[owner], tried)
-        fools = _fools_for_no_more(target, rows[owner], tried, best[owner]).reshape(-1, count)
-        found = np.flatnonzero(fools.any(axis=1))
-        first = np.full(len(rows), count)
-        first[found] = fools[found].argmax(axis=1)
-        best[found] = tried[found * count + first[found]]
-        low += width * first
+        fools = _fools_for_no_more(target, rows[owner], tried, best[owner]).reshape(-1, n_fractions)
+        improved = np.flatnonzero(fools.any(axis=1))
+        first_to_fool = np.full(len(rows), n_fractions)
+        first_to_fool[improved] = fools[improved].argmax(axis=1)
+        best[improved] = tried[improved * n_fractions + first_to_fool[improved]]
+        low += width * first_to_fool
     return best
 
 

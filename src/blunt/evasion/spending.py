@@ -1,4 +1,4 @@
-"""What the rows' costs add up to: the median, who can afford round sums, and what is bought."""
+"""Summaries of the rows' costs: the median, who evades at round sums, and what attacks change."""
 
 import bisect
 import math
@@ -14,9 +14,9 @@ from blunt.evasion.cost_result import EvasionCost, curve_of
 from blunt.evasion.curve import ScoreCurve
 from blunt.evasion.evaluation import Evaluation
 
-_ROUND_SUMS = 6
+_ROUND_SUMS = 6  # the most sums in a summary, with the cap
 _CHEAP_SHARE = 0.1  # the sums start about where this share of the attacks is affordable
-_EXAMPLE_RANKS = (0.1, 0.5, 0.9)  # among the attacks, by cost
+_EXAMPLE_RANKS = (0.1, 0.5, 0.9)  # the quantiles of cost at which attacks are shown
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class AtSum:
 
 @dataclass(frozen=True)
 class Spending:
-    """Of all the rows, or of one segment."""
+    """What evasion costs on all the rows, or on one segment."""
 
-    at_stake: int  # how many rows an attack could cost the model
+    at_stake: int  # how many rows the model could lose to an attack
     median: float | None
-    share_of_losses: float  # of the weight that evades within the cap in all segments
+    share_of_losses: float  # these rows' part of all the weight that evades within the cap
     sums: tuple[AtSum, ...]
 
 
@@ -50,12 +50,15 @@ class CostSummary:
 
 
 def summary_of(
-    found: Evaluation, points: Floats, cost: EvasionCost, segments: dict[str, Indices]
+    evaluation: Evaluation, points: Floats, cost: EvasionCost, segments: dict[str, Indices]
 ) -> CostSummary:
-    """`points` has the cheapest attacks, and `segments` the rows of each segment."""
-    budget = found.target.budget
+    """Summarise the costs of all the rows and of each segment.
+
+    `points` has the cheapest attack on each row, and `segments` has the rows of each segment.
+    """
+    budget = evaluation.target.budget
     curve = curve_of(cost)
-    counted = at_stake(found)
+    counted = at_stake(evaluation)
     evading = np.flatnonzero(counted & np.isfinite(cost.upper))
     radii = _round_sums(cost.upper[evading], cost.cap)
     all_losses = float(budget.data.weight[evading].sum())
@@ -75,17 +78,19 @@ def summary_of(
     )
 
 
-def at_stake(found: Evaluation) -> Flags:
+def at_stake(evaluation: Evaluation) -> Flags:
     """The rows that can move, that the score counts, and that the model has right."""
-    target = found.target
-    counted = target.budget.mobile & (target.budget.data.weight > 0) & (found.status != "missed")
-    if found.metric.name == "recall":
-        counted &= target.truth == found.metric.positive
+    target = evaluation.target
+    counted = (
+        target.budget.mobile & (target.budget.data.weight > 0) & (evaluation.status != "missed")
+    )
+    if evaluation.metric.name == "recall":
+        counted &= target.truth == evaluation.metric.positive
     return np.asarray(counted)
 
 
 def _spending(curve: ScoreCurve, counted: Flags, radii: list[float], all_losses: float) -> Spending:
-    """`counted` has the rows of the curve that are at stake."""
+    """What evasion costs on the curve's rows. `counted` marks those that are at stake."""
     weight = curve.metric.weight[counted]
     sums = []
     for radius in radii:
@@ -103,7 +108,7 @@ def _spending(curve: ScoreCurve, counted: Flags, radii: list[float], all_losses:
 
 
 def median_cost(costs: Floats, weight: Floats) -> float | None:
-    """The least sum for which half of the weight evades."""
+    """The least sum for which half of the weight evades. None if there are no rows."""
     if not len(costs):
         return None
     order = np.argsort(costs)
@@ -131,6 +136,7 @@ def _round_sums(costs: Floats, cap: float) -> list[float]:
 def _purchases(
     budget: FittedBudget, rows: Indices, points: Floats
 ) -> tuple[dict[Any, float], dict[str, float]]:
+    """The weighted share of these attacks that changes each column, and that takes each action."""
     weight = budget.data.weight[rows]
     is_changed = ~same_cells(budget.points[rows], points)
     names = [budget.data.name(column) for column in range(is_changed.shape[1])]
@@ -140,7 +146,7 @@ def _purchases(
 
 
 def _shares(names: list[Any], uses: Flags, weight: Floats) -> dict[Any, float]:
-    """Of those that are used at all, the commonest first."""
+    """The weighted share of rows that uses each name, the commonest first, without unused names."""
     used = weight @ uses
     order = np.argsort(-used, kind="stable")
     return {names[k]: float(used[k] / weight.sum()) for k in order if used[k] > 0}

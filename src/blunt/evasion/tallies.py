@@ -1,4 +1,4 @@
-"""Scores of labels from the weight that each class has right, for many cases at once.
+"""Computes scores of labels quickly, from the weight of the correct rows in each class.
 
 scikit-learn's scorers take a millisecond each, which is too slow for a curve, for thousands of
 segments or for a bootstrap.
@@ -18,14 +18,16 @@ class LabelScore:
 
     name: str
     positive: int | None  # the position of the positive class
-    classes: int
+    classes: int  # how many the model has
     truth: Indices  # (rows,) positions among the classes
     weight: Floats  # (rows,)
 
     def on(self, rows: Indices) -> Self:
+        """The same score, for these rows alone."""
         return replace(self, truth=self.truth[rows], weight=self.weight[rows])
 
     def of(self, is_right: Flags) -> float:
+        """The score of a model that gets just these rows right."""
         return float(self.of_tallies(self.tally(is_right), self.tally(np.ones_like(is_right))))
 
     def tally(self, among: Flags) -> Floats:
@@ -33,7 +35,11 @@ class LabelScore:
         return np.bincount(self.truth[among], self.weight[among], self.classes).astype(np.float64)
 
     def of_tallies(self, right: Floats, total: Floats) -> Floats:
-        """Both have the classes on their last axis. A score of no rows is NaN."""
+        """The score from each class's weight of correct rows, and its weight of all rows.
+
+        Both arrays have the classes on their last axis, so one call can score many cases. A score
+        that has no rows to count is NaN, except that precision, F1 and Jaccard are then 0.
+        """
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.name == "accuracy":
                 return np.asarray(right.sum(axis=-1) / total.sum(axis=-1))

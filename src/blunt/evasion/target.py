@@ -30,7 +30,16 @@ class ProbeRefused(ValueError):
 
 
 class Target:
-    """A row's margin falls as the model does worse on it, by the response that the score uses."""
+    """A classifier, with the budget and the true classes of the rows on which it is attacked.
+
+    Methods that take `rows` and `points` ask the model about each point, where `rows[p]` is the row
+    that point p came from. Classes are given as positions in the model's `classes_`.
+
+    Attributes:
+        response: Which of the model's outputs the score uses. The margins follow that output.
+        classes: The number of the model's classes.
+        truth: The true class of each row.
+    """
 
     def __init__(
         self,
@@ -44,17 +53,17 @@ class Target:
         self.model = model
         self.budget = budget
         self.response = response
-        self._known = np.asarray(model.classes_).tolist()
-        self.classes = len(self._known)
-        self._questions = _Questions(model, response, self.classes)
+        self._labels = np.asarray(model.classes_).tolist()
+        self.classes = len(self._labels)
+        self._predictor = _Predictor(model, response, self.classes)
         if order is None:
-            order = class_order(self._known, budget.data.classes)
+            order = class_order(self._labels, budget.data.classes)
         self.truth: Indices = np.array(order)[budget.data.codes]
         if clean_predictions is not None:
             self.clean_predictions = clean_predictions
 
     def within(self, budget: FittedBudget) -> Self:
-        """The same model and rows under another budget. What it said of the clean rows is kept."""
+        """The same model and rows under another budget. Cached answers on clean rows are kept."""
         other = copy.copy(self)
         other.budget = budget
         return other
@@ -72,22 +81,24 @@ class Target:
         return self.margins(np.arange(len(self.truth)), self.budget.points)
 
     def predictions_at(self, points: Floats) -> Indices:
-        """For a point for every row. The model is asked only about the rows that moved."""
+        """The predicted classes, given one point for every row. Only moved rows cost a call."""
         moved = moved_rows(self.budget.points, points)
         predictions = self.clean_predictions.copy()
         predictions[moved] = self.predictions(moved, points[moved])
         return predictions
 
     def scores(self, rows: Indices, points: Floats) -> Floats:
-        """A column for each class."""
+        """The model's score for each class at each point, as (points, classes)."""
         if not len(rows):
             return np.zeros((0, self.classes))
-        return np.concatenate(self._ask(_Questions.scores, rows, points))
+        return np.concatenate(self._ask(_Predictor.scores, rows, points))
 
     def margins(self, rows: Indices, points: Floats) -> Floats:
+        """How far the score of each point's true class leads the others. Attacks lower this."""
         return self.margins_of(rows, self.scores(rows, points))
 
     def margins_of(self, rows: Indices, scores: Floats) -> Floats:
+        """The margins for known `scores`. For probabilities, a margin is the class's log-odds."""
         truth = self.truth[rows]
         if self.classes == 2:
             lead = scores[:, 1] - scores[:, 0]
@@ -99,34 +110,38 @@ class Target:
         return np.asarray(scores[own] - rivals)
 
     def predictions(self, rows: Indices, points: Floats) -> Indices:
-        """Positions among the model's classes, by `predict`, whose threshold may be anywhere."""
+        """The class that `predict` gives each point. It need not have the highest score."""
         if not len(rows):
             return np.zeros(0, dtype=np.int64)
-        said = self._ask(_Questions.labels, rows, points)
-        labels, places = np.unique(np.concatenate(said), return_inverse=True)
-        found = positions_among(labels.tolist(), self._known)
-        if None in found:
+        batches = self._ask(_Predictor.labels, rows, points)
+        labels, places = np.unique(np.concatenate(batches), return_inverse=True)
+        positions = positions_among(labels.tolist(), self._labels)
+        if None in positions:
+            unknown = labels.tolist()[positions.index(None)]
             raise ValueError(
-                f"the model predicts {labels.tolist()[found.index(None)]!r}, which is none of its "
-                f"classes ({listing(self._known)}); wrap it in a function that returns its scores"
+                f"the model predicts {unknown!r}, which is none of its classes "
+                f"({listing(self._labels)}); wrap it in a function that returns its scores"
             )
-        return np.array(found)[places]
+        return np.array(positions)[places]
 
     def fooled(self, rows: Indices, points: Floats) -> Flags:
+        """Whether the model's prediction at each point is wrong."""
         return np.asarray(self.predictions(rows, points) != self.truth[rows])
 
     def probe(
         self, ask: Callable[[Indices, Floats], Answer], rows: Indices, points: Floats
     ) -> Answer:
-        """Ask about points that may be outside the budget, where a root or a logarithm can fail.
+        """Call `ask` on points that may be outside the budget, where a model can be undefined.
 
-        If the model refuses them, each cell is kept to the values that its column can take.
+        If the call fails, it is tried again with each cell clipped to the values that its column
+        can take. If that fails too, this raises `ProbeRefused`.
         """
         with np.errstate(all="ignore"):
             with suppress(Exception):
                 return ask(rows, points)
             try:
-                return ask(rows, np.clip(points, *self._column_ends).astype(points.dtype))
+                low, high = self._column_ends
+                return ask(rows, np.clip(points, low, high).astype(points.dtype))
             except Exception as error:
                 raise ProbeRefused(
                     f"the model fails on a row just outside the budget ({error}); give the budget "
@@ -138,25 +153,26 @@ class Target:
         return column_ends(self.budget, 1.0)
 
     def inputs(self, rows: Indices, points: Floats) -> Iterator[Any]:
+        """The points in batches, each in the container that the model takes."""
         step = CELLS_PER_CALL // points.shape[1] + 1
         for start in range(0, len(rows), step):
             yield self.budget.as_input(rows[start : start + step], points[start : start + step])
 
     def _ask(
-        self, question: Callable[["_Questions", Any], Answer], rows: Indices, points: Floats
+        self, question: Callable[["_Predictor", Any], Answer], rows: Indices, points: Floats
     ) -> list[Answer]:
         """The answer for each batch, from the workers of the call's cluster if it has one."""
         cluster = execution.current().cluster
         shares = [] if cluster is None else cluster.shares(len(rows), _LEAST_SHARED_ROWS)
         if len(shares) < 2:
-            return [question(self._questions, X) for X in self.inputs(rows, points)]
+            return [question(self._predictor, X) for X in self.inputs(rows, points)]
         batches = [X for share in shares for X in self.inputs(rows[share], points[share])]
-        return list(cluster.map(question, self._questions, batches))
+        return list(cluster.map(question, self._predictor, batches))
 
 
 @dataclass(frozen=True, eq=False)
-class _Questions:
-    """All that it takes to ask the model, which is all that a worker is sent for that."""
+class _Predictor:
+    """The part of a `Target` that calls the model. A worker is sent this, and not the budget."""
 
     model: Any
     response: Response
@@ -166,19 +182,21 @@ class _Questions:
         return np.ravel(self.model.predict(X))
 
     def scores(self, X: Any) -> Floats:
+        """A score for each class, from `decision_function`, `predict_proba` or else `predict`."""
         model = self.model
         # One score for each pair of classes is no use here.
-        pairwise = self.classes > 2 and getattr(model, "decision_function_shape", "") == "ovo"
+        shape = getattr(model, "decision_function_shape", "")
+        is_one_vs_one = self.classes > 2 and shape == "ovo"
         has_probabilities = hasattr(model, "predict_proba")
-        unwanted = pairwise or (self.response == "probability" and has_probabilities)
-        if hasattr(model, "decision_function") and not unwanted:
+        prefers_probabilities = self.response == "probability" and has_probabilities
+        if hasattr(model, "decision_function") and not (is_one_vs_one or prefers_probabilities):
             scores = by_class(model.decision_function(X))
         elif has_probabilities:
-            scores = np.asarray(model.predict_proba(X), dtype=np.float64)
+            probabilities = np.asarray(model.predict_proba(X), dtype=np.float64)
             if self.response == "rank" and self.classes == 2:  # a logarithm could merge two ranks
-                scores = by_class(scores[:, 1])
+                scores = by_class(probabilities[:, 1])
             else:  # under a regression objective, "probabilities" can be negative
-                scores = np.log(np.maximum(scores, 1e-300)) + np.minimum(scores, 0)
+                scores = np.log(np.maximum(probabilities, 1e-300)) + np.minimum(probabilities, 0)
         else:
             is_predicted = np.ravel(model.predict(X))[:, None] == np.asarray(model.classes_)
             scores = is_predicted.astype(np.float64)
@@ -191,27 +209,36 @@ class _Questions:
 
 
 def column_ends(budget: FittedBudget, ranges: float) -> Floats:
-    """Two rows, with the least and the greatest value of each column over all rows' budgets."""
+    """The least and the greatest value of each column over all rows' budgets, as (2, columns).
+
+    A number that no radius limits goes `ranges` times its column's range beyond the column's
+    values.
+    """
     count, width = budget.points.shape
     ends = np.full((2, width), np.nan)
     size = CELLS_PER_CALL // width + 1
     for start in range(0, count, size):
-        low, high = budget.geometry.bounding_box(np.arange(start, min(start + size, count)), ranges)
+        rows = np.arange(start, min(start + size, count))
+        low, high = budget.geometry.bounding_box(rows, ranges)
         ends[0] = np.fmin(ends[0], np.fmin.reduce(low))
         ends[1] = np.fmax(ends[1], np.fmax.reduce(high))
     return ends
 
 
 def by_class(scores: Any) -> Floats:
-    """A single score speaks for the second of two classes."""
+    """The scores as (rows, classes). A single score is that of class 1, and class 0 gets 0."""
     table = np.array(scores, dtype=np.float64).reshape(len(scores), -1)
     return np.hstack([np.zeros_like(table), table]) if table.shape[1] == 1 else table
 
 
 def comparable(margins: Floats, response: Response) -> Floats:
-    """In a form whose rounding is even. Near 0 and 1, log-odds magnify that of a probability."""
+    """The margins on a scale where one tolerance suits all of them.
+
+    Log-odds become probabilities, because near 0 and 1 they magnify a probability's rounding error.
+    """
     return np.asarray(expit(margins)) if response == "probability" else margins
 
 
 def moved_rows(before: Floats, after: Floats) -> Indices:
+    """The positions of the rows in which any cell differs."""
     return np.flatnonzero(~same_cells(before, after).all(axis=1))
