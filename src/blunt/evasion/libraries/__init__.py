@@ -1,11 +1,11 @@
-"""One module for each model library. This one asks each of them in turn.
+"""Reads the models of other libraries, by asking the module of each library in turn.
 
-A module has any of these, and each function returns None for another library's model:
+A library's module may define any of these. Each function returns None for another library's model.
 
 - `FORMATS`, the files that it can load;
-- `schema(model)`, what the model has kept of its columns;
+- `schema(model)`, what the model stores about its columns;
 - `used_columns(model)`, the positions that its trees split on;
-- `function(model)`, a model that is no classifier as a function from rows to scores;
+- `function(model)`, a model that is not a classifier, wrapped as a function from rows to scores;
 - `describe(learner, preprocessing)`, the learner in a form that an attack can use.
 """
 
@@ -42,36 +42,41 @@ FORMATS: list[FileFormat] = [
 
 
 def schema_of(model: Any) -> Schema:
-    """What a model says of its columns. A plain function says nothing."""
+    """What a model stores about its columns. The schema of a plain function is empty."""
     model = native_model(model)
-    schema: Schema | None = _first_answer("schema", first_part(model))
+    first = first_part(model)
+    schema: Schema | None = _first_answer("schema", first)
     if schema is None or schema.checks_columns:
-        schema = _with_codes_of(members_of(first_part(model)), sklearn.schema(model) or Schema())
+        # Read the whole pipeline, since any of its steps may be an encoder.
+        schema = _with_member_categories(sklearn.schema(model) or Schema(), members_of(first))
     elif len(getattr(model, "feature_names_in_", ())) == schema.width and schema.names:
-        # A wrapper may check the names as they came, which LightGBM does not keep.
+        # LightGBM changes some names, and a wrapper around it may check the original ones.
         schema = replace(schema, names=list(model.feature_names_in_))
     return replace(schema, absent_is_missing=_takes_absent_as_missing(model))
 
 
-def _with_codes_of(members: list[Any], schema: Schema) -> Schema:
-    """The members of an ensemble were trained on its columns, and keep their categories."""
-    with_codes = [each for each in map(schema_of, members) if each.coded]
+def _with_member_categories(schema: Schema, members: list[Any]) -> Schema:
+    """Add to an ensemble's schema the categorical columns that only its members know about."""
+    with_codes = [member for member in map(schema_of, members) if member.coded]
     if not with_codes:
         return schema
 
     def find_categories(frame: Any) -> dict[int, list[Any]]:
-        found = (each.find_categories(frame) for each in with_codes)
-        return {k: values for categories in found for k, values in categories.items()}
+        categories: dict[int, list[Any]] = {}
+        for member in with_codes:
+            categories |= member.find_categories(frame)
+        return categories
 
     return replace(
         schema,
-        coded=sorted({k for each in with_codes for k in each.coded}),
+        coded=sorted({k for member in with_codes for k in member.coded}),
         find_categories=find_categories,
-        highest={k: value for each in with_codes for k, value in each.highest.items()},
+        highest={k: value for member in with_codes for k, value in member.highest.items()},
     )
 
 
 def _takes_absent_as_missing(model: Any) -> bool:
+    """Whether any learner in the model takes a cell that a sparse matrix leaves out as missing."""
     learner = last_part(model)
     if members := members_of(learner):
         return any(map(_takes_absent_as_missing, members))
@@ -79,27 +84,33 @@ def _takes_absent_as_missing(model: Any) -> bool:
 
 
 def function_of(model: Any) -> ModelFunction | None:
-    """None for a classifier, a torch module or a plain function."""
+    """Wrap a model that is not a classifier, such as a booster, as a function of rows.
+
+    Returns None for a classifier, a torch module or a plain function, which need no wrapper.
+    """
     function: ModelFunction | None = _first_answer("function", model)
     return function
 
 
 def reads_column(model: Any, place: int) -> bool:
-    """False only for a booster that has no split on this column."""
+    """Whether the model may read the column. This is False only if a booster never splits on it."""
     used = _first_answer("used_columns", first_part(model))
     return used is None or place in used
 
 
 def describe(target: Target) -> Any:
-    """Raises `Unrecognised`, naming the part of the model that is on no tested list."""
+    """The target's model in a form that an attack can use: trees, linear scores or gradients.
+
+    Raises `Unrecognised` if some part of the model is not supported. The message names that part.
+    """
     steps, learner = unwrap(target.model, by_probability=target.response == "probability")
-    return _described(learner, Preprocessing(steps, target.budget))
+    return _describe_learner(learner, Preprocessing(steps, target.budget))
 
 
 def known_levels(model: Any, budget: FittedBudget) -> dict[int, list[Any]]:
     """For each free text column, the categories that the model's encoders and learner know."""
     preprocessing = Preprocessing([], budget)
-    with suppress(Unrecognised):  # what was found up to there still counts
+    with suppress(Unrecognised):  # keep the categories found before the unsupported part
         if (average := average_in(model)) is not None:
             for member in average.members:
                 for column, levels in known_levels(member, budget).items():
@@ -107,11 +118,11 @@ def known_levels(model: Any, budget: FittedBudget) -> dict[int, list[Any]]:
             return preprocessing.levels
         preprocessing.steps, learner = unwrap(model)
         preprocessing.trace()
-        _described(learner, preprocessing)
+        _describe_learner(learner, preprocessing)
     return preprocessing.levels
 
 
-def _described(learner: Any, preprocessing: Preprocessing) -> Any:
+def _describe_learner(learner: Any, preprocessing: Preprocessing) -> Any:
     description = _first_answer("describe", learner, preprocessing)
     if description is None:
         name = "function" if isinstance(learner, FunctionClassifier) else type(learner).__name__
@@ -120,6 +131,7 @@ def _described(learner: Any, preprocessing: Preprocessing) -> Any:
 
 
 def _first_answer(question: str, *arguments: Any) -> Any:
+    """Call the function named `question` in each library's module, until one does not give None."""
     for library in _LIBRARIES:
         if hasattr(library, question):
             answer = getattr(library, question)(*arguments)

@@ -12,16 +12,21 @@ TRUST_OPTION = option("trust", True)
 
 
 class Refused(Exception):
-    """A model file is whole, but we will not use it. The message follows the file's name."""
+    """A model file is undamaged, but we will not use it.
+
+    The message is written to follow the file's name, as in "model.pt holds weights but no network".
+    """
 
 
 @dataclass(frozen=True)
 class FileFormat:
+    """A kind of model file, with the means to recognise it and to load it."""
+
     name: str  # as in "model.txt is a LightGBM model"
     matches: Callable[[bytes, list[str]], bool]  # from the first bytes, and an archive's members
     load: Callable[[Path, bool], Any]  # from the path, and whether the user trusts the file
-    runs_code: bool = False
-    other_remedy: str = ""  # besides trusting it
+    runs_code: bool = False  # whether loading can run code, and so needs the user's trust
+    other_remedy: str = ""  # ends the message that asks for that trust
 
 
 def _no_categories(frame: Any) -> dict[int, list[Any]]:
@@ -36,10 +41,12 @@ class Schema:
         names: The columns' names, if it was trained on a frame.
         width: The number of columns.
         as_matrix: Whether it takes only a matrix of numbers and codes.
-        checks_columns: Whether it refuses wrong columns itself. It may then need only some.
+        checks_columns: Whether the model checks its input's columns itself, as scikit-learn's
+            estimators do. Such a model may need only some of the columns.
         ignores_names: Whether its own `predict` takes columns in order, whatever their names.
         coded: The positions that the learner reads as codes of categories.
-        find_categories: From a frame of its columns to the category of each code, by position.
+        find_categories: Takes a frame of the model's columns. Returns the categories of each
+            categorical column in the order of their codes, by the column's position.
         highest: The greatest value seen in training, for some positions.
         encoded: The categories of scikit-learn's encoders, by the column's name or position.
         encoded_later: The same for encoders behind a step that may have changed the column.
@@ -67,31 +74,34 @@ class Schema:
 
 @dataclass(frozen=True)
 class StoredThreshold:
-    """The class at the position `positive` is predicted from this probability up."""
+    """A saved rule: predict the class at position `positive` from this probability upwards."""
 
     positive: int
     probability: float
 
 
 class ModelFunction:
-    """A library's model that is no classifier, such as a booster, as a function of rows."""
+    """Wraps a model that is not a classifier, such as a booster, as a function of rows."""
 
-    output: Output | None = None  # what it returns, if it says
-    is_regression = False  # if so, the user may say how to read what it returns
-    has_scores = True
-    has_labels = False
+    output: Output | None = None  # the kind of score, or None if the model does not declare it
+    is_regression = False  # if so, the user may say how to read the model's output
+    has_scores = True  # whether calling the function gives usable scores
+    has_labels = False  # whether `labels` can be called
     classes: list[Any] | None = None  # None if they are 0, 1, ...
     threshold: StoredThreshold | None = None
     precision = 0.0  # the relative spacing of the floats to which it casts its input
-    caution: str | None = None  # where its owner might run it in another way
+    caution: str | None = None  # a warning, if its owner might run the model differently
 
     def __call__(self, X: Any) -> Any:
-        """A score for each class, or one for the second of two."""
+        """Each row's score for each class. A single score is that of the second of two classes."""
         raise NotImplementedError
 
     def labels(self, X: Any) -> Any:
-        """Its own predictions, if it `has_labels`."""
+        """The model's own prediction for each row. Call this only if `has_labels` is true."""
         raise NotImplementedError
 
     def observe(self, X: Any, labels: list[Any]) -> None:
-        """Learn what only its answers show, from clean rows that have these distinct labels."""
+        """Fill in the attributes that can be learnt only by running the model.
+
+        `X` holds clean rows, and `labels` lists the distinct labels in the data.
+        """

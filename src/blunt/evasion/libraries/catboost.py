@@ -24,6 +24,7 @@ _PRECISION = 1e-14  # its sums are in float64, but a saved leaf has only about 1
 
 
 def load(path: Path, trust: bool) -> Any:
+    """Open a `.cbm` file, as a `CatBoostClassifier` if the model classifies."""
     import catboost
 
     model = catboost.CatBoost().load_model(str(path))
@@ -70,6 +71,7 @@ def schema(model: Any) -> Schema | None:
 
 
 def function(model: Any) -> "RawFunction | None":
+    """Wrap any fitted CatBoost model but a `CatBoostClassifier`, which needs no wrapper."""
     if _is_fitted_model(model) and class_name(model) != "catboost.CatBoostClassifier":
         return RawFunction(model)
     return None
@@ -90,6 +92,7 @@ class RawFunction(ModelFunction):
 
 
 def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
+    """CatBoost's trees as a `TreeModel`, or None if the learner is not CatBoost's."""
     inner = getattr(learner, "function", None)
     if isinstance(inner, RawFunction):
         model = inner.model
@@ -102,16 +105,28 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise Unrecognised("CatBoost's text and embedding features have no exact attack")
     features, sample = preprocessing.trace()
-    names = [str(name) for name in frames.column_names(sample)] if frames.is_frame(sample) else []
-    if names != model.feature_names_ and set(names) >= set(model.feature_names_):
-        raise Unrecognised("CatBoost is given its columns in another order than it was trained on")
+    _require_training_order(model, sample)
 
     saved = exported(model)
     reader = TreeReader(saved, features, preprocessing)
     trees = [reader.tree(each) for each in saved.get("oblivious_trees") or saved["trees"]]
     if len(reader.constants) * len(preprocessing.budget.points) > _MAX_CELLS:
         raise Unrecognised("CatBoost combines the free columns in too many ways; score fewer rows")
-    features = preprocessing.with_categories(features, {k: [] for k in reader.free}, "CatBoost")
+    # CatBoost keeps no category's name, so each free column is looked up in an empty list.
+    unnamed: dict[int, list[Any]] = {place: [] for place in reader.free_hashes}
+    features = preprocessing.with_categories(features, unnamed, "CatBoost")
     features = Features.joined([features, Features.constant(len(reader.constants))])
-    ensemble = Ensemble(trees, reader.encode, partial(_raw_scores, model), _PRECISION)
+    ensemble = Ensemble(
+        trees=trees,
+        encode=reader.encode,
+        own_raw=partial(_raw_scores, model),
+        precision=_PRECISION,
+    )
     return TreeModel(ensemble, features, preprocessing)
+
+
+def _require_training_order(model: Any, sample: Any) -> None:
+    """Refuse a frame that CatBoost would reorder by name, since our trees go by position."""
+    names = [str(name) for name in frames.column_names(sample)] if frames.is_frame(sample) else []
+    if names != model.feature_names_ and set(names) >= set(model.feature_names_):
+        raise Unrecognised("CatBoost is given its columns in another order than it was trained on")

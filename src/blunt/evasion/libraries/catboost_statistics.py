@@ -7,17 +7,21 @@ import numpy as np
 from blunt._types import Floats
 from blunt.evasion.descriptions.base import Unrecognised
 
-# Of CatBoost's hash tables.
-_MULTIPLIER = np.uint64(0x4906BA494954CB65)
-_EMPTY = 2**64 - 1
+_MULTIPLIER = np.uint64(0x4906BA494954CB65)  # CatBoost combines hashes with this constant
+_EMPTY = 2**64 - 1  # the key of an unused slot in one of its tables
 
 
 def is_whole_category(part: dict[str, Any]) -> bool:
+    """Whether a statistic's part is the value of a categorical column, and not a yes/no test."""
     return bool(part["combination_element"] == "cat_feature_value")
 
 
 class Statistic:
-    """A function of a few `parts`: whole categories, and tests of one column."""
+    """One target statistic: a table from combinations of values to numbers.
+
+    Each of its `parts` supplies one value of the combination. A part is either the hash of a
+    categorical cell, or the outcome (0 or 1) of a test on one column.
+    """
 
     def __init__(self, saved: dict[str, Any], tables: dict[str, Any]) -> None:
         self.parts = saved["elements"]
@@ -25,41 +29,53 @@ class Statistic:
         table = tables[saved["identifier"]]
         cells = np.array(table["hash_map"], dtype=object).reshape(-1, table["hash_stride"])
         keys = np.array([int(key) for key in cells[:, 0]], dtype=np.uint64)
+        # Empty slots have the greatest key, so they sort last and are cut off.
         order = np.argsort(keys)[: np.count_nonzero(keys != _EMPTY)]
         self._keys = keys[order]
-        # The last row is for a combination that it has not seen.
+        # The last row is for any combination that was not seen in training.
         counts = np.vstack([cells[order, 1:], np.zeros(cells.shape[1] - 1)]).astype(np.float32)
-        kind = saved["ctr_type"]
-        target = saved["target_border_idx"]
-        if kind in ("Counter", "FeatureFreq"):
-            good = counts[:, 0]
-            total = np.float32(table["counter_denominator"])
-        elif kind in ("Borders", "Buckets"):
-            good = counts[:, target] if kind == "Buckets" else counts[:, target + 1 :].sum(axis=1)
-            total = counts.sum(axis=1)
-        else:
-            raise Unrecognised(f"CatBoost's statistic {kind!r} has no exact attack")
-        share = (good + saved["prior_numerator"]) / (total + saved["prior_denomerator"])
-        self._values = ((share + saved["shift"]) * saved["scale"]).astype(np.float64)
+        self._values = _values_from_counts(counts, saved, table)
 
     def values(self, parts: list[Any]) -> Floats:
-        """For each part, a hash or the outcome of its test, or an array of them."""
-        keys = _combined(parts)
+        """Look the statistic up. `parts` gives a value, or an array of values, for each part."""
+        keys = _table_keys(parts)
         places = np.searchsorted(self._keys, keys)
-        return np.asarray(self._values[np.where(np.isin(keys, self._keys), places, -1)])
+        is_seen = np.isin(keys, self._keys)
+        return np.asarray(self._values[np.where(is_seen, places, -1)])
 
     def reads_whole(self, category: int) -> bool:
+        """Whether the categorical column with this index is one of the parts."""
         return any(
             is_whole_category(part) and part["cat_feature_index"] == category for part in self.parts
         )
 
     def knows_only(self, options: list[list[int]]) -> bool:
-        """Whether it was trained on no values but these, which are listed for each part."""
+        """Whether every key in the table is made from `options`, a list for each part."""
         combinations = [axis.ravel() for axis in np.meshgrid(*options)]
-        return bool(np.isin(self._keys, _combined(combinations)).all())
+        return bool(np.isin(self._keys, _table_keys(combinations)).all())
 
 
-def _combined(parts: list[Any]) -> Any:
+def _values_from_counts(counts: Any, saved: dict[str, Any], table: dict[str, Any]) -> Floats:
+    """The statistic for each row of counts: a smoothed frequency, shifted and scaled."""
+    kind = saved["ctr_type"]
+    target = saved["target_border_idx"]
+    if kind in ("Counter", "FeatureFreq"):
+        matching = counts[:, 0]
+        total = np.float32(table["counter_denominator"])
+    elif kind == "Buckets":
+        matching = counts[:, target]
+        total = counts.sum(axis=1)
+    elif kind == "Borders":
+        matching = counts[:, target + 1 :].sum(axis=1)
+        total = counts.sum(axis=1)
+    else:
+        raise Unrecognised(f"CatBoost's statistic {kind!r} has no exact attack")
+    frequency = (matching + saved["prior_numerator"]) / (total + saved["prior_denomerator"])
+    return np.asarray((frequency + saved["shift"]) * saved["scale"], dtype=np.float64)
+
+
+def _table_keys(parts: list[Any]) -> Any:
+    """Hash the values of the parts into the table's keys, as CatBoost does."""
     key = np.zeros(1, dtype=np.uint64)
     for part in parts:
         values = np.atleast_1d(part).astype(np.int64).view(np.uint64)

@@ -1,7 +1,9 @@
 """Turns CatBoost's trees into ours.
 
-A split on a target statistic (Prokhorenkova et al. 2018) may depend on several columns at once. It
-is spelt out as nodes on those that can move, ending in features that are constant for each row.
+A split on a target statistic (Prokhorenkova et al. 2018) may depend on several columns at once, and
+our nodes test one feature each. So such a split is expanded into a subtree. The subtree branches on
+each part of the statistic that the attacker might change. At its ends only frozen categories are
+left, so the statistic is a constant for each row, and is added as an extra feature.
 """
 
 import json
@@ -26,11 +28,13 @@ from blunt.trees.forest import Tree, cut_after_cast
 _MAX_NODES = 5 * 10**6  # about 1.5 GB
 _MAX_COMBINATIONS = 10**6  # of categories that are looked up in one table
 
-# For each part of a statistic, a category's hash or a test's outcome. None is the row's own.
+# The value that a path through an expanded split gives to each part of the statistic: a category's
+# hash or a test's outcome. None stands for a frozen category, which is read from the row.
 _Settled = tuple[int | None, ...]
 
 
 def exported(model: Any, pool: Any = None) -> Any:
+    """The model as parsed JSON. With a `pool`, it includes the hashes of the pool's categories."""
     scratch = tempfile.TemporaryDirectory()
     with scratch as folder, before_ending(scratch.cleanup):
         path = Path(folder, "model.json")
@@ -39,7 +43,10 @@ def exported(model: Any, pool: Any = None) -> Any:
 
 
 def _hashes_of(values: list[str]) -> dict[str, int]:
-    """CatBoost gives its hashes only with a model that it exports."""
+    """CatBoost's hash of each string.
+
+    CatBoost reveals hashes only when it exports a model, so we train a tiny one and export that.
+    """
     import catboost
 
     tiny = catboost.CatBoostClassifier(
@@ -52,11 +59,12 @@ def _hashes_of(values: list[str]) -> dict[str, int]:
 
 
 def _signed(value: int) -> int:
+    """Read a 32-bit hash as a signed integer."""
     return (value + 2**31) % 2**32 - 2**31
 
 
 class _Node(NamedTuple):
-    """The defaults are those of a leaf."""
+    """One node of a tree. The defaults are those of a leaf."""
 
     left: int = -1
     right: int = -1
@@ -68,7 +76,16 @@ class _Node(NamedTuple):
 
 
 class TreeReader:
-    """A category is its hash. After the learner's own columns come the `constants`."""
+    """Converts the trees of an exported model, and encodes rows for them.
+
+    The trees read the learner's own columns, with each category replaced by its hash, and then one
+    extra feature for each entry of `constants`. An `index` counts only the categorical columns, as
+    CatBoost does, and a `place` counts all columns.
+
+    Attributes:
+        constants: The position of each extra feature, by its statistic and the values of its parts.
+        free_hashes: The hashes of the levels of each categorical column that can change, by place.
+    """
 
     def __init__(self, saved: Any, features: Features, preprocessing: Preprocessing) -> None:
         info = saved["features_info"]
@@ -76,42 +93,47 @@ class TreeReader:
         self._width = len(features.column)
         self._scale = saved["scale_and_bias"][0]
         self._floats = {each["feature_index"]: each for each in info.get("float_features", [])}
-        self._texts = {each["feature_index"]: each for each in info.get("categorical_features", [])}
+        self._categoricals = {
+            each["feature_index"]: each for each in info.get("categorical_features", [])
+        }
         self._statistics = [Statistic(each, saved["ctr_data"]) for each in info.get("ctrs", [])]
         self._hashes: dict[str, int] = {}
         self._nodes: list[_Node] = []  # of the tree that is being read
         self._n_nodes = 0  # of all trees
 
-        # Splits are numbered through numbers' borders, one-hot values, and then statistics.
+        # CatBoost numbers its splits: first the borders of numeric columns, then the one-hot
+        # values, and last the borders of statistics.
         first = sum(len(each.get("borders") or ()) for each in self._floats.values())
-        first += sum(len(each.get("values", ())) for each in self._texts.values())
+        first += sum(len(each.get("values", ())) for each in self._categoricals.values())
         by_border = [statistic for statistic in self._statistics for _ in statistic.borders]
-        self._statistic_of = dict(enumerate(by_border, first))
+        self._statistic_of_split = dict(enumerate(by_border, first))
 
         self.constants: dict[tuple[Statistic, _Settled], int] = {}
-        self.free: dict[int, list[int]] = {}  # the hashes of each free column's levels
+        self.free_hashes: dict[int, list[int]] = {}
         changing = {
             index: features[[self._place(index)]]
-            for index in self._texts
+            for index in self._categoricals
             if features.column[self._place(index)] != CONSTANT
         }
         for index, feature in changing.items():
-            self.free[self._place(index)] = self._hashed_levels(feature)
+            self.free_hashes[self._place(index)] = self._hashed_levels(feature)
         for index, feature in changing.items():
             self._require_all_levels(index, int(feature.column[0]))
 
     def encode(self, X: Any) -> Floats:
+        """Turn the learner's input into the features that the trees test. Read all trees first."""
         numbers = self._with_hashes(X)
         constants = []
         for statistic, settled in self.constants:
             parts = [
-                self._cells(numbers, part) if value is None else value
+                self._hashes_in(numbers, part) if value is None else value
                 for part, value in zip(statistic.parts, settled, strict=True)
             ]
             constants.append(statistic.values(parts))
         return np.column_stack([numbers, *constants])
 
     def tree(self, saved: dict[str, Any]) -> Tree:
+        """Convert one saved tree. This may add entries to `constants`."""
         self._nodes = []
         self._add(_Node())  # the root has to come first, and is filled in last
         root = self._oblivious(saved) if "leaf_values" in saved else self._subtree(saved)
@@ -132,10 +154,11 @@ class TreeReader:
             categories={k: node.categories for k, node in enumerate(nodes) if node.categories},
         )
 
-    # Each of the next methods adds nodes, and returns the position of the one on top.
+    # Each of the next methods adds nodes, and returns the position of the root of what it added.
+    # `no` and `yes` are the nodes that a row reaches when a split's condition fails or holds.
 
     def _oblivious(self, saved: dict[str, Any]) -> int:
-        """A tree with one split for each layer, which are listed from the leaves up."""
+        """Add an oblivious tree, which has one split for each layer, listed from the leaves up."""
         splits = saved["splits"] or []
         values = np.reshape(saved["leaf_values"], (2 ** len(splits), -1))
         layer = [self._add(_Node(value=value)) for value in values]
@@ -145,6 +168,7 @@ class TreeReader:
         return layer[0]
 
     def _subtree(self, saved: dict[str, Any]) -> int:
+        """Add a subtree of a tree that is saved as nested nodes."""
         if "split" not in saved:
             return self._add(_Node(value=saved["value"]))
         no = self._subtree(saved["left"])
@@ -152,35 +176,40 @@ class TreeReader:
         return self._split(saved["split"], no, yes)
 
     def _split(self, split: dict[str, Any], no: int, yes: int) -> int:
+        """Add a split of any kind. A split on a statistic ("OnlineCtr") takes several nodes."""
         if split["split_type"] != "OnlineCtr":
             return self._test(split, no, yes)
-        statistic = self._statistic_of[split["split_index"]]
+        statistic = self._statistic_of_split[split["split_index"]]
 
         def finish(settled: _Settled) -> int:
-            if None not in settled:
+            if None not in settled:  # the path alone decides the statistic
                 return yes if statistic.values(list(settled))[0] > split["border"] else no
             next_feature = self._width + len(self.constants)
             feature = self.constants.setdefault((statistic, settled), next_feature)
             return self._add(_Node(left=no, right=yes, feature=feature, border=split["border"]))
 
-        return self._spell_out(statistic.parts, (), finish)
+        return self._expand(statistic.parts, (), finish)
 
-    def _spell_out(
+    def _expand(
         self, parts: list[Any], settled: _Settled, finish: Callable[[_Settled], int]
     ) -> int:
-        """Nodes that settle each remaining part that can change."""
+        """Add nodes that branch on each of the `parts` after those that are `settled`.
+
+        `finish` gives the node at the end of each path. A frozen category needs no branch.
+        """
         if len(settled) == len(parts):
             return finish(settled)
         part = parts[len(settled)]
         if not is_whole_category(part):
-            no = self._spell_out(parts, (*settled, 0), finish)
-            yes = self._spell_out(parts, (*settled, 1), finish)
+            no = self._expand(parts, (*settled, 0), finish)
+            yes = self._expand(parts, (*settled, 1), finish)
             return self._test(part, no, yes)
         place = self._place(part["cat_feature_index"])
         levels_by_node: dict[int, list[Any]] = {}
-        for level in self.free.get(place, [None]):
-            below = self._spell_out(parts, (*settled, level), finish)
+        for level in self.free_hashes.get(place, [None]):
+            below = self._expand(parts, (*settled, level), finish)
             levels_by_node.setdefault(below, []).append(level)
+        # Chain one node for each group of levels that lead to the same place, except the first.
         top, *others = levels_by_node
         for other in others:
             node = _Node(left=other, right=top, feature=place, categories=levels_by_node[other])
@@ -188,7 +217,7 @@ class TreeReader:
         return top
 
     def _test(self, split: dict[str, Any], no: int, yes: int) -> int:
-        """A border of a number, or one value of a category."""
+        """Add a node that compares a number with a border, or a category with one value."""
         if no == yes:
             return no
         if "float_feature_index" in split:
@@ -215,14 +244,16 @@ class TreeReader:
     # Categories.
 
     def _place(self, index: int) -> int:
-        """From a position among the categorical columns to one among all columns."""
-        return int(self._texts[index]["flat_feature_index"])
+        """The position among all columns of the categorical column with this index."""
+        return int(self._categoricals[index]["flat_feature_index"])
 
-    def _cells(self, numbers: Floats, part: dict[str, Any]) -> Any:
+    def _hashes_in(self, numbers: Floats, part: dict[str, Any]) -> Any:
+        """Each row's hash in the categorical column that a statistic's part reads."""
         return numbers[:, self._place(part["cat_feature_index"])].astype(np.int64)
 
     def _with_hashes(self, X: Any) -> Floats:
-        places = [self._place(index) for index in self._texts]
+        """The learner's input as a matrix, with each category replaced by its hash."""
+        places = [self._place(index) for index in self._categoricals]
         if frames.is_frame(X):
             values = {k: frames.levels_of(X, k) for k in places}
             numbers = as_numbers(X, values)
@@ -239,11 +270,13 @@ class TreeReader:
         return numbers
 
     def _hashed(self, values: list[Any]) -> list[int]:
+        """The hash of each value. Hashes are cached, since finding them trains a model."""
         if new := [str(value) for value in values if str(value) not in self._hashes]:
             self._hashes |= _hashes_of(new)
         return [self._hashes[str(value)] for value in values]
 
     def _hashed_levels(self, feature: Features) -> list[int]:
+        """The hashes of the levels that this one categorical feature can change to."""
         levels = self._preprocessing.budget.domain.changing_levels
         column = int(feature.column[0])
         if feature.kind[0] != IDENTITY or column not in levels:
@@ -251,38 +284,41 @@ class TreeReader:
         return self._hashed(levels[column])
 
     def _require_all_levels(self, index: int, column: int) -> None:
-        """CatBoost stores no category's name, so a cell might become one that we cannot spell.
+        """Raise `Unrecognised` if the model may know a level of the column that the budget lacks.
 
-        A categorical type may list only some of them, so we go by the hashes in the model.
+        CatBoost stores no category's name, so a cell might change to one that we cannot spell. Even
+        a categorical type may list only some of them, so we compare with the hashes in the model.
         """
         budget = self._preprocessing.budget
         if budget.domain.has_listed_levels(column):
             return
-        one_hot = {_signed(value) for value in self._texts[index].get("values", ())}
+        one_hot = {_signed(value) for value in self._categoricals[index].get("values", ())}
         reading = [statistic for statistic in self._statistics if statistic.reads_whole(index)]
-        # Each table has a key for every training row, so one that is explained shows all values.
         reading.sort(key=lambda statistic: len(statistic.parts))
-        if not one_hot <= set(self.free[self._place(index)]) or (
-            reading and not any(map(self._is_explained, reading))
-        ):
+        has_all_levels = one_hot <= set(self.free_hashes[self._place(index)])
+        if has_all_levels and reading:
+            # Each table has a key for every training row, so it is enough to explain one table.
+            has_all_levels = any(map(self._is_explained, reading))
+        if not has_all_levels:
             raise Unrecognised(
                 f"CatBoost may know values of column {budget.data.title(column)} that "
                 "these rows lack; give it a categorical type that lists them all"
             )
 
     def _is_explained(self, statistic: Statistic) -> bool:
-        """Whether every key of its table is a combination of values that we can spell."""
+        """Whether every key of the statistic's table is a combination of values that we know."""
         options = [self._possible_values(part) for part in statistic.parts]
         is_small = math.prod(map(len, options)) <= _MAX_COMBINATIONS
         return is_small and statistic.knows_only(options)
 
     def _possible_values(self, part: dict[str, Any]) -> list[int]:
+        """The values that a statistic's part can take, in any row and under any attack."""
         if not is_whole_category(part):
             return [0, 1]
         place = self._place(part["cat_feature_index"])
-        if place in self.free:
-            return self.free[place]
+        if place in self.free_hashes:
+            return self.free_hashes[place]
         points = self._preprocessing.budget.points
         batches = self._preprocessing.envelope_inputs(np.arange(len(points)), points)
-        hashes = np.concatenate([self._cells(self._with_hashes(X), part) for X in batches])
+        hashes = np.concatenate([self._hashes_in(self._with_hashes(X), part) for X in batches])
         return list(np.unique(hashes))

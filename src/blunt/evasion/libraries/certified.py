@@ -12,6 +12,7 @@ from blunt.trees.forest import Ensemble, for_class
 
 
 def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
+    """The forest of a `CertifiedBoostingClassifier` as a `TreeModel`, or None for another model."""
     if class_name(learner) != "blunt.CertifiedBoostingClassifier":
         return None
     forest = learner._forest
@@ -26,6 +27,9 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     features, _ = preprocessing.trace()
     features = preprocessing.with_categories(features, learner._model["categories"], "the model")
     ensemble = Ensemble(
-        forest._replace(value=value), learner._encode, learner.decision_function, FLOAT64
+        trees=forest._replace(value=value),
+        encode=learner._encode,
+        own_raw=learner.decision_function,
+        precision=FLOAT64,
     )
     return TreeModel(ensemble, features, preprocessing)

@@ -34,6 +34,7 @@ _LAST_LINE = r"\npandas_categorical:.*\s*$|\nend of (parameters|trees)\s*$"
 
 
 def load(path: Path, trust: bool) -> Any:
+    """Open a text file as a booster, with any classes and threshold that blunt wrote in it."""
     import lightgbm
 
     text = path.read_text("utf-8-sig")
@@ -41,7 +42,8 @@ def load(path: Path, trust: bool) -> Any:
         raise ValueError("it is cut short")
     if "\0" in text:  # LightGBM would stop there, and crash on what is missing
         raise ValueError("part of it is zeros")
-    # With the sizes it reads on several threads, where a damaged tree ends the whole process.
+    # Given the line of sizes, LightGBM parses trees on several threads, where a damaged tree ends
+    # the whole process. Without that line it raises an error.
     booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
     if found := re.search(rf"\n{CLASSES_KEY}(.*)", text):
         booster.blunt_classes = json.loads(found[1])
@@ -61,6 +63,7 @@ FORMATS = [FileFormat("a LightGBM model", _is_model_text, load)]
 
 
 def _booster_of(model: Any) -> Any:
+    """The booster that the model is or holds, or None if it is no fitted LightGBM model."""
     if class_name(model) == "lightgbm.Booster":
         return model
     booster = getattr(model, "booster_", None)
@@ -73,20 +76,21 @@ def schema(model: Any) -> Schema | None:
         return None
     dump = booster.dump_model(num_iteration=1)
     names = dump["feature_names"]
-    seen = {k: dump["feature_infos"].get(name) for k, name in enumerate(names)}
-    highest = {k: info["max_value"] for k, info in seen.items() if info}
+    infos = {k: dump["feature_infos"].get(name) for k, name in enumerate(names)}
+    highest = {k: info["max_value"] for k, info in infos.items() if info}
     listed = booster.params.get("categorical_feature") or booster.params.get("categorical_column")
-    coded = {k for k, info in seen.items() if info and info.get("values")}
+    coded = {k for k, info in infos.items() if info and info.get("values")}
     coded |= {k for k in listed or () if isinstance(k, int)}
     is_unnamed = names == [f"Column_{k}" for k in range(len(names))]
-    lists = booster.pandas_categorical or []
+    is_classifier = hasattr(model, "classes_")
+    category_lists = booster.pandas_categorical or []
     return Schema(
         names=None if is_unnamed else names,
         width=len(names),
-        as_matrix=not hasattr(model, "classes_"),
-        ignores_names=hasattr(model, "classes_"),
+        as_matrix=not is_classifier,
+        ignores_names=is_classifier,
         coded=sorted(coded),
-        find_categories=partial(_find_categories, lists, sorted(coded), highest),
+        find_categories=partial(_find_categories, category_lists, sorted(coded), highest),
         highest=highest,
     )
 
@@ -94,7 +98,12 @@ def schema(model: Any) -> Schema | None:
 def _find_categories(
     lists: list[list[Any]], coded: list[int], highest: dict[int, float], frame: Any
 ) -> dict[int, list[Any]]:
-    """LightGBM keeps a list for each categorical column, ordered or not, but not its position."""
+    """Match LightGBM's lists of categories to the positions of the frame's columns.
+
+    LightGBM keeps a list for each categorical column, ordered or not, but not the column's
+    position. We try several guesses at which columns those were, and take the first that fits the
+    lists.
+    """
     if not any(lists):
         return {}
     words = [
@@ -105,7 +114,7 @@ def _find_categories(
     for places in (frames.categorical_columns(frame), coded, sorted({*coded, *words}), words):
         if len(places) == len(lists):
             categories = dict(zip(places, lists, strict=True))
-            # In training it saw these columns as codes, which are below the length of their list.
+            # Training saw these columns as codes, and a code is below the length of its list.
             if all(highest.get(k, 0) < len(values) for k, values in categories.items()):
                 return categories
     raise ValueError(
@@ -127,6 +136,8 @@ def function(model: Any) -> "BoosterFunction | None":
 
 
 class BoosterFunction(ModelFunction):
+    """A LightGBM booster as a function of rows."""
+
     def __init__(self, booster: Any) -> None:
         self.booster = booster
         self._threads = execution.current().threads or 0
@@ -144,10 +155,12 @@ class BoosterFunction(ModelFunction):
 
 
 def _objective(dump: dict[str, Any]) -> str:
+    """The objective's name without its options, such as "binary" for "binary sigmoid:1"."""
     return str(dump.get("objective", "custom")).split()[0]
 
 
 def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
+    """LightGBM's trees as a `TreeModel`, or None if the learner is not LightGBM's."""
     inner = getattr(learner, "function", None)
     if isinstance(inner, BoosterFunction):
         booster = inner.booster
@@ -160,11 +173,7 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     else:
         return None
     dump = booster.dump_model()
-    is_one_against_all = _objective(dump) == _ONE_AGAINST_ALL and dump["num_class"] > 2
-    if _objective(dump) not in _EXACT_OBJECTIVES and not is_one_against_all:
-        raise Unrecognised(
-            f"LightGBM's objective {_objective(dump)!r} is not one of {list(_EXACT_OBJECTIVES)}"
-        )
+    _require_exact_objective(dump)
 
     features, sample = preprocessing.trace()
     typed = frames.categorical_columns(sample)
@@ -179,7 +188,7 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     trees = [_tree(nodes, k % n_scores, n_scores) for k, nodes in enumerate(all_nodes)]
     splits = [node for nodes in all_nodes for node in nodes if node.left >= 0]
     coded = sorted({node.feature for node in splits if node.categories is not None})
-    kind[coded] = np.maximum(kind[coded], MONOTONE)
+    kind[coded] = np.maximum(kind[coded], MONOTONE)  # `encode` truncates them, which is not affine
 
     def encode(X: Any) -> Floats:
         numbers = as_numbers(X, categories)
@@ -188,13 +197,28 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
 
     near_zero = (-_ZERO, float(np.nextafter(_ZERO, 1)))
     read_as_missing = {node.feature: near_zero for node in splits if node.zero_is_missing}
-    ensemble = Ensemble(trees, encode, own_raw, FLOAT64, read_as_missing)
-    return TreeModel(ensemble, Features(features.column, kind), preprocessing)
+    ensemble = Ensemble(
+        trees=trees,
+        encode=encode,
+        own_raw=own_raw,
+        precision=FLOAT64,
+        read_as_missing=read_as_missing,
+    )
+    return TreeModel(ensemble, Features(column=features.column, kind=kind), preprocessing)
+
+
+def _require_exact_objective(dump: dict[str, Any]) -> None:
+    objective = _objective(dump)
+    is_one_against_all = objective == _ONE_AGAINST_ALL and dump["num_class"] > 2
+    if objective not in _EXACT_OBJECTIVES and not is_one_against_all:
+        raise Unrecognised(
+            f"LightGBM's objective {objective!r} is not one of {list(_EXACT_OBJECTIVES)}"
+        )
 
 
 @dataclass(slots=True)
 class _Node:
-    """The defaults are those of a leaf."""
+    """One node of a tree. The defaults are those of a leaf."""
 
     left: int = -1  # the right child comes next
     feature: int = 0
@@ -209,7 +233,7 @@ def _nodes(root: dict[str, Any]) -> list[_Node]:
     """A tree's nodes, breadth first."""
     queue = [root]
     nodes = []
-    for saved in queue:  # it grows as children are met
+    for saved in queue:  # the queue grows during the loop
         if "leaf_coeff" in saved:
             raise Unrecognised("LightGBM's linear trees have no exact attack")
         if "leaf_value" in saved:
@@ -236,13 +260,16 @@ def _split(saved: dict[str, Any], left: int) -> _Node:
 
 
 def _cut(threshold: float) -> float:
-    """The least value that goes right. All values near 0 go the same way as 0."""
+    """The least value that goes right. All values within `_ZERO` of 0 go the same way as 0."""
     if -_ZERO <= threshold < 0:
         return -_ZERO
-    return math.nextafter(_ZERO if 0 <= threshold < _ZERO else threshold, math.inf)
+    if 0 <= threshold < _ZERO:
+        return math.nextafter(_ZERO, math.inf)
+    return math.nextafter(threshold, math.inf)
 
 
 def _tree(nodes: list[_Node], score: int, n_scores: int) -> Tree:
+    """Build the tree that adds to the score at position `score`, of `n_scores`."""
     return Tree(
         left=[node.left for node in nodes],
         right=[node.left + 1 if node.left >= 0 else -1 for node in nodes],

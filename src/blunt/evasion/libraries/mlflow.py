@@ -1,4 +1,4 @@
-"""MLflow's model folders and pyfunc models, through the model of the flavour inside."""
+"""Finds a library's own model within an MLflow model folder or a pyfunc model."""
 
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ _MANIFEST = "MLmodel"
 
 
 def is_saved_model(path: Path) -> bool:
+    """Whether the path is an MLflow model's folder, or the MLmodel file within one."""
     return path.name == _MANIFEST or (path / _MANIFEST).is_file()
 
 
@@ -33,7 +34,7 @@ def flavour_file(path: Path) -> Path:
     except (yaml.YAMLError, KeyError, TypeError, ValueError):
         raise ValueError(f"{folder / _MANIFEST} is damaged; save or copy the model again") from None
     if not files:
-        raise ValueError(f"{folder} is {_of_other_flavours(flavours)}")
+        raise ValueError(f"{folder} is {_unsupported_flavours(flavours)}")
     file: Path = files[0]
     if file.is_dir():  # PyTorch's flavour keeps its module among other files
         file = min(file.glob("model.pt*"), default=file / "model.pth")
@@ -48,11 +49,12 @@ def native_model(model: Any) -> Any:
         return model
     flavours = model.metadata.flavors
     if not flavours.keys() & _FILE_KEYS.keys():
-        raise ValueError(f"this is {_of_other_flavours(flavours)}")
+        raise ValueError(f"this is {_unsupported_flavours(flavours)}")
     return model.get_raw_model()
 
 
-def _of_other_flavours(flavours: dict[str, Any]) -> str:
+def _unsupported_flavours(flavours: dict[str, Any]) -> str:
+    """The end of the error message for a model that has no flavour that we read."""
     return (
         f"an MLflow model of the flavours {listing(list(flavours))}, which blunt does not read; "
         "in Python, give robust_score a function that calls it and returns its scores"

@@ -25,7 +25,11 @@ def load(path: Path, trust: bool) -> Any:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-FORMATS = [FileFormat("an ONNX model", lambda head, _: head.startswith(b"\x08"), load)]
+def _is_model_protobuf(head: bytes, members: list[str]) -> bool:
+    return head.startswith(b"\x08")  # the tag of a model's first field, its IR version
+
+
+FORMATS = [FileFormat("an ONNX model", _is_model_protobuf, load)]
 
 
 def _is_session(model: Any) -> bool:
@@ -38,7 +42,7 @@ def schema(model: Any) -> Schema | None:
     inputs = model.get_inputs()
     by_name = takes_columns(inputs)
     width = len(inputs) if by_name else row_size(inputs[0])
-    # An input of any width has only the position -1, which stands for all.
+    # If the graph leaves the width open, the position -1 stands for all columns.
     places = range(width) if width is not None else [-1]
     dtypes = {k: dtype_of(inputs[k if by_name else 0]) for k in places}
     return Schema(
@@ -63,7 +67,11 @@ def describe(learner: Any, preprocessing: Preprocessing) -> Any:
 
 
 class SessionFunction(ModelFunction):
-    """The graph's label output decides, if it has one. Its first output of floats is its scores."""
+    """An ONNX session as a function of rows.
+
+    The scores are the graph's first output of floats. If the graph also gives labels, those decide
+    the predictions.
+    """
 
     def __init__(self, session: Any) -> None:
         self._session = session
@@ -80,7 +88,8 @@ class SessionFunction(ModelFunction):
         self.has_scores = bool(scores)
         self.has_labels = bool(labels)
         self._is_reversed = False
-        if onnx_learner.learner_of(self.graph) is None:  # a description allows for the cast itself
+        # If the learner is one that we describe, its description allows for the cast to floats.
+        if onnx_learner.learner_of(self.graph) is None:
             floats = [dtype_of(each) for each in self._inputs if dtype_of(each).kind == "f"]
             self.precision = max((float(np.finfo(dtype).eps) for dtype in floats), default=0.0)
 
@@ -93,39 +102,45 @@ class SessionFunction(ModelFunction):
 
     def observe(self, X: Any, labels: list[Any]) -> None:
         """Find the classes, and check our reading of the scores against the model's own labels."""
-        outputs = self(X) if self.has_scores else None
+        scores = self(X) if self.has_scores else None
         if not self.has_labels:
             self.is_regression = self.graph.is_regression(self._scores_output)
             return
-        said = self.labels(X).tolist()
-        n_classes = None if outputs is None else by_class(outputs).shape[1]
+        predicted = self.labels(X).tolist()
+        n_classes = None if scores is None else by_class(scores).shape[1]
         self.classes = (
             self.classes
             or self.graph.classes(self._labels_output)
-            or _classes_seen(said, labels, n_classes)
+            or _guess_classes(predicted, labels, n_classes)
         )
-        if outputs is None:
-            return
-        if n_classes != len(self.classes):  # such as one score for each pair of classes
+        if scores is not None:
+            self._check_scores(scores, predicted, self.classes)
+
+    def _check_scores(self, scores: Any, predicted: list[Any], classes: list[Any]) -> None:
+        """Stop using the scores, or reverse them, if they disagree with the predicted labels."""
+        class_scores = by_class(scores)
+        n_classes = class_scores.shape[1]
+        if n_classes != len(classes):  # an SVC may give one score for each pair of classes
             self.has_scores = False
-        # Probabilities may be cut anywhere, so they need not agree with the labels.
-        elif guess_output(outputs, has_positives=True) == "logits" or outputs.shape[1] == 1:
-            best = by_class(outputs).argmax(axis=1)
-            agreement = np.mean(best == np.array(positions_among(said, self.classes)))
+            return
+        # Probabilities may be cut at any threshold, so they need not agree with the labels.
+        if guess_output(scores, has_positives=True) == "logits" or scores.shape[1] == 1:
+            best = class_scores.argmax(axis=1)
+            agreement = np.mean(best == np.array(positions_among(predicted, classes)))
             if n_classes > 2:
                 self.has_scores = bool(agreement > 0.5)
-            elif outputs.min() < 0:  # a converted SVC gives its two margins the other way round
+            elif scores.min() < 0:  # a converted SVC gives its two margins the other way round
                 self._is_reversed = bool(agreement < 0.1)
 
     def _run(self, output: str | None, X: Any) -> Any:
-        """One output, as (rows, columns)."""
+        """Compute one output, as (rows, columns), in batches if the graph fixes their size."""
         given = feed_of(self._inputs, X)
         n_rows = X.shape[0]
         fixed_size = self._inputs[0].shape[0]
         size = fixed_size if isinstance(fixed_size, int) else n_rows
         parts = []
         for start in range(0, n_rows, size):
-            rows = np.minimum(np.arange(start, start + size), n_rows - 1)  # fills the last batch
+            rows = np.minimum(np.arange(start, start + size), n_rows - 1)  # pads with the last row
             feed = {name: cells[rows] for name, cells in given.items()}
             (answer,) = self._session.run([output], feed)
             if isinstance(answer, list):  # a mapping from classes to scores for each row
@@ -136,18 +151,23 @@ class SessionFunction(ModelFunction):
 
 
 def _is_label(output: Any) -> bool:
-    """Whether it has one value for each row. A list of all the classes is not such an output."""
+    """Whether an output has one value for each row, and is not the list of all classes."""
     is_class_list = output.name == "class_labels"
     return output.type.startswith("tensor") and row_size(output) == 1 and not is_class_list
 
 
-def _classes_seen(said: list[Any], labels: list[Any], n_classes: int | None) -> list[Any]:
-    """For a graph that computes its labels, as by an argmax or an outlier detector's sign."""
-    seen = set(said)
+def _guess_classes(predicted: list[Any], labels: list[Any], n_classes: int | None) -> list[Any]:
+    """The classes of a graph that lists none, from its predictions and the data's labels.
+
+    Such a graph computes its labels, for example with an argmax or an outlier detector's sign.
+    """
+    seen = set(predicted)
     if seen <= {-1, 1} and (-1 in seen or -1 in labels):
         return [-1, 1]
     is_text = all(isinstance(label, str) for label in seen)
-    alike = {label for label in labels if isinstance(label, str) == is_text}
+    of_same_type = {label for label in labels if isinstance(label, str) == is_text}
     if is_text:
-        return sorted(seen | alike)
-    return list(range(n_classes or int(max(1, *seen, *alike)) + 1))
+        return sorted(seen | of_same_type)
+    if not n_classes:
+        n_classes = int(max(1, *seen, *of_same_type)) + 1
+    return list(range(n_classes))

@@ -25,7 +25,10 @@ _WHOLE_IN_FLOAT32 = 2**24  # beyond it, several integers round to one float
 
 
 class Front(TracedStep):
-    """ONNX Runtime runs these nodes, so the features are the learner's own to the last bit."""
+    """The nodes that compute the tensor `output`, which is the learner's input.
+
+    ONNX Runtime runs these nodes, so the features are the learner's own to the last bit.
+    """
 
     def __init__(self, graph: Graph, output: str) -> None:
         self._graph = graph
@@ -35,13 +38,18 @@ class Front(TracedStep):
 
     def transform(self, X: Any) -> Any:
         feed = feed_of(self._graph.inputs, X)
-        (features,) = _run(self._session, feed) if self._session else [feed[self._output]]
+        if self._session is None:  # the learner reads the graph's input directly
+            features = feed[self._output]
+        else:
+            (features,) = _run(self._session, feed)
         return features.reshape(len(features), -1)
 
     def features_after(self, trace: Trace, features: Features, X: Any) -> Features:
+        """How the learner's features depend on the columns that move, found node by node."""
         graph = self._graph
         values = graph.initializers() | feed_of(graph.inputs, X)
-        if made := [name for node in self._nodes for name in node.output]:
+        made = [name for node in self._nodes for name in node.output]
+        if made:
             session = graph.session_of(self._nodes, made)
             try:
                 values.update(zip(made, _run(session, feed_of(graph.inputs, X)), strict=True))
@@ -49,10 +57,10 @@ class Front(TracedStep):
                 raise Unrecognised(f"{error}; give the budget bounds") from None
         walk = _Walk(trace, values, n_rows=X.shape[0])
         for name, places in places_of(graph.inputs, X).items():
-            walk.start(name, features[places])
+            walk.assign(name, features[places])
         for node in self._nodes:
             walk.visit(node)
-        return _each(np.ravel, walk.features[self._output])
+        return _rearranged(np.ravel, walk.features[self._output])
 
 
 def _run(session: Any, feed: dict[str, Any]) -> list[Any]:
@@ -63,12 +71,16 @@ def _run(session: Any, feed: dict[str, Any]) -> list[Any]:
 
 
 def look_up(trace: Trace, features: Features, values: list[Any], dtype: Any) -> Features:
-    """For an operator that compares each of these features, of this type, with some values."""
-    flat = _each(np.ravel, features)
+    """Record that an operator compares each of these features with `values`, in type `dtype`.
+
+    Returns the features that result, which are stepwise. Raises `Unrecognised` if rounding to a
+    float could make a number that moves equal to one of the values.
+    """
+    flat = _rearranged(np.ravel, features)
     budget = trace.budget
     columns = flat.column[(flat.column >= 0) & (flat.kind != STEPWISE)]
     numbers = columns[~budget.text[columns]]
-    if len(numbers) and dtype.kind == "f":  # rounding would merge a code with its neighbours
+    if len(numbers) and dtype.kind == "f":  # rounding could merge a code with its neighbours
         is_small = not (np.abs(values) >= _WHOLE_IN_FLOAT32).any()
         if not (budget.integer[numbers].all() and is_small):
             raise Unrecognised(
@@ -76,10 +88,11 @@ def look_up(trace: Trace, features: Features, values: list[Any], dtype: Any) -> 
                 "list it in `integer`"
             )
     found = trace.look_up(flat, [values] * len(flat.column), "the ONNX graph")
-    return _each(lambda cells: cells.reshape(features.column.shape), found)
+    return _rearranged(lambda cells: cells.reshape(features.column.shape), found)
 
 
-def _each(change: Callable[[Any], Any], features: Features) -> Features:
+def _rearranged(change: Callable[[Any], Any], features: Features) -> Features:
+    """Apply the same change of shape or order to both arrays of the features."""
     return Features(column=change(features.column), kind=change(features.kind))
 
 
@@ -91,61 +104,64 @@ class _Walk:
     """
 
     def __init__(self, trace: Trace, values: dict[str, Any], n_rows: int) -> None:
-        """`values` has every tensor, for a few rows."""
+        """`values` holds every tensor of the graph, computed for `n_rows` sample rows."""
         self._trace = trace
         self._values = values
         self._n_rows = n_rows
         self.features: dict[str, Features] = {}
 
-    def start(self, name: str, features: Features) -> None:
+    def assign(self, name: str, features: Features) -> None:
         """Give a tensor these features, which are in the order of its cells."""
         value = self._values[name]
         has_rows = isinstance(value, np.ndarray) and value.shape[:1] == (self._n_rows,)
         if not has_rows or value[0:1].size != features.column.size:
             raise Unrecognised("the ONNX graph does not keep its rows apart")
-        self.features[name] = _each(lambda cells: cells.reshape(1, *value.shape[1:]), features)
+        row_shape = (1, *value.shape[1:])
+        self.features[name] = _rearranged(lambda cells: cells.reshape(row_shape), features)
 
     def visit(self, node: Any) -> None:
+        """Find the features of a node's outputs. The nodes that feed it must have been visited."""
         read = [self.features[name] for name in node.input if name in self.features]
         if any((each.column != CONSTANT).any() for each in read):
-            self.start(node.output[0], self._after(node))
+            self.assign(node.output[0], self._output_features(node))
         elif read:
             for name in node.output:
-                self.start(name, Features.constant(np.size(self._values[name]) // self._n_rows))
+                self.assign(name, Features.constant(np.size(self._values[name]) // self._n_rows))
 
-    def _after(self, node: Any) -> Features:
+    def _output_features(self, node: Any) -> Features:
+        """The features of the first output of a node that reads a column that moves."""
         operator = node.op_type
         operands = [name for name in node.input if name in self.features]
         if operator == "Concat" and len(operands) == len(node.input):
-            return self._joined(node)
+            return self._after_concat(node)
         if operator == "Where" and operands == [node.input[0], node.input[2]]:
-            return self._filled(node)
+            return self._after_where(node)
         if len(operands) > 1:
-            raise _unknown(node)
+            raise _unsupported(node)
         features = self.features[operands[0]]
         is_first = operands[0] == node.input[0]
         if operator in _ARITHMETIC and (is_first or operator != "Div"):
-            return self._scaled(node, features)
+            return self._after_arithmetic(node, features)
         if not is_first:
-            raise _unknown(node)
+            raise _unsupported(node)
         if operator in _RESHAPING:
             return features
         if operator in ("Gather", "ArrayFeatureExtractor"):
-            return self._picked(node, features)
+            return self._after_gather(node, features)
         if operator == "Scaler":
             return features.at_least(AFFINE)
         if operator == "Imputer" and np.isnan(attributes_of(node).get("replaced_value_float", 0)):
             return features
         if operator == "Cast":
-            return self._cast(node, features)
+            return self._after_cast(node, features)
         if operator in ("OneHotEncoder", "LabelEncoder"):
-            return self._encoded(node, features)
+            return self._after_encoder(node, features)
         if operator == "Binarizer" and not (features.column == SEVERAL).any():
             return features.at_least(MONOTONE)
-        raise _unknown(node)
+        raise _unsupported(node)
 
-    def _joined(self, node: Any) -> Features:
-        """Along the rows it would give too many of them, which `start` refuses."""
+    def _after_concat(self, node: Any) -> Features:
+        """Join the features of the inputs. `assign` refuses a join along the axis of rows."""
         axis = attributes_of(node)["axis"]
         parts = [self.features[name] for name in node.input]
         return Features(
@@ -153,19 +169,22 @@ class _Walk:
             kind=np.concatenate([part.kind for part in parts], axis),
         )
 
-    def _picked(self, node: Any, features: Features) -> Features:
+    def _after_gather(self, node: Any, features: Features) -> Features:
+        """Select features by constant indices, along any axis but that of the rows."""
         axis = attributes_of(node).get("axis", 0) if node.op_type == "Gather" else -1
         if axis % features.column.ndim == 0:
-            raise _unknown(node)
+            raise _unsupported(node)
         places = self._values[node.input[1]]
-        return _each(lambda cells: np.take(cells, places, axis), features)
+        return _rearranged(lambda cells: np.take(cells, places, axis), features)
 
-    def _scaled(self, node: Any, features: Features) -> Features:
+    def _after_arithmetic(self, node: Any, features: Features) -> Features:
+        """Arithmetic with a constant is affine, unless it is done in integers."""
         if self._values[node.output[0]].dtype.kind != "f":
-            raise _unknown(node)
+            raise _unsupported(node)
         return features.at_least(AFFINE)
 
-    def _cast(self, node: Any, features: Features) -> Features:
+    def _after_cast(self, node: Any, features: Features) -> Features:
+        """A cast to floats counts as affine. Other casts must keep values or act on steps."""
         before = self._values[node.input[0]].dtype
         after = self._values[node.output[0]].dtype
         is_stepwise = (features.kind == STEPWISE) | (features.column == CONSTANT)
@@ -177,27 +196,29 @@ class _Walk:
         is_whole = (features.kind[~is_stepwise] == IDENTITY) & self._trace.budget.integer[columns]
         if before.kind == "f" and after == np.int64 and is_whole.all():
             return features
-        raise _unknown(node)
+        raise _unsupported(node)
 
-    def _encoded(self, node: Any, features: Features) -> Features:
+    def _after_encoder(self, node: Any, features: Features) -> Features:
+        """An encoder's output is stepwise. One-hot encoding gives a feature for each category."""
         is_one_hot = node.op_type == "OneHotEncoder"
         values = listed(node, "cats_" if is_one_hot else "keys_")
         if not values:
-            raise _unknown(node)
+            raise _unsupported(node)
         encoded = look_up(self._trace, features, values, self._values[node.input[0]].dtype)
-        return _each(lambda cells: np.repeat(cells, len(values) if is_one_hot else 1), encoded)
+        copies = len(values) if is_one_hot else 1
+        return _rearranged(lambda cells: np.repeat(cells, copies), encoded)
 
-    def _filled(self, node: Any) -> Features:
-        """An imputer of text, which puts one word in place of those that it has looked up."""
+    def _after_where(self, node: Any) -> Features:
+        """Allow `Where` only as an imputer of text, which replaces blanks with a constant word."""
         is_blank = self.features[node.input[0]]
         words = self.features[node.input[2]]
         is_of_text = self._values[node.input[2]].dtype.kind == "O"
         if not (is_of_text and np.array_equal(is_blank.column, words.column)):
-            raise _unknown(node)
+            raise _unsupported(node)
         return words
 
 
-def _unknown(node: Any) -> Unrecognised:
+def _unsupported(node: Any) -> Unrecognised:
     return Unrecognised(
         f"the ONNX operator {node.op_type} reads a column that moves, and is not known to be "
         "monotone in each column"

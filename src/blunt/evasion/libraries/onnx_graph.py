@@ -9,11 +9,13 @@ from blunt.evasion.descriptions.base import Unrecognised
 # Operators that hand a value on with no change but to its type or shape.
 PASS_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 _PICK_BY_INDEX = ("ArrayFeatureExtractor", "Gather")
-_CATEGORY_LISTS = {"OneHotEncoder": "cats_", "LabelEncoder": "keys_"}  # how their attributes start
-ONLY_FATAL = 4  # of ONNX Runtime's levels of logging; its errors are raised too
+_CATEGORY_LISTS = {"OneHotEncoder": "cats_", "LabelEncoder": "keys_"}  # prefixes of attributes
+ONLY_FATAL = 4  # a logging level of ONNX Runtime, which raises its errors as well as logging them
 
 
 class Graph:
+    """The graph behind an ONNX session. Tensors are referred to by their names."""
+
     def __init__(self, session: Any) -> None:
         import onnx
 
@@ -24,19 +26,20 @@ class Graph:
         self._graph = self._model.graph
         self.nodes = list(self._graph.node)
         self.inputs = session.get_inputs()
-        self._inputs = [each.name for each in self.inputs]
-        self._makers = {name: node for node in self._graph.node for name in node.output}
+        self._input_names = [each.name for each in self.inputs]
+        self._producers = {name: node for node in self._graph.node for name in node.output}
         self._constants = {each.name: each for each in self._graph.initializer}
 
     def is_regression(self, output: str | None) -> bool:
-        node = self._makers.get(self._origin(output or ""))
+        """Whether this output comes straight from a regressor that applies no link."""
+        node = self._producers.get(self._origin(output or ""))
         if node is None or not node.op_type.endswith("Regressor"):
             return False
         return all(each.s == b"NONE" for each in node.attribute if each.name == "post_transform")
 
     def classes(self, output: str | None) -> list[Any]:
-        """The table from which this output's labels are taken. It is empty if there is none."""
-        node = self._makers.get(self._origin(output or ""))
+        """The list of classes from which this output takes its labels, or [] if there is none."""
+        node = self._producers.get(self._origin(output or ""))
         if node is None:
             return []
         if node.op_type in _PICK_BY_INDEX:
@@ -54,17 +57,20 @@ class Graph:
         return found
 
     def nodes_before(self, names: list[str], stop_at: list[str] | None = None) -> list[Any]:
-        """The nodes that make these tensors, each after those that it reads."""
+        """The nodes that compute these tensors, each listed after the nodes that it reads.
+
+        The tensors in `stop_at` are taken as given.
+        """
         ordered = []
         made = set(stop_at or ())
         waiting = list(names)
         while waiting:
-            node = None if waiting[-1] in made else self._makers.get(waiting[-1])
+            node = None if waiting[-1] in made else self._producers.get(waiting[-1])
             if node is None:
                 waiting.pop()
-            elif unmade := [
-                each for each in node.input if each in self._makers and each not in made
-            ]:
+                continue
+            unmade = [each for each in node.input if each in self._producers and each not in made]
+            if unmade:
                 waiting += unmade
             else:
                 ordered.append(node)
@@ -75,6 +81,7 @@ class Graph:
         return name in self._constants
 
     def initializers(self) -> dict[str, Any]:
+        """The graph's constant tensors as arrays, by name."""
         import onnx
 
         if any(map(onnx.external_data_helper.uses_external_data, self._constants.values())):
@@ -90,13 +97,14 @@ class Graph:
         part = onnx.helper.make_graph(
             nodes,
             "part",
-            inputs=[each for each in self._graph.input if each.name in self._inputs],
+            inputs=[each for each in self._graph.input if each.name in self._input_names],
             outputs=[onnx.helper.make_empty_tensor_value_info(name) for name in outputs],
             initializer=self._graph.initializer,
         )
         for each in part.input:
-            for rows in each.type.tensor_type.shape.dim[:1]:
-                rows.Clear()
+            dimensions = each.type.tensor_type.shape.dim
+            if dimensions:
+                dimensions[0].Clear()  # the number of rows
         return self._session_of(part)
 
     def session_of_operator(self, operator: str, attributes: dict[str, Any], dtype: Any) -> Any:
@@ -131,9 +139,9 @@ class Graph:
     def _columns(self, value: str, width: int) -> list[Any]:
         """The input columns that a value holds, in order. It is empty if the value is computed."""
         value = self._origin(value)
-        if value in self._inputs:
-            return [value] if len(self._inputs) == width else list(range(width))
-        node = self._makers.get(value)
+        if value in self._input_names:
+            return [value] if len(self._input_names) == width else list(range(width))
+        node = self._producers.get(value)
         if node is not None and node.op_type == "Concat":
             parts = [self._columns(part, width) for part in node.input]
             return [column for part in parts for column in part] if all(parts) else []
@@ -143,11 +151,13 @@ class Graph:
         return []
 
     def _origin(self, value: str) -> str:
-        while value in self._makers and self._makers[value].op_type in PASS_VALUES_ON:
-            value = self._makers[value].input[0]
+        """The tensor that this one came from, before any casts and changes of shape."""
+        while value in self._producers and self._producers[value].op_type in PASS_VALUES_ON:
+            value = self._producers[value].input[0]
         return value
 
     def _constant(self, name: str) -> list[Any]:
+        """The cells of a constant tensor as a flat list, or [] if the tensor is not constant."""
         import onnx
 
         if name not in self._constants:
@@ -161,12 +171,12 @@ def attributes_of(node: Any) -> dict[str, Any]:
     return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
 
 
-def listed(node: Any, start: str) -> list[Any]:
-    """The values of the first attribute whose name starts so, if it is a list."""
+def listed(node: Any, prefix: str) -> list[Any]:
+    """The list in the node's first attribute whose name has this prefix, or [] if there is none."""
     import onnx
 
     for attribute in node.attribute:
-        if attribute.name.startswith(start):
+        if attribute.name.startswith(prefix):
             values = onnx.helper.get_attribute_value(attribute)
             return _decoded(values) if isinstance(values, list) else []
     return []

@@ -17,22 +17,23 @@ _NUMPY_TYPES: dict[str, Any] = {
 
 
 def dtype_of(tensor: Any) -> Any:
+    """The NumPy type of a session's input or output. Strings have the type `object`."""
     return np.dtype(_NUMPY_TYPES.get(tensor.type, object))
 
 
 def row_size(tensor: Any) -> int | None:
-    """None if the graph leaves it open."""
+    """The number of cells in one row of the tensor, or None if the graph leaves that open."""
     sides = tensor.shape[1:]
     return int(np.prod(sides)) if all(isinstance(side, int) for side in sides) else None
 
 
 def takes_columns(inputs: list[Any]) -> bool:
-    """Whether it has one input for each column, named after it, and not one for all."""
+    """Whether the session has a named input for each column, and not one matrix for all."""
     return len(inputs) > 1 or (dtype_of(inputs[0]).kind == "O" and row_size(inputs[0]) == 1)
 
 
 def feed_of(inputs: list[Any], X: Any) -> dict[str, Any]:
-    """Each input's cells, in its type and shape."""
+    """The rows as a session takes them: an array of the right type and shape for each input."""
     X = X.toarray() if hasattr(X, "toarray") else X
     if takes_columns(inputs) and frames.is_frame(X):
         given = [np.asarray(X[each.name]) for each in inputs]

@@ -1,4 +1,4 @@
-"""Finds the learner in an ONNX graph, and describes it if all around it is on a tested list."""
+"""Finds the learner in an ONNX graph, and describes it if every other node is supported."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ _NOT_LINEAR = "the ONNX graph's product is not that of a linear classifier"
 
 
 def learner_of(graph: Graph) -> Any:
-    """The graph's one node of trees or of linear scores, or None."""
+    """The node of trees or of linear scores. None if there is not exactly one, or for float16."""
     found = [node for node in graph.nodes if node.op_type in (*_TREES, *_LINEAR)]
     if not found:  # the SGDClassifier and the Perceptron are converted to a product and a sum
         found = [node for node in graph.nodes if node.op_type == "MatMul"]
@@ -33,37 +33,47 @@ def learner_of(graph: Graph) -> Any:
 
 
 def describe(graph: Graph, outputs: list[str], preprocessing: Preprocessing) -> Any:
-    """`outputs` names the labels and the scores that are read from the graph."""
+    """The graph as a `TreeModel` or a `LinearModel`. Raises `Unrecognised` if it is neither.
+
+    `outputs` names the scores and the labels that are read from the graph. The nodes before the
+    learner are appended to `preprocessing` as one more step.
+    """
     node = learner_of(graph)
     if node is None:
         raise Unrecognised(
             "an ONNX graph has an exact attack only if it has one node of trees or of linear "
             "scores; score the model that it was converted from"
         )
-    if attributes_of(node).get("post_transform", b"NONE") not in _LINKS:
+    link = attributes_of(node).get("post_transform", b"NONE")
+    if link not in _LINKS:
         raise Unrecognised("the ONNX learner has a post_transform that was not tested")
     preprocessing.steps.append(Front(graph, node.input[0]))
     if node.op_type == "MatMul":
         return LinearModel(_product_and_sum(graph, node, outputs), preprocessing)
-    # Shares keep their order when they are scaled to a sum of 1, and signed scores need not.
-    has_link = attributes_of(node).get("post_transform", b"NONE") != b"NONE"
-    _require_order_kept(graph, node, outputs, also=("Normalizer",) if has_link else ())
+    # Probabilities keep their order when they are scaled to a sum of 1. Signed scores need not.
+    also_allowed = () if link == b"NONE" else ("Normalizer",)
+    _require_order_kept(graph, node, outputs, also_allowed)
     if node.op_type in _TREES:
         return onnx_trees.describe(graph, node, preprocessing)
     return LinearModel(_linear(node), preprocessing)
 
 
-def _require_order_kept(graph: Graph, last: Any, outputs: list[str], also: tuple[str, ...]) -> None:
-    """The outputs must follow from those of the learner's `last` node alone."""
+def _require_order_kept(
+    graph: Graph, last: Any, outputs: list[str], also_allowed: tuple[str, ...]
+) -> None:
+    """Raise `Unrecognised` unless the nodes after the learner keep the order of its scores.
+
+    `last` is the learner's last node. `also_allowed` names operators that are safe after this
+    learner, besides those in `_KEEP_ORDER`.
+    """
     later = graph.nodes_before(outputs, stop_at=list(last.output))
     read = {*outputs, *(name for node in later for name in node.input)}
     if read & {each.name for each in graph.inputs}:
         raise Unrecognised("the ONNX graph's outputs read the rows past its learner")
     for node in later:
-        is_of_two_scores = node.op_type in ("Mul", "Sub") and not any(
-            map(graph.is_constant, node.input)
-        )
-        if node.op_type not in (*_KEEP_ORDER, *also) or is_of_two_scores:
+        has_constant = any(map(graph.is_constant, node.input))
+        combines_two_scores = node.op_type in ("Mul", "Sub") and not has_constant
+        if node.op_type not in (*_KEEP_ORDER, *also_allowed) or combines_two_scores:
             raise Unrecognised(
                 f"the ONNX operator {node.op_type} follows the learner, and is not known to keep "
                 "the order of its scores"
@@ -72,7 +82,7 @@ def _require_order_kept(graph: Graph, last: Any, outputs: list[str], also: tuple
 
 @dataclass(frozen=True)
 class _Linear:
-    """Under scikit-learn's names, which `LinearModel` reads."""
+    """A linear classifier with scikit-learn's attribute names, which `LinearModel` reads."""
 
     coef_: Any
     intercept_: Any
@@ -82,7 +92,7 @@ class _Linear:
 
 
 def _linear(node: Any) -> _Linear:
-    """ONNX Runtime computes these scores in float32, whatever the type of its input."""
+    """Read a linear node. ONNX Runtime computes it in float32, whatever the type of its input."""
     saved = attributes_of(node)
     intercept = np.array(saved.get("intercepts", []), dtype=np.float32)
     n_classes = len(listed(node, "classlabels"))
@@ -95,6 +105,7 @@ def _linear(node: Any) -> _Linear:
 
 
 def _product_and_sum(graph: Graph, product: Any, outputs: list[str]) -> _Linear:
+    """Read a linear classifier that is written as a `MatMul` node followed by an `Add`."""
     constants = graph.initializers()
     readers = [node for node in graph.nodes if product.output[0] in node.input]
     is_summed = [node.op_type for node in readers] == ["Add"] and readers[0].input[1] in constants
@@ -104,5 +115,6 @@ def _product_and_sum(graph: Graph, product: Any, outputs: list[str]) -> _Linear:
     intercept = constants[readers[0].input[1]].ravel()
     if len(coef) == 2 or len(intercept) != len(coef):
         raise Unrecognised(_NOT_LINEAR)
-    _require_order_kept(graph, readers[0], outputs, _SPREAD_ONE_SCORE if len(coef) == 1 else ())
+    also_allowed = _SPREAD_ONE_SCORE if len(coef) == 1 else ()
+    _require_order_kept(graph, readers[0], outputs, also_allowed)
     return _Linear(coef, intercept)

@@ -22,7 +22,10 @@ _MAX_COPIES = 20  # of the nodes, on average, where a file lets several parents 
 
 
 def describe(graph: Graph, node: Any, preprocessing: Preprocessing) -> TreeModel:
-    """A test of equality becomes a split on a feature of its own, which is 1 where it holds."""
+    """A node of trees as a `TreeModel`.
+
+    Each test of equality becomes a split on an extra feature, which is 1 where the equality holds.
+    """
     saved = _as_regressor(node)
     features, sample = preprocessing.trace()
     if sample.dtype not in (np.float32, np.float64):
@@ -43,7 +46,7 @@ def describe(graph: Graph, node: Any, preprocessing: Preprocessing) -> TreeModel
     def own_raw(X: Any) -> Any:
         return session.run(None, {"X": X})[0]
 
-    ensemble = Ensemble(nodes.trees(), encode, own_raw, FLOAT32)
+    ensemble = Ensemble(trees=nodes.trees(), encode=encode, own_raw=own_raw, precision=FLOAT32)
     return TreeModel(ensemble, Features.joined([features, *indicators]), preprocessing)
 
 
@@ -60,7 +63,8 @@ def _as_regressor(node: Any) -> dict[str, Any]:
     if not set(saved["nodes_modes"]) <= set(_MODES):
         raise Unrecognised("the ONNX trees have a kind of split that was not tested")
     n_classes = len(listed(node, "classlabels"))
-    if n_classes > 2:  # with two, no constant matters
+    # With two classes the base values only shift the threshold, which is found by asking the model.
+    if n_classes > 2:
         bases = {name: value for name, value in given.items() if name.startswith("base_values")}
         return saved | bases | {"n_targets": n_classes}
     if len(set(saved["target_ids"])) == 1:
@@ -69,6 +73,7 @@ def _as_regressor(node: Any) -> dict[str, Any]:
 
 
 def _numbers(saved: dict[str, Any], name: str) -> Floats:
+    """An attribute of numbers, which the file may hold as a list or as a tensor."""
     import onnx
 
     tensor = saved.get(f"{name}_as_tensor")
@@ -85,10 +90,10 @@ class _Nodes:
     def __init__(self, saved: dict[str, Any], dtype: Any, width: int) -> None:
         modes = np.array(saved["nodes_modes"])
         tree_ids = saved["nodes_treeids"]
-        place_of = {
-            key: k for k, key in enumerate(zip(tree_ids, saved["nodes_nodeids"], strict=True))
-        }
-        self._roots = np.sort(np.unique(tree_ids, return_index=True)[1]).tolist()
+        keys = zip(tree_ids, saved["nodes_nodeids"], strict=True)
+        place_of = {key: place for place, key in enumerate(keys)}
+        _, first_nodes = np.unique(tree_ids, return_index=True)
+        self._roots = np.sort(first_nodes).tolist()
         self._is_leaf = modes == b"LEAF"
         self._value = _leaf_values(saved, place_of, len(modes))
 
@@ -105,10 +110,7 @@ class _Nodes:
         self._missing_left = missing_is_true == true_is_left
 
         thresholds = _numbers(saved, "nodes_values").astype(dtype)
-        just_below = np.nextafter(thresholds, dtype.type(-np.inf))
-        last_left = np.where(np.isin(modes, _EQUAL_GOES_LEFT), thresholds, just_below)
-        is_single = dtype == np.float32
-        self._cut = cut_after_cast(last_left) if is_single else np.nextafter(last_left, np.inf)
+        self._cut = _cuts(thresholds, modes)
         self._feature = np.array(saved["nodes_featureids"])
 
         is_equality = modes == _EQUALITY
@@ -120,19 +122,19 @@ class _Nodes:
         self._cut[is_equality] = 0.5
 
     def trees(self) -> list[Tree]:
-        room = _MAX_COPIES * len(self._is_leaf)
+        nodes_allowed = _MAX_COPIES * len(self._is_leaf)
         trees = []
         for root in self._roots:
-            trees.append(self._tree(root, room))
-            room -= len(trees[-1].left)
+            trees.append(self._tree(root, nodes_allowed))
+            nodes_allowed -= len(trees[-1].left)
         return trees
 
-    def _tree(self, root: int, room: int) -> Tree:
-        """Breadth first, so that a child of several parents is copied for each."""
+    def _tree(self, root: int, nodes_allowed: int) -> Tree:
+        """Build one tree breadth first, copying any node that several parents share."""
         order = [root]
         first_child = []
-        for place in order:  # it grows as children are met
-            if len(order) > room:
+        for place in order:  # the list grows during the loop
+            if len(order) > nodes_allowed:
                 raise Unrecognised("the ONNX trees share too many of their nodes")
             first_child.append(-1 if self._is_leaf[place] else len(order))
             if not self._is_leaf[place]:
@@ -148,8 +150,17 @@ class _Nodes:
         )
 
 
+def _cuts(thresholds: Any, modes: Any) -> Floats:
+    """The least float64 that goes right at each node, once it is cast to the thresholds' type."""
+    just_below = np.nextafter(thresholds, thresholds.dtype.type(-np.inf))
+    last_left = np.where(np.isin(modes, _EQUAL_GOES_LEFT), thresholds, just_below)
+    if thresholds.dtype == np.float32:
+        return cut_after_cast(last_left)
+    return np.asarray(np.nextafter(last_left, np.inf))
+
+
 def _leaf_values(saved: dict[str, Any], place_of: dict[Any, int], n_nodes: int) -> Floats:
-    """As (nodes, classes). A single sum is that of class 1."""
+    """What each node adds to each class, as (nodes, classes). A single sum is that of class 1."""
     keys = zip(saved["target_treeids"], saved["target_nodeids"], strict=True)
     places = [place_of[key] for key in keys]
     values = np.zeros((n_nodes, saved["n_targets"]))

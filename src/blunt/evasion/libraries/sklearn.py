@@ -20,8 +20,8 @@ from blunt.evasion.libraries.sklearn_nodes import check_trees
 
 VERSION = 1  # of what `blunt train` adds to the skops files that it saves
 
-# Beyond skops' own list: the parts of the learners that `blunt train` saves, and of their like.
-# None of them runs anything that the file chooses.
+# Types that we trust besides those that skops does. They are the parts of the learners that
+# `blunt train` saves, and of similar ones. None of them runs anything that the file chooses.
 _HARMLESS = {
     "builtins.slice",
     "collections.OrderedDict",
@@ -37,11 +37,12 @@ _HARMLESS = {
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
 }
-# zlib at each of its levels, gzip, bzip2 and xz.
+# The first bytes of zlib at each of its levels, and of gzip, bzip2 and xz.
 _COMPRESSED = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 
 
 def load(path: Path, trust: bool) -> Any:
+    """Open a skops file, and check its trees. A type that might run code needs `trust`."""
     import skops.io
 
     types = skops.io.get_untrusted_types(file=path)
@@ -93,6 +94,7 @@ def schema(model: Any) -> Schema | None:
 
 
 def function(model: Any) -> ModelFunction | None:
+    """Wrap a fitted regressor or outlier detector. Any other model gives None."""
     if not isinstance(model, BaseEstimator) or hasattr(model, "classes_"):
         return None
     try:
@@ -132,6 +134,7 @@ class _Detector(ModelFunction):
 
 
 def describe(learner: Any, preprocessing: Preprocessing) -> Any:
+    """Describe a linear model, trees or a multi-layer perceptron. Any other learner gives None."""
     inner = getattr(learner, "function", None)
     if isinstance(inner, _Regressor):
         raise Unrecognised(

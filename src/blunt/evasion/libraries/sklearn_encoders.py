@@ -14,8 +14,11 @@ Column = str | int  # a name, or a position for a model that was trained on an a
 
 @dataclass
 class Encoded:
+    """The categories that a model's encoders know, by column."""
+
+    # For encoders that get the column's values as the model got them.
     directly: dict[Column, list[Any]] = field(default_factory=dict)
-    # Behind a step that kept the column's name, but may have changed its values.
+    # For encoders behind a step that kept the column's name, but may have changed its values.
     later: dict[Column, list[Any]] = field(default_factory=dict)
 
 
@@ -26,7 +29,10 @@ def encoded_columns(model: Any, columns: list[Any]) -> Encoded:
 
 
 def _follow(model: Any, columns: list[Any], found: Encoded, *, is_direct: bool) -> None:
-    """Add what the steps of `model` encode, when the first of them is given these columns."""
+    """Add to `found` what the steps of `model` encode, when the first is given these columns.
+
+    `is_direct` says whether the columns still hold the values that the whole model was given.
+    """
     for step in parts_of(model):
         if not is_direct or not columns:
             columns = list(getattr(step, "feature_names_in_", columns))
@@ -37,11 +43,11 @@ def _follow(model: Any, columns: list[Any], found: Encoded, *, is_direct: bool) 
         for part, its_columns in _branches(step, columns):
             _follow(part, its_columns, found, is_direct=is_direct)
         if not _keeps_values(step):
-            columns = []
+            columns = []  # unknown from here on, unless the next step knows their names
 
 
 def _categories(step: Any, width: int) -> dict[int, list[Any]]:
-    """By position, if the step is an encoder that takes so many columns."""
+    """The categories at each position, if the step is an encoder of `width` columns."""
     if category_encoders.is_listed(step) and len(step.feature_names_in_) == width:
         return category_encoders.categories_of(step)
     categories = getattr(step, "categories_", None)
@@ -67,6 +73,7 @@ def _branches(step: Any, columns: list[Any]) -> list[tuple[Any, list[Any]]]:
 
 
 def _keeps_values(step: Any) -> bool:
+    """Whether the step leaves every cell that is not missing as it was."""
     if class_name(step) == "sklearn.FunctionTransformer":
         return step.func is None
     return class_name(step) == "sklearn.SimpleImputer"

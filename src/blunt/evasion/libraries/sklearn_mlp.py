@@ -27,6 +27,8 @@ def describe(learner: Any, preprocessing: Preprocessing) -> "Perceptron | None":
 
 
 class Perceptron:
+    """An `MLPClassifier` that gives gradients. `flaw` is None, since they can always be taken."""
+
     flaw = None
 
     def __init__(self, network: Any, features: AdditiveFeatures) -> None:
@@ -34,13 +36,19 @@ class Perceptron:
         self._features = features
 
     def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
-        network = self._network
-        layers = [self._features(rows, points)]
-        activation, derivative = _ACTIVATIONS[network.activation]
-        for weights, bias in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
-            layers.append(activation(layers[-1] @ weights + bias))
-        scores = by_class(layers[-1] @ network.coefs_[-1] + network.intercepts_[-1])
-        back = weigh(scores) @ by_class(network.coefs_[-1]).T
-        for weights, values in zip(network.coefs_[-2::-1], layers[:0:-1], strict=True):
-            back = (back * derivative(values)) @ weights.T
-        return np.ascontiguousarray(back @ self._features.slopes.T)
+        """The gradient at each point of its scores' weighted sum. `weigh` gives the weights."""
+        *hidden_weights, output_weights = self._network.coefs_
+        *hidden_biases, output_bias = self._network.intercepts_
+        activation, derivative = _ACTIVATIONS[self._network.activation]
+
+        values = self._features(rows, points)
+        hidden_values = []
+        for weights, bias in zip(hidden_weights, hidden_biases, strict=True):
+            values = activation(values @ weights + bias)
+            hidden_values.append(values)
+        scores = by_class(values @ output_weights + output_bias)
+
+        slopes = weigh(scores) @ by_class(output_weights).T
+        for weights, values in zip(reversed(hidden_weights), reversed(hidden_values), strict=True):
+            slopes = (slopes * derivative(values)) @ weights.T
+        return np.ascontiguousarray(slopes @ self._features.slopes.T)

@@ -19,7 +19,7 @@ _SHARE_THEIR_INPUT = ("GradientBoosting", "RandomForest", "ExtraTrees", "RandomT
 def check_trees(model: Any) -> None:
     """Raises a ValueError if any tree within the model has an index that is out of range."""
     waiting = [model]
-    seen = {}  # it holds each part, so that no id is used twice
+    seen = {}  # keeps each part alive, so that Python cannot reuse its id
     while waiting:
         part = waiting.pop()
         if id(part) not in seen:
@@ -29,6 +29,7 @@ def check_trees(model: Any) -> None:
 
 
 def _contents(part: Any) -> list[Any]:
+    """The objects that a container or an instance holds directly."""
     if isinstance(part, np.ndarray):
         return list(part.ravel()) if part.dtype == object else []
     if isinstance(part, dict):
@@ -59,7 +60,7 @@ def _check_owner(part: Any) -> None:
 
 
 def _width(estimator: Any) -> int:
-    """Without this attribute, scikit-learn would take rows of any width."""
+    """The estimator's number of columns. Without one, scikit-learn would take rows of any width."""
     _require(hasattr(estimator, "n_features_in_"), "no number of columns")
     return int(estimator.n_features_in_)
 
@@ -69,10 +70,10 @@ def _check_ensemble(ensemble: Any) -> None:
     if isinstance(members, np.ndarray):  # boosting, with a column of trees for each score
         n_classes = len(getattr(ensemble, "classes_", ()))
         n_scores = n_classes if n_classes > 2 else 1
-        starts = [ensemble.n_trees_per_iteration_, members.shape[-1]]
+        trees_per_round = [ensemble.n_trees_per_iteration_, members.shape[-1]]
         if hasattr(ensemble.init_, "class_prior_"):
             _require(len(ensemble.init_.class_prior_) == n_classes, "the wrong number of classes")
-        _require(starts == [n_scores, n_scores], "the wrong number of classes")
+        _require(trees_per_round == [n_scores, n_scores], "the wrong number of classes")
         members = members.ravel()
     for member in members:
         _check_tree(member.tree_, _width(ensemble))
@@ -102,6 +103,7 @@ def _check_histogram_boosting(model: Any) -> None:
 
 
 def _check_predictor(predictor: Any, is_categorical: Any) -> None:
+    """Check one tree of histogram boosting."""
     nodes = predictor.nodes
     _require(nodes.ndim == 1 and len(nodes) > 0, "the wrong number of nodes")
     is_split = nodes["is_leaf"] == 0
@@ -115,7 +117,7 @@ def _check_predictor(predictor: Any, is_categorical: Any) -> None:
 
 
 def _check_children(left: Any, right: Any, is_split: Any) -> None:
-    """scikit-learn stores children after their parent, which rules out cycles."""
+    """Check that each child has one parent and comes after it, which rules out cycles."""
     parents = np.flatnonzero(is_split)
     children = np.array([left[parents], right[parents]], dtype=np.int64)
     _require(((children > parents) & (children < len(left))).all(), "a child out of range")

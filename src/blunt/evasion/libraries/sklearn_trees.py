@@ -53,38 +53,41 @@ def _boosting(learner: Any) -> Ensemble:
         for score, part in enumerate(stage):
             value = for_class(part.tree_.value * learner.learning_rate, score, len(stage))
             trees.append(_tree(part.tree_, value))
-    return Ensemble(trees, as_numbers, learner.decision_function, FLOAT64)
+    return Ensemble(
+        trees=trees, encode=as_numbers, own_raw=learner.decision_function, precision=FLOAT64
+    )
 
 
 def _forest(learner: Any) -> Ensemble:
-    """The votes are summed, not averaged, so that those of pure leaves stay whole."""
+    """Read a forest or one tree. Votes are summed, not averaged, to keep pure leaves whole."""
     parts = getattr(learner, "estimators_", [learner])
     trees = [_tree(part.tree_, part.tree_.value[:, 0]) for part in parts]
 
     def votes(X: Any) -> Any:
         return learner.predict_proba(X) * len(parts)
 
-    return Ensemble(trees, as_numbers, votes, FLOAT64)
+    return Ensemble(trees=trees, encode=as_numbers, own_raw=votes, precision=FLOAT64)
 
 
 def _bagging(learner: Any) -> Ensemble:
-    """Each tree has its own columns, and may have seen only some of the classes."""
+    """Read bagged trees. Each has its own columns, and may have seen only some of the classes."""
     trees = []
     for member, columns in zip(learner.estimators_, learner.estimators_features_, strict=True):
         part = _only_tree(member, learner)
         nodes = part.tree_
         value = np.zeros((nodes.node_count, learner.n_classes_))
         value[:, part.classes_.astype(np.int64)] = nodes.value[:, 0]
-        trees.append(replace(_tree(nodes, value), feature=columns[np.maximum(nodes.feature, 0)]))
+        feature = columns[np.maximum(nodes.feature, 0)]  # a leaf's feature is negative
+        trees.append(replace(_tree(nodes, value), feature=feature))
 
     def votes(X: Any) -> Any:
         return learner.predict_proba(X) * len(trees)
 
-    return Ensemble(trees, as_numbers, votes, FLOAT64)
+    return Ensemble(trees=trees, encode=as_numbers, own_raw=votes, precision=FLOAT64)
 
 
 def _adaboost(learner: Any) -> Ensemble:
-    """SAMME, of Zhu, Zou, Rosset and Hastie (2009): a tree's weight goes to the class it names."""
+    """Read SAMME (Zhu, Zou, Rosset and Hastie 2009), where a tree votes for one class."""
     n_classes = learner.n_classes_
     weights = learner.estimator_weights_ / learner.estimator_weights_.sum()
     trees = []
@@ -96,11 +99,17 @@ def _adaboost(learner: Any) -> Ensemble:
         if n_classes == 2:
             value = for_class(value[:, 1] - value[:, 0], 0, 1)
         trees.append(_tree(part.tree_, value))
-    return Ensemble(trees, as_numbers, learner.decision_function, FLOAT64)
+    return Ensemble(
+        trees=trees, encode=as_numbers, own_raw=learner.decision_function, precision=FLOAT64
+    )
 
 
 def _only_tree(member: Any, learner: Any) -> Any:
-    """imbalanced-learn puts a sampler before each tree, which plays no part in a prediction."""
+    """The tree that is an ensemble's member. Raises `Unrecognised` if the member is more than that.
+
+    imbalanced-learn puts a sampler before each tree. That is allowed, since it plays no part in a
+    prediction.
+    """
     *steps, part = chain(member)
     if steps or class_name(part) not in _TREES:
         raise Unrecognised(f"the members of the {type(learner).__name__} are not single trees")
@@ -121,7 +130,7 @@ def _tree(nodes: Any, value: Floats) -> Tree:
 def _histogram_boosting(learner: Any, preprocessing: Preprocessing) -> TreeModel:
     features, _ = preprocessing.trace()
     is_categorical = learner.is_categorical_
-    if is_categorical is not None:  # it encodes those columns, and puts them first
+    if is_categorical is not None:  # the learner encodes those columns, and puts them first
         categories = learner._preprocessor.named_transformers_["encoder"].categories_
         encoded = preprocessing.look_up(features[is_categorical], categories, "the learner")
         features = Features.joined([encoded, features[~is_categorical]])
@@ -134,7 +143,9 @@ def _histogram_boosting(learner: Any, preprocessing: Preprocessing) -> TreeModel
     def encode(X: Any) -> Floats:
         return as_numbers(learner._preprocess_X(X, reset=False))
 
-    ensemble = Ensemble(trees, encode, learner.decision_function, FLOAT64)
+    ensemble = Ensemble(
+        trees=trees, encode=encode, own_raw=learner.decision_function, precision=FLOAT64
+    )
     return TreeModel(ensemble, features, preprocessing)
 
 
@@ -150,10 +161,11 @@ def _histogram_tree(predictor: Any, score: int, n_scores: int) -> Tree:
         cut=np.nextafter(nodes["num_threshold"], np.inf),
         missing_left=nodes["missing_go_to_left"],
         value=for_class(nodes["value"], score, n_scores),
-        categories={int(k): _members(bitsets[nodes["bitset_idx"][k]]) for k in by_category},
+        categories={int(k): _codes_in(bitsets[nodes["bitset_idx"][k]]) for k in by_category},
     )
 
 
-def _members(bitset: Any) -> Indices:
+def _codes_in(bitset: Any) -> Indices:
+    """The codes whose bits are set."""
     codes = np.arange(len(bitset) * _WORD)
     return np.flatnonzero((bitset[codes // _WORD] >> (codes % _WORD)) & 1)

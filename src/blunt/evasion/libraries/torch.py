@@ -25,6 +25,7 @@ _OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 
 def load(path: Path, trust: bool) -> Any:
+    """Open an exported program, a TorchScript file or a pickled module. Each can run code."""
     import torch
 
     members = []
@@ -58,6 +59,11 @@ def describe(learner: Any, preprocessing: Preprocessing) -> "Network | None":
 
 
 class Network:
+    """A torch module that gives gradients.
+
+    `flaw` completes the sentence "the model's gradients ...", if they proved unreliable.
+    """
+
     def __init__(self, function: ModuleFunction, output: Output, budget: FittedBudget) -> None:
         self._function = function
         self._output = output
@@ -65,6 +71,10 @@ class Network:
         self.flaw: str | None = None
 
     def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
+        """The gradient at each point of its scores' weighted sum. `weigh` gives the weights.
+
+        The gradient is zero where autograd fails, and `flaw` then says why.
+        """
         import torch
 
         function = self._function
@@ -75,8 +85,10 @@ class Network:
                 scores = function.forward(given)
                 if scores.requires_grad:
                     self._bypass_flat_steps(scores.grad_fn)
-                    wanted = weigh(self._as_logits(scores.detach().cpu().double().numpy()))
-                    weights = torch.as_tensor(wanted[:, -scores.shape[1] :]).to(scores)
+                    logits = self._as_logits(scores.detach().cpu().double().numpy())
+                    # A module with a single output takes only the weight of the last class.
+                    class_weights = weigh(logits)[:, -scores.shape[1] :]
+                    weights = torch.as_tensor(class_weights).to(scores)
                     (found,) = torch.autograd.grad(scores, given, weights, allow_unused=True)
         except RuntimeError as error:  # a call to NumPy, integer input, weights from inference mode
             self.flaw = f"could not be taken ({str(error).splitlines()[0]})"
@@ -86,15 +98,21 @@ class Network:
         return np.asarray(found.nan_to_num().cpu().double().reshape(len(rows), -1))
 
     def _as_logits(self, outputs: Floats) -> Floats:
+        """The module's outputs as a logit for each class, up to a constant for each row."""
         if self._output in ("logits", "scores"):
             return by_class(outputs)
-        shares = outputs if self._output == "probabilities" else np.exp(outputs)
-        if shares.shape[1] == 1:
-            shares = np.hstack([1 - shares, shares])
-        return np.log(np.maximum(shares, 1e-300))
+        probabilities = outputs if self._output == "probabilities" else np.exp(outputs)
+        if probabilities.shape[1] == 1:
+            probabilities = np.hstack([1 - probabilities, probabilities])
+        return np.log(np.maximum(probabilities, 1e-300))
 
     def _bypass_flat_steps(self, last: Any) -> None:
-        """Rounding anywhere, and the softmax or sigmoid that made the output."""
+        """Make autograd treat flat steps as the identity, in the graph that ends at `last`.
+
+        Those steps are rounding anywhere, and the softmax, sigmoid or logarithm that made the
+        output.
+        """
+        # Each node comes with whether the output's softmax or sigmoid is still to be met.
         waiting = [(last, self._output in ("probabilities", "log-probabilities"))]
         seen = set()
         while waiting:

@@ -6,7 +6,7 @@ _CLOSING = {b"[": b"]", b"{": b"}"}
 
 
 def is_ubjson(content: bytes) -> bool:
-    """Its first key starts with a length, where JSON has a quote."""
+    """Whether this is UBJSON, whose first key starts with a length where JSON has a quote."""
     return content[1:2] in _INTEGER_SIZES
 
 
@@ -17,6 +17,8 @@ def require_whole(content: bytes) -> None:
 
 
 class _Reader:
+    """Walks through UBJSON without decoding it, and raises a ValueError at the first fault."""
+
     def __init__(self, content: bytes) -> None:
         self._content = content
         self._position = 0
@@ -37,6 +39,7 @@ class _Reader:
             self.take(_size_of(marker))
 
     def _skip_container(self, opening: bytes) -> None:
+        """Skip an array or an object, which may declare one type ("$") and a count ("#")."""
         shared_type = self.take(1) if self._accept(b"$") else None
         if not self._accept(b"#"):
             while not self._accept(_CLOSING[opening]):
@@ -53,10 +56,11 @@ class _Reader:
         self.skip_value(self.take(1))
 
     def _length(self) -> int:
-        """Read without a sign, so that a damaged length runs past the end."""
+        """Read a length. It is taken as unsigned, so that a negative one runs past the end."""
         return int.from_bytes(self.take(_size_of(self.take(1))), "big")
 
     def _accept(self, marker: bytes) -> bool:
+        """Consume the marker if it comes next, and return whether it did."""
         is_next = self._content.startswith(marker, self._position)
         if is_next:
             self._position += 1

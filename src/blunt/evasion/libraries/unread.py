@@ -1,4 +1,4 @@
-"""Model files that we know and do not read. Each is named, with the nearest thing that works."""
+"""Model files that we recognise but cannot read. The error names each, and says what to do."""
 
 import re
 from pathlib import Path
@@ -6,11 +6,15 @@ from typing import Any
 
 from blunt.evasion.libraries.base import FileFormat, Refused
 
-_AS_FUNCTION = "or in Python give robust_score a function from rows to scores"
+_AS_FUNCTION = "in Python give robust_score a function from rows to scores"
 
 
 def _unread(name: str, start: bytes, remedy: str, member: str | None = None) -> FileFormat:
-    """The file's first bytes match the pattern `start`, and an archive has this `member`."""
+    """A format whose loader only refuses the file, and suggests the `remedy`.
+
+    A file matches if its first bytes match the pattern `start`. If `member` is given, the file must
+    also be an archive that holds it.
+    """
 
     def matches(head: bytes, members: list[str]) -> bool:
         return bool(re.match(start, head, re.DOTALL)) and (member is None or member in members)
@@ -21,7 +25,7 @@ def _unread(name: str, start: bytes, remedy: str, member: str | None = None) -> 
     return FileFormat(name, matches, refuse)
 
 
-_TO_ONNX = f"export the model to ONNX, {_AS_FUNCTION}"
+_TO_ONNX = f"export the model to ONNX, or {_AS_FUNCTION}"
 FORMATS = [
     # After 136 bytes of parameters come two names, each behind its length in 8 bytes.
     _unread(
@@ -47,9 +51,9 @@ FORMATS = [
     _unread(
         "a PMML model",
         rb"\s*(<.*)?<(\w+:)?PMML\b",
-        f"save the model in its own library's format or as ONNX, {_AS_FUNCTION}",
+        f"save the model in its own library's format or as ONNX, or {_AS_FUNCTION}",
     ),
     _unread("a Keras model", rb"PK", _TO_ONNX, member="model.weights.h5"),
     _unread("an HDF5 file, as Keras writes", rb"\x89HDF", _TO_ONNX),
-    _unread("an H2O MOJO", rb"PK", _AS_FUNCTION.removeprefix("or "), member="model.ini"),
+    _unread("an H2O MOJO", rb"PK", _AS_FUNCTION, member="model.ini"),
 ]

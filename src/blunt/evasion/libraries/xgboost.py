@@ -36,6 +36,7 @@ _REGRESSORS = ("xgboost.XGBRegressor", "xgboost.XGBRFRegressor", "xgboost.XGBRan
 
 
 def load(path: Path, trust: bool) -> Any:
+    """Open a JSON or UBJSON file as a booster, and mark it for `_choose_rounds` as loaded."""
     import xgboost
 
     content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -54,6 +55,7 @@ FORMATS = [FileFormat("an XGBoost model", _is_model_json, load)]
 
 
 def _booster_of(model: Any) -> Any:
+    """The booster that the model is or holds, or None if it is no fitted XGBoost model."""
     if class_name(model) == "xgboost.Booster":
         return model
     booster = getattr(model, "_Booster", None)  # an estimator has none until it is fitted
@@ -61,10 +63,12 @@ def _booster_of(model: Any) -> Any:
 
 
 def _saved(booster: Any) -> Any:
+    """The booster's "learner" section, as parsed JSON."""
     return json.loads(booster.save_raw("json"))["learner"]
 
 
 def _saved_trees(saved: dict[str, Any]) -> Any:
+    """The part of the "learner" section that holds the trees and the categories."""
     booster = saved["gradient_booster"]
     return booster.get("gbtree", booster)["model"]  # DART wraps its trees
 
@@ -85,7 +89,11 @@ def schema(model: Any) -> Schema | None:
 
 
 def _find_categories(booster: Any, coded: list[int], frame: Any) -> dict[int, list[Any]]:
-    """XGBoost has kept them since version 3.1, if it was trained on a frame."""
+    """The stored categories of each of the `coded` columns, by position.
+
+    XGBoost stores them since version 3.1, if it was trained on a frame. Otherwise the result is
+    empty.
+    """
     if not coded:
         return {}
     kept = _saved_trees(_saved(booster)).get("cats", {}).get("enc")
@@ -128,7 +136,10 @@ class BoosterFunction(ModelFunction):
             self._choose_rounds(int(best) + 1, estimator)
 
     def _choose_rounds(self, best: int, estimator: Any) -> None:
-        """XGBoost's estimators stop at a stored best round, and `Booster.predict` does not."""
+        """Decide whether to stop at the `best` round, and warn if the user's own code might not.
+
+        XGBoost's estimators stop at a stored best round, but `Booster.predict` runs all rounds.
+        """
         stored = f"The model has {self.rounds} rounds, and stores round {best} as its best."
         if estimator is not None or self.booster.attr("scikit_learn"):
             self.rounds = best
@@ -145,7 +156,7 @@ class BoosterFunction(ModelFunction):
             )
 
     def labels(self, X: Any) -> Any:
-        """`XGBClassifier` cuts even a logit at 0.5."""
+        """Predict as `XGBClassifier` does, which compares even a logit with 0.5."""
         return (self(X) > 0.5).astype(np.int64)
 
     def __call__(self, X: Any, *, raw: bool = False) -> Any:
@@ -166,6 +177,7 @@ class BoosterFunction(ModelFunction):
 
 
 def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
+    """XGBoost's trees as a `TreeModel`, or None if the learner is not XGBoost's."""
     inner = getattr(learner, "function", None)
     if isinstance(inner, BoosterFunction):
         own_raw = partial(inner, raw=True)
@@ -184,7 +196,7 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     categories = {k: stored.get(k) or levels.declared(sample, k) or [] for k in typed}
     kind = preprocessing.with_categories(features, categories, "XGBoost").kind
     coded = sorted({int(tree.feature[node]) for tree in trees for node in tree.categories})
-    kind[coded] = np.maximum(kind[coded], MONOTONE)
+    kind[coded] = np.maximum(kind[coded], MONOTONE)  # `encode` floors them, which is not affine
 
     def encode(X: Any) -> Floats:
         if scipy.sparse.issparse(X) and X.nnz > X.count_nonzero():
@@ -198,12 +210,18 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
 
     missing = _read_as_missing(inner.missing, scipy.sparse.issparse(sample))
     read_as_missing = {} if missing is None else dict.fromkeys(range(len(kind)), missing)
-    ensemble = Ensemble(trees, encode, own_raw, FLOAT32, read_as_missing)
-    return TreeModel(ensemble, Features(features.column, kind), preprocessing)
+    ensemble = Ensemble(
+        trees=trees,
+        encode=encode,
+        own_raw=own_raw,
+        precision=FLOAT32,
+        read_as_missing=read_as_missing,
+    )
+    return TreeModel(ensemble, Features(column=features.column, kind=kind), preprocessing)
 
 
 def _read_as_missing(marker: float, is_sparse: bool) -> tuple[float, float] | None:
-    """The values from the first up to, but not including, the second."""
+    """The range [low, high) of values that XGBoost takes as missing, or None if only NaN is."""
     if np.isnan(marker):
         return (0.0, 5e-324) if is_sparse else None  # a sparse matrix leaves its zeros out
     if is_sparse and marker != 0:
@@ -214,10 +232,12 @@ def _read_as_missing(marker: float, is_sparse: bool) -> tuple[float, float] | No
 
 
 def _just_below(singles: Any) -> Any:
+    """The next float32 below each value."""
     return np.nextafter(singles, np.float32(-np.inf))
 
 
 def _trees(saved: dict[str, Any], rounds: int) -> list[Tree]:
+    """The trees of the first `rounds` rounds, each scaled by its DART weight if it has one."""
     booster = saved["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
         raise Unrecognised(f"XGBoost's booster {booster['name']!r} has no exact attack")
@@ -240,7 +260,7 @@ def _tree(saved: dict[str, Any], weight: float, score: int, n_scores: int) -> Tr
     spans = zip(saved["categories_segments"], saved["categories_sizes"], strict=True)
     lists = [saved["categories"][start : start + size] for start, size in spans]
     categories = dict(zip(saved["categories_nodes"], lists, strict=True))
-    # Its listed categories go right, and ours go left.
+    # XGBoost sends a split's listed categories right, and our trees send them left.
     is_swapped = np.isin(np.arange(len(left)), list(categories)) & (left >= 0)
     return Tree(
         left=np.where(is_swapped, right, left),

@@ -13,7 +13,7 @@ from blunt.data import frames, levels
 
 def stored_categories(kept: dict[str, Any], frame: Any, place: int) -> list[Any]:
     """The categories of one column of the frame, in the order of their codes."""
-    if "offsets" not in kept:  # numbers
+    if "offsets" not in kept:  # the categories are numbers
         return list(kept["values"])
     content = bytes(byte % 256 for byte in kept["values"])
     spans = list(pairwise(kept["offsets"]))
@@ -29,17 +29,18 @@ def stored_categories(kept: dict[str, Any], frame: Any, place: int) -> list[Any]
 
 
 def _fits(name: Any, beginning: str, length: int) -> bool:
+    """Whether a value could be the stored name that has this beginning and this length."""
     return isinstance(name, str) and len(name) == length and name.startswith(beginning)
 
 
 def _completed(beginnings: list[str], lengths: list[int], frame: Any, place: int) -> list[str]:
-    """Give each name that was cut short to the value in the rows that fits it."""
+    """All the stored names, with each one that was cut short completed from the frame's values."""
     cut_short = [code for code, length in enumerate(lengths) if len(beginnings[code]) < length]
     whole = [name for code, name in enumerate(beginnings) if code not in cut_short]
     values = levels.declared(frame, place) or frames.levels_of(frame, place)
     others = sorted(value for value in values if isinstance(value, str) and value not in whole)
 
-    # pandas sorts categories, unless it is given an order.
+    # pandas sorts categories unless it is given an order, so try the sorted order first.
     in_order = whole + others
     is_complete = len(in_order) == len(lengths) and in_order == sorted(in_order)
     if is_complete and all(map(_fits, in_order, beginnings, lengths)):
