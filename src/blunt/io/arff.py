@@ -1,4 +1,4 @@
-"""Weka's ARFF, through liac-arff, which lacks only dates, row weights and tabs."""
+"""Reads Weka's ARFF through liac-arff, after rewriting the dates, weights and tabs it rejects."""
 
 import io
 import re
@@ -18,6 +18,7 @@ _WEIGHT = re.compile(r"(.*\S)\s*,\s*\{\s*([-+\d.eE]+)\s*\}")
 
 
 def read_arff(source: Source, reading: Reading) -> Sheet:
+    """Read an ARFF file. If any row has a weight, the weights become a last column."""
     text, notes = source.text(reading.encoding)
     lines = [line.strip() for line in io.StringIO(text, newline=None)]
     data_marks = (k for k, line in enumerate(lines) if line.lower().startswith("@data"))
@@ -25,25 +26,21 @@ def read_arff(source: Source, reading: Reading) -> Sheet:
     lines[:start] = map(_declaration, lines[:start])
     rows = [k for k in range(start + 1, len(lines)) if lines[k][:1] not in ("", "%")]
     require_size(len(rows), sum(line.startswith("@attribute") for line in lines[:start]))
-    weights = {}
-    for k in rows:
-        if lines[k].endswith("}") and (weighted := _WEIGHT.fullmatch(lines[k])):
-            lines[k], weights[k] = weighted.groups()
-        if "," not in lines[k] and not lines[k].startswith("{"):
-            lines[k] = lines[k].replace("\t", ",")
+    written_weights = _simplify_rows(lines, rows)
     with parsing("ARFF", arff.ArffException, ValueError, IndexError):
-        found = arff.load(lines)
-        weight = [float(weights.get(k, 1)) for k in rows]
-    names = [name for name, _ in found["attributes"]]
-    distinct = distinct_names([*names, "weight"] if weights else names)
-    columns = [
-        pl.Series(name, [row[k] for row in found["data"]], _dtype(kind), strict=False)
-        for k, (name, (_, kind)) in enumerate(zip(distinct, found["attributes"], strict=False))
-    ]
+        parsed = arff.load(lines)
+        weights = [float(written_weights.get(k, 1)) for k in rows]
+
+    names = [name for name, _ in parsed["attributes"]]
+    distinct = distinct_names([*names, "weight"] if written_weights else names)
+    columns = []
+    for k, (_, kind) in enumerate(parsed["attributes"]):
+        values = [row[k] for row in parsed["data"]]
+        columns.append(pl.Series(distinct[k], values, _dtype(kind), strict=False))
     weight_column = None
-    if weights:
+    if written_weights:
         weight_column = distinct[-1]
-        columns.append(pl.Series(weight_column, weight))
+        columns.append(pl.Series(weight_column, weights))
         names.append(weight_column)
     return Sheet(
         cells=pl.DataFrame(columns),
@@ -52,6 +49,21 @@ def read_arff(source: Source, reading: Reading) -> Sheet:
         notes=notes,
         weight=weight_column,
     )
+
+
+def _simplify_rows(lines: list[str], rows: list[int]) -> dict[int, str]:
+    """Rewrite the lines at `rows` in place, without their weights and with commas for tabs.
+
+    Returns the weights that were taken off, by the position of their line.
+    """
+    weights = {}
+    for k in rows:
+        if lines[k].endswith("}") and (weighted := _WEIGHT.fullmatch(lines[k])):
+            lines[k], weights[k] = weighted.groups()
+        is_sparse = lines[k].startswith("{")
+        if "," not in lines[k] and not is_sparse:
+            lines[k] = lines[k].replace("\t", ",")
+    return weights
 
 
 def _declaration(line: str) -> str:

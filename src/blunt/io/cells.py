@@ -1,4 +1,4 @@
-"""Decides each column's type, or else names the flag that settles it."""
+"""Decides each column's type. If the cells leave it open, the error names the flag to pass."""
 
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -11,53 +11,60 @@ from blunt.data.frames import NUMBER_LIKE
 from blunt.io.numbers import LEADING_ZERO, MISSING_NUMBER, Amounts, as_numbers
 from blunt.io.table import MISSING_TEXT, Reading, Sheet, Style, split_list
 
-_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
+_IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
 _WRAPPED_NUMBER = r"^\D{0,12}\d[\d.,_]*\D{0,12}$"
 _DIGITS = r"-?\d[\d.,_]*"
 _INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
-_BANDS = 12  # so few values, such as "<100" or "2nd", are categories
-_FEW_LEVELS = 5  # such as "level 1" to "level 5"
+_MAX_BANDS = 12  # up to this many values like "<100" or "2nd" are categories, not bad numbers
+_FEW_LEVELS = 5  # up to this many values like "level 1" are text without a warning
 _SAMPLED_FOR_UNITS = 1000
 _POINT_ASSUMED = "1.250 as one and a quarter in"
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column with its type decided."""
+
     values: pl.Series
     style: Style = field(default_factory=Style)
-    notes: tuple[str, ...] = ()  # each is followed by the columns of which it is true
+    notes: tuple[str, ...] = ()  # each ends in "in", to be followed by the names of columns
 
 
 def converted(
     sheet: Sheet, names: list[str], reading: Reading
 ) -> tuple[dict[str, Column], list[str]]:
-    """These columns with their types, and notes on what was assumed."""
+    """Give each of these columns its type. Returns them by name, and notes on what was assumed."""
     if reading.decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ','; got {reading.decimal!r}")
-    words = sheet.find_all(reading.text, "--text")
-    numbers = sheet.find_all(reading.numbers, "--numbers")
-    if both := sorted(words & numbers):
+    text_names = sheet.find_all(reading.text, "--text")
+    number_names = sheet.find_all(reading.numbers, "--numbers")
+    if both := sorted(text_names & number_names):
         raise ValueError(f"column {both[0]!r} is in --text and in --numbers; keep one")
-    spelt = sheet.written([name for name in names if name in words])
+    written = sheet.written([name for name in names if name in text_names])
     columns = {}
-    notes = dict[str, list[str]]()
+    names_by_note: dict[str, list[str]] = {}
     for name in names:
         sheet.require_flat(name, "spread it over columns, or pass --ignore with it")
-        if name in words:
-            text = without(spelt[name].cast(pl.String), sheet.missing_words(reading))
+        if name in text_names:
+            text = without(written[name].cast(pl.String), sheet.missing_words(reading))
             columns[name] = Column(text.cast(pl.Categorical))
         else:
-            columns[name] = typed(sheet.cells[name], sheet, reading, name in numbers)
+            columns[name] = typed(sheet.cells[name], sheet, reading, name in number_names)
         for note in columns[name].notes:
-            notes.setdefault(note, []).append(name)
+            names_by_note.setdefault(note, []).append(name)
+    # If any column has decimal commas, we cannot assume that 1.250 in another has decimals.
     if any(column.style.mark == "," for column in columns.values()):
-        for name in notes.get(_POINT_ASSUMED, []):
-            _refuse_doubt(sheet, sheet.cells[name], sheet.cells[name].str.contains(r"\."))
-    return columns, [f"{note} {listing(of)}" for note, of in notes.items()]
+        for name in names_by_note.get(_POINT_ASSUMED, []):
+            _refuse_ambiguous(sheet, sheet.cells[name], sheet.cells[name].str.contains(r"\."))
+    notes = [f"{note} {listing(noted)}" for note, noted in names_by_note.items()]
+    return columns, notes
 
 
 def without(cells: pl.Series, missing: list[str]) -> pl.Series:
-    """The text cells, with null for each that is one of these words in any case."""
+    """The text cells, with null for each that is a `missing` word, in upper or lower case.
+
+    `missing` must be in lower case. Unless it is empty, spaces around each cell are removed too.
+    """
     if not missing:
         return cells
     cells = cells.str.strip_chars()
@@ -66,17 +73,19 @@ def without(cells: pl.Series, missing: list[str]) -> pl.Series:
 
 def typed(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: bool) -> Column:
     """One column with its type. `is_numeric` is whether `--numbers` names it."""
-    own = [token.lower() for token in split_list(reading.missing)]
+    extra_missing = [token.lower() for token in split_list(reading.missing)]
     if cells.dtype.is_numeric():
-        numbers = _finite(without_numbers(cells, own), cells, sheet)
+        numbers = _finite(without_numbers(cells, extra_missing), cells, sheet)
         return Column(numbers, Style(reading.decimal or "."))
     if sheet.is_text or is_numeric:
         text = cells.cast(pl.String)
-        if found := _from_text(without(text, MISSING_NUMBER + own), sheet, reading, is_numeric):
-            return found
-        return Column(without(text, MISSING_TEXT + own))
-    if own and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        cells = without(cells.cast(pl.String), own).cast(cells.dtype)
+        with_nulls = without(text, MISSING_NUMBER + extra_missing)
+        column = _from_text(with_nulls, sheet, reading, is_numeric)
+        if column is not None:
+            return column
+        return Column(without(text, MISSING_TEXT + extra_missing))
+    if extra_missing and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        cells = without(cells.cast(pl.String), extra_missing).cast(cells.dtype)
     if cells.dtype in (pl.Categorical, pl.Enum):
         levels = cells.unique().drop_nulls().cast(pl.String)
         if len(levels) > 1 and not as_numbers(levels).has_nulls():
@@ -93,26 +102,28 @@ def without_numbers(numbers: pl.Series, missing: list[str]) -> pl.Series:
 
 
 def _finite(numbers: pl.Series, cells: pl.Series, sheet: Sheet) -> pl.Series:
+    """Return the numbers, or raise a ValueError that quotes the first infinite one from `cells`."""
     if numbers.dtype.is_float() and (is_infinite := numbers.is_infinite()).any():
         _refuse_infinity(sheet, cells.cast(pl.String), is_infinite)
     return numbers
 
 
 def _from_text(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: bool) -> Column | None:
-    """Read cells that look like numbers, or give None for plain text. Missing cells are null."""
+    """Read a column of text as numbers. Its missing cells must already be null.
+
+    Returns None for ordinary text. Codes with leading zeros, and amounts in mixed units, become
+    categories. Raises a ValueError if a column of numbers has a cell that is bad or ambiguous.
+    """
     if not (is_numeric or _may_be_numbers(cells)):
         return None
-    present = cells.is_not_null()
     if not is_numeric and _are_padded_codes(cells):
         return Column(
             cells.cast(pl.Categorical),
             notes=("leading zeros, so text unless given to --numbers, in",),
         )
     amounts = Amounts.of(cells)
-    fits = {mark: amounts.fit(mark) | ~present for mark in reading.decimal or ".,"}
-    mark = max(fits, key=lambda each: fits[each].sum())
-    if not fits[mark].all():
-        _refuse_cell(sheet, cells, amounts, fits[mark], reading)
+    marks = _fitting_marks(cells, amounts, sheet, reading)
+    mark = marks[0]
     units = amounts.unit.drop_nulls().unique(maintain_order=True).to_list()
     if len(units) > 1:
         advice = "convert it to one unit for it to move"
@@ -120,29 +131,53 @@ def _from_text(cells: pl.Series, sheet: Sheet, reading: Reading, is_numeric: boo
             raise ValueError(f"column {cells.name!r} mixes the units {listing(units)}; {advice}")
         warn(f"Column {cells.name!r} mixes the units {listing(units)}, so it is text; {advice}.")
         return Column(cells.cast(pl.Categorical))
+
     notes = [f"the unit {unit} in" for unit in units]
-    both_marks_fit = len(fits) == 2 and all(each.all() for each in fits.values())
-    if both_marks_fit and (doubt := amounts.either_way()).any():
-        # A program that writes three decimals writes them for every number.
-        is_bare = present & ~doubt & (amounts.digits != "0")
-        has_comma = amounts.digits.str.contains(",", literal=True).any()
-        if has_comma or is_bare.any() or units or sheet.separator == ";":
-            _refuse_doubt(sheet, cells, doubt)
+    if len(marks) == 2 and amounts.is_ambiguous().any():
+        _require_three_decimals(cells, amounts, sheet, has_unit=bool(units))
         notes.append(_POINT_ASSUMED)
     elif amounts.digits.str.contains(rf"[^\d{mark}eE+-]").any():
         notes.append("separators of thousands in")
     if mark == "," and amounts.digits.str.contains(",", literal=True).any():
         notes.append("decimal commas in")
+
     numbers = amounts.numbers(mark)
-    if units in (["%"], ["‰"]) and (is_bare := amounts.unit.is_null() & (numbers != 0)).any():
-        _refuse(
-            sheet,
-            cells,
-            is_bare,
-            f"lacks the {units[0]} that other cells have; give all or none the sign",
-        )
+    if units in (["%"], ["‰"]):
+        lacks_sign = amounts.unit.is_null() & (numbers != 0)
+        if lacks_sign.any():
+            why = f"lacks the {units[0]} that other cells have; give all or none the sign"
+            _refuse(sheet, cells, lacks_sign, why)
     numbers = without_numbers(numbers, split_list(reading.missing))
     return Column(_finite(numbers, cells, sheet), amounts.style(mark), tuple(notes))
+
+
+def _fitting_marks(cells: pl.Series, amounts: Amounts, sheet: Sheet, reading: Reading) -> list[str]:
+    """The decimal marks with which every cell is a number, the point first.
+
+    If there is none, raises a ValueError about the first cell that the better mark cannot read.
+    """
+    candidates = [reading.decimal] if reading.decimal else [".", ","]
+    fits = {mark: amounts.fit(mark) | cells.is_null() for mark in candidates}
+    marks = [mark for mark in candidates if fits[mark].all()]
+    if not marks:
+        best = max(candidates, key=lambda mark: fits[mark].sum())
+        _refuse_cell(sheet, cells, amounts, fits[best], reading)
+    return marks
+
+
+def _require_three_decimals(
+    cells: pl.Series, amounts: Amounts, sheet: Sheet, *, has_unit: bool
+) -> None:
+    """Refuse cells like 1.250, unless the column looks like a program's output with three decimals.
+
+    Such a program writes three decimals for every number but 0, and no commas or units. A file with
+    semicolons is likely to come from a country where the point separates thousands.
+    """
+    is_ambiguous = amounts.is_ambiguous()
+    lacks_decimals = cells.is_not_null() & ~is_ambiguous & (amounts.digits != "0")
+    has_comma = amounts.digits.str.contains(",", literal=True).any()
+    if has_comma or lacks_decimals.any() or has_unit or sheet.separator == ";":
+        _refuse_ambiguous(sheet, cells, is_ambiguous)
 
 
 def _are_padded_codes(cells: pl.Series) -> bool:
@@ -151,12 +186,12 @@ def _are_padded_codes(cells: pl.Series) -> bool:
 
 
 def _may_be_numbers(cells: pl.Series) -> bool:
-    """Whether a column of text is meant as numbers, so that a cell that is none is a fault."""
+    """Whether a column of text is meant as numbers, so that any other cell in it is an error."""
     present = cells.drop_nulls()
-    if 2 * present.str.contains(_ADDRESS).sum() > len(present):
+    if 2 * present.str.contains(_IP_ADDRESS).sum() > len(present):
         return False
     levels = present.unique()
-    if len(levels) <= min(_BANDS, len(present) / 2) and not Amounts.of(levels).digits.count():
+    if len(levels) <= min(_MAX_BANDS, len(present) / 2) and not Amounts.of(levels).digits.count():
         return False
     is_number = present.str.contains(NUMBER_LIKE) | present.str.contains(_INFINITE)
     if 2 * is_number.sum() >= len(present):
@@ -164,11 +199,9 @@ def _may_be_numbers(cells: pl.Series) -> bool:
     first_cells = present[:_SAMPLED_FOR_UNITS]
     if 2 * Amounts.of(first_cells).unit.count() > len(first_cells):
         return True
-    if 2 * present.str.contains(_WRAPPED_NUMBER).sum() > len(present) and len(levels) > _FEW_LEVELS:
-        is_id = len(levels) == len(present) and levels.str.contains(r"^[A-Za-z_#-]+\d+$").all()
-        if levels.str.replace(_DIGITS, "").n_unique() == 1 and not is_id:
-            said = f"Column {cells.name!r} is text, such as {present[0]!r}"
-            warn(f"{said}; if those are amounts, save them as plain numbers.")
+    if _has_unknown_unit(present, levels):
+        said = f"Column {cells.name!r} is text, such as {present[0]!r}"
+        warn(f"{said}; if those are amounts, save them as plain numbers.")
     # One or two words among many different numbers stand for missing ones.
     is_plain = as_numbers(present).is_finite().fill_null(False)
     distinct_words = present.filter(~is_plain).n_unique()
@@ -176,12 +209,22 @@ def _may_be_numbers(cells: pl.Series) -> bool:
     return distinct_words <= 2 and distinct_numbers > 2
 
 
+def _has_unknown_unit(present: pl.Series, levels: pl.Series) -> bool:
+    """Whether the cells are many numbers with the same text around each, and not identifiers."""
+    is_wrapped = present.str.contains(_WRAPPED_NUMBER)
+    if 2 * is_wrapped.sum() <= len(present) or len(levels) <= _FEW_LEVELS:
+        return False
+    is_id = len(levels) == len(present) and levels.str.contains(r"^[A-Za-z_#-]+\d+$").all()
+    return levels.str.replace(_DIGITS, "").n_unique() == 1 and not is_id
+
+
 def _refuse(sheet: Sheet, cells: pl.Series, rows: pl.Series, why: str) -> NoReturn:
+    """Raise a ValueError that quotes the first cell where `rows` is true, followed by `why`."""
     row = rows.arg_true()[0]
     raise ValueError(f"{sheet.place(row)}, column {cells.name!r}: {cells[row][:40]!r} {why}")
 
 
-def _refuse_doubt(sheet: Sheet, cells: pl.Series, rows: pl.Series) -> NoReturn:
+def _refuse_ambiguous(sheet: Sheet, cells: pl.Series, rows: pl.Series) -> NoReturn:
     why = "could have decimals or thousands; name the decimal mark with --decimal . or --decimal ,"
     _refuse(sheet, cells, rows, why)
 
@@ -195,7 +238,7 @@ def _refuse_infinity(sheet: Sheet, cells: pl.Series, rows: pl.Series) -> NoRetur
 def _refuse_cell(
     sheet: Sheet, cells: pl.Series, amounts: Amounts, fits: pl.Series, reading: Reading
 ) -> NoReturn:
-    """Say why the first cell that does not fit is no number of this column."""
+    """Raise a ValueError that says why the first cell where `fits` is false cannot be read."""
     row = fits.arg_min() or 0
     is_infinite = cells.str.contains(_INFINITE)
     if is_infinite[row]:

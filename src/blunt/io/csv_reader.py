@@ -22,19 +22,25 @@ from blunt.io.source import Source
 from blunt.io.table import Reading, Sheet, distinct_names
 
 _SEPARATORS = "\t;|, "  # the first wins a tie, since the later ones often stand within cells
-_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+# A cell like this is probably several cells, which the wrong separator has failed to split.
+_HOLDS_SEPARATOR = re.compile(r"[\t;|]|\d,[^\d\s]|[^\d],\d|,$|\d\.\d+,|  ")
 
 
 class _NotPlain(Exception):
-    """Polars would not split it as spreadsheets do, or could not name the line at fault."""
+    """Polars cannot read the file directly, so it must be rewritten as plain CSV first.
+
+    Polars might split it differently from a spreadsheet, or be unable to name a faulty line.
+    """
 
 
 def read_delimited(source: Source, reading: Reading) -> Sheet:
+    """Read a text file of rows, finding its separator, header and encoding if none is given."""
     source.require_text_size()
     csv.field_size_limit(MAX_TEXT_BYTES)
     if reading.encoding is None:
         with suppress(_NotPlain, UnicodeDecodeError, pl.exceptions.PolarsError):
-            return _as_it_lies(source, reading)
+            return _read_directly(source, reading)
     text, notes = source.text(reading.encoding)
     if "\0" in text:
         raise ValueError(NOT_TEXT)
@@ -45,7 +51,7 @@ def read_delimited(source: Source, reading: Reading) -> Sheet:
     return replace(sheet, separator=separator, notes=[*notes, *sheet.notes])
 
 
-def _as_it_lies(source: Source, reading: Reading) -> Sheet:
+def _read_directly(source: Source, reading: Reading) -> Sheet:
     """Let Polars read the file directly, or raise `_NotPlain` if it might misread it."""
     with io.TextIOWrapper(source.open(), "utf-8-sig", newline="") as file:
         start = list(islice(file, SAMPLED_ROWS + (reading.skip_rows or 0)))
@@ -65,6 +71,7 @@ def _as_it_lies(source: Source, reading: Reading) -> Sheet:
 
 
 def _scan(content: Path | bytes, separator: str, skipped: int, layout: Layout) -> pl.LazyFrame:
+    """A lazy frame of the rows after the first `skipped` lines, with every column as text."""
     schema = dict.fromkeys(distinct_names(layout.names or [""] * layout.width), pl.String)
     return pl.scan_csv(
         content,
@@ -77,37 +84,42 @@ def _scan(content: Path | bytes, separator: str, skipped: int, layout: Layout) -
 
 
 def _parsed(rows: pl.LazyFrame, layout: Layout, reading: Reading, lines: Indices | None) -> Sheet:
-    """Plain numbers are converted as they stream by, so that their text is never held."""
+    """Collect the rows. Plain numbers are converted as they stream by, so their text is not held.
+
+    `lines` gives the line of each row of a rewritten file. It is None for a file that is read
+    directly, and then `_NotPlain` is raised if Polars may have misread that file.
+    """
     sample = rows.head(SAMPLED_ROWS).collect()
     names = sample.columns
-    guesses = {c.name: plain_numbers(c, reading) for c in sample}
-    numbers = {name: guess for name, guess in guesses.items() if guess is not None}
-    # The columns of checks start with a space, which no name in the file does.
-    checks = {f" is {name}": fits for name, (_, fits) in numbers.items()}
+    guesses = {column.name: plain_numbers(column, reading) for column in sample}
+    numeric = {name: guess for name, guess in guesses.items() if guess is not None}
+    # The names of these extra columns start with a space, which no name in the file does.
+    checks = {f" is {name}": guess.fits for name, guess in numeric.items()}
     checks[" short"] = pl.nth(-1).is_null()
-    conversions = [number for number, _ in numbers.values()]
+    conversions = [guess.numbers for guess in numeric.values()]
     found = rows.with_columns(*conversions, **checks).collect(engine="streaming")
 
     def spell(wanted: list[str]) -> pl.DataFrame:
         return rows.select(pl.nth([names.index(name) for name in wanted])).collect()
 
     cells = found[:, : len(names)]
-    if others := [name for name in numbers if not found[f" is {name}"].all()]:
-        cells = cells.with_columns(*spell(others))
-    if lines is not None:
-        return Sheet(cells, layout.names, lines, layout.notes, spell=spell)
-    # Polars pads a short row, and may split otherwise around a quote or a line end in a cell.
-    if found[" short"].any():
-        raise _NotPlain
-    for column in cells:
-        if column.dtype == pl.String and column.str.contains_any(['"', "\n", "\r", "\0"]).any():
+    wrongly_guessed = [name for name in numeric if not found[f" is {name}"].all()]
+    if wrongly_guessed:
+        cells = cells.with_columns(*spell(wrongly_guessed))
+    if lines is None:
+        # Polars pads a short row, and may split differently at a quote or a line end in a cell.
+        if found[" short"].any() or any(map(_has_special_characters, cells)):
             raise _NotPlain
-    lines = np.arange(len(cells)) + layout.first_line
-    return Sheet(cells, layout.names, lines, layout.notes, spell=spell)
+        lines = np.arange(len(cells)) + layout.first_line
+    return Sheet(cells=cells, names=layout.names, lines=lines, notes=layout.notes, spell=spell)
+
+
+def _has_special_characters(column: pl.Series) -> bool:
+    return column.dtype == pl.String and column.str.contains_any(['"', "\n", "\r", "\0"]).any()
 
 
 def _rewritten(text: Iterable[str], separator: str, layout: Layout) -> tuple[bytes, Indices]:
-    """The rows of data as plain CSV, and the line of each."""
+    """The rows of data as plain CSV after one line to skip, and each row's original line."""
     plain = io.StringIO()
     lines = []
     plain.write("#\n")  # so that no first cell is taken for the start of a zlib stream
@@ -134,7 +146,7 @@ def _records(text: Iterable[str], separator: str, skipped: int, strict: bool) ->
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                yield line, cells
+                yield Record(line, cells)
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {line} is not valid CSV ({error}); check its quotes") from None
@@ -144,22 +156,31 @@ def _sniff(text: Iterable[str], reading: Reading) -> tuple[str, Layout]:
     """Find the separator and the layout from the first lines."""
     skipped = reading.skip_rows or 0
     start = list(islice(text, SAMPLED_ROWS + skipped))
-    given = _NAMED.get(reading.separator or "", reading.separator)
+    given = _NAMED_SEPARATORS.get(reading.separator or "", reading.separator)
     if given is not None and (len(given) != 1 or given in '"\r\n'):
         raise ValueError(f"--separator must be one character, 'tab' or 'space'; got {given!r}")
-    split = {each: [*_records(start, each, skipped, strict=False)] for each in given or _SEPARATORS}
-    separator = max(split, key=lambda each: _fit(split[each], each))
+    candidates = given or _SEPARATORS
+    split = {each: list(_records(start, each, skipped, strict=False)) for each in candidates}
+    separator = max(split, key=lambda each: _separator_score(split[each], each))
     records = split[separator]
     if separator == " " and reading.skip_rows is None and len(records) > 2:
-        # Here a title has many entries too, so it is known by their number.
-        width = len(records[-1][1])
-        first = next(k for k, (_, cells) in enumerate(records) if len(cells) >= width - 1)
-        if not any(is_number(cell) for _, cells in records[:first] for cell in cells):
-            records = records[first:]
+        records = _without_spaced_titles(records)
     return separator, layout_of(records, reading, separator)
 
 
-def _fit(records: list[Record], separator: str) -> float:
+def _without_spaced_titles(records: list[Record]) -> list[Record]:
+    """Drop the titles above a table that is separated by spaces.
+
+    Each word of such a title is a cell, so titles are the leading lines that are at least two cells
+    shorter than the last record. If any of them holds a number, all are kept.
+    """
+    width = len(records[-1].cells)
+    first = next(k for k, record in enumerate(records) if len(record.cells) >= width - 1)
+    has_number = any(is_number(cell) for record in records[:first] for cell in record.cells)
+    return records if has_number else records[first:]
+
+
+def _separator_score(records: list[Record], separator: str) -> float:
     """A score for a separator. The right one gives rows of one width, and leaves numbers whole."""
     if not records:
         return 0.0
@@ -168,8 +189,9 @@ def _fit(records: list[Record], separator: str) -> float:
     if usual_width < 2:
         return 0.0
     cells = [cell.strip() for _, row in records[:20] for cell in row[:200]]
-    is_joined = re.compile(r"[\t;|]|\d,[^\d\s]|[^\d],\d|,$|\d\.\d+,|  ").search
-    whole = sum(is_number(cell) - bool(is_joined(cell)) for cell in cells) / len(cells)
+    n_numbers = sum(is_number(cell) for cell in cells)
+    n_unsplit = sum(1 for cell in cells if _HOLDS_SEPARATOR.search(cell))
+    cell_quality = (n_numbers - n_unsplit) / len(cells)
     # Spaces stand within so many cells that they must do clearly better.
     handicap = 0.5 if separator == " " else 0.0
-    return 2 + 2 * rows_of_that_width / len(records) + whole - handicap
+    return 2 + 2 * rows_of_that_width / len(records) + cell_quality - handicap

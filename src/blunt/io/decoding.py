@@ -6,14 +6,14 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-# Those that exports come in. Given all that it knows, chardet takes some Western files for Baltic
-# or old Macintosh ones.
+# The encodings that exported tables come in. If chardet may choose from all that it knows, it takes
+# some Western files for Baltic or old Macintosh ones.
 _ENCODINGS = [
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("iso8859-2", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
 ]
-# The commonest by far wins a near tie, as between a lone "£" and the "Ł" that has its byte.
+# By far the commonest encoding wins a near tie, as between "£" and the "Ł" that has the same byte.
 _COMMONEST = "Windows-1252"
 _ODDS: dict[str | None, float] = {_COMMONEST: 1.25}
 _SAMPLED_LINES = 10_000
@@ -27,7 +27,7 @@ class Decoded(NamedTuple):
 
 
 def decoded(data: bytes, encoding: str | None) -> Decoded:
-    """In the given encoding, or else in UTF-8 if the bytes allow it, or else in chardet's guess."""
+    """Decode in the given encoding, or else as UTF-8 if that works, or else by chardet's guess."""
     notes: list[str] = []
     if encoding is None:
         with suppress(UnicodeDecodeError):
@@ -44,7 +44,7 @@ def _guess(data: bytes) -> str:
     import chardet
 
     is_wide = b"\0" in data  # UTF-16 and UTF-32, whose words are not runs of bytes
-    sample = data if is_wide else _telling_words(data)
+    sample = data if is_wide else _sample_words(data)
     if not is_wide and len({byte for byte in sample if byte >= 0x80}) == 1:
         return _COMMONEST  # one character, such as that of "m³", fits every encoding
     guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
@@ -55,10 +55,11 @@ def _guess(data: bytes) -> str:
     return encoding
 
 
-def _telling_words(data: bytes) -> bytes:
-    """The header's words and those of the lines that are not ASCII, once each.
+def _sample_words(data: bytes) -> bytes:
+    """The distinct words of the header and of the lines that have non-ASCII bytes.
 
-    chardet expects prose. A table's digits and repeated cells would drown its few accented words.
+    chardet expects prose. A table's digits and repeated cells would outweigh its few accented
+    words.
     """
     file = io.BytesIO(data)
     header = file.readline()

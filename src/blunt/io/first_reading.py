@@ -1,4 +1,8 @@
-"""The rules by which files were typed for proofs of versions 1 and 2. They must never change."""
+"""The rules that gave columns their types when proofs of versions 1 and 2 were made.
+
+An old proof is checked against the rows as they were read then, so these rules must never change.
+That is why this module keeps its own copies of patterns that other modules have too.
+"""
 
 import polars as pl
 
@@ -14,25 +18,30 @@ _POINT_NUMBER = r"^[-+]?\d*\.\d+"
 
 
 def first_labels(sheet: Sheet, name: str) -> pl.Series:
+    """The column of labels. In a text file, an empty cell or "?" becomes null."""
     labels = sheet.written([name])[name]
     return labels.str.strip_chars().replace(["", "?"], None) if sheet.is_text else labels
 
 
 def first_columns(sheet: Sheet, names: list[str], reading: Reading) -> pl.DataFrame:
+    """These columns, each as numbers or as text."""
     words = sheet.find_all(reading.text, "--text")
     cells = sheet.written(names)
     if not sheet.is_text:
         return pl.DataFrame(
             [c.cast(pl.String).cast(pl.Categorical) if c.name in words else c for c in cells]
         )
-    own = [token.lower() for token in split_list(reading.missing)]
+    extra_missing = [token.lower() for token in split_list(reading.missing)]
     stripped = [column.str.strip_chars().fill_null("") for column in cells]
     numeric = [column for column in stripped if column.name not in words]
     commas = reading.decimal == "," or (reading.decimal is None and _has_decimal_commas(numeric))
     columns = []
     for column in stripped:
-        numbers = None if column.name in words else _numbers(column, own, commas)
-        columns.append(_without(column, _MISSING_TEXT + own) if numbers is None else numbers)
+        numbers = None if column.name in words else _numbers(column, extra_missing, commas)
+        if numbers is None:
+            columns.append(_without(column, _MISSING_TEXT + extra_missing))
+        else:
+            columns.append(numbers)
     return pl.DataFrame(columns)
 
 
@@ -61,7 +70,8 @@ def _numbers(cells: pl.Series, missing: list[str], commas: bool) -> pl.Series | 
         whole = spelt.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == numbers.null_count() else numbers
     looks_like = present.drop_nulls().str.contains(_NUMBER_LIKE)
-    placeholders = present.filter(bad).n_unique() <= 2 < numbers.drop_nulls().n_unique()
-    if 2 * looks_like.sum() < len(looks_like) and not placeholders:
+    # One or two words among many different numbers stand for missing ones.
+    has_placeholders = present.filter(bad).n_unique() <= 2 and numbers.drop_nulls().n_unique() > 2
+    if 2 * looks_like.sum() < len(looks_like) and not has_placeholders:
         return None
     raise ValueError(f"column {cells.name!r} is neither numbers nor text")

@@ -1,7 +1,7 @@
 """Reads a file's cells as a saved model was trained to see them.
 
 This settles only what a file leaves open and a data frame does not: the type of each column, and
-how a LIBSVM file counts its columns. All else is `evasion.conform`'s, as it is from Python.
+how a LIBSVM file counts its columns. `evasion.conform` does the rest, as it does for a frame.
 """
 
 from dataclasses import replace
@@ -17,12 +17,12 @@ from blunt.evasion.matching import OnFileRows, match_columns
 from blunt.io.labels import typed_labels
 from blunt.io.table import Table
 
-# Stands for a 0 that a sparse file writes out. No split tells it from 0, but it is not left out.
+# Stands for a 0 that a sparse file writes out. No split tells it from 0, yet it is not left out.
 _WRITTEN_ZERO = float(np.finfo(np.float32).tiny)
 
 
 def read_for(model: Any, table: Table) -> tuple[OnFileRows, Table]:
-    """The model as `bind` takes it with these rows, and the table."""
+    """Adapt a table to a model. Returns the model, wrapped for `bind`, and the new table."""
     schema = schema_of(model)
     table = replace(table, y=typed_labels(table.y))
     if table.is_array:
@@ -43,13 +43,20 @@ def read_for(model: Any, table: Table) -> tuple[OnFileRows, Table]:
 
 
 def _with_weight_as_feature(table: Table) -> Table:
-    """Such as an amount. A row's weight stays what it was, however the cell moves."""
+    """Make the column of weights a feature too, for a model that reads it, such as an amount.
+
+    A row's weight stays what it was, however the cell moves.
+    """
     X = table.X.with_columns(pl.Series(table.weight_column, table.weight))
     return replace(table, X=X.select([name for name in table.sheet.cells.columns if name in X]))
 
 
 def _typed(table: Table, schema: Schema) -> pl.DataFrame:
-    """Columns that the model reads as words are as the file has them, such as "1.10" or "?"."""
+    """The features, with the types that the model expects.
+
+    A column of "true" and "false" becomes boolean. A column that the model reads as strings gets
+    the file's own spelling, so that "1.10" is not a number and "?" need not be missing.
+    """
     X = pl.DataFrame([_as_flags(column) for column in table.X])
     match = match_columns(schema, X, [])
     words = {match.places[k] for k in schema.words}
@@ -63,6 +70,7 @@ def _typed(table: Table, schema: Schema) -> pl.DataFrame:
 
 
 def _as_flags(column: pl.Series) -> pl.Series:
+    """A column of only "true" and "false", in any case, as booleans. Any other is unchanged."""
     if column.dtype != pl.String or not column.count():
         return column
     words = column.str.to_lowercase()
@@ -70,7 +78,11 @@ def _as_flags(column: pl.Series) -> pl.Series:
 
 
 def _as_written(cells: pl.Series, as_read: pl.Series, known: list[Any]) -> pl.Series:
-    """A word such as "?" is read as missing, but the model may know it as a category."""
+    """The file's own `cells`, for a column in which the model knows the categories `known`.
+
+    Spaces around a cell are removed, unless the model knows the cell with them. A word such as "?",
+    which is null in `as_read`, stays a word if the model knows it or lists no categories.
+    """
     words = [value for value in known if isinstance(value, str)]
     stripped = cells.str.strip_chars()
     text = cells.zip_with(cells.is_in(words).fill_null(False), stripped)
@@ -84,7 +96,7 @@ def _with_all_columns(table: Table, model: Any, schema: Schema) -> Table:
     """Add the model's columns in which a LIBSVM file has no cell."""
     present = [int(name) for name in table.X.columns]
     if schema.names is not None and all(map(str.isdecimal, schema.names)):
-        wanted = sorted({*present, *map(int, schema.names)})  # it was trained on such a file
+        wanted = sorted({*present, *map(int, schema.names)})  # it was trained on a LIBSVM file
     elif schema.width is None or len(present) >= schema.width or table.ignored:
         return table
     else:
@@ -119,7 +131,10 @@ def _first_index(table: Table, model: Any, width: int) -> int:
 
 
 def _with_written_zeros(table: Table) -> Table:
-    """To XGBoost, a cell that is left out is missing, and a 0 that is written out is 0."""
+    """Keep the zeros that a LIBSVM file writes out apart from the cells that it leaves out.
+
+    XGBoost takes a cell that is left out as missing, and a written 0 as 0.
+    """
     assert table.sheet.sparse is not None
     zeros = table.sheet.sparse.written_zeros[table.source].tocsc()
     X = table.X

@@ -15,6 +15,7 @@ from blunt.io.records import read_json, read_xlsx
 from blunt.io.source import Source, parsing
 from blunt.io.table import Reading, Sheet, SparseCells
 
+# File endings that are not a format's own name.
 _ENDINGS = {
     **dict.fromkeys(["pq", "parq"], "parquet"),
     **dict.fromkeys(["svm", "svmlight"], "libsvm"),
@@ -22,6 +23,7 @@ _ENDINGS = {
     **dict.fromkeys(["arrow", "ipc"], "feather"),
     "xlsm": "xlsx",
 }
+# Patterns for the first bytes of a file, which are tried if its name does not give its format.
 _STARTS = {
     "parquet": rb"PAR1[\x00-\x1f]",
     "feather": rb"ARROW1\0",
@@ -30,10 +32,11 @@ _STARTS = {
     "jsonl": rb'(\[\s*)?\{\s*"',
     "libsvm": rb"(#.*\n|[-+\d.eE]+\s*\n)*[-+\d.eE]+([ \t]+\w+:[-+\d.eE]+)+[ \t]*([#\r\n]|.{0,40}$)",
 }
+_MISNAMED_ZIP = "a zip or a workbook under another name"
 _NOT_READ = {
     "an old Excel (.xls) or a password-protected workbook": rb"\xd0\xcf\x11\xe0",
     "an OpenDocument sheet": rb"(?s)PK.{28}mimetypeapplication/vnd.oasis",
-    "a zip or a workbook under another name": rb"PK\x03\x04",
+    _MISNAMED_ZIP: rb"PK\x03\x04",
     "an SQLite database": rb"SQLite format 3\0",
     "an HDF5 file": rb"\x89HDF",
     "a pickle, which could run code": rb"\x80[\x02-\x05]",
@@ -43,6 +46,7 @@ _NOT_READ = {
 _START_BYTES = 2**16
 _LAYOUT = ("header", "skip_rows")
 _TYPING = ("text", "numbers", "missing", "decimal")
+# The fields of `Reading` that apply to each format, apart from those that apply to all.
 _FLAGS = {
     "csv": (*_TYPING, *_LAYOUT, "separator", "encoding"),
     "xlsx": (*_TYPING, *_LAYOUT, "sheet"),
@@ -57,6 +61,11 @@ FORMATS = list(_FLAGS)
 
 
 def format_of(source: Source, reading: Reading) -> str:
+    """The format's name: that of `--format`, or else from the file's ending or first bytes.
+
+    A file that ends in .csv is still checked by its bytes. Raises a ValueError for a kind of file
+    that we recognise and do not read.
+    """
     if reading.format is not None:
         if reading.format not in FORMATS:
             raise ValueError(f"--format must be one of {listing(FORMATS)}; got {reading.format!r}")
@@ -64,9 +73,11 @@ def format_of(source: Source, reading: Reading) -> str:
     if source.is_folder:
         return "parquet"
     start = source.start(_START_BYTES).removeprefix(b"\xef\xbb\xbf").lstrip()
-    named = _ENDINGS.get(source.ending[1:], source.ending[1:])
+    ending = source.ending.removeprefix(".")
+    named = _ENDINGS.get(ending, ending)
     for what, pattern in _NOT_READ.items():
-        if re.match(pattern, start) and not (named in ("xlsx", "npz") and "zip" in what):
+        is_expected_zip = what == _MISNAMED_ZIP and named in ("xlsx", "npz")
+        if re.match(pattern, start) and not is_expected_zip:
             raise ValueError(f"it is {what}; that is not read, so save it as .csv or .xlsx")
     if named in FORMATS and named != "csv":
         return named
@@ -94,14 +105,16 @@ def _read_libsvm(source: Source, reading: Reading) -> Sheet:
     first = 1 if first_index is None else first_index
     names = [str(index) for index in range(first, X.shape[1])]
     cells = pl.DataFrame(X[:, first:].toarray(), names, orient="row")
-    labels = pl.Series("label", y if (y % 1).any() else y.astype(int))
+    has_fractions = (y % 1).any()
+    labels = pl.Series("label", y if has_fractions else y.astype(int))
     written_zeros = csr_array((X.data == 0, X.indices, X.indptr), X.shape, copy=True)
     written_zeros.eliminate_zeros()
-    sparse = SparseCells(first_index, written_zeros)
+    sparse = SparseCells(first_index=first_index, written_zeros=written_zeros)
     return Sheet(cells.insert_column(0, labels), ["label", *names], sparse=sparse)
 
 
 def _first_index(lowest: int, reading: Reading) -> int | None:
+    """Whether a LIBSVM file counts columns from 0 or 1, or None if nothing settles that."""
     if reading.first_index not in (None, 0, 1):
         raise ValueError(f"--first-index must be 0 or 1; got {reading.first_index}")
     if lowest == 0 and reading.first_index == 1:

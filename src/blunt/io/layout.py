@@ -4,21 +4,30 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from blunt.data.frames import NUMBER_LIKE
 from blunt.io.numbers import MISSING_NUMBER
 from blunt.io.table import Reading
 
-SAMPLED_ROWS = 200  # chosen by hand
+SAMPLED_ROWS = 200  # how many of a file's first rows decide its layout
 NO_ROWS = "it has no rows of data; give a table with rows of two classes"
-Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
+
+
+class Record(NamedTuple):
+    """One row of a file, as text."""
+
+    line: int  # the line on which the row starts, counted from 1
+    cells: list[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    names: list[str] | None
+    """Where a file's table starts, and what its columns are called."""
+
+    names: list[str] | None  # None if there is no header
     width: int
-    first_line: int  # of data
+    first_line: int  # the line of the first row of data
     notes: list[str]
 
 
@@ -33,18 +42,20 @@ def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") 
     """
     if reading.skip_rows is None:
         records = _without_titles(records)
-    rows = [cells for _, cells in records]
+    rows = [record.cells for record in records]
     has_header = reading.header
     if has_header is None and reading.label and not reading.label.lstrip("-").isdecimal():
         has_header = True  # only a header can give a column a name
     if has_header is None:
-        has_header = len(rows) > 1 and _is_header(records[0][0], rows[0], rows[1:])
+        has_header = len(rows) > 1 and _is_header(records[0].line, rows[0], rows[1:])
     header_rows = 1 if has_header else 0
     if len(rows) <= header_rows:
         raise ValueError(NO_ROWS)
-    notes = [f"table from line {records[0][0]}"] if records[0][0] > 1 else []
+    top_line = records[0].line
+    notes = [f"table from line {top_line}"] if top_line > 1 else []
     if not has_header:
-        return Layout(None, len(rows[0]), records[0][0], ["no header", *notes])
+        notes = ["no header", *notes]
+        return Layout(names=None, width=len(rows[0]), first_line=top_line, notes=notes)
     names = rows[0]
     if len(rows) > 2 and all(len(row) == len(names) + 1 for row in rows[1:]):
         if not any(row[-1].strip() for row in rows[1:]):
@@ -52,7 +63,7 @@ def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") 
         elif _are_row_names([row[0] for row in rows[1:]], separator):
             names = ["", *names]  # as R writes them
         notes.append("row names in the first column")
-    return Layout(names, len(names), records[1][0], notes)
+    return Layout(names=names, width=len(names), first_line=records[1].line, notes=notes)
 
 
 def _are_row_names(cells: list[str], separator: str) -> bool:
@@ -66,37 +77,45 @@ def _are_row_names(cells: list[str], separator: str) -> bool:
 
 
 def _without_titles(records: Sequence[Record]) -> Sequence[Record]:
-    # A table has labels and at least one feature, so a line with one entry is a title.
-    titles = list(takewhile(lambda each: sum(bool(c.strip()) for c in each[1]) < 2, records))
+    """Drop the titles above the table. Raises if one holds a number, and so could be a row."""
+    titles = list(takewhile(_is_title, records))
     if len(titles) == len(records):
         return records
-    for line, cells in titles:
-        if any(map(is_number, cells)):
+    table = records[len(titles) :]
+    for title in titles:
+        if any(map(is_number, title.cells)):
             raise ValueError(
-                f"line {line} could be a title or an incomplete row; "
-                f"mend it, or pass --skip-rows {records[len(titles)][0] - 1}"
+                f"line {title.line} could be a title or an incomplete row; "
+                f"mend it, or pass --skip-rows {table[0].line - 1}"
             )
-    return records[len(titles) :]
+    return table
+
+
+def _is_title(record: Record) -> bool:
+    """Whether the line has fewer than two entries. A row has a label and at least one feature."""
+    entries = [cell for cell in record.cells if cell.strip()]
+    return len(entries) < 2
 
 
 def _is_header(line: int, first: list[str], rows: list[list[str]]) -> bool:
     """Whether the first row names the columns. Raises if it could as well be a row of data."""
     if all(len(row) == len(first) + 1 for row in rows):
+        # The extra cell is a row's name, or else the empty cell after a trailing separator.
         rows = [row[1:] if row[-1].strip() else row for row in rows]
-    above_numbers = []  # for each column of numbers, whether its first cell is one too
-    recurs = []  # for each column, whether its first cell comes again below
+    top_is_number = []  # for each column of numbers, whether its first cell is one too
+    top_recurs = []  # for each column, whether its first cell comes again below
     for k, top in enumerate(cell.strip() for cell in first):
         below = [row[k].strip() for row in rows if k < len(row)]
         present = [cell for cell in below if cell.lower() not in MISSING_NUMBER]
-        recurs.append(top in below)
+        top_recurs.append(top in below)
         if 2 * sum(map(is_number, present)) > len(present) and top.lower() not in MISSING_NUMBER:
-            above_numbers.append(is_number(top))
+            top_is_number.append(is_number(top))
     numbered = [cell.strip() for cell in first if is_number(cell)]
-    # pandas names an array's columns so.
+    # pandas names the columns of an array 0, 1, 2, ...
     is_count = len(numbered) > 2 and numbered == [str(k) for k in range(len(numbered))]
-    is_mostly_numbers = len(above_numbers) > sum(above_numbers) >= len(above_numbers) / 2
+    is_mostly_numbers = not all(top_is_number) and 2 * sum(top_is_number) >= len(top_is_number)
     if is_count or is_mostly_numbers:
         raise ValueError(f"line {line} could be a header or a row; pass --header or --no-header")
-    if above_numbers:
-        return not all(above_numbers)
-    return 2 * sum(recurs) < len(recurs)
+    if top_is_number:
+        return not all(top_is_number)
+    return 2 * sum(top_recurs) < len(top_recurs)

@@ -28,7 +28,10 @@ _STDOUT_AND_STDERR = (1, 2)
 
 
 def save_model(path: Path, model: Any, details: dict[str, Any]) -> None:
-    """So that it opens with skops and its learner's library alone."""
+    """Save a model as a skops file, with `details` in its new attribute `blunt_`.
+
+    Opening the file needs only skops and the learner's own library.
+    """
     import skops.io
 
     model.blunt_ = {"version": VERSION, **details}
@@ -89,6 +92,7 @@ def load_model(
 
 
 def _class_names(classes: Any) -> list[Any]:
+    """The `classes` argument as a list. Raises unless it has two or more distinct labels."""
     is_list = isinstance(classes, Sequence | np.ndarray) and not isinstance(classes, str)
     names = np.array(classes, dtype=object).tolist() if is_list and np.ndim(classes) == 1 else []
     if len(names) < 2 or len(set(map(str, names))) < len(names):
@@ -98,6 +102,7 @@ def _class_names(classes: Any) -> list[Any]:
 
 
 def _recognised(path: Path) -> FileFormat:
+    """The file's format, from its content. If several match, one that runs no code wins."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
     members = []
@@ -114,6 +119,7 @@ def _recognised(path: Path) -> FileFormat:
 
 
 def _loaded(path: Path, file_format: FileFormat, trust: bool) -> Any:
+    """Load the model, and turn any failure into a ValueError that says what to do."""
     try:
         with _silencing_libraries():
             return file_format.load(path, trust)
@@ -135,7 +141,11 @@ def _loaded(path: Path, file_format: FileFormat, trust: bool) -> Any:
 
 @contextmanager
 def _silencing_libraries() -> Iterator[None]:
-    """They print their errors as well as raising them, and LightGBM its warnings on stdout."""
+    """Discard what is printed meanwhile, even by compiled code.
+
+    The libraries print their errors as well as raising them, and LightGBM prints warnings on
+    stdout.
+    """
     sys.stdout.flush()
     sys.stderr.flush()
     saved = {stream: os.dup(stream) for stream in _STDOUT_AND_STDERR}

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
@@ -17,16 +17,23 @@ from blunt.io.labels import labels_of
 from blunt.io.source import Source, parsing, source_of
 from blunt.io.table import Reading
 
-Arrays = tuple[NDArray[Any], NDArray[Any], Floats | None, str]  # X, y, weights and a note
+
+class Arrays(NamedTuple):
+    X: NDArray[Any]
+    y: NDArray[Any]
+    weight: Floats | None
+    note: str  # tells the user which arrays or files were read
 
 
-def read_array(source: Source, reading: Reading) -> Arrays:
+def read_npy(source: Source, reading: Reading) -> Arrays:
+    """Read the rows from an .npy file. The labels and any weights are in files of their own."""
     if reading.labels is None or reading.label is not None:
         raise ValueError("an .npy holds no labels; name a file of them with --labels, not --label")
     X = _array(source)
-    weights = reading.sample_weight
     y = _one_column(Path(reading.labels), len(X))
-    weight = None if weights is None else _one_column(Path(weights), len(X))
+    weight = None
+    if reading.sample_weight is not None:
+        weight = _one_column(Path(reading.sample_weight), len(X))
     return _checked(X, y, weight, f"labels in {reading.labels}", reading)
 
 
@@ -47,7 +54,7 @@ def _one_column(path: Path, rows: int) -> NDArray[Any]:
             sheet = read_delimited(source, replace(reading, skip_rows=1))
         if sheet.cells.width > 1:
             raise ValueError("it has several columns; keep one")
-        values = labels_of(sheet, "0", reading)[0]
+        values, _ = labels_of(sheet, "0", reading)
         if values.has_nulls():
             raise ValueError(f"{sheet.place(values.is_null().arg_true()[0])} has no value; fill it")
         return values.to_numpy()
@@ -55,30 +62,29 @@ def _one_column(path: Path, rows: int) -> NDArray[Any]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def read_arrays(source: Source, reading: Reading) -> Arrays:
-    features = reading.features
-    weights = reading.sample_weight
+def read_npz(source: Source, reading: Reading) -> Arrays:
+    """Read the arrays that the flags name, or else X and y (or X_train and y_train) and weight."""
     with opened(source.open()) as archive:
-        label = _find(archive, "--label", reading.label, ["y", "y_train"])
-        ending = label[1:] if label[0] in "yY" else ""
-        features = _find(archive, "--features", features, [f"X{ending}"])
-        note = f"arrays {features!r} and {label!r}"
-        X = member(archive, features)
-        y = member(archive, label)
+        y_name = _find(archive, "--label", reading.label, ["y", "y_train"])
+        ending = y_name[1:] if y_name[0] in "yY" else ""  # y_test goes with X_test
+        X_name = _find(archive, "--features", reading.features, [f"X{ending}"])
+        note = f"arrays {X_name!r} and {y_name!r}"
+        X = member(archive, X_name)
+        y = member(archive, y_name)
         weight = None
-        if weights is not None or "weight" in archive.files:
-            weights = _find(archive, "--sample-weight", weights, ["weight"])
-            weight = member(archive, weights)
-            note = f"{note}, weighted by {weights!r}"
+        if reading.sample_weight is not None or "weight" in archive.files:
+            weight_name = _find(archive, "--sample-weight", reading.sample_weight, ["weight"])
+            weight = member(archive, weight_name)
+            note = f"{note}, weighted by {weight_name!r}"
     return _checked(X, y, weight, note, reading)
 
 
 def _checked(X: NDArray[Any], y: NDArray[Any], weight: Any, note: str, reading: Reading) -> Arrays:
-    # Checked before any class is picked out, so that a message names the file's own row.
+    """Validate the arrays before classes are picked out, so that errors name the file's own row."""
     min_classes = 1 if reading.for_model else 2
     checked = to_dataset(X, y, weight, min_classes=min_classes, allow_nan=reading.for_model)
     y = y.ravel().astype(str) if y.dtype.kind == "S" else y.ravel()
-    return X, y, None if weight is None else checked.weight, note
+    return Arrays(X=X, y=y, weight=None if weight is None else checked.weight, note=note)
 
 
 def _find(archive: "NpzFile[Any]", flag: str, given: str | None, usual: list[str]) -> str:

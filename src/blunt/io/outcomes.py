@@ -18,7 +18,11 @@ _NUMBER = r"^\s*[+\-]\p{Sc}?[\d.,][\d.,' ]*([eE][+\-]?\d+)?\s*[%\p{Sc}]?\s*$|(?i
 
 
 def write_outcomes(path: Path, table: Table, outcomes: dict[str, Any]) -> None:
-    """`outcomes` has new columns, with a value for each row that was scored."""
+    """Write every row of the table's file, with its position and its outcome as new columns.
+
+    `outcomes` maps the name of each new column to an array with a value for each row that was
+    scored. It must include "status".
+    """
     is_csv = path.suffix.lower() == ".csv"
     own = _own_columns(table, as_written=is_csv)
     added = {"source": pl.Series(np.arange(own.height))}
@@ -32,13 +36,13 @@ def write_outcomes(path: Path, table: Table, outcomes: dict[str, Any]) -> None:
     frame = pl.DataFrame(dict(zip(names, [*own, *added.values()], strict=True)))
     header = pl.Series(names)
     if is_csv:
-        frame = pl.DataFrame([_kept_as_text(column) for column in frame])
-        header = _kept_as_text(header)
+        frame = pl.DataFrame([_escape_formulas(column) for column in frame])
+        header = _escape_formulas(header)
     write_frame(path, frame, header.to_list())
 
 
 def _own_columns(table: Table, *, as_written: bool) -> pl.DataFrame:
-    """The file's columns. Outside a CSV, those that were read as numbers are written as numbers."""
+    """The file's columns. Unless `as_written`, plain numbers in features and weights are typed."""
     sheet = table.sheet
     if as_written or table.is_array:
         return sheet.all_written
@@ -54,8 +58,8 @@ def _series(values: Any) -> pl.Series:
     return pl.Series(values)
 
 
-def _kept_as_text(column: pl.Series) -> pl.Series:
-    """With an apostrophe before each text that a spreadsheet would take for a formula."""
+def _escape_formulas(column: pl.Series) -> pl.Series:
+    """The column, with an apostrophe before each cell that a spreadsheet would run as a formula."""
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from blunt.io.source import Source
 
-# Those that read a file or run a model. Only the ones that were used are recorded.
+# The packages that read a file or run a model.
 _PACKAGES = (
     *("blunt", "numpy", "scipy", "numba", "polars", "pandas", "sklearn", "skops"),
     *("lightgbm", "xgboost", "catboost", "onnxruntime", "torch"),
@@ -15,7 +15,7 @@ _PACKAGES = (
 
 
 def fingerprint(path: Path, source: Source | None = None) -> dict[str, str]:
-    """A file's name and its SHA-256. A pipe can be read only once, so its `source` is digested."""
+    """A file's path and SHA-256. A pipe can be read only once, so its `source` is hashed."""
     if source is not None and isinstance(source.content, bytes) and not path.is_file():
         digest = hashlib.sha256(source.content).hexdigest()
     elif path.is_dir():
@@ -26,6 +26,7 @@ def fingerprint(path: Path, source: Source | None = None) -> dict[str, str]:
 
 
 def versions() -> dict[str, str]:
+    """The versions of Python, and of each of `_PACKAGES` that has been imported."""
     found = {"python": platform.python_version()}
     for name in _PACKAGES:
         if (version := getattr(sys.modules.get(name), "__version__", None)) is not None:
@@ -39,7 +40,7 @@ def _digest_of_file(path: Path) -> str:
 
 
 def _digest_of_folder(folder: Path) -> str:
-    """Of the lines that `sha256sum` prints for its files, in the order of their relative paths."""
+    """The SHA-256 of what `sha256sum` prints for the folder's files, sorted by relative path."""
     names = sorted(
         path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()
     )

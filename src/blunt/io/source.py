@@ -1,4 +1,4 @@
-"""The bytes of a table, from a file or a pipe, and out of any packing."""
+"""Gets the bytes of a table from a file or a pipe, and unpacks them if they are compressed."""
 
 import bz2
 import gzip
@@ -27,8 +27,10 @@ _CHUNK = 2**24  # bytes unpacked between checks of the size limit
 
 @dataclass(frozen=True)
 class Source:
-    ending: str  # of its name, in lower case and without that of the packing
-    content: Path | bytes
+    """The content of a table's file, which can be read any number of times."""
+
+    ending: str  # in lower case and after unpacking, such as ".csv" for "Rows.CSV.gz"
+    content: Path | bytes  # bytes if it came from a pipe or was unpacked
 
     @property
     def is_folder(self) -> bool:
@@ -39,6 +41,7 @@ class Source:
         return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
 
     def start(self, size: int) -> bytes:
+        """The first `size` bytes, or all of them if `size` is -1."""
         with self.open() as file:
             return file.read(size)
 
@@ -53,6 +56,7 @@ class Source:
 
 @contextmanager
 def parsing(kind: str, *failures: type[BaseException]) -> Iterator[None]:
+    """Turn any of these failures into a ValueError that says that the file is damaged."""
     try:
         yield
     except failures as error:
@@ -61,6 +65,7 @@ def parsing(kind: str, *failures: type[BaseException]) -> Iterator[None]:
 
 
 def source_of(path: Path) -> Source:
+    """The unpacked content at a path, where "-" means standard input."""
     content: Path | bytes = path.absolute()
     if str(path) == "-":
         content = _all_of(sys.stdin.buffer)
@@ -71,7 +76,9 @@ def source_of(path: Path) -> Source:
 
 
 def _unpacked(name: PurePath, content: Path | bytes) -> Source:
-    if (source := Source(name.suffix, content)).is_folder:
+    """Undo one layer of gzip, bzip2, xz or zip, as the name or the first bytes call for."""
+    source = Source(name.suffix, content)
+    if source.is_folder:
         return source
     start = source.start(8)
     for ending, (magic, unpack) in _UNPACKERS.items():
@@ -87,6 +94,7 @@ def _unpacked(name: PurePath, content: Path | bytes) -> Source:
 
 
 def _only_table(archive: zipfile.ZipFile, source: Source) -> Source:
+    """The one file in a zip, or the zip itself if it is really a workbook or an .npz."""
     # macOS and Windows add files of their own.
     parts = [
         part
@@ -106,6 +114,7 @@ def _only_table(archive: zipfile.ZipFile, source: Source) -> Source:
 
 
 def _all_of(file: IO[bytes]) -> bytes:
+    """Read the file to its end, but raise as soon as it passes the size limit."""
     kept = io.BytesIO()
     while kept.write(file.read(_CHUNK)):
         require_unpacked(kept.tell(), MAX_TEXT_BYTES)

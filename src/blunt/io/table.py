@@ -52,26 +52,40 @@ class SparseCells:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Every column of a file, before any has a role."""
+    """Every row and column of a file, before any column has a role.
 
-    cells: pl.DataFrame  # with distinct names, which are the columns' numbers if it has no header
-    names: list[str] | None  # as the file spells them
-    lines: Indices | None = None  # of each row
+    Attributes:
+        cells: The columns, under distinct names. Without a header, the names are "0", "1", ...
+        names: The header as the file spells it, or None if there is no header.
+        lines: The line on which each row starts, if the format has lines.
+        notes: What the reader assumed, to be shown to the user.
+        spell: Returns the named columns as text, even those that `cells` holds as numbers. It is
+            None if the format gives each column a type, as Parquet does.
+        separator: The character between cells, in delimited text.
+        index: The columns in which pandas saved its index.
+        nested: The columns that hold JSON lists or objects, as text.
+        weight: The column of weights, if the format has row weights.
+        sparse: What else a LIBSVM file says.
+    """
+
+    cells: pl.DataFrame
+    names: list[str] | None
+    lines: Indices | None = None
     notes: list[str] = field(default_factory=list)
-    # If the format has no types: gives columns as text, though `cells` has some as numbers.
     spell: Callable[[list[str]], pl.DataFrame] | None = None
     separator: str | None = None
-    index: list[str] = field(default_factory=list)  # the columns that pandas kept as its index
-    nested: list[str] = field(default_factory=list)  # those that hold lists or objects, as text
-    weight: str | None = None  # the column of weights, if the format has them
+    index: list[str] = field(default_factory=list)
+    nested: list[str] = field(default_factory=list)
+    weight: str | None = None
     sparse: SparseCells | None = None
 
     @property
     def is_text(self) -> bool:
+        """Whether the format leaves the columns' types open, as CSV, JSON and workbooks do."""
         return self.spell is not None
 
     def written(self, names: list[str]) -> pl.DataFrame:
-        """These columns as the file has them."""
+        """These columns as the file has them. For a CSV file, this may read the file again."""
         numbers = [name for name in names if self.cells[name].dtype != pl.String]
         spelt = self.spell(numbers).to_dict() if self.spell is not None and numbers else {}
         if any(len(column) != len(self.cells) for column in spelt.values()):
@@ -80,33 +94,41 @@ class Sheet:
 
     @cached_property
     def all_written(self) -> pl.DataFrame:
+        """Every column as the file has it. The result is kept."""
         return self.written(self.cells.columns)
 
     def missing_words(self, reading: Reading) -> list[str]:
+        """The words, in lower case, that mark a missing cell in a column of text."""
         own = [word.lower() for word in split_list(reading.missing)]
         return MISSING_TEXT + own if self.is_text else own
 
     def require_flat(self, name: str, remedy: str) -> None:
+        """Raise a ValueError, which ends with `remedy`, if the column holds lists or objects."""
         if name in self.nested or self.cells[name].dtype.is_nested():
             held = "nested JSON" if name in self.nested else "lists or the like"
             raise ValueError(f"column {name!r} holds {held}, which is not read; {remedy}")
 
     def find_all(self, names: str | None, flag: str) -> set[str]:
+        """`find` for each item of a list with commas."""
         return {self.find(name, flag) for name in split_list(names)}
 
     def find(self, wanted: object, flag: str) -> str:
+        """The name in `cells` of the column that the user gave to `flag`, by name or number."""
         try:
             return self.cells.columns[find_column(wanted, flag, self.names, self.cells.width)]
         except ValueError as error:
-            raise ValueError(f"{error}{self._doubt()}") from None
+            raise ValueError(f"{error}{self._layout_hint()}") from None
 
     def choices(self) -> str:
-        return column_choices(self.names, self.cells.width) + self._doubt()
+        """The part of an error message that lists the columns."""
+        return column_choices(self.names, self.cells.width) + self._layout_hint()
 
     def place(self, row: int) -> str:
+        """Where a row is in the file, for a message, such as "line 12" or "row 10"."""
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
-    def _doubt(self) -> str:
+    def _layout_hint(self) -> str:
+        """The flags to suggest when a column is not found, in case the layout was misread."""
         if not self.is_text:
             return ""
         return " (to settle the layout: --header, --no-header, --skip-rows, --separator, --format)"
@@ -116,9 +138,9 @@ class Sheet:
 class Style:
     """How a column spells its numbers."""
 
-    mark: str = "."  # before the decimals
-    before: str = ""
-    after: str = ""
+    mark: str = "."  # the decimal mark
+    before: str = ""  # a unit before the digits, such as "$"
+    after: str = ""  # a unit after the digits, such as " EUR"
 
     def spell(self, numbers: pl.Series) -> pl.Series:
         text = numbers.cast(pl.String)
@@ -129,17 +151,33 @@ class Style:
 
 @dataclass(frozen=True)
 class Table:
-    X: Any  # a Polars frame of the features, or an array
-    y: NDArray[Any]  # (rows,) the classes to work with
+    """The rows of a file that are to be used, as features, labels and weights.
+
+    Attributes:
+        X: The features, as a Polars frame, or as an array if the file was NumPy's.
+        y: Each row's class, after `--classes` and `--positive`.
+        weight: Each row's weight, if there are weights.
+        source: Each row's position among the file's rows of data.
+        notes: How the file was read, to be shown to the user.
+        sheet: The whole file. For NumPy's files it holds only the labels.
+        label: The name of the sheet's column of labels.
+        weight_column: The name of the sheet's column of weights, if it has one.
+        ignored: The columns that are not the label, the weight or features.
+        styles: How each feature spells its numbers, so that moved cells can be written alike.
+        unlabelled: For the rows with no label, their positions in the file, and a frame of their
+            features followed by any weight.
+    """
+
+    X: Any
+    y: NDArray[Any]
     weight: Floats | None
-    source: Indices  # (rows,) positions among the file's rows of data
-    notes: list[str]  # how it was read
-    sheet: Sheet  # for arrays, only the labels
+    source: Indices
+    notes: list[str]
+    sheet: Sheet
     label: str
     weight_column: str | None = None
     ignored: list[str] = field(default_factory=list)
     styles: dict[str, Style] = field(default_factory=dict)
-    # The rows without a label: their positions, and their features and weights.
     unlabelled: tuple[Indices, pl.DataFrame] | None = None
 
     @property
@@ -162,7 +200,7 @@ class Table:
 
 
 def split_list(items: str | None) -> list[str]:
-    """Names with commas between them. One that holds a comma is quoted, as in CSV."""
+    """Split a flag's value at its commas. An item that holds a comma is quoted, as in CSV."""
     if not items:
         return []
     cells = next(csv.reader([items], skipinitialspace=True))
@@ -170,7 +208,7 @@ def split_list(items: str | None) -> list[str]:
 
 
 def distinct_names(names: list[str]) -> list[str]:
-    """An empty name becomes the column's number, and a repeated one gains underscores."""
+    """Unique, stripped names. An empty one becomes its position, and a repeat gains underscores."""
     result: dict[str, None] = {}
     for place, given in enumerate(names):
         name = given.strip() or str(place)
