@@ -302,6 +302,16 @@ def test_the_whole_of_arff():
     assert "--numbers, in 'n'" in " ".join(read_table(Path("in.arff"), Reading(label="kind")).notes)
 
 
+@pytest.mark.parametrize(
+    ("rows", "has_row_names"),
+    [("r1,a,1\nr2,b,2\nr3,a,3\n", True), ("a,1,\nb,2,\na,3,\n", False)],
+)
+def test_a_trailing_separator_is_not_reported_as_row_names(rows, has_row_names):
+    table = read("kind,x\n" + rows)
+    assert table.X["x"].to_list() == [1, 2, 3]
+    assert ("row names in the first column" in table.notes) == has_row_names
+
+
 @pytest.mark.parametrize("labels", ["y.npy", "y.txt", "y.csv"])
 def test_an_array_with_a_file_of_labels(run, labels):
     np.save("X.npy", FRAME[["rate", "amount"]]), np.save("y.npy", FRAME.kind.to_numpy(str))

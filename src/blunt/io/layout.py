@@ -62,7 +62,7 @@ def layout_of(records: Sequence[Record], reading: Reading, separator: str = "") 
             names = [*names, ""]  # a separator ends each row
         elif _are_row_names([row[0] for row in rows[1:]], separator):
             names = ["", *names]  # as R writes them
-        notes.append("row names in the first column")
+            notes.append("row names in the first column")
     return Layout(names=names, width=len(names), first_line=records[1].line, notes=notes)
 
 
