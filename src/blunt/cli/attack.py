@@ -70,7 +70,8 @@ def attack(
     n_classes = len(table.class_sizes())
     # Rows that compromise between partners miss the optimum by more than a fine solve would gain.
     is_rough = isinstance(adversary, blunt.Monge) and _is_large_and_uneven(loaded)
-    is_default_tol = getattr(context.get_parameter_source("tol"), "name", "") == "DEFAULT"
+    tol_source = context.get_parameter_source("tol")
+    is_default_tol = tol_source is not None and tol_source.name == "DEFAULT"
     if is_rough and is_default_tol and not (split or as_json):
         tol = _ROUGH_TOL
         adversary = adversary_flags.build(tol=tol, loss=loss, lipschitz=lipschitz)

@@ -106,6 +106,7 @@ def load(
         raise ValueError("say how far a row may move, with --budget or in a --budget-file")
     needs_linf = options.keys() & {"increase_only", "decrease_only", "relative"}
     if unsized_measure is not None and needs_linf:
+        # `Budget` checks these options against the norm, before `unsized_measure` can choose one.
         options.setdefault("norm", "l2" if "radius" in options else "linf")
     given_budget = blunt.Budget(**{"radius": 0, **options})
     if reading.ignore is None and given_budget.ignore:
@@ -116,6 +117,7 @@ def load(
     as_read = read_table(file, replace(reading.build(), for_model=model is not None), source)
 
     def for_model(model: Any) -> Loaded:
+        """Fit the rows and the budget to this model, or to no model if it is None."""
         table = as_read
         if model is not None:
             from blunt.io.for_model import read_for

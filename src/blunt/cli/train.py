@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -15,6 +15,9 @@ from blunt.cli.certified import train_certified
 from blunt.cli.learners import CUT_SHORT, LearnerOptions, learner_input
 from blunt.cli.loading import load
 from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel, flag_for, text_option
+
+if TYPE_CHECKING:
+    from blunt.training.learners import Trained
 
 
 def train(
@@ -125,20 +128,27 @@ def train(
     }
     save_model(output, trained.model, figures)
     figures["finished"] = execution.finished
-    summary = []
     if trained.tried is not None:
         figures |= {"radii": list(trained.tried), "scores": list(trained.tried.values())}
-        summary.append(f"{'radius':>10}  {trained.scoring} on clean, held-out rows")
-        summary += [f"{tried:10.4g}  {score:.4f}" for tried, score in trained.tried.items()]
-    how = "to withstand moves of" if robust else "on rows moved by"
-    if trained.budget.radius or trained.budget.free:
-        summary.append(f"Trained {learner_flags.learner} {how} {Description.of(trained.budget)}.")
-    else:
-        summary.append(f"Trained {learner_flags.learner} on the clean rows.")
+    summary = _summary_lines(trained, learner_flags.learner, robust=robust)
     if not execution.finished:
         summary.append(CUT_SHORT)
     loaded.print_notes()
     console.show(as_json, figures, [*summary, f"Saved the model to {output}."])
+
+
+def _summary_lines(trained: "Trained", learner: str, *, robust: bool) -> list[str]:
+    """The score at each radius, if several were tried, and then what was trained."""
+    lines = []
+    if trained.tried is not None:
+        lines.append(f"{'radius':>10}  {trained.scoring} on clean, held-out rows")
+        lines += [f"{radius:10.4g}  {score:.4f}" for radius, score in trained.tried.items()]
+    if trained.budget.radius or trained.budget.free:
+        how = "to withstand moves of" if robust else "on rows moved by"
+        lines.append(f"Trained {learner} {how} {Description.of(trained.budget)}.")
+    else:
+        lines.append(f"Trained {learner} on the clean rows.")
+    return lines
 
 
 def _check_flags(
