@@ -34,6 +34,6 @@ def baseline(loss: ProperLoss, priors: Floats) -> float:
 
 
 def highest_floor(loss: ProperLoss, priors: Floats) -> float:
-    """The floor once every gap is closed. It is the baseline if there are two classes."""
+    """The floor once every gap is closed. With two classes it equals the baseline."""
     share = priors[1] if len(priors) == 2 else max(priors.max(), 0.5)
     return float(loss.bayes_risk([share])[0])

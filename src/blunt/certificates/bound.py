@@ -51,7 +51,8 @@ class Bound(Readable):
         balanced: Whether that is 1/2, as it always is for `Lipschitz` and `RKHSBall`.
         distance: W1 for `Lipschitz`, the MMD for `RKHSBall`, None for given models.
         best: From `best_bound`, the position of the attack that gave this bound.
-        converged: False if `time_limit` cut in. Then `distance` is too long, and `lower` too low.
+        converged: False if the time limit was reached. The bound then still holds, but `distance`
+            may be too long, and `lower` too low.
 
     Example:
         >>> import blunt
@@ -218,7 +219,8 @@ def _losses(loss: Losses) -> list[ProperLoss]:
     losses = [proper_loss(each) for each in given]
     if not losses:
         raise ValueError("loss is empty; give at least one")
-    if len(losses) > 1 and (asymmetric := [each.name for each in losses if not each.symmetric]):
+    asymmetric = [each.name for each in losses if not each.symmetric]
+    if len(losses) > 1 and asymmetric:
         raise ValueError(
             f"the loss {asymmetric[0]!r} is not symmetric; bound it in a call of its own"
         )
@@ -247,13 +249,14 @@ def _bound(
 
 
 def _unclipped_epsilon(result: Bound) -> float:
+    """`epsilon` before it is clipped to [0, 1], so that even weak bounds can be ranked."""
     return result.beta / (2 * result.blunt_loss)
 
 
 def _bounds_for_class(
     at_rest: FittedBudget, models: Lipschitz | RKHSBall, losses: list[ProperLoss]
 ) -> list[Bound]:
-    """The classes' mean scores differ by at most K·W1, or by at most R·MMD."""
+    """A bound for each loss. The classes' mean scores differ by at most K·W1, or R·MMD."""
     if isinstance(models, Lipschitz):
         # A plan's cost is never below W1, so the solver's tolerance cannot overstate the bound.
         plan = transport(at_rest, cost=Cost(1), tol=1e-6)
@@ -265,7 +268,7 @@ def _bounds_for_class(
         converged = True
         separation = models.R * distance / 2
     return [
-        _theorem(
+        _bound_from_separation(
             loss,
             separation,
             prior=0.5,
@@ -295,7 +298,7 @@ def _bounds_for_given_models(
     prior: float | None,
     link: str | Link | None,
 ) -> list[Bound]:
-    """Each model is run, and the one whose scores best separate the classes gives the bound."""
+    """A bound for each loss, from the model whose scores best separate the classes."""
     prior = _positive_share(data) if prior is None else fraction("prior", prior)
     signed_weights = _shares_within_class(data) * np.where(data.codes == 1, prior, prior - 1)
     given = list(models) if isinstance(models, list | tuple) else [models]
@@ -305,7 +308,7 @@ def _bounds_for_given_models(
     for loss in losses:
         scores = (canonical_scores(model, data, loss, link) for model in given)
         separation = max(float(signed_weights @ each) for each in scores)
-        bounds.append(_theorem(loss, separation, prior=prior, baseline_prior=prior))
+        bounds.append(_bound_from_separation(loss, separation, prior=prior, baseline_prior=prior))
     return bounds
 
 
@@ -315,10 +318,11 @@ def _shares_within_class(data: Dataset) -> Floats:
 
 
 def _positive_share(data: Dataset) -> float:
+    """The positive class's share of the total weight."""
     return float(data.shares() @ (data.codes == 1))
 
 
-def _theorem(
+def _bound_from_separation(
     loss: ProperLoss,
     separation: float,
     *,
@@ -327,16 +331,18 @@ def _theorem(
     distance: float | None = None,
     converged: bool = True,
 ) -> Bound:
-    """The bound, given the `separation` that no model exceeds.
+    """The paper's bound, given a `separation` that no model of the class exceeds.
 
-    That is prior·(mean score of the positives) - (1 - prior)·(mean score of the negatives).
+    A model's separation is prior·(its mean score on the positives) - (1 - prior)·(its mean score on
+    the negatives).
     """
     risk_at_0, risk_at_1, baseline = loss.bayes_risk([0, 1, baseline_prior]).tolist()
     beta = separation + 2 * prior * risk_at_1 + 2 * (1 - prior) * risk_at_0
+    epsilon = beta / (2 * loss.blunt_loss)
     return Bound(
         beta=beta,
         lower=max(0.0, loss.blunt_loss - beta / 2),
-        epsilon=min(max(beta / (2 * loss.blunt_loss), 0.0), 1.0),
+        epsilon=min(max(epsilon, 0.0), 1.0),
         loss=loss.name,
         blunt_loss=loss.blunt_loss,
         baseline=baseline,

@@ -15,9 +15,9 @@ the first with weights w and the second with any weights μ >= 0, and the margin
 bound on K, only pairs that can meet (g_ij = 0) may carry mass. Rows that meet also agree on every
 column that is derived from the others.
 
-If only one class moves, two rows meet just if the mover can become the other row. That row's cells
-are whole where they must be, so whole steps change nothing in any norm. It must also obey every
-rule that the mover obeyed as it came.
+If only one class moves, two rows meet exactly when the mover can become the other row. That row is
+already whole in the integer columns, so integer columns need no further check in any norm. It must
+also obey every rule that the mover obeyed before it moved.
 """
 
 import hashlib
@@ -42,7 +42,7 @@ def entropy(q: Array) -> Array:
 
 FORMAT = "blunt floor proof"
 VERSION = 4
-# A share of the radius. It is part of the format: more slack would be a different claim.
+# The most slack that a proof may claim, as a share of its radius. This limit is part of the format.
 MAX_SLACK = 2e-4
 RISKS: dict[str, Risk] = {
     "log": entropy,
@@ -53,7 +53,7 @@ RISKS: dict[str, Risk] = {
 PLAIN_NORMS = ("l1", "l2", "linf")
 NORMS = (*PLAIN_NORMS, "l0", "cost")  # version 3 added the last two
 
-# The keys of the table of limits.
+# The keys of the claim's "table", which holds the limits on single columns and classes.
 COLUMN_LISTS = ("text", "frozen", "free", "ignore", "increase_only", "decrease_only", "integer")
 REQUIRED = (*COLUMN_LISTS, "share", "staying", "low", "high")
 REQUIRED_UNDER_COST = ("price", "fee", "choices")
@@ -87,7 +87,7 @@ def check(
     """The floor that the proof establishes for float64 rows X. Raises ValueError if it is false.
 
     X holds text as codes, missing cells as NaN, and free, ignored and derived columns as zeros.
-    A one-hot group is a text column in the place of its first, and zeros in the others.
+    A one-hot group is held as one text column, in its first column, with zeros in the others.
     `risk` is L, for a loss that is not in RISKS. With three or more classes it must be symmetric.
     `column` gives the values of a column that a rule names, as `rule_checker.py` takes them.
     """
@@ -134,7 +134,7 @@ def read_claim(proof: Proof, n_rows: int, n_columns: int) -> dict[str, Any]:
         return claim
     check_table_keys(table, norm, claim["version"])
     check_required_fields(table, n_rows, n_columns)
-    check_other_fields(table, n_columns)
+    check_optional_fields(table, n_columns)
     has_no_distance = norm == "cost" or table.get("derived") or table.get("one_hot")
     need(K is None or not has_no_distance, "costs, groups and formulas allow no Lipschitz constant")
     return claim
@@ -154,7 +154,7 @@ def read_json(proof: Proof) -> dict[str, Any]:
 
 
 def check_table_keys(table: Any, norm: str, version: int) -> None:
-    """An unknown key could be a limit that this checker would overlook, so it is refused."""
+    """Refuses missing keys, and unknown ones, which could be limits that this file overlooks."""
     required = set(REQUIRED)
     if norm == "cost":
         required.update(REQUIRED_UNDER_COST)
@@ -170,6 +170,7 @@ def check_table_keys(table: Any, norm: str, version: int) -> None:
 
 
 def check_required_fields(table: dict[str, Any], n_rows: int, n_columns: int) -> None:
+    """Checks the types and ranges of the fields that every table has."""
     for name in (*COLUMN_LISTS, "staying"):
         count = n_rows if name == "staying" else n_columns
         need(are_positions(table[name], count), f"its list {name!r} is malformed or out of range")
@@ -180,7 +181,7 @@ def check_required_fields(table: dict[str, Any], n_rows: int, n_columns: int) ->
     need(all(end is None or is_number(end) for end in ends), "its bounds are malformed")
 
 
-def check_other_fields(table: dict[str, Any], n_columns: int) -> None:
+def check_optional_fields(table: dict[str, Any], n_columns: int) -> None:
     """Checks the fields that only some norms or versions have."""
 
     def is_one_per_column(field: Any, is_valid: Callable[[Any], bool]) -> bool:
@@ -196,7 +197,7 @@ def check_other_fields(table: dict[str, Any], n_columns: int) -> None:
     if "fee" in table:
         need(is_one_per_column(table["fee"], is_price), "its fee is malformed")
     for name, is_valid in (("sides", is_share), ("price", is_price)):
-        if name in table:  # it has one list for falling and one for rising
+        if name in table:  # the field has one list for falling and one for rising
             need(is_list(table[name], 2), f"its {name} is malformed")
             for direction in table[name]:
                 need(is_one_per_column(direction, is_valid), f"its {name} is malformed")
@@ -273,7 +274,10 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
 
 
 def check_bounds(table: dict[str, Any], is_unseen: Array, X: Array) -> None:
-    """Two rows meet between their own values, so bounds that hold every row change no gap."""
+    """Checks that every row lies within the bounds.
+
+    Two rows meet between their own values, so such bounds change no gap, and are not read again.
+    """
     low = np.array(table["low"], dtype=float)  # None, which is no bound, becomes NaN
     high = np.array(table["high"], dtype=float)
     is_bounded = ~(np.isnan(low) & np.isnan(high))
@@ -298,9 +302,13 @@ def read_movers(claim: dict[str, Any], y: Array) -> Array:
 
 
 def needs_version_4(claim: dict[str, Any]) -> bool:
-    """Whether it has limits under which rows can be shown to meet only if one of them stays."""
+    """Whether the claim has rules, or integer columns under l1 or l2.
+
+    Under those limits, two rows can be shown to meet only if one of them stays where it is.
+    """
     table = claim["table"] or {}
-    return bool(table.get("rules") or (claim["norm"] in ("l1", "l2") and table.get("integer")))
+    has_whole_steps = claim["norm"] in ("l1", "l2") and table.get("integer")
+    return bool(table.get("rules") or has_whole_steps)
 
 
 def check_arrays(proof: Proof, claim: dict[str, Any], limits: Limits, X: Array, y: Array) -> None:
@@ -369,7 +377,7 @@ def check_rules(
 def proved_floor(
     proof: Proof, claim: dict[str, Any], gap: Array, y: Array, risk: Risk | None
 ) -> float:
-    """The formula at the top of this file."""
+    """The floor that the pairs prove, by the formula at the top of this file."""
     i, j = proof["pairs"].T
     mass = proof["mass"]
     weight = proof["weight"]
@@ -401,18 +409,18 @@ def gaps(proof: Proof, claim: dict[str, Any], limits: Limits, X: Array) -> Array
     for start in range(0, len(pairs), step):
         i, j = pairs[start : start + step].T
         if norm == "linf":
-            left = left_under_linf(X, i, j, radius, units, limits)
+            gap_in_values = gaps_under_linf(X, i, j, radius, units, limits)
         elif norm == "cost":
-            left = left_under_cost(X, i, j, radius, claim["table"], limits)
+            gap_in_values = gaps_under_cost(X, i, j, radius, claim["table"], limits)
         else:
-            left = left_under_norm(X, i, j, radius, units, limits, norm)
+            gap_in_values = gaps_under_norm(X, i, j, radius, units, limits, norm)
         # A value and a missing cell are 1 apart, and no move closes that.
         missing_in_one = np.count_nonzero(np.isnan(X[i]) != np.isnan(X[j]), axis=1)
-        gap[start : start + step] = np.hypot(left, np.sqrt(missing_in_one))
+        gap[start : start + step] = np.hypot(gap_in_values, np.sqrt(missing_in_one))
     return gap
 
 
-def left_under_linf(
+def gaps_under_linf(
     X: Array, i: Array, j: Array, radius: float, units: Array, limits: Limits
 ) -> Array:
     """The distance left between rows i and j when each cell moves by its own radius."""
@@ -422,6 +430,7 @@ def left_under_linf(
         unit = np.where(limits.is_relative, np.abs(np.nan_to_num(X[rows])), units)
         part = np.where(rises, limits.may_rise, limits.may_fall)
         move = np.minimum(radius * limits.share * part * unit, 1e300)
+        # The factor keeps a product that rounded to just below a whole number from losing a step.
         move = np.where(limits.is_integer, np.floor(move * (1 + 1e-12)), move)
         return np.where(limits.is_mover[rows, None], move, 0.0)
 
@@ -429,10 +438,11 @@ def left_under_linf(
     closed = max_move(i, rises=difference > 0) + max_move(j, rises=difference < 0)
     unclosed = np.maximum(np.abs(difference) - closed, 0)
     # Two different texts are 1 apart.
-    return length(np.where(limits.is_text, difference != 0, in_units(unclosed, units)))
+    distances = np.where(limits.is_text, difference != 0, in_units(unclosed, units))
+    return length(distances)
 
 
-def left_under_cost(
+def gaps_under_cost(
     X: Array, i: Array, j: Array, radius: float, table: dict[str, Any], limits: Limits
 ) -> Array:
     """0 if the rows are equal or one of them can afford to become the other, and otherwise 1."""
@@ -456,7 +466,7 @@ def price_of(rows: Array, others: Array, table: dict[str, Any], limits: Limits) 
     return np.asarray(np.where(difference != 0, paid, 0).sum(axis=1))
 
 
-def left_under_norm(
+def gaps_under_norm(
     X: Array, i: Array, j: Array, radius: float, units: Array, limits: Limits, norm: str
 ) -> Array:
     """The distance left between rows i and j under l0, l1 or l2, where their radii add up."""
@@ -480,7 +490,8 @@ def shortened(distances: Array, norm: str, radii: Array) -> Array:
     ranks = np.arange(distances.shape[1])
     if norm == "l0":  # the largest entries are closed altogether
         return length(largest_first * (ranks >= radii))
-    # Under l1 the best move cuts the largest entries down to one level.
+    # Under l1 the best move cuts the largest entries down to one level. Cutting the k largest
+    # gives the level (their sum - radius) / k, and the true level is the highest of those.
     levels = (np.cumsum(largest_first, axis=1) - radii) / (ranks + 1)
     level = np.maximum(levels.max(axis=1, keepdims=True), 0)
     return length(np.minimum(distances, level))
@@ -521,7 +532,7 @@ def seal(proof: Proof) -> str:
 
 
 def is_amounts(values: Array, count: int) -> bool:
-    """Whether it holds `count` finite float64 numbers, none of them negative."""
+    """Whether `values` holds `count` finite float64 numbers, none of them negative."""
     is_doubles = values.dtype.kind == "f" and values.itemsize == 8 and values.shape == (count,)
     return is_doubles and bool((np.isfinite(values) & (values >= 0)).all())
 
@@ -535,7 +546,7 @@ def is_share(field: Any) -> bool:
 
 
 def is_price(field: Any) -> bool:
-    """None stands for a change that is not allowed at any price."""
+    """Whether the field is a number of 0 or more, or None for a change that is not allowed."""
     return field is None or (is_number(field) and field >= 0)
 
 
@@ -544,10 +555,11 @@ def is_list(field: Any, count: int) -> bool:
 
 
 def are_positions(field: Any, count: int) -> bool:
-    """Whether it is a list of whole numbers from 0 to count - 1."""
+    """Whether the field is a list of whole numbers from 0 to count - 1."""
     return type(field) is list and all(type(k) is int and 0 <= k < count for k in field)
 
 
 def need(holds: object, reason: str) -> None:
+    """Reject the proof, with this reason, unless the condition holds."""
     if not holds:
         raise ValueError(reason)

@@ -30,7 +30,7 @@ from blunt.solvers.floor.closest_pairs import touch_radius
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# The precision that `epsilon_radius` promises.
+# The relative precision of `epsilon_radius`.
 _RADIUS_TOL = 1e-3
 
 
@@ -44,10 +44,11 @@ class FloorCurve(Readable):
         lower: Each floor's `lower`.
         upper: Each floor's `upper`.
         floors: The whole results, each with its proof.
-        limit: The floor at a radius so long that no longer one changes it. For two
-            classes of plain rows it is the baseline.
+        limit: The value at which the floor levels off as the radius grows. With two classes whose
+            rows can all meet, it is the baseline.
         touch_radius: The least radius at which two rows of different classes can meet. It is
-            infinite if what cannot move keeps them apart. Like the floors, it leaves actions out.
+            infinite if cells that cannot change keep every such pair apart. Like the floors, it
+            leaves the budget's actions out.
         epsilon_radius: The radius from which `lower` is at least (1 - epsilon)·limit, to 0.1%.
             None unless `epsilon` was given.
 

@@ -55,11 +55,13 @@ class Floor(Readable, BoundsThresholds):
 
     Attributes:
         lower: No model in the class has a lower loss on these rows under attack.
-        upper: If `tight`, some model reaches this. Otherwise it only says that no proof
-            made of pairs can show more.
-        converged: Whether the two are within `tol`. If `time_limit` cut in, both still hold.
-        tight: Whether the best model's loss is known to lie between the two. It is not with more
-            than two classes, or with actions, which the floor leaves out.
+        upper: If `tight`, some model has a loss this low. Otherwise it only says that no proof
+            made of pairs of rows can raise `lower` above it.
+        converged: Whether `lower` and `upper` are within `tol` of each other. If the time limit
+            was reached first, both still hold.
+        tight: Whether the best model's loss is known to lie between `lower` and `upper`. It is
+            False with more than two classes, or with actions, which the floor leaves out. With
+            `lipschitz`, missing cells can also make it False.
         baseline: The loss of the best constant model.
         blunt_loss: The loss of a model that always says 1/2.
         loss: The name of the loss.
@@ -71,7 +73,7 @@ class Floor(Readable, BoundsThresholds):
         margins: Each row's worst-case margin in the solution behind `upper`. Low margins mark
             conflict; a row of weight 0 has NaN.
         pairs: The rows that conflict, as (pairs, 2) positions.
-        mass: How much of the weight of each of its rows a pair takes.
+        mass: For each pair, how much weight it takes from each of its two rows.
         notes: Which columns and classes move, and any warnings about the input.
 
     Example:
@@ -117,9 +119,9 @@ class Floor(Readable, BoundsThresholds):
         """
         if not 0 <= row < len(self.weight):
             raise ValueError(f"row must be from 0 to {len(self.weight) - 1}; got {row}")
-        its_pairs, its_ends = np.nonzero(self.pairs == row)
-        partners = self.pairs[its_pairs, 1 - its_ends]
-        heaviest_first = np.argsort(-self.mass[its_pairs], kind="stable")
+        own_pairs, own_ends = np.nonzero(self.pairs == row)
+        partners = self.pairs[own_pairs, 1 - own_ends]
+        heaviest_first = np.argsort(-self.mass[own_pairs], kind="stable")
         return np.asarray(partners[heaviest_first])
 
     def population_bound(self, confidence: float = 0.95) -> float:
@@ -212,7 +214,10 @@ class Floor(Readable, BoundsThresholds):
             self._write(file, reading)
 
     def _write(self, file: BinaryIO, reading: dict[str, Any]) -> None:
-        """`reading` has the flags with which the command line read the data, for `blunt verify`."""
+        """Write the proof to an open file.
+
+        `reading` has the flags with which the command line read the data, for `blunt verify`.
+        """
         budget = Description.of(self.budget)
         claim = {
             "lower": self.lower,
@@ -254,6 +259,8 @@ def floor(
 ) -> Floor:
     """The least mean loss that a model can have when every row is attacked within the budget.
 
+    Without `lipschitz`, this is the programme of Bhagoji, Cullina, Sehwag and Mittal (2021).
+
     Args:
         X: An array with one row for each entry of its first axis, a sparse matrix or a data frame.
         y: One label for each row, of any number of classes.
@@ -294,7 +301,7 @@ def floor(
 def floors(
     problem: FloorProblem, budgets: list[Budget], notes: tuple[str, ...] = ()
 ) -> list[Floor]:
-    """The floor at each budget. They share the problem's norm and scale."""
+    """The floor at each budget. The budgets must differ from the problem's only in radius."""
     identity = _identity_of(problem.budget)
     if problem.budget.actions:
         notes += (ACTIONS_LEFT_OUT,)
@@ -350,8 +357,8 @@ def _table_of_limits(budget: FittedBudget) -> dict[str, Any] | None:
     if table is None or "choices" not in table:
         return table
     # A proof names a text value by its code, and a verifier knows only the codes in the rows.
-    choices = [
-        [column, [code for code in codes if code in budget.points[:, column]]]
-        for column, codes in table["choices"]
-    ]
+    choices = []
+    for column, codes in table["choices"]:
+        codes_in_rows = [code for code in codes if code in budget.points[:, column]]
+        choices.append([column, codes_in_rows])
     return table | {"choices": choices}

@@ -64,21 +64,25 @@ class RKHSBall:
 def canonical_scores(
     model: Any, data: Dataset, loss: ProperLoss, link: str | Link | None
 ) -> Floats:
-    """-L'(the model's probability of the positive class), for each row."""
+    """The model's canonical score for each row.
+
+    That is -L'(p), where L is the loss's Bayes risk and p is the model's probability of the
+    positive class.
+    """
     name = type(model).__name__
     output = _output(model, data, link)
     if output.shape != data.codes.shape or np.isnan(output).any():
         raise ValueError(f"the model {name} must give one number, not NaN, for each row")
     if link == "canonical":
         return np.clip(output, -1e150, 1e150)
-    p = np.asarray(loss.link(link or "identity").inverse(output), dtype=np.float64)
-    if not ((p >= 0) & (p <= 1)).all():
+    probability = np.asarray(loss.link(link or "identity").inverse(output), dtype=np.float64)
+    if not ((probability >= 0) & (probability <= 1)).all():
         raise ValueError(
             f"the model {name} gives values that are not probabilities; name its link, such as "
             "link='logit'"
         )
     # A probability of 0 or 1 has an infinite score. A very large one still gives a true bound.
-    return loss.score(np.clip(p, 2**-53, 1 - 2**-53))
+    return loss.score(np.clip(probability, 2**-53, 1 - 2**-53))
 
 
 def _output(model: Any, data: Dataset, link: str | Link | None) -> Floats:

@@ -15,7 +15,7 @@ from blunt.solvers.floor.conflicts import Conflicts
 from blunt.solvers.floor.demand import row_risk
 from blunt.solvers.floor.programme import Programme, within_weights
 
-_FINEST_TOL = 1e-9  # of the blunt loss; float64 cannot close a narrower bracket
+_FINEST_TOL = 1e-9  # as a share of the blunt loss; float64 cannot close a narrower bracket
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,8 @@ def check_options(loss: str | ProperLoss, lipschitz: float | None, tol: float) -
     loss = proper_loss(loss)
     if lipschitz is not None:
         non_negative("lipschitz, unless it is None for every model,", lipschitz)
-    if fraction("tol", tol) < (finest := _FINEST_TOL * loss.blunt_loss):
+    finest = _FINEST_TOL * loss.blunt_loss
+    if fraction("tol", tol) < finest:
         raise ValueError(f"tol={tol:g} is finer than rounding allows; use {finest:.2g} or more")
     return loss
 
@@ -68,7 +69,7 @@ class FloorProblem:
         self.lipschitz = None if lipschitz is None else float(lipschitz)
         self.weight = data.shares(balanced=balanced)
         self.priors = np.bincount(data.codes, weights=self.weight).astype(np.float64)
-        self.conflicts = Conflicts(budget, self.weight, lipschitz is None)
+        self.conflicts = Conflicts(budget, self.weight, only_meeting=lipschitz is None)
         self._programme = Programme(self.conflicts, self.loss, self.lipschitz, tol)
 
     @property
@@ -92,17 +93,19 @@ class FloorProblem:
         if self.lipschitz is not None:
             return self._solve(radius, slack=0.0)
         slack = slack_of(self.budget, radius, MAX_SLACK)
-        # The other half of the slack is for a checker that rounds differently.
+        # The solver uses half of the slack. The other half is for a checker that rounds otherwise.
         solved = self._solve(radius + slack.size / 2, slack.size)
-        # That gave every column the widest slack, which is quicker. In the rare case that a pair
-        # meets only because of it, solve again with each column's own.
+        # For speed, that solve gave every column the widest slack. In the rare case that a pair
+        # meets only because of that, solve again with each column's own slack.
         by_column = slack.by_column
         if by_column is None:
             return solved
         left, right = solved.pairs.T.copy()
         if not shared_gaps(by_column.points, gap_spec(by_column), left, right).any():
             return solved
-        problem = FloorProblem(by_column, self.loss, None, self.balanced, self._tol)
+        problem = FloorProblem(
+            by_column, self.loss, lipschitz=None, balanced=self.balanced, tol=self._tol
+        )
         return problem._solve(by_column.radius, slack.size)
 
     def _solve(self, radius: float, slack: float) -> Solved:
@@ -114,7 +117,7 @@ class FloorProblem:
         risk = self.weight @ row_risk(self.loss, self.data.codes == 1, paired_share)
         risk *= 1 - 1e-13  # so that rounding in the sum cannot overstate the floor
         lower = max(float(risk - mass @ bracket.costs[arc_of_pair]), 0.0)
-        # A row of weight 0 has no node, and takes the NaN at the end.
+        # A row of weight 0 has the node -1, which picks the NaN that is appended here.
         margins = np.append(bracket.margin, np.nan)[self.conflicts.node_of]
         return Solved(
             lower=lower,

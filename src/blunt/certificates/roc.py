@@ -1,10 +1,10 @@
 """A ceiling on the ROC curve, from the proof of a floor.
 
-Take a proof for two classes and every model. Row i weighs w_i, and a share q_i of that is paired
-with the other class. At a pair's meeting point a model gives both rows one answer, so under attack
-it does no better than on data in which the row is positive with probability p_i: 1 - q_i for a
-positive row and q_i for a negative one. By the lemma of Neyman and Pearson, the best rule for those
-data flags rows in falling order of p.
+Take a proof for two classes, with no Lipschitz bound. Row i weighs w_i, and a share q_i of that is
+paired with the other class. At a pair's meeting point a model gives both rows one answer. So under
+attack it does no better than on data in which the row is positive with probability p_i, which is
+1 - q_i for a positive row and q_i for a negative one. By the lemma of Neyman and Pearson, the best
+rule for those data flags rows in falling order of p.
 """
 
 from collections.abc import Sequence
@@ -38,6 +38,7 @@ class RocCeiling:
 
     @classmethod
     def of(cls, is_positive: Flags, weight: Floats, pairs: Indices, mass: Floats) -> Self:
+        """The ceiling that these pairs and masses prove, for rows with these weights."""
         paired = np.bincount(pairs.ravel(), np.repeat(mass, 2), len(weight))
         # Each row's weight is split into a positive and a negative part.
         positive = np.maximum(np.where(is_positive, weight - paired, paired), 0)
@@ -75,6 +76,7 @@ class BoundsThresholds:
         raise NotImplementedError
 
     def _roc_ceiling(self, pos_label: Any) -> RocCeiling:
+        """The ceiling for this positive class. Raises ValueError if the proof gives none."""
         rows = self._paired_rows()
         n_classes = len(rows.classes)
         if n_classes != 2:
@@ -85,7 +87,8 @@ class BoundsThresholds:
             problem = "a ceiling on recall needs a floor for every model; leave out "
             raise ValueError(message(problem, option("lipschitz")))
         positive = positive_class(list(rows.classes), self.budget, pos_label)
-        if min(np.bincount(rows.codes, self.weight)) == 0:
+        class_weights = np.bincount(rows.codes, self.weight)
+        if class_weights.min() == 0:
             raise ValueError("one class has no weight, so it has no rate; use another proof")
         return RocCeiling.of(rows.codes == positive, self.weight, rows.pairs, rows.mass)
 
@@ -114,5 +117,15 @@ class BoundsThresholds:
 
     @property
     def auc_ceiling(self) -> float:
-        """A ROC AUC that no model exceeds under attack."""
+        """A ROC AUC that no model exceeds under attack.
+
+        It is the area under the curve of `recall_ceiling`, so it needs two classes and a floor
+        without `lipschitz`.
+
+        Example:
+            >>> import blunt
+            >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+            >>> round(blunt.floor(X, y, blunt.Budget(0.5)).auc_ceiling, 3)
+            0.875
+        """
         return self._roc_ceiling(None).area

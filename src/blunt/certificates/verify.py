@@ -65,6 +65,7 @@ class Claim(Readable, BoundsThresholds):
     weight: Floats = field(repr=False)
     positive: Any
     data_hash: str
+    # A `PairedRows`. The default serves pickles from before this field existed.
     _rows: tuple[Any, ...] = field(default=((), None, None, None), repr=False)
 
     def _paired_rows(self) -> PairedRows:
@@ -105,13 +106,14 @@ def verify(
         claim = checker.read_claim(arrays, n_rows=shape[0], n_columns=math.prod(shape[1:]))
     table = claim["table"] or {"free": [], "ignore": [], "text": []}
     # Groups, formulas and rules may read free columns, so those are hidden only afterwards.
-    reads_free = bool(table.keys() & {"one_hot", "derived", "rules"})
-    hidden = table["ignore"] if reads_free else table["ignore"] + table["free"]
+    may_read_free_columns = bool(table.keys() & {"one_hot", "derived", "rules"})
+    hidden = table["ignore"] if may_read_free_columns else table["ignore"] + table["free"]
     # An error in the rows themselves is no fault of the proof, so it stays a plain ValueError.
-    data = to_dataset(X, y, None, {"ignore": [names[k] if names else k for k in hidden]})
+    hidden_names = [names[k] if names else k for k in hidden]
+    data = to_dataset(X, y, None, {"ignore": hidden_names})
     with _rejecting(proof):
         column = None
-        if reads_free:
+        if may_read_free_columns:
             data = _with_structure(data, table)
             column = _column_reader(data, table)
             data = data.without(_mask_of(table["free"], data))
@@ -125,7 +127,10 @@ def verify(
 
 
 def _check_text_columns(data: Dataset, table: dict[str, Any]) -> None:
-    """The checker sees only numbers, so it cannot tell which of them are codes of text."""
+    """Check the proof's text columns and choices against the data.
+
+    The checker cannot do this, because it sees only numbers and not which of them are codes.
+    """
     for k, codes in table.get("choices", []):
         are_known = max(codes, default=0) < len(data.levels.get(k, ()))
         checker.need(are_known, "its choices are not values of their column")
@@ -134,6 +139,7 @@ def _check_text_columns(data: Dataset, table: dict[str, Any]) -> None:
 
 
 def _check_loss(loss: ProperLoss, claim: dict[str, Any], data: Dataset) -> None:
+    """Check that the proof is about the caller's loss, with the same positive class."""
     checker.need(loss.name == claim["loss"], f"it is about the loss {claim['loss']!r}")
     if not loss.symmetric:
         checker.need(len(data.classes) == 2, "its loss needs two classes")
@@ -165,6 +171,7 @@ def _checked_claim(
 
 
 def _weighting_of(weight: Floats, data: Dataset) -> str:
+    """ "equal", "balanced" or "custom", as `Claim.weighting` describes them."""
     if np.allclose(weight, data.shares(), rtol=1e-12, atol=0):
         return "equal"
     if np.allclose(weight, data.shares(balanced=True), rtol=1e-12, atol=0):
@@ -188,7 +195,10 @@ def _with_structure(data: Dataset, table: dict[str, Any]) -> Dataset:
 
 
 def _column_reader(data: Dataset, table: dict[str, Any]) -> Callable[[str], checker.Array]:
-    """A function that gives the checker a column as it came, with 0 and 1 in one-hot groups."""
+    """A function that gives the checker a column's original values, by the column's name.
+
+    The columns of a one-hot group are given as 0 and 1.
+    """
     structure = data.structure
     points = data.points
     levels = data.levels
@@ -208,7 +218,10 @@ def _column_reader(data: Dataset, table: dict[str, Any]) -> Callable[[str], chec
 
 
 def _values_of(levels: list[Any]) -> checker.Array:
-    """Categories that are all numbers or booleans are numbers to a rule, and others are text."""
+    """A column's categories as a rule reads them: as numbers, or else as text.
+
+    They are read as numbers if all that are not missing are numbers or booleans.
+    """
     known = [level for level in levels if not is_missing(level)]
     if known and all(isinstance(level, Number | np.bool_) for level in known):
         numbers = [math.nan if is_missing(level) else level for level in levels]
@@ -230,13 +243,14 @@ def stored_reading(proof: Path) -> dict[str, Any]:
 
 
 def _load(proof: str | PathLike[str]) -> dict[str, Any]:
+    """The archive's members, by name. Members that no proof has are not read."""
     with opened(Path(proof).open("rb")) as archive:
         return {name: member(archive, name) for name in _MEMBERS if name in archive.files}
 
 
 @contextmanager
 def _rejecting(proof: str | PathLike[str]) -> Iterator[None]:
-    """Whatever is wrong with a proof, it ends as a ProofError with the reason."""
+    """Turn the errors that a bad proof raises in this block into a ProofError with the reason."""
     try:
         with np.errstate(all="ignore"):
             yield

@@ -19,20 +19,26 @@ ACTIONS_LEFT_OUT = (
 
 def down(value: float, digits: int = 6) -> str:
     """A lower bound as text, rounded down."""
-    return f"{math.floor((value + _ROUNDING) * 10**digits) / 10**digits:.{digits}f}"
+    rounded = math.floor((value + _ROUNDING) * 10**digits) / 10**digits
+    return f"{rounded:.{digits}f}"
 
 
 def up(value: float, digits: int = 6) -> str:
     """An upper bound as text, rounded up."""
-    return f"{math.ceil((value - _ROUNDING) * 10**digits) / 10**digits:.{digits}f}"
+    rounded = math.ceil((value - _ROUNDING) * 10**digits) / 10**digits
+    return f"{rounded:.{digits}f}"
 
 
 def models_in_words(lipschitz: float | None) -> str:
+    """The words "no model", with the Lipschitz constant if there is one."""
     return "no model" if lipschitz is None else f"no model with a {lipschitz:g}-Lipschitz score"
 
 
 def blind_to(ignored: Sequence[Any]) -> str:
-    """Words to follow "no model". A model that reads an ignored column may beat the bound."""
+    """The clause " that ignores column ..." to follow "no model", or "" if none is ignored.
+
+    The clause is needed because a model that reads an ignored column may beat the bound.
+    """
     return f" that ignores column {listing(ignored)}" if ignored else ""
 
 
