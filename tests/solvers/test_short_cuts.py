@@ -71,7 +71,7 @@ MEETINGS = [
 @pytest.mark.parametrize("rare", [0, 1])
 def test_bitsets_find_every_conflict(monkeypatch, options, meet, rare):
     monkeypatch.setattr(bitsets, "FEWEST_PAIRS", 0)
-    monkeypatch.setattr(bitsets, "_MOST_CANDIDATES", 1)
+    monkeypatch.setattr(bitsets, "_MAX_CANDIDATES", 1)
     forbid(monkeypatch, on_threads, "price_here")
     rng = np.random.default_rng(rare)
     y = (np.arange(3400) < 1100) * 1 ^ rare ^ 1
@@ -92,7 +92,7 @@ def test_bitsets_serve_many_classes_and_a_curve(monkeypatch):
     budgets = [blunt.Budget(radius, norm="linf") for radius in (0.1, 0.25, 3)]
     scanned = blunt.floor_curve(X, y, budgets)
     monkeypatch.setattr(bitsets, "FEWEST_PAIRS", 0)
-    monkeypatch.setattr(bitsets, "_MOST_CANDIDATES", 1)
+    monkeypatch.setattr(bitsets, "_MAX_CANDIDATES", 1)
     listed = blunt.floor_curve(X, y, budgets)
     np.testing.assert_allclose(listed.lower, scanned.lower, atol=1e-4)
     assert listed.touch_radius == scanned.touch_radius

@@ -21,22 +21,24 @@ from blunt.pairwise.pair import COST, L0, LINF, GapSpec, pair_gap
 # Tuned by benchmarks/shapes.py. They decide between this and a scan, and never which pairs meet.
 FEWEST_PAIRS = 10**7
 _TRIAL_PAIRS = 20_000  # drawn at random, to see how many pairs each column lets through
-_MOST_CANDIDATES = 0.01  # the share of all pairs that may get through every column
+_MAX_CANDIDATES = 0.01  # the share of all pairs that may get through every column
 _PAIRS_PER_ROW = 30  # the most that may be listed
 _CHUNK = 2048  # rows for each task
 _CHUNKS_PER_WAVE = 32  # tasks between two looks at the clock
-_COLUMNS = 32  # the most that are indexed
+_MAX_COLUMNS = 32  # the most that are indexed
 # The kernels are written for these sizes.
 _BINS = 64
-_WORDS = 16
-_BLOCK = 64 * _WORDS  # rows
+_WORDS = 16  # of 64 bits, in one bitset
+_BLOCK = 64 * _WORDS  # the rows that one bitset covers
 
 
-class Index(NamedTuple):
-    rows: Indices  # positions on its side, sorted by group
-    groups: Indices  # the group of each of those
-    columns: Indices
-    edges: Floats  # (columns, bins - 1)
+class BitmapIndex(NamedTuple):
+    """The bitsets of one side's rows, in blocks of `_BLOCK` rows."""
+
+    rows: Indices  # positions on the indexed side, sorted by group
+    groups: Indices  # the group of each of those rows, from `_groups`
+    columns: Indices  # the columns that are indexed
+    edges: Floats  # (columns, bins - 1) the values between the bins
     bits: NDArray[np.uint64]  # (blocks, columns, bins, words)
 
 
@@ -45,110 +47,123 @@ def meeting_pairs(gaps: Gaps) -> tuple[Indices, Indices] | None:
     if len(gaps.left) * len(gaps.right) < FEWEST_PAIRS:
         return None
     rng = np.random.default_rng(0)
-    widths = _widths(gaps)
+    max_differences = _max_differences(gaps)
     low, high = gaps.budget.data.extent
-    narrow = np.flatnonzero((high > low) & (widths < high - low))  # columns that part some rows
-    columns = _most_selective(gaps, narrow, widths, rng)
+    # A column is narrow if some rows differ in it by too much to meet.
+    narrow = np.flatnonzero((high > low) & (max_differences < high - low))
+    columns = _most_selective(gaps, narrow, max_differences, rng)
     if columns is None:
         return None
-    groups = _groups(gaps, narrow[widths[narrow] == 0])
-    # The smaller side is indexed, and the rows of the other ask the index.
-    indexed_side = 1 if len(gaps.right) < len(gaps.left) else 0
-    indexed_rows = gaps.right if indexed_side else gaps.left
-    index = _index(gaps.points, indexed_rows, groups[indexed_side], columns, widths[columns])
-    asking_groups = groups[1 - indexed_side]
-    asking = np.argsort(asking_groups, kind="stable")
+    left_groups, right_groups = _groups(gaps, narrow[max_differences[narrow] == 0])
+    # The smaller side is indexed, and each row of the other side is a query.
+    right_is_indexed = len(gaps.right) < len(gaps.left)
+    indexed_rows = gaps.right if right_is_indexed else gaps.left
+    indexed_groups = right_groups if right_is_indexed else left_groups
+    index = _build_index(
+        gaps.points, indexed_rows, indexed_groups, columns, max_differences[columns]
+    )
+    query_groups = left_groups if right_is_indexed else right_groups
+    queries = np.argsort(query_groups, kind="stable")
     # Shuffled, so that the first wave shows how many pairs there will be.
-    starts = rng.permutation(np.arange(0, len(asking), _CHUNK)).tolist()
-    most_in_all = _PAIRS_PER_ROW * (len(gaps.left) + len(gaps.right))
-    most_in_chunk = 8 * most_in_all // len(starts)
+    starts = rng.permutation(np.arange(0, len(queries), _CHUNK)).tolist()
+    max_pairs = _PAIRS_PER_ROW * (len(gaps.left) + len(gaps.right))
+    max_pairs_in_chunk = 8 * max_pairs // len(starts)
     found: dict[int, Indices] = {}
 
-    def ask(start: int) -> None:
-        rows = asking[start : start + _CHUNK]
+    def search_chunk(start: int) -> None:
+        rows = queries[start : start + _CHUNK]
         found[start] = _search(
             index=index,
-            asking=rows,
-            groups=asking_groups[rows],
+            queries=rows,
+            groups=query_groups[rows],
             points=gaps.points,
             left=gaps.left,
             right=gaps.right,
             first_partner=gaps.first_partner,
             spec=gaps.spec,
-            indexed_side=indexed_side,
-            most=most_in_chunk,
+            right_is_indexed=right_is_indexed,
+            max_pairs=max_pairs_in_chunk,
         )
 
     for done in range(0, len(starts), _CHUNKS_PER_WAVE):
         execution.check_time()
         progress.detail(f"conflicts {done / len(starts):.0%}")
-        run_all(ask, starts[done : done + _CHUNKS_PER_WAVE])
+        run_all(search_chunk, starts[done : done + _CHUNKS_PER_WAVE])
         counts = [len(pairs) for pairs in found.values()]
-        if max(counts) > most_in_chunk or np.mean(counts) * len(starts) > most_in_all:
+        if max(counts) > max_pairs_in_chunk or np.mean(counts) * len(starts) > max_pairs:
             return None
     i, j = np.concatenate([found[start] for start in sorted(found)]).T.copy()
     return i, j
 
 
 def _most_selective(
-    gaps: Gaps, narrow: Indices, widths: Floats, rng: np.random.Generator
+    gaps: Gaps, narrow: Indices, max_differences: Floats, rng: np.random.Generator
 ) -> Indices | None:
     """The narrow columns that let the fewest random pairs through, or None if too many pass."""
     if not narrow.size:
         return None
-    trials = _TRIAL_PAIRS * _COLUMNS // max(len(narrow), _COLUMNS) + 100
+    trials = _TRIAL_PAIRS * _MAX_COLUMNS // max(len(narrow), _MAX_COLUMNS) + 100
     a = gaps.points[np.ix_(rng.choice(gaps.left, trials), narrow)]
     b = gaps.points[np.ix_(rng.choice(gaps.right, trials), narrow)]
-    passes = ~(np.abs(a - b) > widths[narrow])  # a missing cell passes
-    best = np.argsort(passes.mean(axis=0), kind="stable")[:_COLUMNS]
-    if passes[:, best].all(axis=1).mean() > _MOST_CANDIDATES:
+    passes = ~(np.abs(a - b) > max_differences[narrow])  # a missing cell passes
+    best = np.argsort(passes.mean(axis=0), kind="stable")[:_MAX_COLUMNS]
+    if passes[:, best].all(axis=1).mean() > _MAX_CANDIDATES:
         return None
     return narrow[best]
 
 
-def _widths(gaps: Gaps) -> Floats:
+def _max_differences(gaps: Gaps) -> Floats:
     """For each column, a difference beyond which no two rows meet."""
     spec = gaps.spec
-    mobile = sum(gaps.most_mobile())
+    n_moving_sides = sum(gaps.most_mobile())
     with np.errstate(all="ignore"):
         if spec.plain:
-            widths = spec.reach / spec.inverse_scale
+            max_differences = spec.reach / spec.inverse_scale
         elif spec.norm == LINF:
-            widths = mobile * np.maximum(spec.up, spec.down)
+            max_differences = n_moving_sides * np.maximum(spec.up, spec.down)
         elif spec.norm == COST:
             after_fee = spec.reach / 2 * (1 + 1e-9) - spec.fee
             price = np.minimum(spec.up, spec.down)
-            widths = np.where(after_fee >= 0, np.where(price > 0, after_fee / price, np.inf), 0.0)
+            affordable = np.where(price > 0, after_fee / price, np.inf)
+            max_differences = np.where(after_fee >= 0, affordable, 0.0)
         else:
-            whole = np.inf if spec.norm == L0 else spec.reach / 2 * mobile / spec.inverse_scale
-            widths = np.where(spec.up > 0, whole, 0.0)
+            if_changeable = (
+                np.inf if spec.norm == L0 else spec.reach / 2 * n_moving_sides / spec.inverse_scale
+            )
+            max_differences = np.where(spec.up > 0, if_changeable, 0.0)
     if spec.norm not in (L0, COST):
-        widths = np.where(gaps.budget.data.text, 0.0, widths)
-    return np.asarray(widths * (1 + 1e-9))
+        max_differences = np.where(gaps.budget.data.text, 0.0, max_differences)
+    return np.asarray(max_differences * (1 + 1e-9))
 
 
 def _groups(gaps: Gaps, fixed: Indices) -> list[Indices]:
-    """Each side's rows, numbered by their cells in the `fixed` columns. Only equals can meet."""
+    """A group number for each left row and each right row. Only rows of one group can meet.
+
+    Rows of a group are equal in the first `_MAX_COLUMNS` of the `fixed` columns, which cannot move.
+    """
     rows = np.append(gaps.left, gaps.right)
     group = np.zeros(len(rows), dtype=np.int64)
     if len(fixed):
-        cells = gaps.points[np.ix_(rows, fixed[:_COLUMNS])] + 0.0  # -0.0 becomes 0.0
+        cells = gaps.points[np.ix_(rows, fixed[:_MAX_COLUMNS])] + 0.0  # -0.0 becomes 0.0
         group = equal_rows(np.nan_to_num(cells, copy=False), np.arange(len(rows)))[1]
     return np.split(group, [len(gaps.left)])
 
 
-def _index(
-    points: Floats, rows: Indices, groups: Indices, columns: Indices, widths: Floats
-) -> Index:
-    """The bins' edges are quantiles of the ends of the rows' reach, taken from a sample."""
+def _build_index(
+    points: Floats, rows: Indices, groups: Indices, columns: Indices, max_differences: Floats
+) -> BitmapIndex:
+    """Index these rows. The bins' edges are quantiles of the ends of a sample's intervals.
+
+    A row's interval in a column is its value, plus or minus that column's `max_differences`.
+    """
     order = np.argsort(groups, kind="stable")
     sample = np.nan_to_num(points[np.ix_(rows[:: len(rows) // 4096 + 1], columns)])
-    ends = np.sort(np.concatenate([sample - widths, sample + widths]), axis=0)
+    ends = np.sort(np.concatenate([sample - max_differences, sample + max_differences]), axis=0)
     edges = np.ascontiguousarray(ends[np.arange(1, _BINS) * len(ends) // _BINS].T)
     n_blocks = (len(rows) + _BLOCK - 1) // _BLOCK
     bits = np.zeros((n_blocks, len(columns), _BINS, _WORDS), dtype=np.uint64)
-    _mark(points, rows[order], columns, widths, edges, bits)
-    return Index(rows=order, groups=groups[order], columns=columns, edges=edges, bits=bits)
+    _mark(points, rows[order], columns, max_differences, edges, bits)
+    return BitmapIndex(rows=order, groups=groups[order], columns=columns, edges=edges, bits=bits)
 
 
 @jit
@@ -165,61 +180,67 @@ def _mark(
     points: Floats,
     rows: Indices,
     columns: Indices,
-    widths: Floats,
+    max_differences: Floats,
     edges: Floats,
     bits: NDArray[np.uint64],
 ) -> None:
-    """Set each row's bit in every bin that it can reach."""
+    """Set each row's bit in every bin that its interval overlaps."""
     for p in range(len(rows)):
         bit = np.uint64(1) << np.uint64(p % 64)
         for k in range(len(columns)):
             value = points[rows[p], columns[k]]
             # Rounding keeps order, so a value within the true ends is within the rounded ones.
-            lowest = _bin(edges, k, value - widths[k])
-            highest = _bin(edges, k, value + widths[k])
+            lowest = _bin(edges, k, value - max_differences[k])
+            highest = _bin(edges, k, value + max_differences[k])
             for place in range(lowest, highest + 1):
                 bits[p // _BLOCK, k, place, p % _BLOCK // 64] |= bit
 
 
 @jit
 def _search(
-    index: Index,
-    asking: Indices,
+    index: BitmapIndex,
+    queries: Indices,
     groups: Indices,
     points: Floats,
     left: Indices,
     right: Indices,
     first_partner: Indices,
     spec: GapSpec,
-    indexed_side: int,
-    most: int,
+    right_is_indexed: bool,
+    max_pairs: int,
 ) -> Indices:
-    """The pairs of these rows, as (pairs, 2). It stops once there are more than `most`."""
+    """The pairs that meet and include one of the `queries`, as (pairs, 2).
+
+    `groups` has the queries' groups, and must be sorted. The search stops as soon as it has more
+    than `max_pairs`.
+    """
     rows = index.rows
     row_groups = index.groups
     columns = index.columns
     edges = index.edges
     bits = index.bits
-    own = left if indexed_side else right
+    query_rows = left if right_is_indexed else right
     count = 0
-    bins = np.empty((len(asking), len(columns)), dtype=np.uint8)
-    for q in range(len(asking)):
+    bins = np.empty((len(queries), len(columns)), dtype=np.uint8)
+    for q in range(len(queries)):
         for k in range(len(columns)):
-            bins[q, k] = _bin(edges, k, points[own[asking[q]], columns[k]])
-    found = np.empty((most + 1, 2), dtype=np.int64)
+            bins[q, k] = _bin(edges, k, points[query_rows[queries[q]], columns[k]])
+    found = np.empty((max_pairs + 1, 2), dtype=np.int64)
     work = np.empty(points.shape[1])
-    alive = np.empty(_WORDS, dtype=np.uint64)
+    candidates = np.empty(_WORDS, dtype=np.uint64)
     for block in range(len(bits)):
-        first, last = block * _BLOCK, min((block + 1) * _BLOCK, len(rows)) - 1
+        first = block * _BLOCK
+        last = min((block + 1) * _BLOCK, len(rows)) - 1
+        # Only queries in the same groups as this block's rows can meet them.
         low = np.searchsorted(groups, row_groups[first])
         high = np.searchsorted(groups, row_groups[last], "right")
         table = bits[block]
         for q in range(low, high):
-            if not _intersect(table, bins, q, alive):
+            if not _intersect(table, bins, q, candidates):
                 continue
             for word in range(_WORDS):
                 # Walk the word's set bits. p is the row of the bit that was shifted out last.
-                rest = alive[word]
+                rest = candidates[word]
                 p = first + 64 * word - 1
                 while rest:
                     while not rest & np.uint64(255):
@@ -230,33 +251,48 @@ def _search(
                     p += 1
                     if not is_set or row_groups[p] != groups[q]:
                         continue
-                    i, j = (asking[q], rows[p]) if indexed_side else (rows[p], asking[q])
+                    i = queries[q] if right_is_indexed else rows[p]
+                    j = rows[p] if right_is_indexed else queries[q]
                     if j < first_partner[i]:
                         continue
                     if pair_gap(points, points, left[i], right[j], spec, work) == 0:
                         found[count, 0] = i
                         found[count, 1] = j
                         count += 1
-                        if count > most:
+                        if count > max_pairs:
                             return found
     return found[:count].copy()
 
 
 @jit
 def _intersect(
-    table: NDArray[np.uint64], bins: NDArray[np.uint8], q: int, alive: NDArray[np.uint64]
+    table: NDArray[np.uint64], bins: NDArray[np.uint8], q: int, candidates: NDArray[np.uint64]
 ) -> bool:
-    """Set `alive` to the rows of a block that reach all of row q's bins. Returns if any does."""
-    some = np.uint64(0)
+    """Set `candidates` to the block's rows that reach all of query q's bins. True if any does."""
+    any_bits = np.uint64(0)
     for half in (0, 8):  # eight words at a time, in variables that can stay in registers
         a = b = c = d = e = f = g = h = ~np.uint64(0)
         for k in range(bins.shape[1]):
             at = bins[q, k]
-            a, b = a & table[k, at, half], b & table[k, at, half + 1]
-            c, d = c & table[k, at, half + 2], d & table[k, at, half + 3]
-            e, f = e & table[k, at, half + 4], f & table[k, at, half + 5]
-            g, h = g & table[k, at, half + 6], h & table[k, at, half + 7]
-        alive[half], alive[half + 1], alive[half + 2], alive[half + 3] = a, b, c, d
-        alive[half + 4], alive[half + 5], alive[half + 6], alive[half + 7] = e, f, g, h
-        some |= a | b | c | d | e | f | g | h
-    return bool(some)
+            a = a & table[k, at, half]
+            b = b & table[k, at, half + 1]
+            c = c & table[k, at, half + 2]
+            d = d & table[k, at, half + 3]
+            e = e & table[k, at, half + 4]
+            f = f & table[k, at, half + 5]
+            g = g & table[k, at, half + 6]
+            h = h & table[k, at, half + 7]
+        candidates[half], candidates[half + 1], candidates[half + 2], candidates[half + 3] = (
+            a,
+            b,
+            c,
+            d,
+        )
+        candidates[half + 4], candidates[half + 5], candidates[half + 6], candidates[half + 7] = (
+            e,
+            f,
+            g,
+            h,
+        )
+        any_bits |= a | b | c | d | e | f | g | h
+    return bool(any_bits)

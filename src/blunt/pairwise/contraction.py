@@ -5,12 +5,12 @@ import numpy as np
 from blunt._types import Floats
 from blunt.pairwise.scan import scan, tile_side
 
-# Squared distances, as shares of the two rows' squared lengths.
-_CANCELS = 1e-6  # a smaller one cannot be measured by a matrix product
-_UNRESOLVED = 1e-20  # a smaller one is rounding, and counts as 0
+# Limits on a squared distance, as shares of the sum of the two rows' squared lengths.
+_CANCELS = 1e-6  # below this a matrix product loses too many digits, so the rows are subtracted
+_UNRESOLVED = 1e-20  # below this a distance is only rounding, and counts as 0
 
 
-class _Stretches:
+class _DistanceRatios:
     """The squared ratio of each pair's distance after a move to its distance before."""
 
     def __init__(self, before: list[Floats], after: list[Floats], gamma: float | None) -> None:
@@ -19,44 +19,50 @@ class _Stretches:
         self._gamma = gamma
         self.tile_shape = (tile_side(len(before[0])), tile_side(len(before[1])))
 
-    def holds_pairs(self, top: int, side: int) -> bool:
+    def holds_pairs(self, left_start: int, right_start: int) -> bool:
         return True
 
-    def tile(self, top: int, side: int) -> Floats:
-        i, j = slice(top, top + self.tile_shape[0]), slice(side, side + self.tile_shape[1])
+    def tile(self, left_start: int, right_start: int) -> Floats:
+        i = slice(left_start, left_start + self.tile_shape[0])
+        j = slice(right_start, right_start + self.tile_shape[1])
         old = _squared_distances(self._before[0][i], self._before[1][j])
         new = _squared_distances(self._after[0][i], self._after[1][j])
         if self._gamma is not None:
-            old, new = -np.expm1(-self._gamma * old), -np.expm1(-self._gamma * new)
-        return np.divide(new, old, out=np.where(new > 0, np.inf, 0), where=old > 0)
+            # Half the squared distance in the kernel's feature space. The halves cancel.
+            old = -np.expm1(-self._gamma * old)
+            new = -np.expm1(-self._gamma * new)
+        ratio_if_rows_were_equal = np.where(new > 0, np.inf, 0)
+        return np.divide(new, old, out=ratio_if_rows_were_equal, where=old > 0)
 
 
 def _squared_distances(a: Floats, b: Floats) -> Floats:
-    sizes = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
-    squares: Floats = sizes - 2 * (a @ b.T)
-    close = squares < _CANCELS * sizes
+    """The squared Euclidean distance from each row of a to each row of b."""
+    squared_lengths = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
+    squares: Floats = squared_lengths - 2 * (a @ b.T)
+    close = squares < _CANCELS * squared_lengths
     for i in np.flatnonzero(close.any(axis=1)):
         squares[i, close[i]] = ((b[close[i]] - a[i]) ** 2).sum(axis=1)
-    return np.where(squares > _UNRESOLVED * sizes, squares, 0)
+    return np.where(squares > _UNRESOLVED * squared_lengths, squares, 0)
 
 
 def contraction(before: list[Floats], after: list[Floats], gamma: float | None) -> float:
     """The largest η with ‖Φ(a') - Φ(b')‖ <= (1 - η)·‖Φ(a) - Φ(b)‖ for every pair of classes' rows.
 
-    Each list holds the two classes. Φ is a Gaussian kernel's feature map, or none without `gamma`.
+    `before` and `after` each hold the rows of the two classes. Φ is the feature map of a Gaussian
+    kernel, or the identity if `gamma` is None.
     """
-    stretches = _Stretches(_centred(before), _centred(after), gamma)
+    ratios = _DistanceRatios(_centred(before), _centred(after), gamma)
     worst = np.zeros(len(before[0]))
 
-    def visit(tile: Floats, top: int, side: int) -> None:
-        here = slice(top, top + len(tile))
+    def visit(tile: Floats, left_start: int, right_start: int) -> None:
+        here = slice(left_start, left_start + len(tile))
         worst[here] = np.maximum(worst[here], tile.max(axis=1))
 
-    scan(stretches, range(len(before[0])), range(len(before[1])), visit)
+    scan(ratios, range(len(before[0])), range(len(before[1])), visit)
     return float(1 - np.sqrt(worst.max()))
 
 
 def _centred(classes: list[Floats]) -> list[Floats]:
-    """Both classes, shifted alike, so that less cancels in their products."""
+    """Both classes, centred on the mean of the first, so that their products lose fewer digits."""
     centre = classes[0].mean(axis=0)
     return [rows - centre for rows in classes]

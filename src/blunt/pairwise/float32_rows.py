@@ -8,8 +8,12 @@ from blunt._types import Floats, Indices, Singles
 from blunt.data.memory import is_mapped
 
 
-class SingleRows:
-    """`self[part]` gives those rows and their lengths. Rows on disk are converted on demand."""
+class Float32Rows:
+    """Some rows and columns of `points`, centred, scaled and rounded to float32.
+
+    Indexing with a slice gives those rows and their Euclidean lengths. Rows in memory are converted
+    once. Memory-mapped rows are converted each time that they are asked for.
+    """
 
     def __init__(
         self, points: Floats, rows: Indices, columns: Indices, centre: Floats, inverse_scale: Floats
@@ -19,12 +23,12 @@ class SingleRows:
         self._columns = columns
         self._centre = centre
         self._inverse_scale = inverse_scale
-        self._held = None if is_mapped(points) else self._converted(rows, on_all_threads=True)
+        self._in_memory = None if is_mapped(points) else self._converted(rows, on_all_threads=True)
 
     def __getitem__(self, part: slice) -> tuple[Singles, Singles]:
-        if self._held is None:
+        if self._in_memory is None:
             return self._converted(self._rows[part], on_all_threads=False)
-        singles, lengths = self._held
+        singles, lengths = self._in_memory
         return singles[part], lengths[part]
 
     def _converted(self, rows: Indices, *, on_all_threads: bool) -> tuple[Singles, Singles]:
@@ -73,11 +77,11 @@ def _convert(
             value = (row[k] - centre[k]) * inverse_scale[k]
             out[k] = value
             known[k] = 0.0 if np.isnan(value) else value
-        lengths[p] = np.sqrt(_squares(known))
+        lengths[p] = np.sqrt(_sum_of_squares(known))
 
 
 @jit_fastmath
-def _squares(values: Floats) -> float:
+def _sum_of_squares(values: Floats) -> float:
     total = 0.0
     for k in range(len(values)):
         total += values[k] * values[k]

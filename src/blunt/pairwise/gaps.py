@@ -1,4 +1,4 @@
-"""The gaps between two sets of rows: exact for listed pairs, bounded below by the tile."""
+"""The gaps between two sets of rows: exact for listed pairs, and lower bounds for whole tiles."""
 
 import copy
 import threading
@@ -12,11 +12,11 @@ from blunt._types import Flags, Floats, Indices, Singles
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.extent import extent
 from blunt.pairwise import kd_index, tiles
-from blunt.pairwise.float32_rows import SingleRows
+from blunt.pairwise.float32_rows import Float32Rows
 from blunt.pairwise.pair import L1, L2, LINF, gap_spec, power_of_two_above, shared_gaps
 from blunt.pairwise.scan import tile_side
 
-# Tiles that are kept between scans, without a memory cap; tuned by benchmarks/attack.py.
+# The size of the cache of tiles if the caller sets no `max_memory`. Tuned by benchmarks/attack.py.
 KEPT_BYTES = 192 * 2**20
 
 
@@ -58,38 +58,44 @@ class Gaps:
         first_partner: Indices | None = None,
         obeys: Flags | None = None,
     ) -> None:
-        """With `obeys`, as in `GapSpec`, a pair that a rule keeps apart has a gap above 0."""
+        """Prepare the rows for tiles, at the budget's radius.
+
+        Left row i is paired only with the right rows from `first_partner[i]` on, and
+        `first_partner` must not decrease. `obeys` is as in `GapSpec`: if it is given, a pair that a
+        rule keeps apart has a gap above 0.
+        """
         self._obeys = obeys
-        # Without the caller's container, which a cluster has no use for.
+        # The caller's container is dropped, so that it is never sent to a cluster.
         self.budget = budget.on(replace(budget.data, container=None))
         points = budget.points
         self.points = points
         self.left = left
         self.right = right
-        # Left row i is paired only with the right rows from first_partner[i] on, which rises.
         self.first_partner = (
             np.zeros(len(left), dtype=np.int64) if first_partner is None else first_partner
         )
         low, high = extent(points, np.append(left, right))
         self.unit = power_of_two_above(self._width(high - low))
         self.tile_shape = (tile_side(len(left)), tile_side(len(right)))
-        self._kept: dict[tuple[int, int], Singles] = {}
-        allowed = execution.current().memory
-        self._kept_bytes = KEPT_BYTES if allowed is None else allowed
+        self._cached_tiles: dict[tuple[int, int], Singles] = {}
+        max_memory = execution.current().memory
+        self._cache_bytes = KEPT_BYTES if max_memory is None else max_memory
         self._boxes = None
         is_one_tile = len(left) <= self.tile_shape[0] and len(right) <= self.tile_shape[1]
         if points.shape[1] <= kd_index.MAX_COLUMNS and not is_one_tile:
             sides = zip((left, right), self.tile_shape, strict=True)
             self._boxes = [kd_index.boxes(points, rows, size) for rows, size in sides]
-        # Far from the centre, a float32 product cancels. A median is not dragged by outliers.
-        sample = points[np.concatenate([rows[:: len(rows) // 32 + 1] for rows in (left, right)])]
+        # Float32 products lose digits far from the origin, so the rows are centred. The centre is
+        # the median of a sample, which outliers cannot drag.
+        sampled_rows = [rows[:: len(rows) // 32 + 1] for rows in (left, right)]
+        sample = points[np.concatenate(sampled_rows)]
         median = np.sort(sample, axis=0)[len(sample) // 2]
         self._prepare(np.where(np.isnan(median), low, median))
         self.set_radius(budget.radius)
 
     @property
     def loose(self) -> bool:
-        """Whether a tile's bounds may be far below the gaps. Tiles know nothing of rules."""
+        """Whether a tile's bounds may be far below the gaps, as they are with rules."""
         return self._has_loose_tiles or self.spec.obeys.size > 0
 
     def _width(self, spans: Floats) -> float:
@@ -98,27 +104,30 @@ class Gaps:
 
     def _prepare(self, centre: Floats) -> None:
         """Make the float32 form of the rows that `bounds` reads."""
-        self._singles = self._both_sides(
+        self._float32_rows = self._to_float32(
             np.arange(len(centre)), centre, self.budget.inverse_scale / self.unit
         )
 
-    def _both_sides(
+    def _to_float32(
         self, columns: Indices, centre: Floats, inverse_scale: Floats
-    ) -> list[SingleRows]:
+    ) -> list[Float32Rows]:
+        """These columns of the left rows and of the right rows, in float32."""
         return [
-            SingleRows(self.points, rows, columns, centre[columns], inverse_scale[columns])
+            Float32Rows(self.points, rows, columns, centre[columns], inverse_scale[columns])
             for rows in (self.left, self.right)
         ]
 
     def set_radius(self, radius: float) -> None:
+        """Measure gaps at this radius from now on."""
         self.radius = radius
         self.spec = gap_spec(replace(self.budget, radius=radius), self.unit)
         if self._obeys is not None:
             self.spec = self.spec._replace(obeys=self._obeys)
-        # An l2 tile holds distances, which serve every radius. The excess turns them into gaps.
+        # An l2 tile holds distances, so it can be reused at any radius. Subtracting `tile_excess`
+        # turns those distances into gaps. Under the other norms, tiles depend on the radius.
         self.tile_excess = self.spec.reach if self.spec.norm == L2 else 0.0
         if self.spec.norm != L2:
-            self._kept = {}
+            self._cached_tiles = {}
         self._box_gaps = None
         if self._boxes is not None:
             two_rows = self.spec.for_boxes(np.array(self.most_mobile()))
@@ -129,45 +138,50 @@ class Gaps:
         return 1.0, 1.0
 
     def keeping_no_tiles(self) -> Self:
-        """A twin that shares the rows, and whose radius is its own."""
+        """A copy that shares the rows but caches no tiles. Its radius can be set separately."""
         twin = copy.copy(self)
-        twin._kept = {}
-        twin._kept_bytes = 0
+        twin._cached_tiles = {}
+        twin._cache_bytes = 0
         return twin
 
-    def holds_pairs(self, top: int, side: int) -> bool:
+    def holds_pairs(self, left_start: int, right_start: int) -> bool:
         """Whether any pair in the tile is allowed by `first_partner`."""
-        return bool(side + self.tile_shape[1] > self.first_partner[top])
+        return bool(right_start + self.tile_shape[1] > self.first_partner[left_start])
 
-    def least_in_tile(self, top: int, side: int) -> float:
-        """No gap in the tile is smaller. It takes no work, and is 0 if there are no boxes."""
+    def least_in_tile(self, left_start: int, right_start: int) -> float:
+        """A lower bound on all gaps in the tile, from its rows' bounding boxes, or 0 if none."""
         if self._box_gaps is None:
             return 0.0
-        return float(self._box_gaps[top // self.tile_shape[0], side // self.tile_shape[1]])
+        return float(
+            self._box_gaps[left_start // self.tile_shape[0], right_start // self.tile_shape[1]]
+        )
 
     def exact(self, i: Indices, j: Indices) -> Floats:
         """The gap of each pair (left[i], right[j])."""
         return shared_gaps(self.points, self.spec, self.left[i], self.right[j])
 
-    def tile(self, top: int, side: int) -> Singles:
-        """The tile that starts at (left[top], right[side]): gap >= entry - `tile_excess`.
+    def tile(self, left_start: int, right_start: int) -> Singles:
+        """The tile that starts at these positions in `left` and `right`.
 
-        It may be overwritten by the same thread's next tile.
+        Each entry, less `tile_excess`, is a lower bound on its pair's gap. The array may be
+        overwritten by the same thread's next tile.
         """
-        if (kept := self._kept.get((top, side))) is not None:
+        if (kept := self._cached_tiles.get((left_start, right_start))) is not None:
             return kept
         height, width = self.tile_shape
-        keep = (len(self._kept) + 1) * height * width * 4 <= self._kept_bytes
-        i, j = slice(top, top + height), slice(side, side + width)
+        tile_bytes = height * width * 4
+        keep = (len(self._cached_tiles) + 1) * tile_bytes <= self._cache_bytes
+        i = slice(left_start, left_start + height)
+        j = slice(right_start, right_start + width)
         tile: Singles = self.bounds(i, j, tiles if keep else _REUSING)
         if keep:
-            self._kept[top, side] = tile
+            self._cached_tiles[left_start, right_start] = tile
         return tile
 
     def bounds(self, i: slice, j: slice, kernels: Any) -> Any:
-        """A tile for any rows. `kernels` is the module `tiles`, or its twin on a device."""
-        (a, a_lengths) = self._singles[0][i]
-        (b, b_lengths) = self._singles[1][j]
+        """Compute the tile of left[i] and right[j], with the module `tiles` or a `TorchTiles`."""
+        a, a_lengths = self._float32_rows[0][i]
+        b, b_lengths = self._float32_rows[1][j]
         if self.spec.norm == L2 or self.spec.reach == 0:
             return kernels.l2_tile(a, b, a_lengths, b_lengths)
         compute = {L1: kernels.l1_tile, LINF: kernels.linf_tile}[self.spec.norm]

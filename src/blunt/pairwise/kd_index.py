@@ -10,22 +10,22 @@ from blunt.pairwise.pair import GapSpec, pair_gap
 
 # Tuned for speed by benchmarks/cluster.py. No bound depends on them.
 MAX_COLUMNS = 32
-_LEAF = 96  # `spatial_order` leaves about this many rows unordered among themselves
+_ORDER_LEAF = 96  # `spatial_order` leaves about this many rows unordered among themselves
 _TREE_LEAF = 8  # the fewest rows in a leaf of `kd_tree`
-FEW_COLUMNS = 3  # as many as the kernels of the tree are written for
+FEW_COLUMNS = 3  # the kernels that search a `KdTree` are written for this many
 
 
-class Tree(NamedTuple):
-    """Node k has the children 2k and 2k + 1, and the root is 1."""
+class KdTree(NamedTuple):
+    """A balanced k-d tree. The root is node 1, and node k has the children 2k and 2k + 1."""
 
-    order: Indices  # positions on its side
-    cells: Floats  # (rows, 3) in that order, padded with zeros
+    order: Indices  # the rows' positions in the input, sorted so that each node's are consecutive
+    cells: Floats  # (rows, columns) the rows in that order
     spans: Indices  # (nodes, 2) where a node's rows start and stop in that order
-    boxes: Floats  # (nodes, 2, 3) the least and the greatest values
+    boxes: Floats  # (nodes, 2, columns) the least and the greatest values
 
 
-def kd_tree(cells: Floats, scale: Floats) -> Tree:
-    """A level at a time, each node is halved across its widest column."""
+def kd_tree(cells: Floats, scale: Floats) -> KdTree:
+    """Build the tree a level at a time, halving each node across its widest scaled column."""
     n_rows, n_columns = cells.shape
     depth = max(n_rows // _TREE_LEAF, 1).bit_length() - 1
     order = np.arange(n_rows)
@@ -43,15 +43,16 @@ def kd_tree(cells: Floats, scale: Floats) -> Tree:
         node_of_row = np.repeat(np.arange(n_nodes), np.diff(ends))
         widest = ((boxes[here, 1] - boxes[here, 0]) * scale).argmax(axis=1)
         # One sort orders the rows of every node by that node's widest column.
-        order = order[np.argsort(node_of_row * n_rows + ranks[order, widest[node_of_row]])]
-    return Tree(order=order, cells=cells[order], spans=spans, boxes=boxes)
+        rank_in_widest = ranks[order, widest[node_of_row]]
+        order = order[np.argsort(node_of_row * n_rows + rank_in_widest)]
+    return KdTree(order=order, cells=cells[order], spans=spans, boxes=boxes)
 
 
 def spatial_order(points: Floats, rows: Indices, inverse_scale: Floats) -> Indices:
     """Positions in `rows`, with near rows together. With many columns the order is unchanged."""
-    if points.shape[1] > MAX_COLUMNS or len(rows) <= _LEAF:
+    if points.shape[1] > MAX_COLUMNS or len(rows) <= _ORDER_LEAF:
         return np.arange(len(rows))
-    origin = np.fmin.reduce(points[rows[:_LEAF]])
+    origin = np.fmin.reduce(points[rows[:_ORDER_LEAF]])
     scaled = np.nan_to_num((points[rows] - origin) * inverse_scale, copy=False)
     if points.shape[1] <= FEW_COLUMNS:
         return kd_tree(scaled, np.ones(points.shape[1])).order
@@ -60,10 +61,10 @@ def spatial_order(points: Floats, rows: Indices, inverse_scale: Floats) -> Indic
     for start, stop in parts:  # the list grows as parts are halved
         part = order[start:stop]
         half = (stop - start) // 2
-        sample = scaled[part[:: len(part) // _LEAF + 1]]
+        sample = scaled[part[:: len(part) // _ORDER_LEAF + 1]]
         widest = np.abs(sample - sample.mean(axis=0)).sum(axis=0).argmax()
         order[start:stop] = part[np.argpartition(scaled[part, widest], half)]
-        if half > _LEAF:
+        if half > _ORDER_LEAF:
             parts += [(start, start + half), (start + half, stop)]
     return order
 
@@ -90,15 +91,16 @@ def boxes(points: Floats, rows: Indices, size: int) -> Floats:
 
 @jit
 def box_gaps(left: Floats, right: Floats, spec: GapSpec) -> Floats:
-    """For each two boxes, a gap that no pair of their rows is below.
+    """For each left box and each right box, a lower bound on the gaps between their rows.
 
-    `spec` is for two rows: the most mobile of each side.
+    The boxes come from `boxes`, and `spec` from `GapSpec.for_boxes`.
     """
     gaps = np.empty((len(left), len(right)))
     nearest = np.empty((2, left.shape[2]))
     work = np.empty(left.shape[2])
     for a in range(len(left)):
         for b in range(len(right)):
+            # Find the boxes' nearest points. In a column where they overlap, both stay at 0.
             nearest[:] = 0
             for k in range(left.shape[2]):
                 if left[a, 1, k] < right[b, 0, k]:

@@ -9,14 +9,18 @@ from blunt.pairwise.gaps import Gaps
 from blunt.pairwise.pair import L0, GapSpec, gap_spec
 from blunt.pairwise.tiles import ROUNDOFF
 
-_CLOSED = 1e30  # in place of an infinite cost, which float32 sums could not carry
+_FORBIDDEN = 1e30  # in place of an infinite cost, which float32 sums could not carry
 
 
 class Meetings(Gaps):
-    """A tile adds up what a pair would spend, over three kinds of float32 columns.
+    """Gaps whose tiles add up what each pair would have to spend to meet.
 
-    Fees and closed directions are read from ranks, since rounding could make two values equal.
-    Prices are read from values. A mark for a missing cell parts it from every value.
+    The rows are encoded as three kinds of float32 column:
+
+    - Ranks, for columns with a fee or a forbidden direction. Rounding could make two different
+      values equal, but leaves their ranks apart.
+    - Values, for columns with a price for each unit.
+    - Flags for missing cells, since a missing cell can never meet a value.
     """
 
     def _width(self, spans: Floats) -> float:
@@ -31,17 +35,18 @@ class Meetings(Gaps):
         self._has_loose_tiles = self._any_moves != all_move or bool(spec.barred.any())
 
         fee, prices = self._fees_and_prices(spec, len(centre))
-        is_closed = np.isinf(prices)
-        prices = np.where(is_closed, 0.0, prices)
+        is_forbidden = np.isinf(prices)
+        prices = np.where(is_forbidden, 0.0, prices)
         low, high = self.budget.data.extent
         varies = high > low
-        ranked = np.flatnonzero(varies & ((fee > 0) | is_closed.any(axis=0)))
+        ranked = np.flatnonzero(varies & ((fee > 0) | is_forbidden.any(axis=0)))
         priced = np.flatnonzero(varies & prices.any(axis=0))
-        dearest = prices[:, priced].max(axis=0)
+        highest_price = prices[:, priced].max(axis=0)
 
+        # Values are scaled by their column's higher price, so that rounding errors are costs too.
         ranks = [np.unique(self.points[:, k], return_inverse=True)[1] for k in ranked]
-        values = np.nan_to_num((self.points[:, priced] - centre[priced]) * dearest)
-        values = np.clip(values, -_CLOSED, _CLOSED)
+        values = np.nan_to_num((self.points[:, priced] - centre[priced]) * highest_price)
+        values = np.clip(values, -_FORBIDDEN, _FORBIDDEN)
         missing = np.isnan(self.points[:, self.budget.data.has_missing])
         cells = np.column_stack([*ranks, values, missing]).astype(np.float32)
         errors = (8 * ROUNDOFF * np.abs(values).sum(axis=1)).astype(np.float32)
@@ -49,13 +54,19 @@ class Meetings(Gaps):
         self._errors = [errors[rows] for rows in sides]
 
         # Each column of `cells` gets a fee, a price for a rise and a price for a fall.
-        by_rank = np.vstack([np.minimum(fee, _CLOSED), np.where(is_closed, _CLOSED, 0)])[:, ranked]
-        by_value = np.vstack([np.zeros(len(priced)), prices[:, priced] / dearest])
-        by_missing = np.tile([[_CLOSED], [0], [0]], missing.shape[1])
-        self._terms = np.hstack([by_rank, by_value, by_missing]).astype(np.float32)
+        finite_fee = np.minimum(fee, _FORBIDDEN)
+        forbidding_prices = np.where(is_forbidden, _FORBIDDEN, 0)
+        by_rank = np.vstack([finite_fee, forbidding_prices])[:, ranked]
+        by_value = np.vstack([np.zeros(len(priced)), prices[:, priced] / highest_price])
+        by_missing = np.tile([[_FORBIDDEN], [0], [0]], missing.shape[1])
+        self._costs = np.hstack([by_rank, by_value, by_missing]).astype(np.float32)
 
     def _fees_and_prices(self, spec: GapSpec, n_columns: int) -> tuple[Floats, Floats]:
-        """Each column's fee, and its two prices: if the right row is higher, and if it is lower."""
+        """Each column's fee, and its prices as (2, columns).
+
+        The first price applies if the right row has the higher value, and the second if it has the
+        lower one.
+        """
         if spec.norm == L0:
             return np.where(spec.up > 0, 1.0, np.inf), np.zeros((2, n_columns))
         left_moves, right_moves = self._any_moves
@@ -74,7 +85,7 @@ class Meetings(Gaps):
         a, b = self._cells
         a_errors, b_errors = self._errors
         # Under l0 both rows' budgets count. Under a cost one row has to pay for all of it.
-        payers = sum(self.most_mobile()) if self.spec.norm == L0 else 1
+        n_payers = sum(self.most_mobile()) if self.spec.norm == L0 else 1
         with_rounding = 1 + 2 * (a.shape[1] + 8) * ROUNDOFF
-        total = self.spec.reach / 2 * payers * with_rounding + 1e-30
-        return kernels.spending_tile(a[i], b[j], a_errors[i], b_errors[j], self._terms, total)
+        total = self.spec.reach / 2 * n_payers * with_rounding + 1e-30
+        return kernels.spending_tile(a[i], b[j], a_errors[i], b_errors[j], self._costs, total)

@@ -26,11 +26,12 @@ def checked_kernel(kernel: str, gamma: float | None, allowed: tuple[str, ...] = 
 
 
 def gamma_or_default(gamma: float | None, points: Floats) -> float:
+    """The given gamma, or else 1 / columns."""
     return 1 / points.shape[1] if gamma is None else float(gamma)
 
 
 class _KernelTiles:
-    """k(x, x') - 1 for every two rows. With the 1, a wide kernel's values would lose digits."""
+    """Tiles of k(x, x') - 1. Subtracting the 1 keeps the digits of a wide kernel's values."""
 
     def __init__(self, rows: Floats, kernel: str, gamma: float, *, upper_only: bool) -> None:
         self._rows = rows
@@ -40,12 +41,13 @@ class _KernelTiles:
         self.squares = np.einsum("ij,ij->i", rows, rows)
         self.tile_shape = (tile_side(len(rows)), tile_side(len(rows)))
 
-    def holds_pairs(self, top: int, side: int) -> bool:
-        return side >= top or not self._upper_only
+    def holds_pairs(self, left_start: int, right_start: int) -> bool:
+        return right_start >= left_start or not self._upper_only
 
-    def tile(self, top: int, side: int) -> Floats:
+    def tile(self, left_start: int, right_start: int) -> Floats:
         height, width = self.tile_shape
-        i, j = slice(top, top + height), slice(side, side + width)
+        i = slice(left_start, left_start + height)
+        j = slice(right_start, right_start + width)
         if self._kernel == "laplacian":
             tile: Floats = cdist(self._rows[i], self._rows[j], "cityblock")
         else:
@@ -53,50 +55,61 @@ class _KernelTiles:
         return np.expm1(-self._gamma * np.maximum(tile, 0, out=tile), out=tile)
 
 
-def mmd(points: Floats, signed: Floats, kernel: str, gamma: float) -> float:
-    """‖Σ signed_i·Φ(x_i)‖ for weights that sum to 0, plus what rounding can hide."""
-    sizes = np.abs(signed)
-    rows = points - sizes @ points / sizes.sum()
+def mmd(points: Floats, signed_weights: Floats, kernel: str, gamma: float) -> float:
+    """An upper bound on the MMD, ‖Σ signed_weights[i]·Φ(x_i)‖, that allows for rounding.
+
+    Φ is the kernel's feature map. The weights sum to 1 in one class, and to -1 in the other.
+    """
+    weights = np.abs(signed_weights)
+    rows = points - weights @ points / weights.sum()
     if kernel == "linear":
-        rounding = _EPS * len(rows) * np.linalg.norm(sizes @ np.abs(rows))
-        return float(np.linalg.norm(signed @ rows) + rounding)
+        rounding = _EPS * len(rows) * np.linalg.norm(weights @ np.abs(rows))
+        return float(np.linalg.norm(signed_weights @ rows) + rounding)
     tiles = _KernelTiles(rows, kernel, gamma, upper_only=True)
     sums, magnitudes = np.zeros((2, len(rows)))
 
-    def visit(tile: Floats, top: int, side: int) -> None:
-        i, j = slice(top, top + tile.shape[0]), slice(side, side + tile.shape[1])
-        mirrored = 1 if top == side else 2  # a tile above the diagonal also stands for one below
-        sums[i] += mirrored * (tile @ signed[j])
-        magnitudes[i] -= mirrored * (tile @ sizes[j])
+    def visit(tile: Floats, left_start: int, right_start: int) -> None:
+        i = slice(left_start, left_start + tile.shape[0])
+        j = slice(right_start, right_start + tile.shape[1])
+        # A tile above the diagonal also stands for its mirror image below.
+        n_copies = 1 if left_start == right_start else 2
+        sums[i] += n_copies * (tile @ signed_weights[j])
+        magnitudes[i] -= n_copies * (tile @ weights[j])
 
     scan(tiles, range(len(rows)), range(len(rows)), visit)
-    error = _EPS * (2 * len(rows) + rows.shape[1] + 8) * (sizes @ magnitudes)
+    error = _EPS * (2 * len(rows) + rows.shape[1] + 8) * (weights @ magnitudes)
     if kernel == "gaussian":  # its squared distances come from a product, which cancels
-        error += 8 * _EPS * (rows.shape[1] + 8) * gamma * (sizes @ tiles.squares)
-    return math.sqrt(min(max(signed @ sums, 0) + error, 2.0))
+        error += 8 * _EPS * (rows.shape[1] + 8) * gamma * (weights @ tiles.squares)
+    square = max(signed_weights @ sums, 0) + error
+    return math.sqrt(min(square, 2.0))
 
 
 def mmd_gradient(
-    rows: Floats, codes: Indices, within: Floats, kernel: str, gamma: float
+    rows: Floats, codes: Indices, weights: Floats, kernel: str, gamma: float
 ) -> tuple[float, Floats]:
     """MMD² summed over class pairs, and its gradient in each row divided by that row's weight.
 
-    `within` sums to 1 in every class.
+    `codes` are the rows' classes, and `weights` sums to 1 in every class.
     """
-    classes = int(codes.max()) + 1
+    n_classes = int(codes.max()) + 1
     rows = rows - rows.mean(axis=0)
     if kernel == "linear":
-        means = np.array([within[codes == code] @ rows[codes == code] for code in range(classes)])
+        means = np.array(
+            [weights[codes == code] @ rows[codes == code] for code in range(n_classes)]
+        )
         offsets = means - means.mean(axis=0)
-        return float(classes * (offsets**2).sum()), 2 * classes * offsets[codes]
+        return float(n_classes * (offsets**2).sum()), 2 * n_classes * offsets[codes]
     values = np.zeros(len(rows))
     gradient = np.zeros_like(rows)
 
-    def visit(tile: Floats, top: int, side: int) -> None:
-        i, j = slice(top, top + tile.shape[0]), slice(side, side + tile.shape[1])
-        signed = np.where(codes[i, None] == codes[j], (classes - 1) * within[j], -within[j])
-        values[i] += np.einsum("ij,ij->i", tile, signed)
-        weighted = (tile + 1) * signed
+    def visit(tile: Floats, left_start: int, right_start: int) -> None:
+        i = slice(left_start, left_start + tile.shape[0])
+        j = slice(right_start, right_start + tile.shape[1])
+        # A class is compared with each of the others, so its own pairs count that many times.
+        same_class = codes[i, None] == codes[j]
+        signed_weights = np.where(same_class, (n_classes - 1) * weights[j], -weights[j])
+        values[i] += np.einsum("ij,ij->i", tile, signed_weights)
+        weighted = (tile + 1) * signed_weights
         if kernel == "gaussian":
             to_others = weighted @ rows[j] - weighted.sum(axis=1)[:, None] * rows[i]
             gradient[i] += 4 * gamma * to_others
@@ -105,7 +118,7 @@ def mmd_gradient(
 
     tiles = _KernelTiles(rows, kernel, gamma, upper_only=False)
     scan(tiles, range(len(rows)), range(len(rows)), visit)
-    return float(within @ values), gradient
+    return float(weights @ values), gradient
 
 
 @jit_fastmath
@@ -118,20 +131,24 @@ def _add_signs(a: Floats, b: Floats, weights: Floats, out: Floats) -> None:
             other = b[j]
             weight = weights[i, j]
             for k in range(len(row)):
-                total[k] += weight if other[k] > row[k] else -weight if other[k] < row[k] else 0.0
+                if_not_above = -weight if other[k] < row[k] else 0.0
+                total[k] += weight if other[k] > row[k] else if_not_above
 
 
 def kernel_features(budget: FittedBudget, points: Floats) -> Floats:
-    """Scaled coordinates, starting with one for each column.
+    """The rows as the numbers that a kernel reads.
 
-    Text gets a column for each value. A missing cell is put at 0, and marked.
+    The first features are the columns themselves, in the budget's units, with 0 for text and for
+    missing cells. Then come an indicator for each text value, and one for each column with missing
+    cells.
     """
     if budget.is_plain:
         return np.asarray((points - points[0]) * budget.inverse_scale)
     text = budget.data.text
     values = [(k, np.unique(points[:, k])) for k in np.flatnonzero(text)]
     require_size(len(points), sum(len(codes) for _, codes in values))
-    # With marks of √½, two different texts are 1 apart.
-    marks = [(points[:, k, None] == codes) * 0.5**0.5 for k, codes in values]
+    # With indicators of √½, two different texts are 1 apart.
+    indicators = [(points[:, k, None] == codes) * 0.5**0.5 for k, codes in values]
     numbers = np.nan_to_num((points - np.fmin.reduce(points)) * budget.inverse_scale) * ~text
-    return np.hstack([numbers, *marks, np.isnan(points[:, budget.data.has_missing])])
+    is_missing = np.isnan(points[:, budget.data.has_missing])
+    return np.hstack([numbers, *indicators, is_missing])

@@ -1,4 +1,4 @@
-"""The one pass over all pairs."""
+"""Visits all pairs of rows a tile at a time, on several threads."""
 
 import math
 import threading
@@ -20,20 +20,25 @@ _Tile = TypeVar("_Tile", covariant=True)
 
 
 class Tiled(Protocol[_Tile]):
-    """A value for each pair of rows, computed a tile at a time.
+    """A matrix with a value for each pair of rows, computed one block, or *tile*, at a time.
 
-    A tile is named by its corner: `top` is its first left row, and `side` its first right row.
+    A tile is named by its first left row and its first right row. `holds_pairs` says whether a tile
+    has any pair that should be visited.
     """
 
     tile_shape: tuple[int, int]
 
-    def holds_pairs(self, top: int, side: int) -> bool: ...
+    def holds_pairs(self, left_start: int, right_start: int) -> bool: ...
 
-    def tile(self, top: int, side: int) -> _Tile: ...
+    def tile(self, left_start: int, right_start: int) -> _Tile: ...
 
 
 def tile_side(rows: int) -> int:
-    """A size that gives an even number of nearly equal tiles, so threads finish together."""
+    """The height or width of a tile, for a side with this many rows.
+
+    A small side is one tile. A larger one is cut into an even number of nearly equal tiles, so that
+    threads finish together.
+    """
     count = 1 if rows <= _TILE_SIDE // 2 else 2 * math.ceil(rows / (2 * _TILE_SIDE))
     return math.ceil(rows / count)
 
@@ -45,30 +50,43 @@ def scan(
     visit: Callable[[_Tile, int, int], None],
     matters: Callable[[int, int], bool] | None = None,
 ) -> None:
-    """Call `visit(tile, top, side)` on tiles that cover these rows, unless `matters` says no.
+    """Call `visit(tile, left_start, right_start)` on tiles that cover these rows.
 
-    Tiles that run together share no row and no column, so `visit` may update what it holds for
-    either without locks, and the outcome does not depend on the number of threads.
+    A tile is skipped, and never computed, if `matters(left_start, right_start)` is false. Tiles
+    that run together share no row and no column, so `visit` may update what it holds for either
+    without locks, and the outcome does not depend on the number of threads.
     """
-    tops, sides = left[:: pairs.tile_shape[0]], right[:: pairs.tile_shape[1]]
-    waves = max(len(tops), len(sides))
+    height, width = pairs.tile_shape
+    left_starts = left[::height]
+    right_starts = right[::width]
+    n_waves = max(len(left_starts), len(right_starts))
 
     def work(corner: tuple[int, int]) -> None:
-        top, side = corner
-        if pairs.holds_pairs(top, side) and (matters is None or matters(top, side)):
-            visit(pairs.tile(top, side), top, side)
+        left_start, right_start = corner
+        if pairs.holds_pairs(left_start, right_start) and (
+            matters is None or matters(left_start, right_start)
+        ):
+            visit(pairs.tile(left_start, right_start), left_start, right_start)
 
     with _ONE_BLAS_THREAD.held():
-        for wave in range(waves):
+        for wave in range(n_waves):
             execution.check_time()
-            if waves >= _LONG_SCAN:
-                progress.detail(f"scan {wave / waves:.0%}")
-            diagonal = [(top, (k + wave) % waves) for k, top in enumerate(tops)]
-            run_all(work, [(top, sides[k]) for top, k in diagonal if k < len(sides)])
+            if n_waves >= _LONG_SCAN:
+                progress.detail(f"scan {wave / n_waves:.0%}")
+            # Each wave is one diagonal of the grid of tiles, which wraps round at the edge.
+            corners = []
+            for tile_row, left_start in enumerate(left_starts):
+                tile_column = (tile_row + wave) % n_waves
+                if tile_column < len(right_starts):
+                    corners.append((left_start, right_starts[tile_column]))
+            run_all(work, corners)
 
 
-class _SharedLimit:
-    """The limit on BLAS threads is global, so the last of overlapping scans must restore it."""
+class _BlasLimit:
+    """Limits BLAS to one thread while any scan runs.
+
+    The limit is global, so only the last of several overlapping scans may lift it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -89,7 +107,7 @@ class _SharedLimit:
                     self._limit.restore_original_limits()
 
 
-_ONE_BLAS_THREAD = _SharedLimit()
+_ONE_BLAS_THREAD = _BlasLimit()
 
 
 @cache

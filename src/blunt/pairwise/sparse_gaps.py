@@ -1,4 +1,4 @@
-"""The gaps between sparse rows under l2 and l0: bounded by sparse products, exact by merging."""
+"""The gaps between sparse rows, under l2 and l0. Tiles come from sparse matrix products."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,17 +16,17 @@ from blunt.pairwise.scan import tile_side
 from blunt.pairwise.tiles import BELOW
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A CSR matrix as the kernels read it."""
 
     starts: Indices
     columns: Indices
     values: Floats
-    mobile: Floats  # (rows,) 1 or 0
+    mobile: Floats  # (rows,) 1 if the row may move, and 0 if not
 
 
 class SparseGaps:
-    """The part of `Gaps` that the floor's programme needs. Every column moves alike."""
+    """The methods of `Gaps` that the floor needs, for sparse rows with no limits by column."""
 
     def __init__(
         self, budget: FittedBudget, left: Indices, right: Indices, first_partner: Indices
@@ -36,7 +36,7 @@ class SparseGaps:
         self.right = right
         self.first_partner = first_partner
         X: Any = budget.points
-        self.rows = Rows(
+        self.rows = SparseRows(
             starts=X.indptr.astype(np.int64),
             columns=X.indices.astype(np.int64),
             values=X.data,
@@ -46,16 +46,17 @@ class SparseGaps:
         self.unit = power_of_two_above(width)
         self.tile_shape = (tile_side(len(left)), tile_side(len(right)))
         self.set_radius(budget.radius)
-        # A tile is made from two rows' sizes and the product of their rows of `_factor`.
+        # A tile's entry comes from the two rows' `_sizes` and the product of their rows of
+        # `_factor`. A size is the number of stored cells under l0, and the squared length under l2.
         if self.spec.norm == L0:
-            self._factor = _columns_and_values_marked(X)
+            self._factor = _column_and_value_indicators(X)
             self._sizes = np.diff(X.indptr).astype(np.float64)
         else:
             values = X.data * self.spec.inverse_scale[X.indices]
             self._factor = csr_array((values, X.indices, X.indptr), X.shape)
             self._sizes = self._factor.power(2).sum(axis=1)
-        self._kept: dict[tuple[int, int], Singles] = {}
-        self._longest = int(np.diff(X.indptr).max())
+        self._cached_tiles: dict[tuple[int, int], Singles] = {}
+        self._max_stored = int(np.diff(X.indptr).max())  # the most cells that one row stores
 
     def set_radius(self, radius: float) -> None:
         self.radius = radius
@@ -63,33 +64,37 @@ class SparseGaps:
 
     def work(self) -> Floats:
         """Scratch space for `sparse_gap`."""
-        return np.empty(2 * self._longest)
+        return np.empty(2 * self._max_stored)
 
     def exact(self, i: Indices, j: Indices) -> Floats:
-        return _listed(self.rows, self.left[i], self.right[j], self.spec, self.work())
+        """The gap of each pair (left[i], right[j])."""
+        return _listed_gaps(self.rows, self.left[i], self.right[j], self.spec, self.work())
 
-    def holds_pairs(self, top: int, side: int) -> bool:
-        return bool(side + self.tile_shape[1] > self.first_partner[top])
+    def holds_pairs(self, left_start: int, right_start: int) -> bool:
+        return bool(right_start + self.tile_shape[1] > self.first_partner[left_start])
 
-    def tile(self, top: int, side: int) -> Singles:
+    def tile(self, left_start: int, right_start: int) -> Singles:
         """A lower bound on each pair's distance. Under l0, the number of cells that differ."""
-        if (kept := self._kept.get((top, side))) is not None:
+        if (kept := self._cached_tiles.get((left_start, right_start))) is not None:
             return kept
-        i, j = self.left[top:][: self.tile_shape[0]], self.right[side:][: self.tile_shape[1]]
+        height, width = self.tile_shape
+        i = self.left[left_start : left_start + height]
+        j = self.right[right_start : right_start + width]
         products = (self._factor[i] @ self._factor[j].T).toarray()
         sizes = self._sizes[i, None] + self._sizes[j]
         if self.spec.norm == L0:
             tile: Singles = (sizes - products).astype(np.float32)
         else:
-            squares = sizes * (1 - 1e-15 * (self._longest + 8)) - 2 * products - 1e-60
+            squares = sizes * (1 - 1e-15 * (self._max_stored + 8)) - 2 * products - 1e-60
             tile = np.sqrt(np.maximum(squares, 0)).astype(np.float32) * BELOW
-        allowed = execution.current().memory
-        if (len(self._kept) + 1) * tile.nbytes <= (KEPT_BYTES if allowed is None else allowed):
-            self._kept[top, side] = tile
+        max_memory = execution.current().memory
+        cache_bytes = KEPT_BYTES if max_memory is None else max_memory
+        if (len(self._cached_tiles) + 1) * tile.nbytes <= cache_bytes:
+            self._cached_tiles[left_start, right_start] = tile
         return tile
 
 
-def _columns_and_values_marked(X: Any) -> Any:
+def _column_and_value_indicators(X: Any) -> Any:
     """A matrix with a 1 for each column that a row uses, and a 1 for the value that it has there.
 
     Two rows' product counts a shared column once, and once more if they agree in it.
@@ -104,19 +109,21 @@ def _columns_and_values_marked(X: Any) -> Any:
 
 
 @jit
-def sparse_gap(rows: Rows, a: int, b: int, spec: GapSpec, work: Floats) -> float:
+def sparse_gap(rows: SparseRows, a: int, b: int, spec: GapSpec, work: Floats) -> float:
     """The exact gap of rows a and b, by merging their sorted columns."""
     starts = rows.starts
     columns = rows.columns
     values = rows.values
     mobile = rows.mobile
-    p, q = starts[a], starts[b]
+    p = starts[a]
+    q = starts[b]
     count = 0
     while p < starts[a + 1] or q < starts[b + 1]:
         in_a = p < starts[a + 1] and (q == starts[b + 1] or columns[p] <= columns[q])
         in_b = q < starts[b + 1] and (p == starts[a + 1] or columns[q] <= columns[p])
         apart = (values[q] if in_b else 0.0) - (values[p] if in_a else 0.0)
-        work[count] = scaled(abs(apart), spec.inverse_scale[columns[p] if in_a else columns[q]])
+        column = columns[p] if in_a else columns[q]
+        work[count] = scaled(abs(apart), spec.inverse_scale[column])
         count += 1
         p += 1 if in_a else 0
         q += 1 if in_b else 0
@@ -124,7 +131,8 @@ def sparse_gap(rows: Rows, a: int, b: int, spec: GapSpec, work: Floats) -> float
 
 
 @jit
-def _listed(rows: Rows, a: Indices, b: Indices, spec: GapSpec, work: Floats) -> Floats:
+def _listed_gaps(rows: SparseRows, a: Indices, b: Indices, spec: GapSpec, work: Floats) -> Floats:
+    """The exact gap of each pair of rows (a[p], b[p])."""
     gaps = np.empty(len(a))
     for p in range(len(a)):
         gaps[p] = sparse_gap(rows, a[p], b[p], spec, work)

@@ -1,4 +1,4 @@
-"""Tiles for real tables: the part of a gap that a norm closes, and the part that is a sum."""
+"""Gaps between the rows of real tables, which have text, missing cells or limits by column."""
 
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ def gaps_between(
 ) -> Gaps:
     """The kind of `Gaps` that suits the budget.
 
-    With `only_meeting`, its tiles need tell no more than which gaps are not 0.
+    Pass `only_meeting` if the caller needs to know only which gaps are 0, and not the others' size.
     """
     if budget.is_plain:
         return Gaps(budget, left, right, first_partner, obeys)
@@ -37,17 +37,21 @@ def gaps_between(
 class TableGaps(Gaps):
     """Gaps between rows with text, missing cells or limits by column.
 
-    A squared gap has two parts. The normed columns share one budget under l0, l1 or l2. Each of
-    the others adds a term of its own: the summed numbers, the marks for text and for missing
-    cells, and the relative columns, in which each row has a box of its own size.
-    A list of two holds the left side and then the right.
+    A squared gap is the sum of two parts. The *normed* columns share one budget under l0, l1 or l2,
+    and give the first part. Each other column adds a term of its own, which `box_tile` computes:
+
+    - *Summed* columns are numbers that cannot move, or that move under linf.
+    - *Codes* stand for text that cannot change, and for whether a cell is missing.
+    - *Relative* columns move by a share of their own size, so each row has its own interval.
+
+    An attribute that is a list of two holds the left side and then the right.
     """
 
     def _width(self, spans: Floats) -> float:
         data = self.budget.data
         width = super()._width(np.where(data.text, 0, np.nan_to_num(spans)))
-        has_marks = (data.text | data.has_missing).any()
-        return max(width, 1.0) if has_marks else width
+        has_codes = (data.text | data.has_missing).any()
+        return max(width, 1.0) if has_codes else width
 
     def _prepare(self, centre: Floats) -> None:
         budget = self.budget
@@ -58,15 +62,17 @@ class TableGaps(Gaps):
         self._summed = ~self._normed & ~budget.data.text
         self._summed[self._relative] = False
         self._relative_centre = centre[self._relative]
-        self._normed_parts = self._both_sides(np.flatnonzero(self._normed), centre, inverse_scale)
-        self._summed_parts = self._both_sides(np.flatnonzero(self._summed), centre, inverse_scale)
+        self._normed_parts = self._to_float32(np.flatnonzero(self._normed), centre, inverse_scale)
+        self._summed_parts = self._to_float32(np.flatnonzero(self._summed), centre, inverse_scale)
 
-        # Under l0, text that may change counts among the normed columns, at any later radius too.
-        counted = (budget.with_radius(1.0) if budget.is_priced else budget).changeable_text
+        # Under l0, text that may change counts among the normed columns. The radius may be 0 now
+        # and larger later, so the text is looked up at a radius of 1.
+        with_some_radius = budget.with_radius(1.0) if budget.is_priced else budget
+        changeable_text = with_some_radius.changeable_text
         missing = np.isnan(self.points[:, budget.data.has_missing])
-        fixed_text = self.points[:, budget.data.text & ~counted]
-        self._marks = self._codes_of_both_sides(np.hstack([fixed_text, missing]))
-        self._counted_marks = self._codes_of_both_sides(self.points[:, counted])
+        fixed_text = self.points[:, budget.data.text & ~changeable_text]
+        self._fixed_codes = self._codes_of_both_sides(np.hstack([fixed_text, missing]))
+        self._changeable_codes = self._codes_of_both_sides(self.points[:, changeable_text])
         self._mobile = [budget.mobile[rows] for rows in (self.left, self.right)]
 
     def _codes_of_both_sides(self, codes: Floats) -> list[Singles]:
@@ -74,13 +80,13 @@ class TableGaps(Gaps):
         return [(codes[rows] / self.unit).astype(np.float32) for rows in (self.left, self.right)]
 
     def most_mobile(self) -> tuple[float, float]:
-        """A tile gives every row on a side the reach of that side's most mobile class."""
+        """For each side, 1 if any of its rows may move. Tiles then let all of its rows move."""
         return float(self._mobile[0].any()), float(self._mobile[1].any())
 
     def set_radius(self, radius: float) -> None:
         super().set_radius(radius)
         self.tile_excess = 0.0
-        self._kept = {}
+        self._cached_tiles = {}
         self._reach = self.spec.reach / 2 * sum(self.most_mobile())
         self._limits = self._box_limits()
         # The left row's upper ends face the right row's lower ends, and the other way round.
@@ -92,21 +98,24 @@ class TableGaps(Gaps):
         self._has_loose_tiles = only_some_move or (self._has_missing and self.spec.norm == L1)
 
     def _box_limits(self) -> Singles:
-        """The `limits` of `box_tile`, for the summed numbers, the marks and the relative ends."""
+        """The `limits` of `box_tile`, for the summed numbers, the codes and the relative ends."""
         spec = self.spec
-        numbers = np.zeros((3, self._summed.sum()))
-        numbers[2] = np.inf
+        numbers_limits = np.zeros((3, self._summed.sum()))
+        numbers_limits[2] = np.inf
         if spec.norm == LINF:
             left_moves, right_moves = self.most_mobile()
             with np.errstate(over="ignore"):
                 rise = (left_moves * spec.up + right_moves * spec.down) * spec.inverse_scale
                 fall = (left_moves * spec.down + right_moves * spec.up) * spec.inverse_scale
-            numbers[:2] = np.minimum([rise, fall], 4)[:, self._summed] * _ABOVE
-        marks = np.zeros((3, self._marks[0].shape[1]))
-        marks[2] = min(spec.one, 1)
+            numbers_limits[:2] = np.minimum([rise, fall], 4)[:, self._summed] * _ABOVE
+        codes_limits = np.zeros((3, self._fixed_codes[0].shape[1]))
+        codes_limits[2] = min(spec.mismatch, 1)  # any two codes are equally far apart
         # Two boxes are apart only where the lower end of one is above the upper end of the other.
-        ends = np.repeat([[0, np.inf], [np.inf, 0], [np.inf, np.inf]], len(self._relative), axis=1)
-        return np.hstack([numbers, marks, ends]).astype(np.float32)
+        n_relative = len(self._relative)
+        only_if_right_is_higher = np.tile([[0], [np.inf], [np.inf]], n_relative)
+        only_if_left_is_higher = np.tile([[np.inf], [0], [np.inf]], n_relative)
+        limits = [numbers_limits, codes_limits, only_if_right_is_higher, only_if_left_is_higher]
+        return np.hstack(limits).astype(np.float32)
 
     def _relative_boxes(self, rows: Indices) -> Singles:
         """The lowest and highest values that the rows can reach, as (2, rows, relative columns)."""
@@ -139,18 +148,19 @@ class TableGaps(Gaps):
         ends = self._ends[side][part]
         if len(self._relative):
             lengths = lengths + np.linalg.norm(np.nan_to_num(ends), axis=1)
-        return np.hstack([numbers, self._marks[side][part], ends]), lengths
+        return np.hstack([numbers, self._fixed_codes[side][part], ends]), lengths
 
     def _l0_tile(self, i: slice, j: slice, kernels: Any) -> Any:
+        """A tile for the numbers and the text that may change under l0."""
         a, a_lengths = self._normed_parts[0][i]
         b, b_lengths = self._normed_parts[1][j]
         n_numbers = a.shape[1]
-        a = np.hstack([a, self._counted_marks[0][i]])
-        b = np.hstack([b, self._counted_marks[1][j]])
-        most = np.full(a.shape[1], np.inf, dtype=np.float32)
-        most[n_numbers:] = min(self.spec.one, 1)
-        dropped = min(int(self._reach), a.shape[1])
-        return kernels.l0_tile(a, b, a_lengths, b_lengths, most, dropped)
+        a = np.hstack([a, self._changeable_codes[0][i]])
+        b = np.hstack([b, self._changeable_codes[1][j]])
+        caps = np.full(a.shape[1], np.inf, dtype=np.float32)
+        caps[n_numbers:] = min(self.spec.mismatch, 1)
+        n_dropped = min(int(self._reach), a.shape[1])
+        return kernels.l0_tile(a, b, a_lengths, b_lengths, caps, n_dropped)
 
     def _normed_tile(self, i: slice, j: slice, kernels: Any) -> tuple[Any, float]:
         """A tile for the normed columns under l1 or l2, and the reach still to be taken off it."""

@@ -3,6 +3,10 @@
 Rows are centred and scaled to coordinates within [-1, 1]. A sum of d float32 terms is off by at
 most d roundings of its size, and a gap changes no faster than the rows do, so rounding the rows
 changes it by a few roundings of their lengths. Both errors are subtracted.
+
+Every kernel takes left rows `a` and right rows `b`, and returns a tile of shape (len(a), len(b)).
+`a_lengths` and `b_lengths` are the rows' Euclidean lengths. Most kernels transpose a block of `b`,
+so that each of its rows is a SIMD *lane*, and some are unrolled over four coordinates.
 """
 
 import numpy as np
@@ -10,21 +14,21 @@ import numpy as np
 from blunt._runtime.jit import jit, jit_fastmath
 from blunt._types import Singles
 
-# The bounds are true only with these three.
-ROUNDOFF = 2.0**-24
+# Allowances for rounding. The bounds are true only with these three.
+ROUNDOFF = 2.0**-24  # the relative error of one float32 operation
 UNDERFLOW = 1e-32  # more than a sum of squares can gain from terms too small for float32
-BELOW = np.float32(1 - 2.0**-21)
+BELOW = np.float32(1 - 2.0**-21)  # a factor that undoes a few upward roundings
 # Tuned by benchmarks/scale.py.
 _LANES = 256  # columns of a tile that are worked on together, with their sums in the L1 cache
 NEWTON_STEPS = 12
-_SETTLED = 0.3  # a threshold that changes by a larger share than this is still loose
-_ONE_LOOSE_IN = 16  # Newton's method stops once fewer thresholds than that are loose
+_SETTLED_SHARE = 0.3  # a threshold that changes by a larger share than this has not settled
+_ONE_UNSETTLED_IN = 16  # Newton's method stops once fewer than one in this many are unsettled
 
 
 def l2_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, out: Singles | None = None
 ) -> Singles:
-    """Distances, from one matrix product."""
+    """Lower bounds on the Euclidean distances, from one matrix product."""
     tile: Singles = np.matmul(a, b.T, out=out)
     _products_to_distances(tile, a_lengths, b_lengths, share_kept(a.shape[1]))
     return tile
@@ -40,6 +44,7 @@ def share_kept(terms: int) -> float:
 def _products_to_distances(
     tile: Singles, a_lengths: Singles, b_lengths: Singles, kept: float
 ) -> None:
+    """Overwrite each inner product with its pair's distance, rounded down."""
     b_squares = b_lengths * b_lengths * np.float32(kept)
     for i in range(tile.shape[0]):
         a_square = np.float32(a_lengths[i] * a_lengths[i] * kept - UNDERFLOW)
@@ -56,7 +61,7 @@ def _lane_count(b: Singles) -> int:
 
 @jit
 def _lanes(b: Singles, start: int) -> Singles:
-    """Some rows of b as columns, padded with zeros to a multiple of four coordinates."""
+    """A block of b's rows, transposed, and padded with zeros to a multiple of four coordinates."""
     block = b[start : start + _lane_count(b)]
     lanes = np.zeros(((b.shape[1] + 3) // 4 * 4, len(block)), dtype=np.float32)
     for j in range(len(block)):
@@ -78,7 +83,7 @@ def _store_gaps(squares: Singles, a_length: float, b_lengths: Singles, out: Sing
 def linf_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
 ) -> Singles:
-    """Gaps under an linf budget."""
+    """Lower bounds on the gaps under an linf budget."""
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     wide_reach = np.float32(reach * (1 + 2 * ROUNDOFF))
     kept = np.float32(share_kept(a.shape[1]))
@@ -98,7 +103,7 @@ def linf_tile(
 def _squares_beyond(
     row: Singles, lanes: Singles, reach: np.float32, kept: np.float32, squares: Singles
 ) -> None:
-    """For each lane, the sum of the squares of what its differences exceed `reach` by."""
+    """Write to `squares` each lane's sum of max(|difference| - reach, 0)², rounded down."""
     zero = np.float32(0)
     squares[:] = 0
     for k in range(0, len(row), 4):
@@ -116,10 +121,11 @@ def _squares_beyond(
 def l1_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, reach: float
 ) -> Singles:
-    """Gaps under an l1 budget.
+    """Lower bounds on the gaps under an l1 budget.
 
-    For every t >= 0, gap² >= sum(huber_t(D)) - 2t·reach, with equality at the true threshold.
-    So Newton's method on t may stop anywhere, and stops when it is close.
+    The best move cuts a pair's absolute differences D down to one threshold. For every t >= 0,
+    gap² >= sum(huber_t(D)) - 2t·reach, with equality at that threshold. Here huber_t(d) is d² up
+    to t, and 2td - t² beyond. Newton's method on t can therefore stop early and still give a bound.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     wide_reach = np.float32(reach * (1 + 8 * ROUNDOFF))
@@ -135,9 +141,9 @@ def l1_tile(
             for k in range(a.shape[1]):
                 row[k] = a[i, k]
             for _ in range(NEWTON_STEPS):
-                _sums_at(row, lanes, thresholds, sums)
-                n_loose = _newton_step(sums, wide_reach, thresholds)
-                if _ONE_LOOSE_IN * n_loose < len(squares):
+                _sum_above_thresholds(row, lanes, thresholds, sums)
+                n_unsettled = _newton_step(sums, wide_reach, thresholds)
+                if _ONE_UNSETTLED_IN * n_unsettled < len(squares):
                     break
             _huber_bounds(row, lanes, thresholds, wide_reach, kept, squares)
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
@@ -145,13 +151,18 @@ def l1_tile(
 
 
 @jit_fastmath
-def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -> None:
-    """The differences that pass the threshold: their sum and their number, and the largest."""
+def _sum_above_thresholds(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -> None:
+    """Fill the three rows of `sums` from each lane's absolute differences to `row`.
+
+    They are the sum of the differences above the lane's threshold, the number of those, and the
+    largest difference.
+    """
     sums[:] = 0
-    zero, one = np.float32(0), np.float32(1)
+    zero = np.float32(0)
+    one = np.float32(1)
     above = sums[0]
     count = sums[1]
-    peak = sums[2]
+    largest = sums[2]
     for k in range(0, len(row), 4):
         x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
         y0, y1, y2, y3 = lanes[k], lanes[k + 1], lanes[k + 2], lanes[k + 3]
@@ -164,25 +175,27 @@ def _sums_at(row: Singles, lanes: Singles, thresholds: Singles, sums: Singles) -
             count[j] += ((one if d0 > t else zero) + (one if d1 > t else zero)) + (
                 (one if d2 > t else zero) + (one if d3 > t else zero)
             )
-            peak[j] = max(peak[j], max(max(d0, d1), max(d2, d3)))
+            largest[j] = max(largest[j], max(max(d0, d1), max(d2, d3)))
 
 
 @jit_fastmath
 def _newton_step(sums: Singles, reach: np.float32, thresholds: Singles) -> int:
-    """Improve the thresholds, and count those that moved far."""
-    zero, one = np.float32(0), np.float32(1)
+    """Improve the thresholds in place, and return how many have not yet settled."""
+    zero = np.float32(0)
+    one = np.float32(1)
     above = sums[0]
     count = sums[1]
-    peak = sums[2]
-    loose = 0
+    largest = sums[2]
+    n_unsettled = 0
     for j in range(len(thresholds)):
         t = thresholds[j]
-        # The largest entry alone rules out anything lower, which matters for a short reach.
-        thresholds[j] = max((above[j] - reach) / max(count[j], one), peak[j] - reach, zero)
-        loose += (abs(thresholds[j] - t) > np.float32(_SETTLED) * thresholds[j]) | (
+        # The threshold is at least the largest difference less the reach. When the reach is short,
+        # that is a better estimate than Newton's step.
+        thresholds[j] = max((above[j] - reach) / max(count[j], one), largest[j] - reach, zero)
+        n_unsettled += (abs(thresholds[j] - t) > np.float32(_SETTLED_SHARE) * thresholds[j]) | (
             (count[j] == zero) & (t > zero)
         )
-    return loose
+    return n_unsettled
 
 
 @jit_fastmath
@@ -194,7 +207,7 @@ def _huber_bounds(
     kept: np.float32,
     squares: Singles,
 ) -> None:
-    """For each lane, the bound on gap² that `l1_tile` states, at the lane's threshold."""
+    """Write to `squares` each lane's bound on gap² at its threshold, as `l1_tile` states it."""
     squares[:] = 0
     for k in range(0, len(row), 4):
         x0, x1, x2, x3 = row[k], row[k + 1], row[k + 2], row[k + 3]
@@ -217,10 +230,10 @@ def _huber_bounds(
 def box_tile(
     a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, limits: Singles
 ) -> Singles:
-    """Gaps between boxes.
+    """Lower bounds on the gaps when each column has its own limits.
 
-    Column k can close limits[0, k] of a positive difference b - a and limits[1, k] of a negative
-    one, and counts for at most limits[2, k]. NaN counts for nothing.
+    In column k, a pair can close limits[0, k] of a positive difference b - a, and limits[1, k] of a
+    negative one. What is left counts for at most limits[2, k]. A NaN counts for nothing.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     kept = np.float32(share_kept(a.shape[1]))
@@ -235,12 +248,13 @@ def box_tile(
                 y = lanes[k]
                 rise = limits[0, k]
                 fall = limits[1, k]
-                most = limits[2, k]
+                cap = limits[2, k]
                 for j in range(len(squares)):
-                    above, below = (y[j] - x) - rise, (x - y[j]) - fall
+                    above = (y[j] - x) - rise
+                    below = (x - y[j]) - fall
                     part = above if above > below else below
-                    part = part if part > zero else zero
-                    part = part if part < most else most
+                    part = part if part > zero else zero  # this also turns NaN into 0
+                    part = part if part < cap else cap
                     squares[j] += part * part
             squares *= kept
             _store_gaps(squares, a_lengths[i], b_lengths[start:], tile[i, start:])
@@ -249,32 +263,33 @@ def box_tile(
 
 @jit
 def l0_tile(
-    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, most: Singles, dropped: int
+    a: Singles, b: Singles, a_lengths: Singles, b_lengths: Singles, caps: Singles, n_dropped: int
 ) -> Singles:
-    """Distances less their `dropped` largest terms. Column k counts for at most most[k].
+    """Lower bounds on the distances without each pair's `n_dropped` largest differences.
 
-    `work` keeps the largest differences so far. Each new one is exchanged with those that are
-    smaller, and the one that is left over is added up.
+    Column k counts for at most caps[k]. The first rows of `work` keep the largest differences so
+    far. Each new one is exchanged with those that are smaller, and the one that is left over is
+    added up.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     kept = np.float32(share_kept(a.shape[1]))
     zero = np.float32(0)
     for start in range(0, len(b), _lane_count(b)):
         lanes = _lanes(b, start)
-        work = np.empty((dropped + 2, lanes.shape[1]), dtype=np.float32)
-        sizes = work[dropped]
-        squares = work[dropped + 1]
+        work = np.empty((n_dropped + 2, lanes.shape[1]), dtype=np.float32)
+        sizes = work[n_dropped]
+        squares = work[n_dropped + 1]
         for i in range(len(a)):
             work[:] = 0
             for k in range(a.shape[1]):
                 x = a[i, k]
                 y = lanes[k]
-                cap = most[k]
+                cap = caps[k]
                 for j in range(len(sizes)):
                     part = abs(y[j] - x)
-                    part = part if part > zero else zero
+                    part = part if part > zero else zero  # this also turns NaN into 0
                     sizes[j] = part if part < cap else cap
-                for place in range(dropped):
+                for place in range(n_dropped):
                     _exchange(work[place], sizes)
                 for j in range(len(sizes)):
                     squares[j] += sizes[j] * sizes[j]
@@ -285,17 +300,19 @@ def l0_tile(
 
 @jit_fastmath
 def _exchange(larger: Singles, smaller: Singles) -> None:
+    """Swap entries where needed, so that `larger` holds the larger one in every lane."""
     for j in range(len(larger)):
         larger[j], smaller[j] = max(larger[j], smaller[j]), min(larger[j], smaller[j])
 
 
 @jit
 def spending_tile(
-    a: Singles, b: Singles, a_errors: Singles, b_errors: Singles, terms: Singles, total: float
+    a: Singles, b: Singles, a_errors: Singles, b_errors: Singles, costs: Singles, total: float
 ) -> Singles:
-    """1 where a pair surely costs more than `total`, and otherwise 0.
+    """A tile with 1 where a pair surely costs more than `total`, and 0 elsewhere.
 
-    Column k has the fee terms[0, k], and the prices terms[1:, k] for a rise and a fall from a to b.
+    Column k has the fee costs[0, k], and the prices costs[1:, k] for a rise and a fall from a to b.
+    `a_errors` and `b_errors` bound what rounding each row can have added to its costs.
     """
     tile = np.empty((len(a), len(b)), dtype=np.float32)
     for start in range(0, len(b), _lane_count(b)):
@@ -305,7 +322,7 @@ def spending_tile(
         for i in range(len(a)):
             spent[:] = 0
             for k in range(a.shape[1]):
-                _spend(a[i, k], lanes[k], terms[0, k], terms[1, k], terms[2, k], spent)
+                _spend(a[i, k], lanes[k], costs[0, k], costs[1, k], costs[2, k], spent)
             out = tile[i, start:]
             limit = np.float32(total) + a_errors[i]
             for j in range(len(spent)):
@@ -324,13 +341,14 @@ def _spend(
             spent[j] += fee if y[j] != x else zero
         return
     for j in range(len(spent)):
-        up, down = (y[j] - x) * rise, (x - y[j]) * fall
+        up = (y[j] - x) * rise
+        down = (x - y[j]) * fall
         spent[j] += (up if up > down else down) + (fee if y[j] != x else zero)
 
 
 @jit
 def combine(tile: Singles, normed: Singles, excess: np.float32) -> None:
-    """Add to a tile, in place, the part of each gap that a norm closes."""
+    """Overwrite each entry with hypot(tile, max(normed - excess, 0)), rounded down."""
     zero = np.float32(0)
     underflow = np.float32(UNDERFLOW)
     for i in range(tile.shape[0]):

@@ -11,19 +11,24 @@ IN_FEATURES = 0  # in place of a power, it selects the distance in a Gaussian ke
 
 
 class Cost(NamedTuple):
-    """slope * gap**power, which is 0 for a gap of 0 even if the slope is infinite.
+    """The cost slope * gap**power. A gap of 0 costs 0, even if the slope is infinite.
 
-    With the power IN_FEATURES it is the distance in the feature space of exp(-slope * gap²).
+    With the power IN_FEATURES, the cost is instead the distance in the feature space of the kernel
+    exp(-slope * gap²).
     """
 
     power: int = 1
     slope: float = 1.0
 
     def of(self, gaps: Floats) -> Floats:
+        """The cost of each gap."""
         return _costs_of(gaps, self)
 
     def for_gaps_in(self, unit: float) -> tuple["Cost", float]:
-        """The cost to apply to gaps that were divided by `unit`, and the factor that undoes it."""
+        """The cost to apply to gaps that were divided by `unit`, and a factor.
+
+        Multiplying by the factor turns that cost's values back into this one's.
+        """
         if self.power == IN_FEATURES:
             return Cost(IN_FEATURES, self.slope * unit * unit), 1.0
         return self, unit**self.power
@@ -39,6 +44,7 @@ def _costs_of(gaps: Floats, cost: Cost) -> Floats:
 
 @jit
 def cost_of(gap: float, cost: Cost) -> float:
+    """The cost of one gap."""
     if cost.power == IN_FEATURES:
         return float(np.sqrt(-2 * np.expm1(-cost.slope * gap * gap)))
     return power_cost(gap, cost)

@@ -9,17 +9,19 @@ from blunt._types import Floats, Indices
 from blunt.data.duplicates import equal_rows
 from blunt.pairwise.kd_index import spatial_order
 
-FINEST = 2**51  # both sides' totals together still fit a float64 exactly
+MAX_TOTAL = 2**51  # of one side's masses. Both sides' totals together fit a float64 exactly.
 _NEVER_SAMPLED = 100  # a side with at most this many rows is always solved whole
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over [0, 1)
 
 
 def whole_masses(left: Floats, right: Floats) -> tuple[Indices, Indices]:
     """Positive whole numbers in proportion to the weights, with the same total on each side."""
-    left_counts, right_counts = _counts(left), _counts(right)
+    left_counts = _counts(left)
+    right_counts = _counts(right)
     if left_counts is not None and right_counts is not None:
-        left_total, right_total = int(left_counts.sum()), int(right_counts.sum())
-        if left_total * right_total <= FINEST:
+        left_total = int(left_counts.sum())
+        right_total = int(right_counts.sum())
+        if left_total * right_total <= MAX_TOTAL:
             return left_counts * right_total, right_counts * left_total
     return _rounded(left), _rounded(right)
 
@@ -39,7 +41,7 @@ def class_masses(weights: Floats) -> Indices:
 def _counts(weights: Floats) -> Indices | None:
     """The weights as whole multiples of the lightest or of 1, or None if they are neither."""
     for unit in (float(weights.min()), 1.0):
-        if float(weights.max()) * len(weights) <= unit * FINEST:
+        if float(weights.max()) * len(weights) <= unit * MAX_TOTAL:
             counts = np.rint(weights / unit)
             if np.allclose(counts * unit, weights, rtol=1e-15, atol=0):
                 return counts.astype(np.int64)
@@ -47,19 +49,24 @@ def _counts(weights: Floats) -> Indices | None:
 
 
 def _rounded(weights: Floats) -> Indices:
-    """Masses of at least 1, nearly in proportion to the weights, that sum to exactly FINEST."""
+    """Masses of at least 1, nearly in proportion to the weights, that sum to exactly MAX_TOTAL."""
     shares = weights / weights.max()
-    masses: Indices = np.maximum(np.rint(shares / shares.sum() * FINEST), 1).astype(np.int64)
-    masses[np.argmax(masses)] += FINEST - masses.sum()
+    masses: Indices = np.maximum(np.rint(shares / shares.sum() * MAX_TOTAL), 1).astype(np.int64)
+    masses[np.argmax(masses)] += MAX_TOTAL - masses.sum()
     return masses
 
 
 def northwest_corner(left: Indices, right: Indices) -> tuple[Indices, Indices, Indices]:
-    """The north-west corner rule: a feasible plan, as (i, j, mass)."""
-    left_ends, right_ends = np.cumsum(left), np.cumsum(right)
+    """A feasible plan for these masses by the north-west corner rule, as (i, j, mass).
+
+    Both sides' masses are laid end to end on a line, and rows are paired where they overlap.
+    """
+    left_ends = np.cumsum(left)
+    right_ends = np.cumsum(right)
     ends = np.sort(np.concatenate([left_ends, right_ends]), kind="stable")
-    ends = ends[np.flatnonzero(np.diff(ends, prepend=-1))]
-    i, j = np.searchsorted(left_ends, ends), np.searchsorted(right_ends, ends)
+    ends = ends[np.flatnonzero(np.diff(ends, prepend=-1))]  # without repeats
+    i = np.searchsorted(left_ends, ends)
+    j = np.searchsorted(right_ends, ends)
     return i, j, np.diff(ends, prepend=0)
 
 
@@ -67,9 +74,9 @@ def northwest_corner(left: Indices, right: Indices) -> tuple[Indices, Indices, I
 class Side:
     """One class with its equal rows merged, ordered so that its first rows are a fair sample."""
 
-    first: Indices  # (merged,) one of the points for each merged row
+    first: Indices  # (merged,) for each merged row, the position in `points` of one of its rows
     masses: Indices  # (merged,)
-    priority: Floats  # (merged,) a sample is made of the rows with the highest
+    priority: Floats  # (merged,) a sample is made of the rows with the highest priority
     group: Indices  # (rows,) the merged row that each row belongs to
 
     @classmethod
@@ -81,6 +88,7 @@ class Side:
         inverse_scale: Floats,
         rng: np.random.Generator,
     ) -> Self:
+        """Merge the equal ones among `points[rows]`, and sort them by falling priority."""
         first, group = equal_rows(points, rows)
         masses = np.bincount(group, weights=row_masses).astype(np.int64)
         draws = rng.random(len(masses))
@@ -106,7 +114,10 @@ class Side:
         )
 
     def sample(self, size: int) -> Floats:
-        """Weights with which the first rows stand for all of them (Duffield et al. 2007)."""
+        """Weights with which the first `size` rows stand for all of them.
+
+        This is priority sampling (Duffield et al. 2007).
+        """
         threshold = self.priority[size:].max(initial=0)
         return np.array(np.maximum(self.masses[:size], threshold), dtype=np.float64)
 
@@ -114,9 +125,11 @@ class Side:
 def share_out(
     ends: Indices, flow: Indices, group: Indices, row_masses: Indices
 ) -> tuple[Indices, Indices, Indices]:
-    """Divide arcs that end at merged rows among the rows themselves: (arc, row, flow).
+    """Split arcs that end at merged rows into pieces that end at the original rows.
 
-    The masses of the rows in a group must add up to the flow that ends there.
+    Arc a carries flow[a] to the merged row ends[a], and row r belongs to the merged row group[r].
+    The masses of a merged row's members must add up to the flow that ends there. Returns each
+    piece's arc, row and flow.
     """
     arcs = np.argsort(ends, kind="stable")
     rows = np.argsort(group, kind="stable")

@@ -3,9 +3,11 @@
 Every node has a margin, and asks for the mass that its loss demands at that margin. One side bids:
 a node that wants more raises its margin until its cheapest arc is overpriced by `step`, and sends
 the mass there. A node that is sent too much lowers its margin, which makes it want more, and
-returns the rest. Then the sides swap. Throughout, no arc's two margins exceed its cost by more than
-`step`, and those of an arc with mass fall short by no more, so the result is within `step` of the
-optimum. This is ε-relaxation for convex costs (Bertsekas, Polymenakos and Tseng 1997).
+returns the rest. Then the sides swap.
+
+Two conditions hold throughout. The sum of an arc's two margins is at most its cost plus `step`. If
+the arc carries mass, that sum is also at least its cost less `step`. So the result is within `step`
+of the optimum. This is ε-relaxation for convex costs (Bertsekas, Polymenakos and Tseng 1997).
 """
 
 from typing import NamedTuple
@@ -20,31 +22,39 @@ from blunt.solvers.floor.demand import Demand, margin_at, share_at
 from blunt.solvers.graphs import adjacency
 
 # Tuned for speed by benchmarks/floor.py. No bound depends on them.
-_SHRINK = 4.0
-_BIDS_PER_NODE = 400
+_SHRINK = 4.0  # the ratio of one step to the next
+_BIDS_PER_NODE = 400  # after so many bids at one step, the auction tries a longer step
 
 
 class Market(NamedTuple):
-    """Left nodes come first. The arcs of node k are entries start[k] to start[k + 1]."""
+    """A bipartite graph with a cost on each arc, and a demand curve for each side.
 
-    lefts: int
+    Left nodes come first. The arcs of node k are the entries from start[k] up to start[k + 1].
+    """
+
+    n_left: int  # the number of left nodes
     weight: Floats  # (nodes,)
     start: Indices  # (nodes + 1,)
-    other: Indices  # (entries,)
+    other: Indices  # (entries,) the node at the far end
     cost: Floats  # (entries,)
-    arc: Indices  # (entries,)
+    arc: Indices  # (entries,) the arc's position in `flow`
     left_demand: Demand
     right_demand: Demand
 
 
 def market(
-    lefts: int, weight: Floats, i: Indices, j: Indices, cost: Floats, demands: tuple[Demand, Demand]
+    n_left: int,
+    weight: Floats,
+    i: Indices,
+    j: Indices,
+    cost: Floats,
+    demands: tuple[Demand, Demand],
 ) -> Market:
     """The market whose arcs join the nodes `i` to the nodes `j`. `demands` is (left, right)."""
     start, other, arc = adjacency(len(weight), i, j)
     left_demand, right_demand = demands
     return Market(
-        lefts=lefts,
+        n_left=n_left,
         weight=weight,
         start=start,
         other=other,
@@ -55,26 +65,28 @@ def market(
     )
 
 
-def run_auction(market: Market, margin: Floats, flow: Floats, first: float, last: float) -> None:
-    """Improve `margin` and `flow` in place, with steps that shrink from `first` to `last`."""
-    step = max(first, last)
-    bids = _BIDS_PER_NODE * len(margin)
+def run_auction(
+    market: Market, margin: Floats, flow: Floats, first_step: float, last_step: float
+) -> None:
+    """Improve `margin` and `flow` in place, as the step shrinks from the first to the last."""
+    step = max(first_step, last_step)
+    max_bids = _BIDS_PER_NODE * len(margin)
     while True:
         execution.check_time()
-        if not run_interruptibly(_settle, market, margin, flow, step, bids):
+        if not run_interruptibly(_settle, market, margin, flow, step, max_bids):
             # The margins have far to go at this step, so cover the ground with a longer one.
             step *= _SHRINK**2
-            bids = 2 * bids
-        elif step <= last:
+            max_bids *= 2
+        elif step <= last_step:
             return
         else:
-            step = max(step / _SHRINK, last)
+            step = max(step / _SHRINK, last_step)
 
 
 @jit
-def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int) -> bool:
-    """Balance every node at this step. Returns False if that takes more than `bids` bids."""
-    lefts = market.lefts
+def _settle(market: Market, margin: Floats, flow: Floats, step: float, max_bids: int) -> bool:
+    """Balance every node at this step. Returns False if a side needs more than `max_bids` bids."""
+    n_left = market.n_left
     weight = market.weight
     start = market.start
     other = market.other
@@ -82,9 +94,9 @@ def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int
     arc = market.arc
     left_demand = market.left_demand
     right_demand = market.right_demand
-    # Restore the two conditions on arcs, which held only for the previous step.
+    # Restore the module's two conditions on arcs, which held only for the previous step.
     held = np.zeros(len(margin))
-    for node in range(lefts):
+    for node in range(n_left):
         for e in range(start[node], start[node + 1]):
             margin[node] = min(margin[node], cost[e] - margin[other[e]] + step)
         for e in range(start[node], start[node + 1]):
@@ -92,14 +104,17 @@ def _settle(market: Market, margin: Floats, flow: Floats, step: float, bids: int
                 flow[arc[e]] = 0.0
             held[node] += flow[arc[e]]
             held[other[e]] += flow[arc[e]]
+    # Where the demand curve drops straight down, a node wants the amount nearest to what it holds.
     wanted = np.empty(len(margin))
     for node in range(len(margin)):
-        curve = left_demand if node < lefts else right_demand
-        least, most = share_at(curve, margin[node], True), share_at(curve, margin[node], False)
+        curve = left_demand if node < n_left else right_demand
+        least = share_at(curve, margin[node], True)
+        most = share_at(curve, margin[node], False)
         wanted[node] = min(max(held[node], weight[node] * least), weight[node] * most)
-    if not _bid(market, True, margin, flow, held, wanted, step, bids):
+    # The left side bids first, and then the right side.
+    if not _bid(market, True, margin, flow, held, wanted, step, max_bids):
         return False
-    return _bid(market, False, margin, flow, held, wanted, step, bids)
+    return _bid(market, False, margin, flow, held, wanted, step, max_bids)
 
 
 @jit
@@ -111,14 +126,16 @@ def _bid(
     held: Floats,
     wanted: Floats,
     step: float,
-    bids: int,
+    bids_left: int,
 ) -> bool:
-    """Go on until no bidder holds too little and no other node too much.
+    """Let one side bid until no bidder holds too little mass, and no taker too much.
+
+    The takers are the nodes of the other side. Returns False if the bids run out first.
 
     Invariants: `held` is the flow at each node; `wanted` is on its demand curve at its margin;
     bidders' margins only rise, and takers' only fall; an unbalanced node is in the queue once.
     """
-    lefts = market.lefts
+    n_left = market.n_left
     weight = market.weight
     start = market.start
     other = market.other
@@ -126,47 +143,47 @@ def _bid(
     arc = market.arc
     bidder_demand = market.left_demand if left_bids else market.right_demand
     taker_demand = market.right_demand if left_bids else market.left_demand
-    nodes = len(margin)
+    n_nodes = len(margin)
     # An imbalance costs about its size times the margin, so one this small costs less than a step.
-    negligible = np.empty(nodes)
-    queue = np.empty(nodes, dtype=np.int64)
-    queued = np.empty(nodes, dtype=np.bool_)
-    resume = np.empty(nodes, dtype=np.int64)
-    for node in range(nodes):
+    negligible = np.empty(n_nodes)
+    queue = np.empty(n_nodes, dtype=np.int64)
+    queued = np.empty(n_nodes, dtype=np.bool_)
+    next_entry = np.empty(n_nodes, dtype=np.int64)
+    for node in range(n_nodes):
         negligible[node] = weight[node] * 0.04 * min(step, 0.01)
         queue[node] = node
         queued[node] = True
-        resume[node] = start[node]
+        next_entry[node] = start[node]
     head = 0
-    waiting = nodes
-    while waiting > 0:
+    n_queued = n_nodes
+    while n_queued > 0:
         node = queue[head]
-        head = head + 1 if head + 1 < nodes else 0
-        waiting -= 1
+        head = head + 1 if head + 1 < n_nodes else 0
+        n_queued -= 1
         queued[node] = False
-        is_bidder = (node < lefts) == left_bids
+        is_bidder = (node < n_left) == left_bids
         # A taker does what a bidder does, with every comparison turned round.
         sign = 1.0 if is_bidder else -1.0
         while sign * (wanted[node] - held[node]) > max(
             negligible[node] / (1 + abs(margin[node])), 1e-14 * held[node], 1e-19
         ):
-            bids -= 1
-            if bids < 0:
+            bids_left -= 1
+            if bids_left < 0:
                 return False
             # Any arc that is priced the right way will do. Resuming the search spares a node with
             # thousands of arcs from reading them all for each bid.
-            chosen = resume[node]
+            chosen = next_entry[node]
             end = start[node + 1]
             while chosen < end and not (
                 sign * (margin[node] + margin[other[chosen]] - cost[chosen]) > 0
                 and (is_bidder or flow[arc[chosen]] > 0)
             ):
                 chosen += 1
-            resume[node] = chosen
+            next_entry[node] = chosen
             if chosen == end:
-                # A bidder looks for its cheapest arc, a taker for its dearest with mass.
+                # A bidder looks for its cheapest arc, a taker for its costliest one with mass.
                 best = np.inf
-                resume[node] = start[node]
+                next_entry[node] = start[node]
                 for e in range(start[node], end):
                     slack = sign * (cost[e] - margin[other[e]])
                     if slack < best and (is_bidder or flow[arc[e]] > 0):
@@ -189,8 +206,8 @@ def _bid(
             held[node] += change
             held[partner] += change
             if not queued[partner]:
-                tail = head + waiting
-                queue[tail if tail < nodes else tail - nodes] = partner
+                tail = head + n_queued
+                queue[tail if tail < n_nodes else tail - n_nodes] = partner
                 queued[partner] = True
-                waiting += 1
+                n_queued += 1
     return True

@@ -33,7 +33,7 @@ def closest_pairs(conflicts: Conflicts, count: int) -> tuple[Indices, Floats]:
     while True:
         chosen = _greedy_matching(conflicts, arcs, radii, count)
         rank = n_confirmed if one_at_a_time else count - 1
-        # Just inside the radius, so that ties do not fill the lists.
+        # Scan just inside the pair's radius, so that pairs which tie with it do not fill the lists.
         radius = radii[chosen[rank]] * (1 - 1e-11) if rank < len(chosen) else closing_radius
         confirmed = arcs[chosen[:n_confirmed]]
         found, is_complete = _pairs_that_meet(conflicts, radius, confirmed, 2 * count, rng)
@@ -44,29 +44,34 @@ def closest_pairs(conflicts: Conflicts, count: int) -> tuple[Indices, Floats]:
             continue
         if one_at_a_time:
             n_confirmed += 1
-        if n_confirmed == count or n_confirmed > len(chosen) or (is_complete and not one_at_a_time):
+        all_confirmed_at_once = is_complete and not one_at_a_time
+        if all_confirmed_at_once or n_confirmed == count or n_confirmed > len(chosen):
             return np.column_stack(conflicts.nodes(arcs[chosen])), radii[chosen]
         one_at_a_time = True
 
 
 def _pairs_that_meet(
-    conflicts: Conflicts, radius: float, taken: Indices, length: int, rng: np.random.Generator
+    conflicts: Conflicts, radius: float, taken: Indices, list_length: int, rng: np.random.Generator
 ) -> tuple[Indices, bool]:
     """Pairs that may meet and share no node with the arcs `taken`, and whether those are all.
 
-    Each row lists at most `length` partners.
+    Each row lists at most `list_length` partners.
     """
     # At these potentials a pair has a negative reduced cost just if it meets and is not taken.
     potential = np.ones(len(conflicts.weight))
     potential[np.concatenate(conflicts.nodes(taken))] = -10
     conflicts.gaps.set_radius(radius)
-    u, v = potential[: conflicts.lefts], potential[conflicts.offset :]
-    prices = price(conflicts.gaps, Cost(power=1, slope=np.inf), u, v, length, jitter=1.0, rng=rng)
+    u = potential[: conflicts.n_left]
+    v = potential[conflicts.first_right :]
+    prices = price(
+        conflicts.gaps, Cost(power=1, slope=np.inf), u, v, list_length, jitter=1.0, rng=rng
+    )
     every_list_has_room = bool(np.isinf(prices.left.values[:, -1]).all())
     return distinct(prices.arcs()), every_list_has_room
 
 
 def _meeting_radii(conflicts: Conflicts, arcs: Indices) -> Floats:
+    """The least radius at which each arc's two nodes meet."""
     budget = conflicts.gaps.budget
     n_parts = len(arcs) * budget.points.shape[1] // _CELLS_AT_ONCE + 1
     radii = []
@@ -77,13 +82,16 @@ def _meeting_radii(conflicts: Conflicts, arcs: Indices) -> Floats:
 
 
 def _greedy_matching(conflicts: Conflicts, arcs: Indices, radii: Floats, count: int) -> Indices:
-    """Positions of the closest arc, then of the closest that shares no node with it, and so on."""
-    waiting = np.argsort(radii, kind="stable")[: np.isfinite(radii).sum()]
+    """Up to `count` positions in `arcs`, chosen greedily so that no two arcs share a node.
+
+    The arc with the least radius is taken first. Arcs with an infinite radius are never taken.
+    """
+    remaining = np.argsort(radii, kind="stable")[: np.isfinite(radii).sum()]
     i, j = conflicts.nodes(arcs)
     chosen: list[int] = []
-    while len(waiting) and len(chosen) < count:
-        closest = waiting[0]
+    while len(remaining) and len(chosen) < count:
+        closest = remaining[0]
         chosen.append(closest)
         taken = [i[closest], j[closest]]
-        waiting = waiting[~(np.isin(i[waiting], taken) | np.isin(j[waiting], taken))]
+        remaining = remaining[~(np.isin(i[remaining], taken) | np.isin(j[remaining], taken))]
     return np.array(chosen, dtype=np.int64)

@@ -3,6 +3,9 @@
     minimise  Σ w_i·loss(m_i)  subject to  m_i + m_j <= K·g_ij  for rows of different classes
     maximise  Σ w_i·L(q_i) - K·Σ μ_ij·g_ij  where  q_i = Σ_j μ_ij / w_i <= 1
 
+Node i has the weight w_i and the margin m_i. A pair has the gap g_ij and the mass μ_ij. L is the
+loss's Bayes risk, and K is the models' Lipschitz constant.
+
 Any feasible margins m bound the common optimum from above, and any feasible masses μ from below.
 With no bound on K, this is the programme of Bhagoji, Cullina, Sehwag and Mittal (2021).
 """
@@ -27,7 +30,7 @@ from blunt.solvers.pricing.price import Prices, distinct, price
 
 # Tuned for speed by benchmarks/floor.py. No bound depends on them.
 _FIRST_ARCS = 8  # listed for each node by the first scan
-_NEW_ARCS = 4  # and by each later one
+_NEW_ARCS = 4  # listed for each node by each later scan
 _KEPT_ARCS = 4  # kept for each node when arcs are pruned
 # Only a guard against a solve that does not end.
 _ROUNDS = 300
@@ -46,7 +49,7 @@ class Bracket:
 
 
 class Programme:
-    """Each solve starts from the last one's arcs and margins, which serves nearby radii well."""
+    """The floor's programme, at any radius. A solve starts from the last one's arcs and margins."""
 
     def __init__(
         self, conflicts: Conflicts, loss: ProperLoss, lipschitz: float | None, tol: float
@@ -56,21 +59,22 @@ class Programme:
         self._tol = tol
         slope = math.inf if lipschitz is None else lipschitz * conflicts.gaps.unit
         self._cost = Cost(1, slope)
-        self._positive = conflicts.codes == 1
-        negative = demand(loss, False, tol / 4)
-        self._demands = (negative, negative if loss.symmetric else demand(loss, True, tol / 4))
+        self._is_positive = conflicts.codes == 1
+        negative = demand(loss, is_positive=False, max_error=tol / 4)
+        positive = negative if loss.symmetric else demand(loss, is_positive=True, max_error=tol / 4)
+        self._demands = (negative, positive)
         self._rng = np.random.default_rng(0)
         # The auction needs two sides. With more classes, every node stands on both, at half its
         # weight; by convexity the mean of its two margins is as good as either.
-        self._copies = 1 if conflicts.classes == 2 else 2
-        self._margin = np.zeros(self._copies * len(conflicts.weight))
+        self._n_copies = 1 if conflicts.n_classes == 2 else 2
+        self._margin = np.zeros(self._n_copies * len(conflicts.weight))
         self._arcs = np.empty(0, dtype=np.int64)
-        self._flow = np.empty((self._copies, 0))
+        self._flow = np.empty((self._n_copies, 0))
         self._costs = np.empty(0)
         self._radius = 0.0
 
     def solve(self, radius: float) -> Bracket:
-        """If time runs out, the best proof and margins so far."""
+        """A bracket within the tolerance or, if time runs out, the best bounds found so far."""
         # No loss is below 0, and margins of 0 break no constraint.
         zero_margins = np.zeros(len(self._conflicts.weight))
         best = Bracket(
@@ -95,7 +99,7 @@ class Programme:
         conflicts = self._conflicts
         scale = self._loss.blunt_loss
         self._set_radius(radius)
-        self._add(self._price(_FIRST_ARCS, jitter=scale / 10).arcs())
+        self._add_arcs(self._price(_FIRST_ARCS, jitter=scale / 10).arcs())
         first_step = scale
         last_step = scale / 16
         finest_step = self._tol
@@ -104,9 +108,9 @@ class Programme:
         highest_lower = 0.0
         # Pricing adds noise of the size of the typical violation. Without it, all rows would list
         # the same few partners.
-        typical_excess = scale
+        typical_violation = scale
         for round_number in range(_ROUNDS):
-            self._auction(first_step, last_step)
+            self._run_auction(first_step, last_step)
             lower, mass = self._lower()
             bracket = Bracket(
                 lower=lower,
@@ -118,11 +122,11 @@ class Programme:
             )
             yield bracket
 
-            prices = self._price(_NEW_ARCS, jitter=max(last_step, typical_excess / 2))
-            excess = self._excess(prices)
-            typical_excess = float(conflicts.weight @ excess)
-            # If both ends of a pair give up half of their worst excess, its constraint holds.
-            feasible = self._freed(self._node_margins() - excess / 2)
+            prices = self._price(_NEW_ARCS, jitter=max(last_step, typical_violation / 2))
+            violations = self._worst_violations(prices)
+            typical_violation = float(conflicts.weight @ violations)
+            # If both ends of a pair give up half of their worst violation, its constraint holds.
+            feasible = self._free_isolated_nodes(self._node_margins() - violations / 2)
             if (value := self._upper(feasible)) < upper:
                 upper = value
                 margin = feasible
@@ -134,13 +138,14 @@ class Programme:
             done = math.log(max(scale / width, 1)) / math.log(max(scale / self._tol, 2))
             progress.report(f"round {round_number + 1}: {lower:.6f} to {upper:.6f}", done)
             if lower > highest_lower + self._tol / 10:
-                self._prune(last_step)
+                self._prune_arcs(last_step)
             highest_lower = max(highest_lower, lower)
-            self._add(prices.arcs())
-            if excess.max() <= 2 * last_step <= 2 * finest_step:
-                # No arc is missing, so the bracket is open because the step is too long.
+            self._add_arcs(prices.arcs())
+            no_arc_is_missing = violations.max() <= 2 * last_step
+            if no_arc_is_missing and last_step <= finest_step:
+                # The bracket is open only because the auction's step is too long.
                 finest_step = max(finest_step / 4, 1e-13 * scale)
-            first_step = max(min(excess.max() / 4, scale), last_step / 4)
+            first_step = max(min(violations.max() / 4, scale), last_step / 4)
             last_step = max(min(last_step, width / 10), finest_step)
         raise ConvergenceError(
             f"the floor's solver stopped between {highest_lower:.9g} and {upper:.9g}, which is "
@@ -153,67 +158,73 @@ class Programme:
         # With no bound on K every known arc costs 0, and it still does at a longer radius.
         if radius < self._radius or math.isfinite(self._cost.slope):
             self._costs = self._cost.of(self._conflicts.exact_gaps(self._arcs))
-            self._keep(np.isfinite(self._costs))
+            self._keep_arcs(np.isfinite(self._costs))
         self._radius = radius
 
-    def _auction(self, first_step: float, last_step: float) -> None:
+    def _run_auction(self, first_step: float, last_step: float) -> None:
         """Improve the margins and the flow on the known arcs."""
         conflicts = self._conflicts
         i, j = conflicts.nodes(self._arcs)
-        if self._copies == 1:
-            sides = market(conflicts.lefts, conflicts.weight, i, j, self._costs, self._demands)
+        if self._n_copies == 1:
+            graph = market(conflicts.n_left, conflicts.weight, i, j, self._costs, self._demands)
         else:
             n_nodes = len(conflicts.weight)
-            sides = market(
-                lefts=n_nodes,
+            graph = market(
+                n_left=n_nodes,
                 weight=np.tile(conflicts.weight / 2, 2),
                 i=np.concatenate([i, j]),
                 j=np.concatenate([j, i]) + n_nodes,
                 cost=np.tile(self._costs, 2),
                 demands=self._demands,
             )
-        run_auction(sides, self._margin, self._flow.reshape(-1), first_step, last_step)
+        run_auction(graph, self._margin, self._flow.reshape(-1), first_step, last_step)
 
     def _node_margins(self) -> Floats:
-        return np.asarray(self._margin.reshape(self._copies, -1).mean(axis=0))
+        """Each node's margin, which is the mean over its copies."""
+        return np.asarray(self._margin.reshape(self._n_copies, -1).mean(axis=0))
 
     def _price(self, count: int, jitter: float) -> Prices:
+        """Scan all pairs for each node's `count` partners that break their constraints most."""
         conflicts = self._conflicts
         margin = self._node_margins()
-        u, v = margin[: conflicts.lefts], margin[conflicts.offset :]
+        u = margin[: conflicts.n_left]
+        v = margin[conflicts.first_right :]
         return price(conflicts.gaps, self._cost, u, v, count, jitter, self._rng)
 
-    def _excess(self, prices: Prices) -> Floats:
-        """By how much each node's worst constraint is broken."""
+    def _worst_violations(self, prices: Prices) -> Floats:
+        """By how much each node's worst constraint is broken, or 0 if none is."""
         conflicts = self._conflicts
-        excess = np.zeros(len(conflicts.weight))
-        excess[: conflicts.lefts] = -prices.left.min_reduced_cost
-        excess[conflicts.offset :] = np.maximum(
-            excess[conflicts.offset :], -prices.right.min_reduced_cost
+        violations = np.zeros(len(conflicts.weight))
+        violations[: conflicts.n_left] = -prices.left.min_reduced_cost
+        violations[conflicts.first_right :] = np.maximum(
+            violations[conflicts.first_right :], -prices.right.min_reduced_cost
         )
-        return excess
+        return violations
 
-    def _freed(self, margin: Floats) -> Floats:
-        """With no bound on K, a node that can touch no other may have any margin."""
+    def _free_isolated_nodes(self, margin: Floats) -> Floats:
+        """With no bound on K, give an infinite margin to nodes that are known to meet no other."""
         if math.isfinite(self._cost.slope):
             return margin
-        # Feasible margins of two nodes that meet sum to at most 0.
+        # Feasible margins of two nodes that meet sum to at most 0. So a node whose sum with even
+        # the lowest margin is above 0 meets no other.
         meets_no_other = margin + margin.min() > 1e-9
         return np.where(meets_no_other, np.inf, margin)
 
     def _upper(self, margin: Floats) -> float:
         """The mean loss at these margins."""
-        losses = self._loss.canonical(self._positive, np.where(self._positive, margin, -margin))
+        scores = np.where(self._is_positive, margin, -margin)
+        losses = self._loss.canonical(self._is_positive, scores)
         return float(self._conflicts.weight @ losses)
 
     def _lower(self) -> tuple[float, Floats]:
         """The lower bound that the flow proves, and the masses that prove it."""
         weight = self._conflicts.weight
-        (i, j) = self._conflicts.nodes(self._arcs)
+        i, j = self._conflicts.nodes(self._arcs)
         mass, q = within_weights(i, j, self._flow.sum(axis=0), weight)
-        return float(weight @ row_risk(self._loss, self._positive, q) - mass @ self._costs), mass
+        risk = weight @ row_risk(self._loss, self._is_positive, q)
+        return float(risk - mass @ self._costs), mass
 
-    def _add(self, found: Indices) -> None:
+    def _add_arcs(self, found: Indices) -> None:
         """Add the arcs that are new and have a finite cost."""
         new = np.setdiff1d(distinct(found), self._arcs, assume_unique=True)
         costs = self._cost.of(self._conflicts.exact_gaps(new))
@@ -222,19 +233,19 @@ class Programme:
         costs = costs[is_finite]
         self._arcs = np.append(self._arcs, new)
         self._costs = np.append(self._costs, costs)
-        self._flow = np.hstack([self._flow, np.zeros((self._copies, len(new)))])
+        self._flow = np.hstack([self._flow, np.zeros((self._n_copies, len(new)))])
 
-    def _prune(self, step: float) -> None:
+    def _prune_arcs(self, step: float) -> None:
         """Keep the arcs that have flow, and those whose constraints are nearest to binding."""
-        (i, j) = self._conflicts.nodes(self._arcs)
+        i, j = self._conflicts.nodes(self._arcs)
         margin = self._node_margins()
         slack = self._costs - margin[i] - margin[j]
-        place = _KEPT_ARCS * len(margin)
-        if place < len(slack):
-            near = slack <= max(np.partition(slack, place)[place], 4 * step)
-            self._keep(near | self._flow.any(axis=0))
+        n_kept = _KEPT_ARCS * len(margin)
+        if n_kept < len(slack):
+            near = slack <= max(np.partition(slack, n_kept)[n_kept], 4 * step)
+            self._keep_arcs(near | self._flow.any(axis=0))
 
-    def _keep(self, kept: NDArray[np.bool_]) -> None:
+    def _keep_arcs(self, kept: NDArray[np.bool_]) -> None:
         self._arcs = self._arcs[kept]
         self._costs = self._costs[kept]
         self._flow = np.ascontiguousarray(self._flow[:, kept])
@@ -248,6 +259,6 @@ def within_weights(i: Indices, j: Indices, mass: Floats, weight: Floats) -> tupl
         return np.divide(carried, weight, out=np.zeros(len(weight)), where=weight > 0)
 
     # The extra 1e-12 keeps q below 1 in whichever order a checker adds the masses up.
-    over = np.maximum(shares(mass) * (1 + 1e-12), 1)
-    mass = mass / np.maximum(over[i], over[j])
+    overload = np.maximum(shares(mass) * (1 + 1e-12), 1)
+    mass = mass / np.maximum(overload[i], overload[j])
     return mass, shares(mass)

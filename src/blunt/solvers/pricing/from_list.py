@@ -17,11 +17,15 @@ class _Listed(NamedTuple):
     pairs: tuple[Indices, Indices] | None  # None if there are too many
 
 
+# The last list of each set of gaps. It is reused for as long as the radius stays the same.
 _latest: "weakref.WeakKeyDictionary[Gaps, _Listed]" = weakref.WeakKeyDictionary()
 
 
 def price_listed(gaps: Gaps, job: Job) -> bool:
-    """Returns False, with nothing done, if too many pairs meet to list them."""
+    """Fill the job's lists from all pairs that meet.
+
+    Returns False, with nothing done, if a scan would be quicker than listing those pairs.
+    """
     if gaps not in _latest or _latest[gaps].radius != gaps.radius:
         _latest[gaps] = _Listed(gaps.radius, meeting_pairs(gaps))
     pairs = _latest[gaps].pairs

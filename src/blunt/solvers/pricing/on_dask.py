@@ -24,17 +24,19 @@ from blunt.solvers.pricing.shortlists import Shortlist, insert_pairs
 _BLOCKS_PER_THREAD = 4
 _MIN_TILES = 4  # a smaller scan takes less time than sending it
 
-_sent: "weakref.WeakKeyDictionary[Gaps, Any]" = weakref.WeakKeyDictionary()
+# For each set of gaps, the Dask future of its copy on the cluster.
+_scattered: "weakref.WeakKeyDictionary[Gaps, Any]" = weakref.WeakKeyDictionary()
 
 
 def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
     """Fill the job's lists from blocks of pairs, and send again any block that is lost."""
-    n, m = len(job.left.threshold), len(job.right.threshold)
+    n = len(job.left.threshold)
+    m = len(job.right.threshold)
     tile_height, tile_width = gaps.tile_shape
     n_tiles = math.ceil(n / tile_height) * math.ceil(m / tile_width)
     if n_tiles < _MIN_TILES:
         return price_here(gaps, job)
-    if gaps not in _sent:
+    if gaps not in _scattered:
         await_worker(client)
     # Square blocks send back the fewest lists for their work.
     n_blocks = _BLOCKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
@@ -42,27 +44,38 @@ def price_on_cluster(client: Any, gaps: Gaps, job: Job) -> None:
     height = tiles_per_edge * tile_height
     width = tiles_per_edge * tile_width
     waiting = {
-        (top, side): (slice(top, top + height), slice(side, side + width))
-        for top, side in product(range(0, n, height), range(0, m, width))
+        (left_start, right_start): (
+            slice(left_start, left_start + height),
+            slice(right_start, right_start + width),
+        )
+        for left_start, right_start in product(range(0, n, height), range(0, m, width))
     }
     for _ in range(ATTEMPTS):
-        if gaps not in _sent:
-            # Workers fetch the rows as they need them. Dask deletes a broadcast's copies.
-            _sent[gaps] = client.scatter([gaps.keeping_no_tiles()], hash=False)[0]
-        failure = _run(client, _sent[gaps], gaps.radius, job, waiting)
+        if gaps not in _scattered:
+            # The rows are not broadcast, since Dask would delete the copies. Workers fetch them.
+            _scattered[gaps] = client.scatter([gaps.keeping_no_tiles()], hash=False)[0]
+        failure = _run_blocks(client, _scattered[gaps], gaps.radius, job, waiting)
         if not waiting:
             return None
-        del _sent[gaps]  # Dask reruns a lost task, but cannot bring back rows that were sent to it
+        # Dask reruns a lost task, but cannot bring back rows that were sent to it.
+        del _scattered[gaps]
         await_worker(client)
     raise ConvergenceError(
         f"the cluster lost part of a scan {ATTEMPTS} times ({failure!r}); see its workers' logs"
     )
 
 
-def _run(
-    client: Any, rows: Any, radius: float, job: Job, waiting: dict[Any, tuple[slice, slice]]
+def _run_blocks(
+    client: Any,
+    scattered_gaps: Any,
+    radius: float,
+    job: Job,
+    waiting: dict[Any, tuple[slice, slice]],
 ) -> BaseException | None:
-    """Submit the waiting blocks, and merge and remove those that finish. Returns a last failure."""
+    """Submit the `waiting` blocks. Those that finish are merged into the job's lists, and removed.
+
+    Returns the last error with which a block was lost, or None.
+    """
     from distributed import KilledWorker, wait
 
     corner_of = {}
@@ -73,12 +86,12 @@ def _run(
             radius=radius,
             cost=job.cost,
             jitter=job.jitter,
-            left=_Rows.of(job.left, i),
-            right=_Rows.of(job.right, j),
+            left=_BlockSide.of(job.left, i),
+            right=_BlockSide.of(job.right, j),
             corner=corner,
             version=version,
         )
-        corner_of[client.submit(_price_block, rows, task, pure=False)] = corner
+        corner_of[client.submit(_price_block, scattered_gaps, task, pure=False)] = corner
     total = len(corner_of)
     try:
         while corner_of:
@@ -87,21 +100,21 @@ def _run(
             with contextlib.suppress(TimeoutError, CancelledError), client.as_current():
                 wait(list(corner_of), timeout=0.25, return_when="FIRST_COMPLETED")
             for future in [future for future in corner_of if future.done()]:
-                top, side = corner_of.pop(future)
+                left_start, right_start = corner_of.pop(future)
                 try:
                     left, right = future.result()
                 except (CancelledError, KilledWorker) as error:
                     failure = error
                     continue
-                _merge(job.left, top, side, left)
-                _merge(job.right, side, top, right)
-                del waiting[top, side]
+                _merge(job.left, left_start, right_start, left)
+                _merge(job.right, right_start, left_start, right)
+                del waiting[left_start, right_start]
     finally:
         client.cancel(list(corner_of))
     return failure
 
 
-class _Rows(NamedTuple):
+class _BlockSide(NamedTuple):
     """What a worker needs to start the lists of one side of a block."""
 
     potential: Floats
@@ -132,11 +145,13 @@ class _Found(NamedTuple):
 
 @dataclass(frozen=True)
 class _Block:
+    """One task for a worker. `corner` is the block's first left row and first right row."""
+
     radius: float
     cost: Cost
     jitter: float
-    left: _Rows
-    right: _Rows
+    left: _BlockSide
+    right: _BlockSide
     corner: tuple[int, int]
     version: str
 
@@ -148,19 +163,23 @@ def _price_block(gaps: Gaps, block: _Block) -> list[_Found]:
     if gaps.radius != block.radius:
         gaps = gaps.keeping_no_tiles()
         gaps.set_radius(block.radius)
-    top, side = block.corner
+    left_start, right_start = block.corner
     job = Job(
         cost=block.cost,
         jitter=block.jitter,
         left=block.left.empty_lists(),
         right=block.right.empty_lists(),
-        top=top,
-        side=side,
+        left_start=left_start,
+        right_start=right_start,
     )
     with execution.Execution(threads=1).applied():  # the worker has its own threads
         price_here(gaps, job)
     return [
-        _Found(lists.min_reduced_cost, lists.values, lists.partners.astype(np.int32))
+        _Found(
+            min_reduced_cost=lists.min_reduced_cost,
+            values=lists.values,
+            partners=lists.partners.astype(np.int32),
+        )
         for lists in (job.left, job.right)
     ]
 
@@ -171,6 +190,7 @@ def _merge(lists: Shortlist, first_row: int, first_partner: int, found: _Found) 
     partners = found.partners[rows, places] + np.int64(first_partner)
     # The last place has the partner at the least value, and the others have the ranked list.
     is_least = places == found.values.shape[1]
-    ranked = np.column_stack([found.values, np.full(len(found.values), np.inf)])[rows, places]
+    padded_values = np.column_stack([found.values, np.full(len(found.values), np.inf)])
+    ranked = padded_values[rows, places]
     exact = np.where(is_least, found.min_reduced_cost[rows], np.inf)
     insert_pairs(rows + first_row, partners, exact, ranked, lists)

@@ -4,18 +4,20 @@ from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices, Singles
 from blunt.pairwise.pair import L0, GapSpec
 from blunt.pairwise.scan import scan
-from blunt.pairwise.sparse_gaps import Rows, SparseGaps, sparse_gap
+from blunt.pairwise.sparse_gaps import SparseGaps, SparseRows, sparse_gap
 from blunt.solvers.costs import Cost, power_cost
 from blunt.solvers.pricing.on_threads import Job
 from blunt.solvers.pricing.shortlists import Shortlist, insert, jitter_of
 
 
 def price_sparse(gaps: SparseGaps, job: Job) -> None:
-    def visit(tile: Singles, top: int, side: int) -> None:
+    """Fill the job's lists by a scan on this machine's threads."""
+
+    def visit(tile: Singles, left_start: int, right_start: int) -> None:
         _price_tile(
             tile=tile,
-            top=top,
-            side=side,
+            left_start=left_start,
+            right_start=right_start,
             rows=gaps.rows,
             left_rows=gaps.left,
             right_rows=gaps.right,
@@ -34,9 +36,9 @@ def price_sparse(gaps: SparseGaps, job: Job) -> None:
 @jit
 def _price_tile(
     tile: Singles,
-    top: int,
-    side: int,
-    rows: Rows,
+    left_start: int,
+    right_start: int,
+    rows: SparseRows,
     left_rows: Indices,
     right_rows: Indices,
     first_partner: Indices,
@@ -60,15 +62,20 @@ def _price_tile(
     right_seeds = right.seeds
     right_values = right.values
     right_partners = right.partners
-    for i in range(top, top + tile.shape[0]):
-        for j in range(max(side, first_partner[i]), side + tile.shape[1]):
-            a, b = left_rows[i], right_rows[j]
-            gap = tile[i - top, j - side] - spec.reach / 2 * (rows.mobile[a] + rows.mobile[b])
-            # Of a pair with too many cells to change, it is known only that it does not meet.
-            value = power_cost(min(gap, 1e-300) if spec.norm == L0 else gap, cost) - u[i] - v[j]
+    for i in range(left_start, left_start + tile.shape[0]):
+        for j in range(max(right_start, first_partner[i]), right_start + tile.shape[1]):
+            a = left_rows[i]
+            b = right_rows[j]
+            gap = tile[i - left_start, j - right_start] - spec.reach / 2 * (
+                rows.mobile[a] + rows.mobile[b]
+            )
+            if spec.norm == L0:
+                # The tile counts cells that differ, which shows only whether the gap is above 0.
+                gap = min(gap, 1e-300)
+            value = power_cost(gap, cost) - u[i] - v[j]
             noise = jitter_of(left_seeds[i], right_seeds[j], jitter)
-            listed = max(left_threshold[i], right_threshold[j])
-            if value >= max(left_min[i], right_min[j]) and value + noise >= listed:
+            threshold = max(left_threshold[i], right_threshold[j])
+            if value >= max(left_min[i], right_min[j]) and value + noise >= threshold:
                 continue
             value = power_cost(sparse_gap(rows, a, b, spec, work), cost) - u[i] - v[j]
             if value < left_min[i]:

@@ -24,12 +24,13 @@ class Prices:
     right: Shortlist
 
     def arcs(self) -> Indices:
-        """Every listed pair as i * m + j, some more than once."""
+        """Every listed pair (i, j) as i * m + j, for m right rows. Pairs may be repeated."""
         m = len(self.right.potential)
         i, i_place = np.nonzero(self.left.partners >= 0)
         j, j_place = np.nonzero(self.right.partners >= 0)
         from_left = i * m + self.left.partners[i, i_place]
-        return np.concatenate([from_left, self.right.partners[j, j_place] * m + j])
+        from_right = self.right.partners[j, j_place] * m + j
+        return np.concatenate([from_left, from_right])
 
 
 def price(
@@ -47,14 +48,14 @@ def price(
 
     `count` may be a pair, with a length for each side's lists. Only the first len(u) left and
     len(v) right rows take part. Float32 bounds rule pairs out. If `proving`, any pair that might be
-    the most negative of its row is worked out in float64, and listed if it is.
+    the most negative of its row is computed in float64, and listed if it is.
 
-    Up to `jitter` is added at random before the others are ranked. A large budget makes many costs
+    Up to `jitter` is added at random before pairs are ranked. A large budget makes many costs
     equal, and without it all rows would list the same few partners.
     """
 
     def empty_lists(potential: Floats, length: int) -> Shortlist:
-        # No pair is below -inf, so without `proving` none is worked out exactly for being least.
+        # No pair is below -inf, so without `proving` none is computed exactly to find the least.
         least = np.full(len(potential), 0.0 if proving else -np.inf)
         odd_seeds = rng.integers(2**32, size=len(potential), dtype=np.uint32) | np.uint32(1)
         return Shortlist.empty(potential, least, odd_seeds, length)
@@ -63,17 +64,17 @@ def price(
     left = empty_lists(u, left_count)
     right = empty_lists(v, right_count)
     job = on_threads.Job(cost=cost, jitter=float(jitter), left=left, right=right)
-    allowed = execution.current()
+    limits = execution.current()
     if isinstance(gaps, SparseGaps):
         price_sparse(gaps, job)
-    elif allowed.client is not None:
+    elif limits.client is not None:
         from blunt.solvers.pricing.on_dask import price_on_cluster
 
-        price_on_cluster(allowed.client, gaps, job)
-    elif allowed.device is not None:
+        price_on_cluster(limits.client, gaps, job)
+    elif limits.device is not None:
         from blunt.solvers.pricing.on_torch import price_on_device
 
-        price_on_device(allowed.device, gaps, job)
+        price_on_device(limits.device, gaps, job)
     else:
         short_cut = price_listed if cost.slope == np.inf else price_by_tree
         is_done = short_cut(gaps, job)
@@ -83,6 +84,6 @@ def price(
 
 
 def distinct(*lists: Indices) -> Indices:
-    """The sorted union. `np.unique` hashes integers first, which is several times slower."""
+    """The sorted union of lists of arcs. `np.unique` hashes first, and is several times slower."""
     arcs: Indices = np.sort(np.concatenate(lists))
     return arcs[np.flatnonzero(np.diff(arcs, prepend=-1))]

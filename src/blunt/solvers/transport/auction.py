@@ -1,7 +1,8 @@
-"""A rough plan on a list of arcs, by an auction that stops before its long tail.
+"""A rough plan on a list of arcs, by an auction that stops before the slow last few rows.
 
-The side with more rows bids. A bid stands until the taker's potential falls to the bid's limit, at
-which the bidder's second choice would be better by `step`. A full taker returns its weakest bids.
+The rows of the larger side are *bidders*, and those of the other side are *takers*. A bid stands
+until the taker's potential falls to the bid's limit, at which the bidder's second choice would be
+better by `step`. A taker that is sent too much mass returns its weakest bids.
 This is the transport auction of Bertsekas and Castañón (1989), with ε-scaling.
 """
 
@@ -18,85 +19,106 @@ from blunt.solvers.transport.arcs import Arcs
 from blunt.solvers.transport.simplex import Basis
 
 # Tuned for speed by benchmarks/attack.py and scale.py. No bound depends on them.
-_SHRINK = 4  # from one step to the next
+_SHRINK = 4  # the ratio of one step to the next
 _LONGEST_STEP = 0.1  # as a share of the cost
-_LONGEST_LEAP = 100  # the most that a bid lowers a potential, in steps
-_SPARE = 0.02  # the share of the mass that may stay unplaced, for each unit of tol
-_TRUST = 8  # how far a row's potential may rise, in multiples of the spread of its listed arcs
+_MAX_DROP = 100  # the most that a bid lowers a potential, in steps
+_UNPLACED_SHARE = 0.02  # the share of the mass that may stay unplaced, for each unit of tol
+_MAX_RISE = 8  # how far a row's potential may rise, in multiples of the spread of its listed arcs
 _READS_PER_ARC = 40  # the work after which a step ends
 
 
 def rough_plan(
-    masses: tuple[Indices, Indices], arcs: Arcs, v: Floats, cost: float, gap: float, tol: float
+    masses: tuple[Indices, Indices],
+    arcs: Arcs,
+    v: Floats,
+    cost: float,
+    duality_gap: float,
+    tol: float,
 ) -> Basis:
     """A plan without cycles, which aims to be within `tol` of the best on these arcs.
 
-    `cost` is about the optimum's, and `gap` how far off the potentials `v` may be.
+    `v` has the right rows' potentials to start from, and `duality_gap` says how far off they may
+    be. `cost` is an estimate of the optimum. The plan may need some unlisted arcs, which are added
+    to `arcs`.
     """
     supply, demand = masses
     n, m = len(supply), len(demand)
     i, j = arcs.ends()
-    cost = cost or float(arcs.cost.mean()) or 1.0
+    if not cost:  # the steps are shares of the cost, so they need some other scale
+        cost = float(arcs.cost.mean()) or 1.0
     steps = [tol * cost / 2]
-    while steps[0] * _SHRINK < min(gap, _LONGEST_STEP * cost):
+    while steps[0] * _SHRINK < min(duality_gap, _LONGEST_STEP * cost):
         steps.insert(0, steps[0] * _SHRINK)
-    flow, u, v = _bid(masses, i, j, arcs.cost, v, steps, tol * _SPARE)
+    flow, u, v = _run_steps(masses, i, j, arcs.cost, v, steps, tol * _UNPLACED_SHARE)
     used = np.flatnonzero(flow)
     flow = flow[used]
     placed_ids = arcs.ids[used]
 
     # The mass that the auction left over is paired in order.
-    supply_left, demand_left = supply.copy(), demand.copy()
-    np.subtract.at(supply_left, i[used], flow)
-    np.subtract.at(demand_left, j[used], flow)
-    lefts, rights = np.flatnonzero(supply_left), np.flatnonzero(demand_left)
-    a, b, extra_flow = northwest_corner(supply_left[lefts], demand_left[rights])
+    unplaced_supply = supply.copy()
+    unmet_demand = demand.copy()
+    np.subtract.at(unplaced_supply, i[used], flow)
+    np.subtract.at(unmet_demand, j[used], flow)
+    lefts = np.flatnonzero(unplaced_supply)
+    rights = np.flatnonzero(unmet_demand)
+    a, b, extra_flow = northwest_corner(unplaced_supply[lefts], unmet_demand[rights])
     extra_ids = lefts[a] * m + rights[b]
     arcs.add(extra_ids)
 
     ids, place = np.unique(np.append(placed_ids, extra_ids), return_inverse=True)
     merged = np.zeros(len(ids), dtype=np.int64)
     np.add.at(merged, place, np.append(flow, extra_flow))
-    cancel_cycles(n + m, ids // m, ids % m + n, arcs.cost[arcs.places(ids)], merged)
+    left_nodes = ids // m
+    right_nodes = n + ids % m
+    cancel_cycles(n + m, left_nodes, right_nodes, arcs.cost[arcs.places(ids)], merged)
     has_flow = merged > 0
     shift = np.median(u)
     return Basis(arcs=ids[has_flow], flow=merged[has_flow], u=u - shift, v=v + shift)
 
 
-def _bid(
+def _run_steps(
     masses: tuple[Indices, Indices],
     i: Indices,
     j: Indices,
     cost: Floats,
     v: Floats,
     steps: list[float],
-    spare: float,
+    unplaced_share: float,
 ) -> tuple[Indices, Floats, Floats]:
-    """The flow on each arc, and potentials that no arc violates. `i` must be rising.
+    """Run an auction for each step. Returns the flow, and potentials u and v that no arc violates.
 
-    Each step starts from the potentials of the last. About `spare` of the mass stays unplaced.
+    Each auction starts from the potentials of the last. About `unplaced_share` of the mass stays
+    unplaced. `i` must be sorted.
     """
     supply, demand = masses
     n, m = len(supply), len(demand)
     if n < m:  # swap the sides, so that the larger one bids
         order = np.argsort(j, kind="stable")
         u = least_at(i, cost - v[j], n)
-        turned, v, u = _bid((demand, supply), j[order], i[order], cost[order], u, steps, spare)
-        flow = np.empty_like(turned)
-        flow[order] = turned
+        swapped_flow, v, u = _run_steps(
+            masses=(demand, supply),
+            i=j[order],
+            j=i[order],
+            cost=cost[order],
+            v=u,
+            steps=steps,
+            unplaced_share=unplaced_share,
+        )
+        flow = np.empty_like(swapped_flow)
+        flow[order] = swapped_flow
         return flow, u, v
     start = np.searchsorted(i, np.arange(n + 1))
     heap_start = np.concatenate([[0], np.cumsum(np.bincount(j, minlength=m))])
     u = least_at(i, cost - v[j], n)
     # Once a row's potential has risen far past the spread of its listed arcs, some unlisted arc is
     # surely cheaper. It stops bidding there, and the next scan finds that arc.
-    width = np.bincount(i, cost - u[i] - v[j]) / np.diff(start)
-    ceiling = u + _TRUST * (width + np.median(width) + steps[0])
+    spread = np.bincount(i, cost - u[i] - v[j]) / np.diff(start)
+    ceiling = u + _MAX_RISE * (spread + np.median(spread) + steps[0])
     for step in steps:
         execution.check_time()
         v = least_at(j, cost - u[i], m)
         flow = np.zeros(len(cost), dtype=np.int64)
-        enough = int(supply.sum() * spare * step / steps[-1])
+        max_unplaced = int(supply.sum() * unplaced_share * step / steps[-1])
         run_interruptibly(
             _auction,
             supply,
@@ -110,7 +132,7 @@ def _bid(
             v,
             flow,
             step,
-            enough,
+            max_unplaced,
             _READS_PER_ARC * len(cost),
         )
         used = np.flatnonzero(flow)
@@ -133,30 +155,31 @@ def _auction(
     v: Floats,
     flow: Indices,
     step: float,
-    enough: int,
-    work: int,
+    max_unplaced: int,
+    work_left: int,
 ) -> None:
-    """Bid until at most `enough` is unplaced, or so much `work` is done.
+    """Update `v` and `flow` until at most `max_unplaced` mass is unplaced, or the work runs out.
 
-    Invariants: a bidder's flow and `left` add up to its supply, unless it has given up; a taker's
-    flow and `space` add up to its capacity; `v` only falls; a bidder with mass left is in the queue
-    once. Each taker keeps its bids in a heap, with the weakest on top.
+    Invariants: a bidder's flow and `remaining` add up to its supply, unless it has given up; a
+    taker's flow and `space` add up to its capacity; `v` only falls; a bidder with mass remaining is
+    in the queue once. Each taker keeps its bids in a heap, with the weakest on top.
     """
     n = len(supply)
-    left = supply.copy()
+    remaining = supply.copy()
     space = capacity.copy()
     unplaced = supply.sum()
-    heap = np.empty(len(cost), dtype=np.int32)  # of arcs; each taker's starts at its `heap_start`
+    # The takers' heaps of arcs lie end to end, each from its taker's `heap_start` on.
+    heap = np.empty(len(cost), dtype=np.int32)
     limit = np.empty(len(cost))  # the taker's potential down to which an arc's bid stands
-    place = np.empty(len(cost), dtype=np.int32)  # of each arc in its taker's heap
-    bids = np.zeros(len(capacity), dtype=np.int64)  # the size of each taker's heap
+    place = np.empty(len(cost), dtype=np.int32)  # each arc's place in its taker's heap
+    heap_size = np.zeros(len(capacity), dtype=np.int64)
     queue = np.arange(n)
     head = 0
-    waiting = n
-    while unplaced > enough and work > 0:
+    n_queued = n
+    while unplaced > max_unplaced and work_left > 0:
         bidder = queue[head]
         head = head + 1 if head + 1 < n else 0
-        waiting -= 1
+        n_queued -= 1
         best = ceiling[bidder]
         second = ceiling[bidder]
         chosen = -1
@@ -168,60 +191,68 @@ def _auction(
                 second = best if is_best else value
                 best = value if is_best else best
                 chosen = a if is_best else chosen
-        work -= start[bidder + 1] - start[bidder] + 1
-        if chosen < 0:  # the rest is for the caller to place
-            unplaced -= left[bidder]
-            left[bidder] = 0
+        work_left -= start[bidder + 1] - start[bidder] + 1
+        if chosen < 0:  # the bidder gives up, and `rough_plan` places its remaining mass
+            unplaced -= remaining[bidder]
+            remaining[bidder] = 0
             continue
         taker = j[chosen]
-        amount = min(left[bidder], capacity[j[chosen]] - flow[chosen])
-        top = heap_start[taker]
-        offer = v[taker] - min(second - best, _LONGEST_LEAP * step) - step
+        amount = min(remaining[bidder], capacity[j[chosen]] - flow[chosen])
+        heap_top = heap_start[taker]
+        offer = v[taker] - min(second - best, _MAX_DROP * step) - step
         if flow[chosen] == 0:
             limit[chosen] = offer
-            bids[taker] += 1
-            _sift_up(heap, place, limit, top, bids[taker] - 1, chosen)
+            heap_size[taker] += 1
+            _sift_up(heap, place, limit, heap_top, heap_size[taker] - 1, chosen)
         elif offer < limit[chosen]:
             limit[chosen] = offer
-            _sift_down(heap, place, limit, top, bids[taker], place[chosen], chosen)
+            _sift_down(heap, place, limit, heap_top, heap_size[taker], place[chosen], chosen)
         flow[chosen] += amount
-        left[bidder] -= amount
+        remaining[bidder] -= amount
         space[taker] -= amount
         unplaced -= amount
-        if left[bidder] > 0:
-            queue[head + waiting if head + waiting < n else head + waiting - n] = bidder
-            waiting += 1
+        if remaining[bidder] > 0:
+            tail = head + n_queued
+            queue[tail if tail < n else tail - n] = bidder
+            n_queued += 1
         while space[taker] < 0:
-            weakest = heap[top]
+            weakest = heap[heap_top]
             returned = min(flow[weakest], -space[taker])
             loser = i[weakest]
-            if left[loser] == 0:
-                queue[head + waiting if head + waiting < n else head + waiting - n] = loser
-                waiting += 1
+            if remaining[loser] == 0:
+                tail = head + n_queued
+                queue[tail if tail < n else tail - n] = loser
+                n_queued += 1
             flow[weakest] -= returned
-            left[loser] += returned
+            remaining[loser] += returned
             space[taker] += returned
             unplaced += returned
             if flow[weakest] == 0:
-                bids[taker] -= 1
-                _sift_down(heap, place, limit, top, bids[taker], 0, heap[top + bids[taker]])
+                heap_size[taker] -= 1
+                last = heap[heap_top + heap_size[taker]]
+                _sift_down(heap, place, limit, heap_top, heap_size[taker], 0, last)
         if space[taker] == 0:
-            v[taker] = min(v[taker], limit[heap[top]])
+            v[taker] = min(v[taker], limit[heap[heap_top]])
 
 
 @jit
 def _sift_up(
-    heap: NDArray[np.int32], place: NDArray[np.int32], limit: Floats, top: int, at: int, arc: int
+    heap: NDArray[np.int32],
+    place: NDArray[np.int32],
+    limit: Floats,
+    heap_top: int,
+    at: int,
+    arc: int,
 ) -> None:
-    """Put an arc into the heap that starts at `top`, at the place `at` or above it."""
+    """Put an arc into the heap that starts at `heap_top`, at the place `at` or above it."""
     while at > 0:
-        above = heap[top + (at - 1) // 2]
+        above = heap[heap_top + (at - 1) // 2]
         if limit[above] >= limit[arc]:
             break
-        heap[top + at] = above
+        heap[heap_top + at] = above
         place[above] = at
         at = (at - 1) // 2
-    heap[top + at] = arc
+    heap[heap_top + at] = arc
     place[arc] = at
 
 
@@ -230,21 +261,22 @@ def _sift_down(
     heap: NDArray[np.int32],
     place: NDArray[np.int32],
     limit: Floats,
-    top: int,
+    heap_top: int,
     size: int,
     at: int,
     arc: int,
 ) -> None:
-    """Put an arc into the heap that starts at `top`, at the place `at` or below it."""
+    """Put an arc into the heap that starts at `heap_top`, at the place `at` or below it."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        takes_sibling = child + 1 < size and limit[heap[top + child + 1]] > limit[heap[top + child]]
+        entry = heap_top + child
+        takes_sibling = child + 1 < size and limit[heap[entry + 1]] > limit[heap[entry]]
         child += 1 if takes_sibling else 0
-        below = heap[top + child]
+        below = heap[heap_top + child]
         if limit[below] <= limit[arc]:
             break
-        heap[top + at] = below
+        heap[heap_top + at] = below
         place[below] = at
         at = child
-    heap[top + at] = arc
+    heap[heap_top + at] = arc
     place[arc] = at

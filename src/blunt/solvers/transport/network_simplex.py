@@ -14,7 +14,7 @@ from blunt._runtime.jit import jit
 from blunt._types import Floats, Indices
 from blunt.solvers.graphs import adjacency
 
-# The columns of `Tree.links`: a node's parent, its first child, and its two neighbouring siblings.
+# The columns of `SpanningTree.links`: a node's parent, first child, and two neighbouring siblings.
 _PARENT, _CHILD, _NEXT, _PREVIOUS = range(4)
 _WORK_PER_CALL = 30_000_000  # arcs and nodes read, which takes about a tenth of a second
 _UNLIMITED = np.iinfo(np.int64).max
@@ -22,21 +22,23 @@ _UNLIMITED = np.iinfo(np.int64).max
 Links = NDArray[np.int32]
 
 
-class Tree(NamedTuple):
-    """Left nodes, right nodes, then the root.
+class SpanningTree(NamedTuple):
+    """The simplex's basis. Its nodes are the left rows, then the right rows, then the root.
 
-    A reduced cost is cost - potential[i] + potential[j], and is 0 on every arc of the tree.
+    An arc's reduced cost is cost - potential[i] + potential[j], and is 0 on every arc of the tree.
     """
 
-    lefts: int
+    n_left: int
     links: Links  # (nodes, 4)
-    size: Links  # of each subtree
-    arc: Indices  # to the parent; -1 for one to the root
-    flow: Indices  # on that arc
-    potential: Floats
+    size: Links  # (nodes,) the number of nodes in each node's subtree
+    arc: Indices  # (nodes,) the arc to the node's parent, or -1 if the parent is the root
+    flow: Indices  # (nodes,) the flow on that arc
+    potential: Floats  # (nodes,) u for left nodes, and -v for right nodes
 
 
 class Simplex:
+    """A solve that can be paused: call `advance` until it is true, then `result`."""
+
     def __init__(
         self,
         i: Indices,
@@ -47,11 +49,15 @@ class Simplex:
         u: Floats,
         v: Floats,
     ) -> None:
-        """Arcs at `used` carry `flow`. Each connected part keeps one of its potentials."""
+        """Start from the plan in which the arcs at the places `used` carry `flow`.
+
+        Each connected part of that plan keeps one of the potentials `u` and `v`. Its other
+        potentials follow from the costs.
+        """
         nodes = len(u) + len(v)
         j = j + len(u)
-        self._tree = Tree(
-            lefts=len(u),
+        self._tree = SpanningTree(
+            n_left=len(u),
             links=np.full((nodes + 1, 4), -1, dtype=np.int32),
             size=np.ones(nodes + 1, dtype=np.int32),
             arc=np.full(nodes + 1, -1),
@@ -59,7 +65,7 @@ class Simplex:
             potential=np.concatenate([u, -v, [0]]),
         )
         start, other, entry = adjacency(nodes, i[used], j[used])
-        plant(self._tree, start, other, entry, used, flow, cost)
+        build_tree(self._tree, start, other, entry, used, flow, cost)
         self._i = i.astype(np.int32)
         self._j = j.astype(np.int32)
         self._cost = cost
@@ -67,7 +73,7 @@ class Simplex:
 
     def advance(self, slack: float) -> bool:
         """Pivot for a moment. Returns whether no reduced cost is below -slack any more."""
-        self._place = pivots(
+        self._place = run_pivots(
             self._tree, self._i, self._j, self._cost, slack, self._place, _WORK_PER_CALL
         )
         return self._place < 0
@@ -76,12 +82,13 @@ class Simplex:
         """The arcs that carry flow, their flow, and both sides' potentials."""
         tree = self._tree
         carrying = tree.flow > 0
-        u, v = tree.potential[: tree.lefts], -tree.potential[tree.lefts : -1]
+        u = tree.potential[: tree.n_left]
+        v = -tree.potential[tree.n_left : -1]
         return tree.arc[carrying], tree.flow[carrying], u - np.median(u), v + np.median(u)
 
 
 @jit
-def _hang(links: Links, node: int, parent: int) -> None:
+def _attach(links: Links, node: int, parent: int) -> None:
     """Make the node the parent's first child."""
     first = links[parent, _CHILD]
     links[node, _PARENT] = parent
@@ -93,9 +100,10 @@ def _hang(links: Links, node: int, parent: int) -> None:
 
 
 @jit
-def _unhang(links: Links, node: int) -> None:
+def _detach(links: Links, node: int) -> None:
     """Take the node out of its parent's children."""
-    before, after = links[node, _PREVIOUS], links[node, _NEXT]
+    before = links[node, _PREVIOUS]
+    after = links[node, _NEXT]
     if before >= 0:
         links[before, _NEXT] = after
     else:
@@ -105,8 +113,8 @@ def _unhang(links: Links, node: int) -> None:
 
 
 @jit
-def plant(
-    tree: Tree,
+def build_tree(
+    tree: SpanningTree,
     start: Indices,
     other: Indices,
     entry: Indices,
@@ -114,8 +122,12 @@ def plant(
     flows: Indices,
     cost: Floats,
 ) -> None:
-    """Fill an empty tree with the plan's arcs, breadth first. They come from `adjacency`."""
-    lefts = tree.lefts
+    """Fill an empty tree with a plan's arcs, breadth first.
+
+    The plan's arc p is at used[p] in `cost`, and carries flows[p]. `start`, `other` and `entry` are
+    the `adjacency` of those arcs.
+    """
+    n_left = tree.n_left
     links = tree.links
     size = tree.size
     arc = tree.arc
@@ -127,7 +139,7 @@ def plant(
     done = 0
     for top in range(root):
         if links[top, _PARENT] < 0:
-            _hang(links, top, root)
+            _attach(links, top, root)
             order[found] = top
             found += 1
         while done < found:
@@ -136,10 +148,10 @@ def plant(
             for e in range(start[node], start[node + 1]):
                 child = other[e]
                 if links[child, _PARENT] < 0:
-                    _hang(links, child, node)
+                    _attach(links, child, node)
                     arc[child] = used[entry[e]]
                     flow[child] = flows[entry[e]]
-                    sign = 1 if child < lefts else -1
+                    sign = 1 if child < n_left else -1
                     potential[child] = potential[node] + sign * cost[arc[child]]
                     order[found] = child
                     found += 1
@@ -149,43 +161,49 @@ def plant(
 
 
 @jit
-def pivots(
-    tree: Tree, i: Links, j: Links, cost: Floats, slack: float, place: int, work: int
+def run_pivots(
+    tree: SpanningTree, i: Links, j: Links, cost: Floats, slack: float, place: int, work_left: int
 ) -> int:
-    """Enter the best arc of each block in turn. Returns where to go on, or -1 at the optimum."""
+    """Read the arcs a block at a time from `place` on, and pivot on the best of each block.
+
+    Returns -1 once no reduced cost is below -slack. If the work runs out first, it returns the
+    place from which to go on.
+    """
     potential = tree.potential
-    arcs = len(cost)
-    block = max(int(0.3 * np.sqrt(arcs)), 16)
+    n_arcs = len(cost)
+    block = max(int(0.3 * np.sqrt(n_arcs)), 16)
     since_pivot = 0  # arcs read
-    stack = np.empty(len(potential), dtype=np.int32)
-    while work > 0:
+    queue = np.empty(len(potential), dtype=np.int32)
+    while work_left > 0:
         best = -slack
         entering = -1
-        end = min(place + block, arcs)
+        end = min(place + block, n_arcs)
         for a in range(place, end):
             reduced = cost[a] - potential[i[a]] + potential[j[a]]
             if reduced < best:
                 best = reduced
                 entering = a
-        work -= end - place
+        work_left -= end - place
         since_pivot += end - place
-        place = end if end < arcs else 0
+        place = end if end < n_arcs else 0
         if entering >= 0:
-            work -= 2 * _pivot(tree, entering, i[entering], j[entering], best, stack)
+            work_left -= 2 * _pivot(tree, entering, i[entering], j[entering], best, queue)
             since_pivot = 0
-        elif since_pivot >= arcs:
+        elif since_pivot >= n_arcs:
             return -1
     return place
 
 
 @jit
-def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, stack: Links) -> int:
+def _pivot(
+    tree: SpanningTree, entering: int, source: int, sink: int, reduced: float, queue: Links
+) -> int:
     """Send flow round the cycle that the arc closes. Returns how many nodes were visited.
 
     Invariants: the flow stays feasible, `size` counts each subtree, and the tree stays strongly
     feasible.
     """
-    lefts = tree.lefts
+    n_left = tree.n_left
     links = tree.links
     size = tree.size
     arc = tree.arc
@@ -193,82 +211,94 @@ def _pivot(tree: Tree, entering: int, source: int, sink: int, reduced: float, st
     potential = tree.potential
     root = len(potential) - 1
     # Walk up from both ends to where they join. Of the arcs whose flow would reach 0 first, the
-    # last one along the cycle leaves the tree.
-    a, b = source, sink
+    # last one along the cycle leaves the tree. An arc is named by its lower node.
+    a = source
+    b = sink
     a_least = b_least = _UNLIMITED
-    a_leaves = b_leaves = -1
+    a_leaving = b_leaving = -1
     visited = 0
     while a != b:
         visited += 1
         if size[a] < size[b]:
-            if (a < lefts or arc[a] < 0) and flow[a] < a_least:
+            if (a < n_left or arc[a] < 0) and flow[a] < a_least:
                 a_least = flow[a]
-                a_leaves = a
+                a_leaving = a
             a = links[a, _PARENT]
         else:
-            if b >= lefts and arc[b] >= 0 and flow[b] <= b_least:
+            if b >= n_left and arc[b] >= 0 and flow[b] <= b_least:
                 b_least = flow[b]
-                b_leaves = b
+                b_leaving = b
             b = links[b, _PARENT]
     join = a
     sent = min(a_least, b_least)
     if sent > 0:
         for node, sign in ((source, -1), (sink, 1)):
             while node != join:
-                flow[node] += sign * sent if node < lefts else -sign * sent
+                flow[node] += sign * sent if node < n_left else -sign * sent
                 node = links[node, _PARENT]
+    # The leaving arc cuts off a subtree. Of the entering arc's ends, `top` is inside that subtree
+    # and `anchor` is outside.
     if b_least <= a_least:
-        leaving = b_leaves
+        leaving = b_leaving
         top = sink
         anchor = source
         shift = -reduced
     else:
-        leaving = a_leaves
+        leaving = a_leaving
         top = source
         anchor = sink
         shift = reduced
 
-    moved = size[leaving]
+    # The subtree's old ancestors lose its nodes, and its new ancestors gain them.
+    n_moved = size[leaving]
     node = links[leaving, _PARENT]
     while node != join:
-        size[node] -= moved
+        size[node] -= n_moved
         node = links[node, _PARENT]
     node = anchor
     while node != join:
-        size[node] += moved
+        size[node] += n_moved
         node = links[node, _PARENT]
     # Turn the path from `top` to the leaving arc over, so that the subtree hangs from `top`.
     node = top
     parent = anchor
     new_arc = entering
     new_flow = sent
-    below = 0
+    previous_size = 0
     while parent != leaving:
         above = links[node, _PARENT]
-        _unhang(links, node)
-        _hang(links, node, parent)
+        _detach(links, node)
+        _attach(links, node, parent)
         arc[node], new_arc = new_arc, arc[node]
         flow[node], new_flow = new_flow, flow[node]
-        size[node], below = moved - below, size[node]
-        node, parent = above, node
+        old_size = size[node]
+        size[node] = n_moved - previous_size
+        previous_size = old_size
+        parent = node
+        node = above
 
     # Only differences of potentials count, so shift those of the smaller part of the tree.
-    first, skipped = (top, -1) if 2 * moved <= root else (root, top)
-    shift = shift if skipped < 0 else -shift
+    if 2 * n_moved <= root:
+        first = top
+        skipped = -1
+    else:
+        first = root
+        skipped = top
+        shift = -shift
     potential[first] += shift
-    stack[0] = links[first, _CHILD]
+    queue[0] = links[first, _CHILD]
     read = 0
     written = 1 if links[first, _CHILD] >= 0 else 0
     # Every link is written to the queue, and kept only if it is real. That needs no branch, so the
     # processor can overlap the reads.
     while read < written:
-        node = stack[read]
+        node = queue[read]
         read += 1
         child = links[node, _CHILD]
         sibling = links[node, _NEXT]
         potential[node] += shift if node != skipped else 0.0
-        stack[written] = child
+        queue[written] = child
         written += (child >= 0) & (node != skipped)
-        stack[written] = sibling
+        queue[written] = sibling
         written += sibling >= 0
     return visited + written

@@ -12,9 +12,10 @@ class Plan:
     left: Indices  # (pairs,)
     right: Indices  # (pairs,)
     mass: Floats  # (pairs,) sums to 1
-    cost: float
-    bound: float
-    # For the left class's rows that have weight and then the right's, divided by `cost`.
+    cost: float  # the mean cost of the pairs
+    bound: float  # no plan costs less
+    # The dual variables, divided by `cost`: those of the left class's rows and then those of the
+    # right class's. Rows of weight 0 are left out.
     potential: Floats
     converged: bool  # false if time ran out
     flow: Indices | None = None  # the masses as whole numbers, if the pairs form no cycle

@@ -40,44 +40,47 @@ def solve_on_arcs(
     supply, demand = masses
     plan = start.arcs
     flow = start.flow
-    u, v = start.u, start.v
+    u = start.u
+    v = start.v
     i, j = np.divmod(arcs, len(v))
-    rows = len(u) + len(v)
-    restarted_at = np.inf
+    n_rows = len(u) + len(v)
+    cap_at_last_reset = np.inf
     for _ in range(_PASSES):
         used = np.searchsorted(arcs, plan)
         # Any change of plan is made of cycles, and none can save more than this.
-        cap = rows * cost[used].max()
+        cap = n_rows * cost[used].max()
         if cap == 0:
-            return Basis(plan, flow, np.zeros_like(u), np.zeros_like(v))
-        if cap < min(max(np.abs(u).max(), np.abs(v).max()), restarted_at / 2):
-            # Potentials left by far dearer plans would round this one's costs away.
+            return Basis(arcs=plan, flow=flow, u=np.zeros_like(u), v=np.zeros_like(v))
+        largest_potential = max(np.abs(u).max(), np.abs(v).max())
+        if cap < min(largest_potential, cap_at_last_reset / 2):
+            # Potentials left by far costlier plans would round this one's costs away.
             u = np.zeros_like(u)
             v = np.zeros_like(v)
-            restarted_at = cap
+            cap_at_last_reset = cap
         reduced = np.minimum(cost, cap) - u[i] - v[j]
         lowest = reduced.min()
         reduced -= lowest
         rounding = 4 * np.finfo(np.float64).eps * (supply @ np.abs(u) + demand @ np.abs(v))
-        if flow @ reduced[used] <= max(tol * (flow @ cost[used]), rounding):
-            return Basis(plan, flow, u + lowest, v)
-        # The simplex gets costs from 0 to 1, in units of `top`.
-        top = min(reduced.max(), rows * reduced[used].max())
-        slack = max(tol * (flow @ cost[used]) / flow.sum() / top / 2, _RESOLUTION)
+        allowed_gap = tol * (flow @ cost[used])
+        if flow @ reduced[used] <= max(allowed_gap, rounding):
+            return Basis(arcs=plan, flow=flow, u=u + lowest, v=v)
+        # The simplex gets costs from 0 to 1, in units of `unit`.
+        unit = min(reduced.max(), n_rows * reduced[used].max())
+        slack = max(allowed_gap / flow.sum() / unit / 2, _RESOLUTION)
         used, flow, du, dv = _improved(
             i=i,
             j=j,
-            cost=np.minimum(reduced / top, 1),
+            cost=np.minimum(reduced / unit, 1),
             used=used,
             flow=flow,
-            u=np.full(len(u), min(-lowest / top, 1)),
+            u=np.full(len(u), min(-lowest / unit, 1)),
             v=np.zeros(len(v)),
             slack=slack,
         )
         plan = arcs[used]
-        u = u + lowest + du * top
-        v = v + dv * top
-    return Basis(plan, flow, u, v)
+        u = u + lowest + du * unit
+        v = v + dv * unit
+    return Basis(arcs=plan, flow=flow, u=u, v=v)
 
 
 def _improved(
@@ -95,7 +98,9 @@ def _improved(
     order = np.random.default_rng(0).permutation(len(cost))
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
-    simplex = Simplex(i[order], j[order], cost[order], place[used], flow, u, v)
+    simplex = Simplex(
+        i=i[order], j=j[order], cost=cost[order], used=place[used], flow=flow, u=u, v=v
+    )
     while not simplex.advance(slack):
         execution.check_time()
     used, flow, u, v = simplex.result()

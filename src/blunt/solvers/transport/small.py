@@ -1,4 +1,4 @@
-"""Transport between many pairs of small classes: a whole simplex on all arcs for each, compiled."""
+"""Transport between many pairs of small classes. Each is solved on all of its arcs."""
 
 from typing import NamedTuple
 
@@ -12,58 +12,69 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.pairwise.pair import L2, GapSpec, gap_spec, pair_gap, power_of_two_above
 from blunt.solvers.costs import Cost, cost_of
 from blunt.solvers.graphs import adjacency
-from blunt.solvers.masses import FINEST, class_masses
-from blunt.solvers.transport.network_simplex import Tree, pivots, plant
+from blunt.solvers.masses import MAX_TOTAL, class_masses
+from blunt.solvers.transport.network_simplex import SpanningTree, build_tree, run_pivots
 from blunt.solvers.transport.plan import Plan
 
-# Tuned by benchmarks/shapes.py. A plan that is not proved is solved again the usual way.
+# Tuned by benchmarks/shapes.py. A plan that is not proved here goes on to column generation.
 MAX_ARCS = 150_000  # of a pair that counts as small
-_MAX_ROWS = 2000
+_MAX_ROWS = 2000  # in the two classes of a small pair together
 _ARCS_PER_TASK = 150_000
 _TASKS_PER_WAVE = 16  # between two reports of progress
 _RESOLUTION = 1e-11  # the least reduced cost to pivot on, as a share of the largest cost
-_MOST_WORK = 10**9
+_MAX_WORK = 10**9
 
 
-class Classes(NamedTuple):
-    rows: Indices  # sorted by class, without those of weight 0
-    ends: Indices  # (classes + 1,) where each class starts in `rows`
-    counts: Indices  # (rows,) whole weights, or 0 in a class that has none
-    rounded: Indices  # (rows,) masses that sum to FINEST in each class
+class RowsByClass(NamedTuple):
+    """The rows that have weight, sorted by class, with their masses from `class_masses`."""
+
+    rows: Indices
+    starts: Indices  # (classes + 1,) where each class starts in `rows`
+    counts: Indices  # (rows,) the weights as whole numbers, or 0 in a class where they are not
+    rounded: Indices  # (rows,) masses that sum to MAX_TOTAL in each class
 
 
-class Plans(NamedTuple):
-    """Pair p has the places from `starts[p]` on, one for each of its rows."""
+class _PackedPlans(NamedTuple):
+    """The plans of all pairs of classes, end to end in shared arrays.
 
-    starts: Indices
-    arcs: Indices  # (pairs,) how many of its places hold an arc
-    left: Indices
-    right: Indices
-    flow: Indices
-    potential: Floats
-    brackets: Floats  # (pairs, 2) the cost and the bound
+    Pair p has the places from starts[p] up to starts[p + 1], one for each row of its two classes.
+    That is enough, since a plan without cycles has fewer arcs than rows.
+    """
+
+    starts: Indices  # (pairs + 1,)
+    n_arcs: Indices  # (pairs,) how many of the pair's places hold an arc
+    left: Indices  # (places,) each arc's left row
+    right: Indices  # (places,) each arc's right row
+    flow: Indices  # (places,)
+    potential: Floats  # (places,) as in `Plan`
+    costs: Floats  # (pairs,)
+    bounds: Floats  # (pairs,)
 
 
-def classes_of(budget: FittedBudget) -> Classes:
+def classes_of(budget: FittedBudget) -> RowsByClass:
     codes = budget.data.codes
     weight = budget.data.weight
     rows = np.flatnonzero(weight > 0)
     rows = rows[np.argsort(codes[rows], kind="stable")]
-    ends = np.searchsorted(codes[rows], np.arange(codes.max() + 2))
-    masses = [class_masses(weight[own]) for own in np.split(rows, ends[1:-1])]
+    starts = np.searchsorted(codes[rows], np.arange(codes.max() + 2))
+    masses = [class_masses(weight[own]) for own in np.split(rows, starts[1:-1])]
     counts, rounded = np.hstack(masses)
-    return Classes(rows=rows, ends=ends, counts=counts, rounded=rounded)
+    return RowsByClass(rows=rows, starts=starts, counts=counts, rounded=rounded)
 
 
 def small_plans(
     budget: FittedBudget,
-    classes: Classes,
+    classes: RowsByClass,
     pairs: Indices,
     cost: Cost,
     tol: float,
     starts: list[Plan] | None,
 ) -> list[Plan]:
-    """A pair with too many arcs, or one left when time runs out, gets any plan and a bound of 0."""
+    """A plan for each of these (pairs, 2) pairs of classes.
+
+    A pair that is too large, or that is reached after time has run out, gets a plan that is only
+    feasible, and a bound of 0.
+    """
     data = budget.data
     width = (np.nan_to_num(np.ptp(data.extent, axis=0)) * budget.inverse_scale).max()
     if data.has_missing.any():
@@ -71,56 +82,71 @@ def small_plans(
     gap_unit = power_of_two_above(width)
     cost, cost_unit = cost.for_gaps_in(gap_unit)
     spec = gap_spec(budget, gap_unit)
-    sizes = np.diff(classes.ends)[pairs]
+    sizes = np.diff(classes.starts)[pairs]
     plans = _starting_plans(sizes, starts)
     place_of = np.zeros(len(data.codes), dtype=np.int64)  # each row's position in its class
-    place_of[classes.rows] = np.arange(len(classes.rows)) - classes.ends[data.codes[classes.rows]]
-    allowed = execution.current()
+    own_class_start = classes.starts[data.codes[classes.rows]]
+    place_of[classes.rows] = np.arange(len(classes.rows)) - own_class_start
+    limits = execution.current()
 
     def solve(task: Indices) -> None:
-        most = MAX_ARCS if allowed.seconds_left() else 0
-        _solve_all(task, pairs, classes, place_of, data.points, spec, cost, tol, most, plans)
+        max_arcs = MAX_ARCS if limits.seconds_left() else 0
+        _solve_all(
+            task=task,
+            pairs=pairs,
+            classes=classes,
+            place_of=place_of,
+            points=data.points,
+            spec=spec,
+            cost=cost,
+            tol=tol,
+            max_arcs=max_arcs,
+            plans=plans,
+        )
 
     # Consecutive pairs make a task. Even one with no arcs to solve takes as long as 200 do.
     n_arcs = sizes.prod(axis=1)
-    task_of_pair = np.cumsum(np.where(n_arcs <= MAX_ARCS, n_arcs, 0) + 200) // _ARCS_PER_TASK
+    work = np.where(n_arcs <= MAX_ARCS, n_arcs, 0) + 200
+    task_of_pair = np.cumsum(work) // _ARCS_PER_TASK
     tasks = np.split(np.arange(len(pairs)), np.flatnonzero(np.diff(task_of_pair)) + 1)
     for done in range(0, len(tasks), _TASKS_PER_WAVE):
         progress.report(f"pairing {len(pairs):,} pairs of classes", done / len(tasks))
         run_all(solve, tasks[done : done + _TASKS_PER_WAVE])
-    return _separated(plans, cost_unit, tol)
+    return _unpacked(plans, cost_unit, tol)
 
 
-def _starting_plans(sizes: Indices, starts: list[Plan] | None) -> Plans:
+def _starting_plans(sizes: Indices, starts: list[Plan] | None) -> _PackedPlans:
     """Room for the plans between classes of these (pairs, 2) sizes, with the starts copied in."""
     places = np.append(0, np.cumsum(sizes.sum(axis=1)))
-    plans = Plans(
+    plans = _PackedPlans(
         starts=places,
-        arcs=np.zeros(len(sizes), dtype=np.int64),
+        n_arcs=np.zeros(len(sizes), dtype=np.int64),
         left=np.zeros(places[-1], dtype=np.int64),
         right=np.zeros(places[-1], dtype=np.int64),
         flow=np.zeros(places[-1], dtype=np.int64),
         potential=np.zeros(places[-1]),
-        brackets=np.zeros((len(sizes), 2)),
+        costs=np.zeros(len(sizes)),
+        bounds=np.zeros(len(sizes)),
     )
     for p, start in enumerate(starts or ()):
         if start.flow is not None:
             here = slice(places[p], places[p] + len(start.flow))
-            plans.arcs[p] = len(start.flow)
+            plans.n_arcs[p] = len(start.flow)
             plans.left[here] = start.left
             plans.right[here] = start.right
             plans.flow[here] = start.flow
     return plans
 
 
-def _separated(plans: Plans, cost_unit: float, tol: float) -> list[Plan]:
+def _unpacked(plans: _PackedPlans, cost_unit: float, tol: float) -> list[Plan]:
     """A `Plan` for each pair, whose arrays are views of the shared ones."""
     totals = np.add.reduceat(plans.flow, plans.starts[:-1])
     mass = plans.flow / np.repeat(totals, np.diff(plans.starts))
     starts = plans.starts.tolist()
-    counts = plans.arcs.tolist()
+    counts = plans.n_arcs.tolist()
     found = []
-    for p, (mean, bound) in enumerate(plans.brackets.tolist()):
+    brackets = zip(plans.costs.tolist(), plans.bounds.tolist(), strict=True)
+    for p, (mean, bound) in enumerate(brackets):
         used = slice(starts[p], starts[p] + counts[p])
         plan = Plan(
             left=plans.left[used],
@@ -140,40 +166,42 @@ def _separated(plans: Plans, cost_unit: float, tol: float) -> list[Plan]:
 def _solve_all(
     task: Indices,
     pairs: Indices,
-    classes: Classes,
+    classes: RowsByClass,
     place_of: Indices,
     points: Floats,
     spec: GapSpec,
     cost: Cost,
     tol: float,
-    most: int,
-    plans: Plans,
+    max_arcs: int,
+    plans: _PackedPlans,
 ) -> None:
-    """Write a plan for each pair in the task. One with more than `most` arcs is not optimised."""
-    ends = classes.ends
+    """Write a plan for each pair in the task. A pair with over `max_arcs` is not optimised."""
+    class_starts = classes.starts
     work = np.empty(points.shape[1])
     for p in task:
-        a = slice(ends[pairs[p, 0]], ends[pairs[p, 0] + 1])
-        b = slice(ends[pairs[p, 1]], ends[pairs[p, 1] + 1])
+        a = slice(class_starts[pairs[p, 0]], class_starts[pairs[p, 0] + 1])
+        b = slice(class_starts[pairs[p, 1]], class_starts[pairs[p, 1] + 1])
         here = slice(plans.starts[p], plans.starts[p + 1])
-        left, right = classes.rows[a], classes.rows[b]
+        left = classes.rows[a]
+        right = classes.rows[b]
         n, m = len(left), len(right)
         mass = _masses(classes.counts[a], classes.counts[b], classes.rounded[a], classes.rounded[b])
         total = _sum(mass[:n])
         i = plans.left[here]
         j = plans.right[here]
         flow = plans.flow[here]
-        count = plans.arcs[p]
+        count = plans.n_arcs[p]
+        # While the plan is being improved, i and j are positions within their classes.
         for arc in range(count):
             i[arc] = place_of[i[arc]]
             j[arc] = place_of[j[arc]]
 
-        is_small = n * m <= most and n + m <= _MAX_ROWS
+        is_small = n * m <= max_arcs and n + m <= _MAX_ROWS
         costs = np.empty((n, m) if is_small else (0, 0))
         if is_small:
             _fill_costs(points, left, right, spec, cost, work, costs)
         if not _is_plan_for(mass, n, i, j, flow[:count]):
-            count = _first_plan(costs, mass, n, i, j, flow)
+            count = _greedy_plan(costs, mass, n, i, j, flow)
         bound = 0.0
         if is_small:
             count, bound = _optimise(costs, mass, i, j, flow, count, plans.potential[here], tol)
@@ -185,9 +213,9 @@ def _solve_all(
             i[arc] = left[i[arc]]
             j[arc] = right[j[arc]]
             spent += flow[arc] * cost_of(pair_gap(points, points, i[arc], j[arc], spec, work), cost)
-        plans.arcs[p] = count
-        plans.brackets[p, 0] = spent / total
-        plans.brackets[p, 1] = min(spent / total, bound)
+        plans.n_arcs[p] = count
+        plans.costs[p] = spent / total
+        plans.bounds[p] = min(spent / total, bound)
 
 
 @jit
@@ -212,8 +240,9 @@ def _masses(
 ) -> Indices:
     """What each left row supplies, and then what each right row demands."""
     n, m = len(left_counts), len(right_counts)
-    left_total, right_total = _sum(left_counts), _sum(right_counts)
-    is_whole = 0 < float(left_total) * right_total <= FINEST
+    left_total = _sum(left_counts)
+    right_total = _sum(right_counts)
+    is_whole = 0 < float(left_total) * right_total <= MAX_TOTAL
     mass = np.empty(n + m, dtype=np.int64)
     for row in range(n):
         mass[row] = left_counts[row] * right_total if is_whole else left_rounded[row]
@@ -223,12 +252,12 @@ def _masses(
 
 
 @jit
-def _is_plan_for(mass: Indices, lefts: int, i: Indices, j: Indices, flow: Indices) -> bool:
-    """A start may have been made for other masses."""
+def _is_plan_for(mass: Indices, n_left: int, i: Indices, j: Indices, flow: Indices) -> bool:
+    """Whether the flow moves exactly these masses. A start may have been made for other masses."""
     unmet = _copy(mass)
     for arc in range(len(flow)):
         unmet[i[arc]] -= flow[arc]
-        unmet[lefts + j[arc]] -= flow[arc]
+        unmet[n_left + j[arc]] -= flow[arc]
     is_met = True
     for node in range(len(unmet)):
         is_met &= unmet[node] == 0
@@ -269,17 +298,19 @@ def _fill_costs(
 
 
 @jit
-def _first_plan(
-    costs: Floats, mass: Indices, lefts: int, i: Indices, j: Indices, flow: Indices
+def _greedy_plan(
+    costs: Floats, mass: Indices, n_left: int, i: Indices, j: Indices, flow: Indices
 ) -> int:
-    """Write a greedy plan, and return its number of arcs.
+    """Write a greedy plan to i, j and `flow`, and return its number of arcs.
 
-    Each row takes the cheapest partners that still have demand. If `costs` is empty, it takes the
-    first of them.
+    Each left row takes the cheapest partners that still have demand, where each partner's mean cost
+    is first subtracted. If `costs` is empty, it takes the partners in order.
     """
     unmet = _copy(mass)
-    supply, demand = unmet[:lefts], unmet[lefts:]
-    count = first = 0
+    supply = unmet[:n_left]
+    demand = unmet[n_left:]
+    count = 0
+    first = 0  # no right row before this one has demand left
     means = np.empty(costs.shape[1])
     for other in range(len(means)):
         means[other] = 0.0
@@ -321,8 +352,9 @@ def _optimise(
     n, m = costs.shape
     flat = costs.reshape(n * m)
     total = _sum(mass[:n])
-    tree = _planted(n, m, i[:count], j[:count], flow[:count], flat)
-    tails, heads = np.empty(n * m, dtype=np.int32), np.empty(n * m, dtype=np.int32)
+    tree = _spanning_tree(n, m, i[:count], j[:count], flow[:count], flat)
+    tails = np.empty(n * m, dtype=np.int32)
+    heads = np.empty(n * m, dtype=np.int32)
     highest = 0.0
     for row in range(n):
         for column in range(m):
@@ -330,7 +362,8 @@ def _optimise(
             heads[row * m + column] = n + column
             highest = max(highest, costs[row, column])
     slack = np.inf
-    finest = _RESOLUTION * highest
+    finest_slack = _RESOLUTION * highest
+    # The slack is a share of the plan's cost, so it is tightened again if that cost falls far.
     while True:
         count = 0
         mean = 0.0
@@ -341,12 +374,13 @@ def _optimise(
                 flow[count] = tree.flow[node]
                 count += 1
                 mean += tree.flow[node] / total * flat[tree.arc[node]]
-        if mean == 0 or slack <= max(tol * mean / 2, finest):
+        if mean == 0 or slack <= max(tol * mean / 2, finest_slack):
             break
-        slack = max(tol * mean / 8, finest)
-        pivots(tree, tails, heads, flat, slack, 0, _MOST_WORK)
+        slack = max(tol * mean / 8, finest_slack)
+        run_pivots(tree, tails, heads, flat, slack, 0, _MAX_WORK)
     # Each left row gets the highest potential that no arc violates.
-    bound = size = 0.0
+    bound = 0.0
+    magnitude = 0.0  # of the bound's terms, which limits its rounding error
     for column in range(m):
         potential[n + column] = tree.potential[n] - tree.potential[n + column]
     for node in range(n + m):
@@ -356,18 +390,21 @@ def _optimise(
                 potential[node] = min(potential[node], costs[node, column] - potential[n + column])
         term = mass[node] / total * potential[node]
         bound += term
-        size += abs(term)
+        magnitude += abs(term)
     for node in range(n + m):
         potential[node] /= mean or 1.0
-    return count, max(bound - (n + m + 8) * 2.3e-16 * size, 0.0)
+    rounding = (n + m + 8) * 2.3e-16 * magnitude
+    return count, max(bound - rounding, 0.0)
 
 
 @jit
-def _planted(n: int, m: int, i: Indices, j: Indices, flow: Indices, costs: Floats) -> Tree:
+def _spanning_tree(
+    n: int, m: int, i: Indices, j: Indices, flow: Indices, costs: Floats
+) -> SpanningTree:
     """The simplex's tree for a plan between n and m rows."""
     nodes = n + m + 1
-    tree = Tree(
-        lefts=n,
+    tree = SpanningTree(
+        n_left=n,
         links=np.empty((nodes, 4), dtype=np.int32),
         size=np.empty(nodes, dtype=np.int32),
         arc=np.empty(nodes, dtype=np.int64),
@@ -387,5 +424,5 @@ def _planted(n: int, m: int, i: Indices, j: Indices, flow: Indices, costs: Float
         heads[arc] += n
         used[arc] += i[arc] * m
     start, other, entry = adjacency(n + m, i, heads)
-    plant(tree, start, other, entry, used, flow, costs)
+    build_tree(tree, start, other, entry, used, flow, costs)
     return tree

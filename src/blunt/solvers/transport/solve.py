@@ -23,7 +23,7 @@ from blunt.solvers.transport.small import classes_of, small_plans
 
 _SQUARED = Cost(2)
 # Tuned by benchmarks/shapes.py.
-_MAX_ARCS_ON_ONE_THREAD = 10**7
+_MAX_ARCS_ON_ONE_THREAD = 10**7  # a pair of classes with more arcs gets all the threads
 _LOOSEST_TOL = 0.02  # for a pair of classes that may use the tolerance which others left
 
 
@@ -42,29 +42,35 @@ def transport(
     points = budget.points
     weight = budget.data.weight
     codes = budget.data.codes
-    left_rows, right_rows = (np.flatnonzero((codes == code) & (weight > 0)) for code in pair)
+    left_class, right_class = pair
+    left_rows = np.flatnonzero((codes == left_class) & (weight > 0))
+    right_rows = np.flatnonzero((codes == right_class) & (weight > 0))
     left_masses, right_masses = whole_masses(weight[left_rows], weight[right_rows])
-    line = _only_column(budget, cost)
-    if line is not None:
-        return _in_order(budget, cost, line, left_rows, left_masses, right_rows, right_masses)
+    cells = _only_column(budget, cost)
+    if cells is not None:
+        return _sorted_plan(budget, cost, cells, left_rows, left_masses, right_rows, right_masses)
     rng = np.random.default_rng(0)
     left = Side.merge(points, left_rows, left_masses, budget.inverse_scale, rng)
     right = Side.merge(points, right_rows, right_masses, budget.inverse_scale, rng)
     left = _near_rows_together(left, budget)
     right = _near_rows_together(right, budget)
     gaps = gaps_between(budget, left.first, right.first)
-    cost, unit = cost.for_gaps_in(gaps.unit)
+    cost, cost_unit = cost.for_gaps_in(gaps.unit)
 
     guess = None
     if start is not None:
+        # Restate the start's pairs and potentials for the merged rows.
         group = np.zeros(len(points), dtype=np.int64)
         group[left_rows] = left.group
         group[right_rows] = right.group
         arcs = group[start.left] * len(right.first) + group[start.right]
         potential = np.zeros(len(points))
-        potential[np.append(left_rows, right_rows)] = start.potential * (start.cost / unit)
+        potential[np.append(left_rows, right_rows)] = start.potential * (start.cost / cost_unit)
         guess = Guess(
-            arcs=arcs, u=potential[left.first], v=potential[right.first], cost=start.cost / unit
+            arcs=arcs,
+            u=potential[left.first],
+            v=potential[right.first],
+            cost=start.cost / cost_unit,
         )
     solution = ColumnGeneration(gaps, cost, left, right).solve(tol, guess)
 
@@ -77,10 +83,10 @@ def transport(
         left=left_rows[i[arc]],
         right=right_rows[j],
         mass=flow / flow.sum(),
-        cost=solution.cost * unit,
-        bound=solution.bound * unit,
+        cost=solution.cost * cost_unit,
+        bound=solution.bound * cost_unit,
         potential=potential / (solution.cost or 1.0),
-        converged=solution.closed,
+        converged=solution.converged,
     )
 
 
@@ -95,18 +101,18 @@ def _only_column(budget: FittedBudget, cost: Cost) -> Floats | None:
     return data.points[:, varying[0]]
 
 
-def _in_order(
+def _sorted_plan(
     budget: FittedBudget,
     cost: Cost,
-    line: Floats,
+    cells: Floats,
     left_rows: Indices,
     left_masses: Indices,
     right_rows: Indices,
     right_masses: Indices,
 ) -> Plan:
     """On a line, the plan that keeps the order is optimal for every convex cost (Hoffman 1963)."""
-    left_order = np.argsort(line[left_rows])
-    right_order = np.argsort(line[right_rows])
+    left_order = np.argsort(cells[left_rows])
+    right_order = np.argsort(cells[right_rows])
     i, j, flow = northwest_corner(left_masses[left_order], right_masses[right_order])
     left = left_rows[left_order[i]]
     right = right_rows[right_order[j]]
@@ -128,7 +134,10 @@ def _in_order(
 
 
 def _near_rows_together(side: Side, budget: FittedBudget) -> Side:
-    """Put near rows next to each other within each level, so that every level keeps its rows."""
+    """The side with its rows in k-d order within each level of the multiscale solve.
+
+    A coarser level is made of a side's first rows, so rows must not move from one level to another.
+    """
     level_sizes = [len(side.first)]
     while coarser(level_sizes[-1]) < level_sizes[-1]:
         level_sizes.append(coarser(level_sizes[-1]))
@@ -146,7 +155,10 @@ def transport_between_classes(
     tol: float,
     starts: list[Plan] | None = None,
 ) -> list[Plan]:
-    """`transport` for each pair of classes."""
+    """A plan for each pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ...
+
+    `tol` applies to the mean of the plans' costs. `starts` are earlier plans, in the same order.
+    """
     pairs = np.column_stack(np.triu_indices(budget.data.codes.max() + 1, 1))
     if len(pairs) == 1:
         return [transport(budget, cost=cost, tol=tol, start=starts[0] if starts else None)]
@@ -173,20 +185,20 @@ def transport_between_classes(
         plans[k] = replace(cheaper, bound=min(found.bound, cheaper.cost), converged=found.converged)
 
     # A solve of middling size keeps only one thread busy, so several run side by side.
-    allowed = execution.current()
-    n_arcs = np.diff(classes.ends)[pairs].prod(axis=1)
-    may_overlap = allowed.memory is None and allowed.client is None and allowed.device is None
-    middling = {k for k in unsolved if may_overlap and n_arcs[k] <= _MAX_ARCS_ON_ONE_THREAD}
-    largest_first = sorted(middling, key=lambda k: -n_arcs[k])
-    run_all(partial(solve, limits=replace(allowed, threads=1)), largest_first)
+    current = execution.current()
+    n_arcs = np.diff(classes.starts)[pairs].prod(axis=1)
+    may_overlap = current.memory is None and current.client is None and current.device is None
+    on_one_thread = {k for k in unsolved if may_overlap and n_arcs[k] <= _MAX_ARCS_ON_ONE_THREAD}
+    largest_first = sorted(on_one_thread, key=lambda k: -n_arcs[k])
+    run_all(partial(solve, limits=replace(current, threads=1)), largest_first)
     for k in unsolved:
-        if k not in middling:
-            solve(k, allowed)
+        if k not in on_one_thread:
+            solve(k, current)
     return plans
 
 
 def joined(plans: list[Plan]) -> Plan:
-    """One plan with the pairs of all, in which each has an equal share of the mass."""
+    """One plan with the pairs of all these plans. Each plan gets an equal share of the mass."""
     return Plan(
         left=np.concatenate([plan.left for plan in plans]),
         right=np.concatenate([plan.right for plan in plans]),
