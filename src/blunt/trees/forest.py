@@ -11,7 +11,10 @@ from blunt._types import Flags, Floats, Indices
 
 @dataclass(frozen=True)
 class Tree:
-    """A row goes left if its feature is below the cut, or is among the node's `categories`."""
+    """One tree, as arrays with an entry for each node. Node 0 is the root.
+
+    A row goes left if its feature is below the cut, or is among the node's `categories`.
+    """
 
     left: Any  # below 0 for a leaf
     right: Any
@@ -23,28 +26,31 @@ class Tree:
 
 
 class Forest(NamedTuple):
-    """All the trees' nodes. A class's raw score is the sum of its leaves, and a constant."""
+    """The nodes of all the trees, one tree after another.
 
-    roots: Indices
-    left: Indices
+    A class's raw score is the sum of the leaves that a row reaches, plus a constant.
+    """
+
+    roots: Indices  # (trees,)
+    left: Indices  # (nodes,) -1 for a leaf
     right: Indices
     feature: Indices
     cut: Floats  # NaN at a node that splits by category
     missing_left: Flags
-    value: Floats
+    value: Floats  # (nodes, classes)
     category_start: Indices  # (nodes + 1,) each node's part of `categories`, which is sorted
     categories: Floats
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """What a library's reader finds out."""
+    """The trees that were read from a library's model, and the means to check them against it."""
 
     trees: list[Tree] | Forest
     encode: Callable[[Any], Floats]  # from the learner's input to the numbers that the trees test
-    own_raw: Callable[[Any], Any]  # the learner's own sums, up to a constant
-    precision: float  # of those sums
-    # For a feature, the values from one up to but not including another, which count as missing.
+    own_raw: Callable[[Any], Any]  # the learner's raw scores: the leaves' sums, plus a constant
+    precision: float  # the relative precision of the learner's raw scores
+    # For some features, the range [low, high) of values that the trees treat as missing.
     read_as_missing: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     def forest(self) -> Forest:
@@ -52,6 +58,8 @@ class Ensemble:
 
 
 def joined(trees: list[Tree]) -> Forest:
+    """One forest of these trees, in order."""
+
     def all_of(name: str, dtype: type) -> Any:
         return np.concatenate([np.asarray(getattr(tree, name), dtype) for tree in trees])
 
@@ -85,13 +93,13 @@ def joined(trees: list[Tree]) -> Forest:
 
 
 def extended(forest: Forest, more: Forest) -> Forest:
-    """The trees of both, over the same features and classes."""
-    nodes = len(forest.left)
+    """The trees of `forest`, and then those of `more`, which has the same features and classes."""
+    n_nodes = len(forest.left)
     later_categories = more.category_start[1:] + len(forest.categories)
     return Forest(
-        roots=np.append(forest.roots, more.roots + nodes),
-        left=np.append(forest.left, np.where(more.left < 0, -1, more.left + nodes)),
-        right=np.append(forest.right, more.right + nodes),
+        roots=np.append(forest.roots, more.roots + n_nodes),
+        left=np.append(forest.left, np.where(more.left < 0, -1, more.left + n_nodes)),
+        right=np.append(forest.right, more.right + n_nodes),
         feature=np.append(forest.feature, more.feature),
         cut=np.append(forest.cut, more.cut),
         missing_left=np.append(forest.missing_left, more.missing_left),
@@ -102,7 +110,11 @@ def extended(forest: Forest, more: Forest) -> Forest:
 
 
 def for_class(values: Any, k: int, columns: int) -> Floats:
-    """Boosting grows a tree for each of its `columns` of scores in turn. One is for class 1."""
+    """The node values of the tree for score `k`, as a table of (nodes, classes).
+
+    Boosting grows a tree for each of its `columns` scores in turn. If there is only one score, it
+    is that of class 1.
+    """
     table = np.zeros((np.size(values), max(columns, 2)))
     table[:, 1 if columns == 1 else k] = np.ravel(values)
     return table
