@@ -2,7 +2,8 @@
 
 Training has to attack every row many times, so its attack is cheap. With many moving columns, trees
 learn to tell those cheap moves from clean rows, and keep countless holes that a full attack finds.
-No affordable number of rounds fills them all. Trees that never see those columns vary have none.
+No affordable number of rounds fills them all. Trees that are fitted with those columns held
+constant never split on them, and so have no such holes.
 """
 
 import time
@@ -26,18 +27,18 @@ _FEWEST_ROWS = 50
 _SAMPLED_ROWS = 120
 _QUERIES = 40
 _SECONDS = 10.0  # for each model; only large forests come near it
-_DONORS = 20
+_DONORS = 20  # rows whose cells are tried as the constants of the moving columns
 
 # Differences in balanced accuracy that a sample of that size can show.
-_HARM = 0.05
+_MIN_HARM = 0.05
 _CLEAR_GAIN = 0.1
-# Shares of what the attack takes from the plain model.
-_TOO_LITTLE = 0.1
-_ENOUGH = 0.5
+# Shares of the accuracy that the attack takes from the plain model, and that training wins back.
+_WARN_BELOW_REGAINED = 0.1  # below this, the user is warned
+_ACCEPT_FROM_REGAINED = 0.5  # from this on, no other model is tried
 
 
 class _Accuracy(NamedTuple):
-    """The mean over classes, on the sample."""
+    """Balanced accuracy on the sample, without the attack and with it."""
 
     clean: float
     attacked: float
@@ -46,18 +47,21 @@ class _Accuracy(NamedTuple):
 def audited(
     model: Any, fit_on: Callable[[Any], Any], budget: FittedBudget, rng: np.random.Generator
 ) -> Any:
-    """The model, or a more robust one. `fit_on` fits the learner on other values of the rows."""
+    """The model, or one that ignores the moving columns if that is clearly more robust.
+
+    `fit_on` fits a plain clone of the learner on an `X` that has a row for each training row.
+    """
     if np.count_nonzero(budget.data.weight) < _FEWEST_ROWS:
         return model
     rows = _sample(budget, rng)
     progress.report("comparing with plain training", 1.0)
     plain = _accuracy(fit_on(_as_input(budget, budget.points)), budget, rows, rng)
     harm = plain.clean - plain.attacked
-    if harm < _HARM:
+    if harm < _MIN_HARM:
         return model
     robust = _accuracy(model, budget, rows, rng)
     regained = (robust.attacked - plain.attacked) / harm
-    if regained >= _ENOUGH:
+    if regained >= _ACCEPT_FROM_REGAINED:
         return model
 
     constant = _with_moving_columns_constant(budget, rng)
@@ -72,7 +76,7 @@ def audited(
                 f"the training rows, rose from {robust.attacked:.2f} to {blind.attacked:.2f}."
             )
             return blind_model
-    if regained < _TOO_LITTLE:
+    if regained < _WARN_BELOW_REGAINED:
         _advise(
             "The model is no more robust than plain training. Its balanced accuracy under attack, "
             f"on a sample of the training rows, is {robust.attacked:.2f}, against "
@@ -87,7 +91,7 @@ def _advise(finding: str) -> None:
 
 
 def _sample(budget: FittedBudget, rng: np.random.Generator) -> Indices:
-    """About as many rows of each class."""
+    """A random sample of the rows, with equally many of each class where it has enough."""
     data = budget.data
     size = _SAMPLED_ROWS // len(data.classes) + 1
     counted = rng.permutation(np.flatnonzero(data.weight > 0))
@@ -112,21 +116,22 @@ def _accuracy(
 
 
 def _with_moving_columns_constant(budget: FittedBudget, rng: np.random.Generator) -> Any:
-    """Every row with one row's cells in those columns, if some row's keep all the rules.
+    """The rows as a model's input, with one donor row's cells in all the moving columns.
 
-    Derived columns that follow a moving one are among them.
+    Those include the derived columns that follow a moving one. Returns None if no donor that is
+    tried keeps the rules in every row, or if no other column varies.
     """
     envelope = envelope_of(budget)
     moving = envelope.columns
     everyone = np.arange(len(envelope.points))
     points = envelope.points.copy()
     is_complete = ~np.isnan(points[:, moving]).any(axis=1)
-    ruled = replace(envelope, rules=budget.rules).ties
+    ties = replace(envelope, rules=budget.rules).ties
     for donor in rng.permutation(everyone[is_complete])[:_DONORS]:
         points[:, moving] = envelope.points[donor, moving]
-        if not (np.nan_to_num(points) != np.nan_to_num(points[0])).any():
+        if (np.nan_to_num(points) == np.nan_to_num(points[0])).all():
             return None  # every column moves, so nothing is left to learn from
-        if ruled.keeps_all(everyone, points).all():
+        if ties.keeps_all(everyone, points).all():
             return _as_input(envelope, points)
     return None
 

@@ -5,7 +5,7 @@ This is adversarial training (Madry et al. 2018), with an attack that needs no g
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -32,8 +32,8 @@ from blunt.training.warm_start import transported
 _ROWS_PER_STEP = 400
 _EPOCHS = 30
 _MIN_STEPS = 300
-_FINALISTS = 12  # the models after the last so many steps, of which the best is kept
-_JUDGED_STEPS = 10  # the finalists are compared on the batches of the last so many steps
+_FINALISTS = 12  # the model is copied after each of so many last steps, and the best copy is kept
+_JUDGED_STEPS = 10  # the finalists are compared on the batches of so many last steps
 
 
 def robust_batches(
@@ -57,7 +57,7 @@ def robust_batches(
         y: Their labels.
         budget: How far a row may move.
         batch_size: The rows in a batch. The last of an epoch may have fewer.
-        epochs: How many times each row comes.
+        epochs: How many passes to make over the rows.
         random_state: Seeds the shuffles and the attack.
 
     Returns:
@@ -93,6 +93,7 @@ def _slices(length: int, size: int) -> list[slice]:
 
 
 def learns_by_batch(estimator: Any) -> bool:
+    """Whether the learner, or the last step of a pipeline, can be trained with `partial_fit`."""
     learner = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     # scikit-learn refuses these two settings in partial_fit.
     balanced = getattr(learner, "class_weight", None) == "balanced"
@@ -108,6 +109,7 @@ def fit_by_batch(
     transport: bool,
     rng: np.random.Generator,
 ) -> Any:
+    """Train a clone of the estimator on attacked batches. Return the best of its last states."""
     model = clone(estimator)
     pipeline = model if isinstance(model, Pipeline) else Pipeline([("learner", model)])
     learner = pipeline[-1]
@@ -116,11 +118,7 @@ def fit_by_batch(
     if weight is not None:
         weight_parameter(learner)  # which refuses a learner that takes no weights
     if len(preprocessing):
-        # With moved rows too, or a scaler would blow up a column that is nearly constant.
-        twice = np.tile(counted, 2)
-        points = np.concatenate([fitted.points[counted], fitted.sampler.sample(counted, rng)])
-        given = fitted.as_input(twice, points.astype(fitted.data.float_type))
-        preprocessing.fit(given, fitted.data.labels[twice])
+        _fit_preprocessing(preprocessing, fitted, counted, rng)
         model.steps[:-1] = preprocessing.steps
 
     steps_per_epoch = math.ceil(len(counted) / _ROWS_PER_STEP)
@@ -136,19 +134,37 @@ def fit_by_batch(
             features = preprocessing.transform(given) if len(preprocessing) else given
             learner.partial_fit(features, fitted.data.labels[rows], classes=classes, **weighted)
             recent.append((rows, points))
-            is_late = done >= steps_per_epoch and not execution.current().seconds_left()
-            if is_late or epochs * steps_per_epoch - done < _FINALISTS:
+            is_out_of_time = done >= steps_per_epoch and not execution.current().seconds_left()
+            steps_left = epochs * steps_per_epoch - done
+            if is_out_of_time or steps_left < _FINALISTS:
                 finalists.append(deepcopy(model))
-            if is_late:
+            if is_out_of_time:
                 break
         return _best_finalist(finalists, fitted, recent)
 
 
+def _fit_preprocessing(
+    preprocessing: Pipeline, fitted: FittedBudget, rows: Indices, rng: np.random.Generator
+) -> None:
+    """Fit the steps on these rows, and on a randomly moved copy of each.
+
+    On the clean rows alone, a scaler would blow up the moves in a column that is nearly constant.
+    """
+    twice = np.tile(rows, 2)
+    points = np.concatenate([fitted.points[rows], fitted.sampler.sample(rows, rng)])
+    given = fitted.as_input(twice, points.astype(fitted.data.float_type))
+    preprocessing.fit(given, fitted.data.labels[twice])
+
+
 def _best_finalist(
-    finalists: list[Any], fitted: FittedBudget, batches: Iterable[tuple[Indices, Any]]
+    finalists: list[Any], fitted: FittedBudget, batches: Sequence[tuple[Indices, Any]]
 ) -> Any:
-    """A model swings from step to step as it chases the attack, so the last need not be best."""
-    rows, points = map(np.concatenate, zip(*batches, strict=True))
+    """The model that gets the least weight wrong in these batches, clean or attacked.
+
+    A model swings from step to step as it chases the attack, so the last need not be the best.
+    """
+    rows = np.concatenate([batch_rows for batch_rows, _ in batches])
+    points = np.concatenate([batch_points for _, batch_points in batches])
     clean = fitted.points[rows].astype(fitted.data.float_type)
 
     def lost_weight(model: Any) -> float:
@@ -167,6 +183,10 @@ def _attacked_batches(
     transport: bool,
     rng: np.random.Generator,
 ) -> Iterator[tuple[Indices, Any]]:
+    """Yield each batch's rows, and their points under an attack on the model as it is then.
+
+    The first epoch uses the starting points, which come from transport or are random.
+    """
     everyone = np.arange(len(fitted.points))
     start = transported(fitted) if transport else fitted.sampler.sample(everyone, rng)
     attack = SubspaceGradientAttack(fitted, start, rng)

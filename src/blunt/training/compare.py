@@ -1,4 +1,4 @@
-"""The talk's table: train on clean or adversarial rows, and test on either."""
+"""A table of held-out scores: train on clean or adversarial rows, and test on either."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -51,7 +51,8 @@ class Comparison:
         radii: The radius of each budget.
         scoring: The name of the score.
         mean: For each key, the mean over folds at each budget.
-        standard_error: Its standard error. Folds share training rows, so this is a little low.
+        standard_error: The standard error of each mean. Folds share training rows, so it is a
+            little too low.
         scores: For each key, every score as (budgets, folds).
 
     Example:
@@ -79,6 +80,15 @@ class Comparison:
 
         Returns:
             The axes.
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.naive_bayes import GaussianNB
+            >>> X = [[0], [1], [2], [3], [10], [11], [12], [13]]
+            >>> y = [0, 0, 0, 0, 1, 1, 1, 1]
+            >>> budgets = [blunt.Budget(0.25), blunt.Budget(0.5)]
+            >>> blunt.compare(GaussianNB(), X, y, budgets, cv=2).plot().get_ylabel()
+            'Held-out neg_log_loss'
         """
         from blunt.figures.curves import Line, draw_curves
 
@@ -100,6 +110,7 @@ class Comparison:
         return html_table(*self._table())
 
     def _table(self) -> tuple[str, list[list[str]]]:
+        """The caption, and the cells of each line, with the header first."""
         rows = [["radius", *CASES]]
         for k, radius in enumerate(self.radii):
             cells = (f"{self.mean[c][k]:.4f} ± {self.standard_error[c][k]:.4f}" for c in CASES)
@@ -124,14 +135,14 @@ def compare(
 ) -> Comparison:
     """Cross-validate a learner trained on clean and on adversarial rows, at each budget.
 
-    The training and test rows of a fold are attacked apart, both in the training rows' units. The
-    adversary never sees the model, so the "a" test scores are not those of a worst-case attack.
+    The training and test rows of a fold are attacked separately, both in the training rows' units.
+    The adversary never sees the model, so the "a" test scores are not those of a worst-case attack.
 
     Args:
         estimator: Any scikit-learn-style classifier.
         X: The rows.
         y: Their labels.
-        budgets: One line of the table for each.
+        budgets: The budgets to compare. Each gives one line of the table.
         adversary: `Monge()` unless given.
         keep_clean: Add the clean rows to the adversarial training rows.
         scoring: As in scikit-learn. By default "neg_log_loss", or "accuracy" without probabilities.
@@ -165,19 +176,23 @@ def compare(
     weight = None if sample_weight is None else data.weight
     # Each fold takes its units from its training rows, and all else from the whole table.
     schemas = [fit_budget(budget, X, y, sample_weight).schema.stored() for budget in given]
-    bound = [replace(budget, _schema=schema) for budget, schema in zip(given, schemas, strict=True)]
+    with_schemas = [
+        replace(budget, _schema=schema) for budget, schema in zip(given, schemas, strict=True)
+    ]
     splits = folds(data, cv, groups, random_state)
 
-    def part(rows: Indices) -> Rows:
+    def rows_at(rows: Indices) -> Rows:
         picked = None if weight is None else weight[rows]
-        return Rows(take_rows(X, rows), np.ravel(take_rows(y, rows)), picked)
+        return Rows(X=take_rows(X, rows), y=np.ravel(take_rows(y, rows)), weight=picked)
 
-    fold = delayed(_fold)
-    allowed = execution.current()  # of `blunt train` or a report
+    score_fold = delayed(_fold_scores)
+    limits = execution.current()  # `blunt train` and a report may have set a time limit
     jobs = (
-        fold(estimator, part(train), part(test), bound, adversary, keep_clean, scorer)
+        score_fold(
+            estimator, rows_at(train), rows_at(test), with_schemas, adversary, keep_clean, scorer
+        )
         for done, (train, test) in enumerate(splits)
-        if done < _FEWEST_FOLDS or allowed.seconds_left()
+        if done < _FEWEST_FOLDS or limits.seconds_left()
     )
     results = []
     for result in Parallel(n_jobs=n_jobs, return_as="generator")(jobs):
@@ -198,7 +213,7 @@ def compare(
     )
 
 
-def _fold(
+def _fold_scores(
     estimator: Any,
     train: Rows,
     test: Rows,
@@ -207,7 +222,7 @@ def _fold(
     keep_clean: bool,
     scorer: Any,
 ) -> list[list[float]]:
-    """For each budget, the scores in the order of `CASES`."""
+    """One fold's scores: for each budget, a list in the order of `CASES`."""
 
     def score(model: Any, rows: Rows) -> float:
         weighted = {} if rows.weight is None else {"sample_weight": rows.weight}
@@ -216,10 +231,10 @@ def _fold(
     plain = fit(clone(estimator), replace(train, X=copy_of(train.X)))
     lines = []
     for budget in budgets:
-        moved_train, fixed = adversarial_rows(
+        moved_train, in_training_units = adversarial_rows(
             train.X, train.y, train.weight, budget, adversary, keep_clean=keep_clean
         )
-        moved_test, _ = adversarial_rows(test.X, test.y, test.weight, fixed, adversary)
+        moved_test, _ = adversarial_rows(test.X, test.y, test.weight, in_training_units, adversary)
         models = (plain, fit(clone(estimator), moved_train))
         lines.append([score(model, rows) for model in models for rows in (test, moved_test)])
     return lines

@@ -1,4 +1,4 @@
-"""Fits a learner on many copies of each row, as if they were the row once."""
+"""Fits a learner on a row's attacked copies, while keeping each class's share of the weight."""
 
 from typing import Any
 
@@ -13,21 +13,23 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.fitted import FittedBudget
 from blunt.data.restore import take_rows
 from blunt.evasion.target import Target
-from blunt.training.folds import some_of_each
+from blunt.training.folds import stratified_holdout
 from blunt.training.two_stage import Rows, fit, last_step
 
-# Classes are reweighted once leaving rows out has changed their odds by this much.
-_UNEVEN = 1.2
-# And once the mean probability of a class with enough rows is this far from its rate.
-_OFF_RATE = 0.1
-_ROWS_FOR_RATE = 20
-_ROWS_FOR_MEAN = 20_000  # of each class
-_GAIN = 1.5  # a probability moves less than its weight does
+# Classes are reweighted once leaving rows out has changed their odds by this factor.
+_MAX_ODDS_CHANGE = 1.2
+# They are also reweighted once a class's mean probability is off its true rate by this share.
+_MAX_RATE_ERROR = 0.1
+_ROWS_FOR_RATE = 20  # a class with fewer rows has no reliable rate
+_ROWS_FOR_MEAN = 20_000  # the mean probability is taken on about so many rows of each class
+_CORRECTION_POWER = 1.5  # above 1, because a class's probability moves less than its weight does
 _MAX_CORRECTION = 20.0
 _ROWS_TO_STOP_EARLY = 10_000  # where scikit-learn's early_stopping="auto" begins
 
 
 class CopyFitter:
+    """Fits a clone of the learner in each round, and carries class weights from round to round."""
+
     def __init__(
         self,
         estimator: Any,
@@ -45,7 +47,7 @@ class CopyFitter:
         n_classes = len(budget.data.classes)
         self._takes_weights = has_fit_parameter(learner, "sample_weight")
         self._balances = _balances_classes(options)
-        # Of many classes, some are best given up.
+        # Rates are kept only with two classes. With many, it is often best to give some up.
         self._keeps_rates = n_classes == 2 and not _weighs_classes(options)
         self._correction = np.ones(n_classes)
         self._held_out = self._take_over_early_stopping(learner, options, rng)
@@ -53,7 +55,12 @@ class CopyFitter:
     def _take_over_early_stopping(
         self, learner: Any, options: dict[str, Any], rng: np.random.Generator
     ) -> Flags:
-        """The rows to stop on. A learner's own split would put copies of one row on both sides."""
+        """Choose the rows to hold out for early stopping, which may be none.
+
+        A learner's own split would put copies of one row on both sides. Only
+        `HistGradientBoostingClassifier` is given a split; any other learner that stops early gets a
+        warning.
+        """
         codes = self._budget.data.codes
         no_rows = np.zeros(len(codes), dtype=bool)
         if any(name.endswith("X_val") for name in self._params):
@@ -72,10 +79,13 @@ class CopyFitter:
             return no_rows
         if share >= 1:  # then it is a number of rows
             share /= len(codes)
-        return some_of_each(codes, share, rng)
+        return stratified_holdout(codes, share, rng)
 
     def __call__(self, copies: list[Floats], contested: Flags) -> Any:
-        """`copies` has every row in each entry, the clean rows first."""
+        """Fit a clone of the learner on the copies of the `contested` rows.
+
+        Each entry of `copies` has a point for every row. The first entry has the clean rows.
+        """
         model = clone(self._estimator)
         source, rows = self._rows(copies, contested & ~self._held_out)
         params = dict(self._params)
@@ -88,30 +98,37 @@ class CopyFitter:
         return fit(model, rows, **params, **_validation_params(model, rows, held_out))
 
     def corrects_rates(self, model: Any) -> bool:
-        """Whether the model's mean probabilities are off, and so the next fit has other weights."""
+        """Correct the next fit's class weights if the model's mean probabilities are off.
+
+        Returns whether they were off, compared with the classes' true rates.
+        """
         if not (self._keeps_rates and hasattr(model, "predict_proba")):
             return False
         budget = self._budget
         data = budget.data
         sizes = np.bincount(data.codes)
         shares = data.shares()
-        chance = np.minimum(_ROWS_FOR_MEAN / sizes, 1)[data.codes]
-        rows = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
+        sampling_rate = np.minimum(_ROWS_FOR_MEAN / sizes, 1)[data.codes]
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(sampling_rate)) < sampling_rate)
         batches = Target(model, budget).inputs(rows, budget.points[rows])
         probabilities = np.concatenate([model.predict_proba(X) for X in batches])
-        predicted_rates = (shares / chance)[rows] @ probabilities
+        predicted_rates = (shares / sampling_rate)[rows] @ probabilities
         if len(predicted_rates) < len(data.classes):
             return False
         ratios = np.clip(predicted_rates / np.bincount(data.codes, shares), 0.5, 2)
         ratios[sizes < _ROWS_FOR_RATE] = 1
-        is_off = bool(np.abs(ratios - 1).max() > _OFF_RATE)
+        is_off = bool(np.abs(ratios - 1).max() > _MAX_RATE_ERROR)
         if is_off:
-            correction = self._correction / ratios**_GAIN
+            correction = self._correction / ratios**_CORRECTION_POWER
             self._correction = np.clip(correction, 1 / _MAX_CORRECTION, _MAX_CORRECTION)
         return is_off
 
     def _rows(self, copies: list[Floats], kept: Flags) -> tuple[Indices, Rows]:
-        """Every copy of the `kept` rows, and the row that each came from."""
+        """The source row of each copy of the `kept` rows, and those copies as training rows.
+
+        A row that cannot move comes once. If the learner takes no weights, rows are repeated
+        instead.
+        """
         budget = self._budget
         data = budget.data
         moving = np.flatnonzero(kept & budget.mobile)
@@ -138,7 +155,7 @@ class CopyFitter:
         kept_totals = np.bincount(data.codes, np.where(kept, data.weight, 0))
         shrinkage = totals / np.where(kept_totals > 0, kept_totals, totals)
         factors = np.ones(len(totals))
-        if self._keeps_rates and shrinkage.max() > _UNEVEN * shrinkage.min():
+        if self._keeps_rates and shrinkage.max() > _MAX_ODDS_CHANGE * shrinkage.min():
             factors = shrinkage / shrinkage.min()
         factors = factors * self._correction * np.where(self._budget.movers, 1, n_copies)
         return np.asarray(factors / factors.min())
@@ -154,6 +171,7 @@ def _balances_classes(options: dict[str, Any]) -> bool:
 
 
 def _weighs_classes(options: dict[str, Any]) -> bool:
+    """Whether a learner with these options has class weights of its own."""
     return (
         _balances_classes(options)
         or options.get("class_weight") is not None
@@ -162,7 +180,10 @@ def _weighs_classes(options: dict[str, Any]) -> bool:
 
 
 def _validation_params(model: Any, training: Rows, held_out: Rows) -> dict[str, Any]:
-    """The held-out rows as the last step of a pipeline takes them, which is transformed."""
+    """The `fit` parameters that pass the held-out rows to the learner.
+
+    A pipeline does not transform `X_val`, so its earlier steps are fitted and applied here.
+    """
     X_val = held_out.X
     prefix = ""
     while isinstance(model, Pipeline):
@@ -178,6 +199,6 @@ def _validation_params(model: Any, training: Rows, held_out: Rows) -> dict[str, 
 
 
 def _is_by_row(value: Any, rows: int) -> bool:
-    """Such as `init_score` or `groups`."""
+    """Whether a `fit` parameter has an entry for each row, as `init_score` and `groups` do."""
     shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
     return bool(shape[:1] == (rows,))

@@ -32,6 +32,7 @@ from blunt.training.two_stage import ATTACK_SHARE, Rows, adversarial_rows, fit
 
 
 def _learner_has(method: str) -> Any:
+    """A decorator that offers a method only if the wrapped learner has it."""
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
 
 
@@ -49,39 +50,115 @@ def _by_step(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Trained(ClassifierMixin, MetaEstimatorMixin, Adversarial):  # type: ignore[misc]
-    """Predicts with the learner that `fit` leaves in `estimator_`."""
+    """A base class that predicts with the learner that `fit` leaves in `estimator_`."""
 
     # Weights shape the attack as well as the fit, so they are always wanted.
     __metadata_request__fit: ClassVar = {"sample_weight": True}
 
     def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn that `fit` passes its metadata on to the learner's `fit`.
+
+        Returns:
+            The router, which scikit-learn uses when metadata routing is on.
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> X = [[0.0], [1.0], [4.0], [5.0]]
+            >>> model = blunt.TwoStageClassifier(LogisticRegression(), blunt.Budget(0.5))
+            >>> type(model.get_metadata_routing()).__name__
+            'MetadataRouter'
+        """
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def _routed(self, params: dict[str, Any]) -> dict[str, Any]:
-        """As the learner takes them with routing off, which is how our own weights reach it."""
+        """The `fit` parameters, named as the learner takes them when metadata routing is off.
+
+        The learner is always fitted with routing off, so that our own weights reach it.
+        """
         if not (params and get_config()["enable_metadata_routing"]):
             return params
         return _by_step(self.estimator, process_routing(self, "fit", **params).estimator.fit)
 
     def predict(self, X: Any) -> Any:
-        """The fitted learner's labels for the rows of `X`, which are not moved."""
+        """Predict each row's class with the fitted learner.
+
+        Args:
+            X: The rows, which are not moved.
+
+        Returns:
+            The labels.
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> X = [[0.0], [1.0], [4.0], [5.0]]
+            >>> model = blunt.TwoStageClassifier(LogisticRegression(), blunt.Budget(0.5))
+            >>> model.fit(X, [0, 0, 1, 1]).predict([[0.5], [4.5]]).tolist()
+            [0, 1]
+        """
         return self._ask("predict", X)
 
     @_learner_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
-        """The fitted learner's probabilities for the rows of `X`, which are not moved."""
+        """Estimate the classes' probabilities, if the learner can.
+
+        Args:
+            X: The rows, which are not moved.
+
+        Returns:
+            The probabilities, as (rows, classes).
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> X = [[0.0], [1.0], [4.0], [5.0]]
+            >>> model = blunt.TwoStageClassifier(LogisticRegression(), blunt.Budget(0.5))
+            >>> model.fit(X, [0, 0, 1, 1]).predict_proba([[2.5]]).round(2).tolist()
+            [[0.5, 0.5]]
+        """
         return self._ask("predict_proba", X)
 
     @_learner_has("predict_log_proba")  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Any:
-        """The fitted learner's log-probabilities for the rows of `X`, which are not moved."""
+        """Estimate the logarithms of the classes' probabilities, if the learner can.
+
+        Args:
+            X: The rows, which are not moved.
+
+        Returns:
+            The log-probabilities, as (rows, classes).
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> X = [[0.0], [1.0], [4.0], [5.0]]
+            >>> model = blunt.TwoStageClassifier(LogisticRegression(), blunt.Budget(0.5))
+            >>> model.fit(X, [0, 0, 1, 1]).predict_log_proba([[2.5]]).round(1).tolist()
+            [[-0.7, -0.7]]
+        """
         return self._ask("predict_log_proba", X)
 
     @_learner_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
-        """The fitted learner's scores for the rows of `X`, which are not moved."""
+        """Score each row, if the learner can.
+
+        Args:
+            X: The rows, which are not moved.
+
+        Returns:
+            The learner's scores: usually (rows,) with two classes, and otherwise (rows, classes).
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> X = [[0.0], [1.0], [4.0], [5.0]]
+            >>> model = blunt.TwoStageClassifier(LogisticRegression(), blunt.Budget(0.5))
+            >>> model.fit(X, [0, 0, 1, 1]).decision_function(X).shape
+            (4,)
+        """
         return self._ask("decision_function", X)
 
     def _ask(self, method: str, X: Any) -> Any:
@@ -91,7 +168,9 @@ class _Trained(ClassifierMixin, MetaEstimatorMixin, Adversarial):  # type: ignor
 
 @public
 class TwoStageClassifier(_Trained):
-    """The paper's recipe: attack the training rows once, then fit any classifier on the result.
+    """Attacks the training rows once, and then fits any classifier on the result.
+
+    This is the recipe of the paper on Monge adversaries (Cranko et al. 2019).
 
     Rows are moved only by `fit`. Predictions are made on rows as they are.
 
@@ -100,7 +179,7 @@ class TwoStageClassifier(_Trained):
         budget: How far a training row may move. Its scale is taken from the training rows.
         adversary: `Monge()` unless given. One that splits rows needs a learner that takes weights.
         keep_clean: Train on the clean rows as well.
-        time_limit: Seconds. The attack gets half of them, and the learner's `fit` is never cut.
+        time_limit: Seconds. The attack gets half of them. The learner's `fit` is never interrupted.
 
     Attributes:
         estimator_: The fitted learner.
@@ -143,6 +222,14 @@ class TwoStageClassifier(_Trained):
 
         Returns:
             This estimator, fitted.
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> X = [[0.0], [1.0], [4.0], [5.0]]
+            >>> model = blunt.TwoStageClassifier(LogisticRegression(), blunt.Budget(0.5))
+            >>> model.fit(X, [0, 0, 1, 1]).estimator_
+            LogisticRegression()
         """
         X, y = self._checked(X, y)
         with self._timed(execution.current()), execution.current().hurried(ATTACK_SHARE).applied():
@@ -167,8 +254,9 @@ class TwoStageClassifier(_Trained):
 class RobustClassifier(_Trained):
     """Trains any classifier to keep its accuracy under attack, with no use of its gradients.
 
-    A learner with `partial_fit` gets batches that are attacked afresh as it learns. Any other is
-    fitted in rounds, each on all the attacks so far. Predictions are made on rows as they are.
+    A learner with `partial_fit` gets batches that are attacked afresh as it learns (Madry et al.
+    2018). Any other is fitted in rounds, each on all the attacks so far (Kantchelian et al. 2016).
+    Predictions are made on rows as they are.
 
     The result is then compared with a plain fit, under a stronger attack. If it has gained little,
     the learner is tried with the moving columns held constant. A warning says if that was kept, or
@@ -179,10 +267,10 @@ class RobustClassifier(_Trained):
         budget: How far a row may move. Its scale is taken from the training rows.
         rounds: How many times every row is attacked. By default 10, or with `partial_fit` at
             least 30.
-        transport: Start from the Monge plan, and in rounds leave out what the floor shows to be
-            lost. Without it, the start is random.
+        transport: Start the attacks from the Monge plan. In rounds, also leave out rows that the
+            floor shows to be lost even for the best model. If False, the start is random.
         time_limit: Seconds, after which the best model so far is kept. One `fit` of the learner,
-            or one epoch, is always made, and none is cut.
+            or one epoch, is always made, and no `fit` is interrupted.
         random_state: Seeds the attacks. The learner has its own seed.
 
     Attributes:
@@ -230,6 +318,14 @@ class RobustClassifier(_Trained):
 
         Returns:
             This estimator, fitted.
+
+        Example:
+            >>> import blunt
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> X = [[0.0], [1.0], [4.0], [5.0]]
+            >>> model = blunt.RobustClassifier(LogisticRegression(), blunt.Budget(0.5), rounds=2)
+            >>> model.fit(X, [0, 0, 1, 1]).estimator_
+            LogisticRegression()
         """
         X, y = self._checked(X, y)
         rounds = None if self.rounds is None else count("rounds", self.rounds)
@@ -240,8 +336,9 @@ class RobustClassifier(_Trained):
         with self._timed(execution.current()), config_context(enable_metadata_routing=False):
             if len(budget.columns):
                 self.estimator_ = self._hardened(budget, weight, rounds, params)
-            else:
-                self.estimator_ = fit(clone(self.estimator), Rows(copy_of(X), y, weight), **params)
+            else:  # nothing can move
+                rows = Rows(X=copy_of(X), y=y, weight=weight)
+                self.estimator_ = fit(clone(self.estimator), rows, **params)
         self.budget_ = budget.to_budget()
         self.classes_ = np.unique(y)
         return self
@@ -253,6 +350,7 @@ class RobustClassifier(_Trained):
         rounds: int | None,
         params: dict[str, Any],
     ) -> Any:
+        """A clone of the learner, trained by batch or in rounds, and then audited."""
         rng = np.random.default_rng(self.random_state)
         if learns_by_batch(self.estimator) and not params:
             model = fit_by_batch(self.estimator, budget, weight, rounds, self.transport, rng)
@@ -261,9 +359,10 @@ class RobustClassifier(_Trained):
             model = fit_in_rounds(fitter, budget, rounds, self.transport, rng)
 
         def fit_on(given: Any) -> Any:
+            rows = Rows(X=given, y=budget.data.labels, weight=weight)
             # The learner's warnings would be about a fit that the user did not ask for.
             with warnings.catch_warnings(action="ignore"):
-                return fit(clone(self.estimator), Rows(given, budget.data.labels, weight), **params)
+                return fit(clone(self.estimator), rows, **params)
 
         return audited(model, fit_on, budget, rng)
 
@@ -293,7 +392,21 @@ class AdversarialSampler(Adversarial):
         self.keep_clean = keep_clean
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Check the input. There is nothing to learn."""
+        """Check the input. There is nothing to learn.
+
+        Args:
+            X: The rows, as an array or a data frame.
+            y: Their labels.
+
+        Returns:
+            This sampler.
+
+        Example:
+            >>> import blunt
+            >>> sampler = blunt.AdversarialSampler(blunt.Budget(0.5))
+            >>> sampler.fit([[0.0], [4.0]], [0, 1]).n_features_in_
+            1
+        """
         self._checked(X, y)
         return self
 
@@ -306,15 +419,22 @@ class AdversarialSampler(Adversarial):
 
         Returns:
             The moved rows and their labels, in the containers that came in.
+
+        Example:
+            >>> import blunt
+            >>> sampler = blunt.AdversarialSampler(blunt.Budget(0.5))
+            >>> moved, labels = sampler.fit_resample([[0.0], [4.0]], [0, 1])
+            >>> moved.ravel().round(2).tolist()
+            [0.5, 3.5]
         """
         rows, labels = self._checked(X, y)
         labels = y if frames.is_column_or_frame(y) else labels
         moved, _ = adversarial_rows(
             rows,
             labels,
-            None,
-            self.budget,
-            self.adversary,
+            sample_weight=None,
+            budget=self.budget,
+            adversary=self.adversary,
             keep_clean=self.keep_clean,
             advising=True,
         )

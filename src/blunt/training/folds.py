@@ -1,4 +1,4 @@
-"""Cross-validation's defaults."""
+"""Splits rows into folds, or into a training part and a held-out part."""
 
 from numbers import Integral
 from typing import Any
@@ -20,6 +20,7 @@ def default_scoring(estimator: Any) -> str:
 def folds(
     data: Dataset, cv: Any, groups: Any, random_state: int | None
 ) -> list[tuple[Indices, Indices]]:
+    """The training rows and the test rows of each fold. `cv` is a number of folds or a splitter."""
     if isinstance(cv, Integral):
         wanted = count("the number of folds", cv, 2)
         sizes = np.bincount(data.codes)
@@ -38,19 +39,22 @@ def folds(
 
 
 def held_out_rows(codes: Indices, random_state: int | None) -> Flags:
-    """Where `blunt train` measures a certified model. A report's figures are from the same rows."""
-    return some_of_each(codes, _HELD_OUT, np.random.default_rng(random_state))
+    """The rows on which `blunt train` and a report both measure a certified model."""
+    return stratified_holdout(codes, _HELD_OUT, np.random.default_rng(random_state))
 
 
-def some_of_each(codes: Indices, share: float, rng: np.random.Generator) -> Flags:
-    """A share of each class, to hold out. At least one row of each is left."""
-    return parts_of_each(codes, share, 1, rng)[0]
+def stratified_holdout(codes: Indices, share: float, rng: np.random.Generator) -> Flags:
+    """Flags for a random share of each class. At least one row of each class is not flagged."""
+    return stratified_holdouts(codes, share, count=1, rng=rng)[0]
 
 
-def parts_of_each(
+def stratified_holdouts(
     codes: Indices, share: float, count: int, rng: np.random.Generator
 ) -> list[Flags]:
-    """So many such shares, with no row in two. The last may be smaller, or empty."""
+    """Flags for `count` disjoint parts, each with a random share of every class.
+
+    No part has all the rows of a class. Once the rows run out, a part is smaller or empty.
+    """
     parts = np.zeros((count, len(codes)), dtype=bool)
     for code in range(codes.max() + 1):
         rows = rng.permutation(np.flatnonzero(codes == code))

@@ -22,12 +22,14 @@ from blunt.training.compare import compare
 from blunt.training.two_stage import ATTACK_SHARE, adversarial_rows, fit
 
 LEARNERS = ("logistic", "forest", "boosting", "lightgbm", "mlp")
-_SHARES = (0, 0.025, 0.05, 0.1, 0.2, 0.3)  # of the distance between the class means
-_CHOOSING_SHARE = 0.6  # of a time limit
+_RADIUS_SHARES = (0, 0.025, 0.05, 0.1, 0.2, 0.3)  # of the distance between the class means
+_CHOOSING_SHARE = 0.6  # the share of a time limit that is spent on choosing the radius
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A fitted model and its budget, with the scores of the radii if several were tried."""
+
     model: Any
     budget: Budget
     scoring: str | None = None
@@ -35,6 +37,7 @@ class Trained:
 
 
 def named_learner(name: str, random_state: int) -> Any:
+    """An unfitted estimator for one of the names in `LEARNERS`."""
     if name == "logistic":
         return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     if name == "forest":
@@ -58,20 +61,21 @@ def for_table(learner: Any, X: Any) -> Any:
     if isinstance(X, np.ndarray):
         return learner
     text = [k for k, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]
-    if not (text or any(c.has_nulls() or c.is_nan().any() for c in X)):
+    if not (text or any(column.has_nulls() or column.is_nan().any() for column in X)):
         return learner
     numbers = [k for k in range(X.width) if k not in text]
-    # Frames mark missing text in different ways. As no category, each mark encodes as zeros.
+    # Frames mark missing text in different ways. No mark is listed as a category, so each of them
+    # is encoded as zeros.
     levels = {k: sorted(X.to_series(k).drop_nulls().unique()) for k in text}
     text = [k for k in text if levels[k]]
-    words = OneHotEncoder(
+    encoder = OneHotEncoder(
         categories=[levels[k] for k in text],
         handle_unknown="ignore",
         max_categories=100,
         sparse_output=False,
     )
-    filled = SimpleImputer(strategy="median", add_indicator=True)
-    return make_pipeline(make_column_transformer((filled, numbers), (words, text)), learner)
+    imputer = SimpleImputer(strategy="median", add_indicator=True)
+    return make_pipeline(make_column_transformer((imputer, numbers), (encoder, text)), learner)
 
 
 def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budget]:
@@ -83,8 +87,9 @@ def usual_budgets(X: Any, y: Any, sample_weight: Any, like: Budget) -> list[Budg
     sums = weights @ np.nan_to_num(data.points)
     known_weights = weights @ np.isfinite(data.points)
     means = sums / np.where(known_weights > 0, known_weights, np.nan)
-    apart = fmean(fitted.geometry.usual_length(a - b) for a, b in combinations(means, 2))
-    radii = sorted({fitted.nearest_radius(float(f"{share * apart:.2g}")) for share in _SHARES})
+    mean_distance = fmean(fitted.geometry.usual_length(a - b) for a, b in combinations(means, 2))
+    rounded = [float(f"{share * mean_distance:.2g}") for share in _RADIUS_SHARES]  # to two digits
+    radii = sorted({fitted.nearest_radius(radius) for radius in rounded})
     return [resized(like, radius) for radius in radii]
 
 

@@ -27,10 +27,10 @@ from blunt.training.warm_start import best_margins, transported
 # Tuned by benchmarks/robust_trees.py.
 _ROUNDS = 10
 _RANDOM_COPIES = 2
-_STEPS = 20
-_DROP_BELOW_MARGIN = -0.5  # a margin under attack
-_HOPELESS_MARGIN = -0.1  # that of the best of all models
-_WORTH_OF_RATES = 0.03  # the accuracy that a model may give up to predict the classes' rates
+_ANNEALING_STEPS = 20
+_DROP_BELOW_MARGIN = -0.5  # a row whose margin under attack is below this is left out of a fit
+_HOPELESS_MARGIN = -0.1  # so is a row whose margin is below this even for the best of all models
+_WRONG_RATES_PENALTY = 0.03  # taken off the accuracy of a model that misses the classes' rates
 _ROWS_PER_STEP = 1000
 _PAIRS_AT_ONCE = 20_000
 
@@ -42,6 +42,10 @@ def fit_in_rounds(
     transport: bool,
     rng: np.random.Generator,
 ) -> Any:
+    """Fit and attack in turn, and return the model with the best accuracy under its own attack.
+
+    Each attack adds one more copy of the rows to those that later models are fitted on.
+    """
     rounds = rounds or _ROUNDS
     everyone = np.arange(len(budget.points))
     most_rows = len(everyone) + int(budget.mobile.sum()) * (rounds + _RANDOM_COPIES + 1)
@@ -66,10 +70,11 @@ def fit_in_rounds(
         copies.append(bracket.points)
         if done > 0:  # the first model has not yet tried to hold the rows that it loses
             margins = bracket.margins
-        # A fresh attack exposes a model that reads the label from the way a row was moved.
+        # A model may learn the label from the way that its rows were moved. So it is scored on the
+        # fresh attack, which it has not seen.
         score = float(budget.data.shares() @ (bracket.margins > 0))
         if fitter.corrects_rates(model):
-            score -= _WORTH_OF_RATES
+            score -= _WRONG_RATES_PENALTY
         if score >= best_score:
             best = model
             best_score = score
@@ -79,9 +84,10 @@ def fit_in_rounds(
 
 
 def _contested(budget: FittedBudget, margins: Floats) -> Flags:
-    """The rows worth holding. Chasing the others bends the boundary and loses more than it wins.
+    """The rows to train on, which leaves out those that the attack wins by a wide margin.
 
-    At least half of each class stays, or a rare class could be given up whole.
+    Trying to fit those bends the boundary, and loses more rows than it wins. At least half of each
+    class stays, or a rare class could be given up whole.
     """
     contested = margins > _DROP_BELOW_MARGIN
     for code in range(len(budget.data.classes)):
@@ -94,6 +100,11 @@ def _contested(budget: FittedBudget, margins: Floats) -> Flags:
 def _attack(
     target: Target, last: Floats, attack: SubspaceGradientAttack, rng: np.random.Generator
 ) -> Bracket:
+    """A cheap attack on the model. `last` has the previous attack's points, to start from.
+
+    A linear model is attacked exactly, a smooth one by estimated gradients, and any other by
+    annealing.
+    """
     bracket = Bracket(target, labels_only=False)
     rows = bracket.open_rows()
     if not len(rows):
@@ -107,12 +118,15 @@ def _attack(
                 bracket.offer(some, attack.step(target, some))
     else:
         bracket.offer(rows, target.budget.sampler.sample(rows, rng))
-        anneal(bracket, rows, bracket.points[rows], _STEPS, rng)
+        anneal(bracket, rows, bracket.points[rows], _ANNEALING_STEPS, rng)
     return bracket
 
 
 def _offer_exact(bracket: Bracket, rows: Indices) -> bool:
-    """A linear model's worst case costs less than a probe. That of trees can cost minutes."""
+    """If the model is linear and no columns are tied, offer its exact attacks and return True.
+
+    A linear model's worst case is cheaper than a search. That of trees can take minutes.
+    """
     target = bracket.target
     try:
         steps, learner = unwrap(target.model)
@@ -132,6 +146,7 @@ def _offer_exact(bracket: Bracket, rows: Indices) -> bool:
             with_ties=False,
         )
         found = model.solve(pairs, max_nodes=1)
-        best = found.bound.reshape(len(some), -1).argmax(axis=1)
-        bracket.offer(some, found.points[best + np.arange(len(some)) * (target.classes - 1)])
+        best_rival = found.bound.reshape(len(some), -1).argmax(axis=1)
+        first_pair = np.arange(len(some)) * (target.classes - 1)
+        bracket.offer(some, found.points[first_pair + best_rival])
     return True

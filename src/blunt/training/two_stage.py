@@ -23,6 +23,8 @@ ATTACK_SHARE = 0.5  # of a time limit, since the learner needs the rest
 
 @dataclass(frozen=True)
 class Rows:
+    """The arguments of a learner's `fit`."""
+
     X: Any
     y: Any
     weight: Floats | None  # None if the rows count equally
@@ -38,7 +40,11 @@ def adversarial_rows(
     keep_clean: bool = False,
     advising: bool = False,
 ) -> tuple[Rows, Budget]:
-    """The moved rows, after the clean ones if those are kept, and the budget in fixed units."""
+    """Move the rows with the adversary, and return them with the budget in these rows' units.
+
+    With `keep_clean`, the clean rows come first. With `advising`, the user is warned of likely
+    mistakes in the budget.
+    """
     data = dataset_for(budget, X, y, sample_weight, allow_nan=True)
     everyone = np.arange(len(data.points))
     counted = np.flatnonzero(data.weight > 0)
@@ -50,14 +56,16 @@ def adversarial_rows(
         advise(fitted)
 
     # Equal rows move as one, so that a weight of two and a repeated row train the same model.
-    # Rows that are equal in all but their free cells are not equal to a learner.
+    # `data` hides the free cells, in which such rows may differ, so then no rows are merged.
     if budget.free:
-        first, group = counted, np.arange(len(counted))
+        first = counted
+        group = np.arange(len(counted))
     else:
         first, group = _distinct(data, counted)
     group_weight = np.bincount(group, data.weight[counted]).astype(np.float64)
     merged = fitted.on(data.copies(first, data.points[first], group_weight))
     moves = move_within(merged, adversary)
+    # A moved row takes its free cells from its donor.
     donor_of_move = first[donors(merged, moves)]
 
     splits_rows = or_default(adversary)._splits
@@ -89,15 +97,19 @@ def adversarial_rows(
 
 
 def _distinct(data: Dataset, rows: Indices) -> tuple[Indices, Indices]:
-    """The first of each set of rows with equal values and label, in order, and each row's set."""
-    _, value = equal_rows(data.points, rows)
-    keys = value * len(data.classes) + data.codes[rows]
+    """Group the rows that have equal values and labels.
+
+    Returns the first row of each group, in the order of `rows`, and the group of each row.
+    """
+    _, value_group = equal_rows(data.points, rows)
+    keys = value_group * len(data.classes) + data.codes[rows]
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return rows[first[order]], np.argsort(order)[group]
 
 
 def fit(estimator: Any, rows: Rows, **fit_params: Any) -> Any:
+    """Fit the estimator in place, with the rows' weights if they have any, and return it."""
     if rows.weight is not None:
         fit_params[weight_parameter(estimator)] = rows.weight
     estimator.fit(rows.X, rows.y, **fit_params)
@@ -105,10 +117,12 @@ def fit(estimator: Any, rows: Rows, **fit_params: Any) -> Any:
 
 
 def last_step(estimator: Any) -> Any:
+    """The learner at the end of a pipeline, or the estimator itself if it is no pipeline."""
     return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def weight_parameter(estimator: Any) -> str:
+    """The name under which `fit` takes weights. A learner that takes none is refused."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{weight_parameter(last)}"

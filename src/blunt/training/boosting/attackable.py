@@ -12,17 +12,20 @@ from blunt.training.boosting.encoding import Encoding
 
 
 class AttackableRows(NamedTuple):
+    """Encoded rows with their classes, and the box around all that each can become."""
+
     budget: FittedBudget
     encoding: Encoding
-    numbers: Floats  # (rows, columns)
+    numbers: Floats  # (rows, columns) the clean rows, encoded
     codes: Indices  # (rows,) positions among the model's classes, which may be more than the rows'
-    mobile: Flags  # (rows,)
+    mobile: Flags  # (rows,) whether the attacker may move each row
     boxes: Boxes
 
 
 def attackable_rows(
     budget: FittedBudget, encoding: Encoding, codes: Indices, mobile: Flags
 ) -> AttackableRows:
+    """Encode the budget's rows, and find their boxes."""
     if budget.is_tied:
         budget = _with_every_level(budget, encoding)
     numbers = encoding.numbers(budget.data.container)
@@ -37,7 +40,12 @@ def attackable_rows(
 
 
 def _with_every_level(budget: FittedBudget, encoding: Encoding) -> FittedBudget:
-    """Formulas and rules read text by its levels, and these rows may lack some that it can take."""
+    """The budget, with every value that a changing text column can take among its levels.
+
+    Formulas and rules read text by its levels, and these rows may lack some. Those are taken from
+    training, and from the column's type. If the type lists none, a column of strings gets the
+    strings in its formulas and rules, and one new value.
+    """
     data = budget.data
     levels = dict(data.levels)
     for column, present in budget.domain.changing_levels.items():
@@ -45,7 +53,9 @@ def _with_every_level(budget: FittedBudget, encoding: Encoding) -> FittedBudget:
             continue
         known = encoding.categories.get(column, [False, True])
         strings = [*budget.ties.strings_for(column), UNSEEN]
-        listed = declared(data.container, column) or (strings if are_strings(known) else [])
+        listed = declared(data.container, column) or []
+        if not listed and are_strings(known):
+            listed = strings
         wanted = list(dict.fromkeys(known + listed))
         places = positions_among(wanted, present)
         absent = [value for value, place in zip(wanted, places, strict=True) if place is None]

@@ -14,46 +14,66 @@ from blunt.budgets.norms import ROUNDING
 from blunt.expressions import Ranges
 
 _CELLS_AT_ONCE = 2**20
-# A number that no radius holds back goes at least this far, and no step function has a cut beyond.
+# A box reaches at least this far where no radius limits a number. No step function cuts beyond it.
 OPEN_END = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
 class Boxes:
-    """A cell that can be both missing and a number spans all numbers, which reaches every leaf."""
+    """The lowest and the highest value that each cell of each row can take.
+
+    A cell that can be either missing or a number spans all numbers, so it reaches every leaf.
+    """
 
     low: Floats  # (rows, columns) text as codes
     high: Floats
-    may_vanish: Flags  # (columns,) those that have such a cell
+    may_become_missing: Flags  # (columns,) whether some cell can be either missing or a number
 
 
 def boxes_of(budget: FittedBudget, numbers: Floats, mobile: Flags) -> Boxes:
-    """`numbers` has the clean cells. Text and free columns keep those, as no tree needs more."""
-    boxes = Boxes(numbers.copy(), numbers.copy(), np.zeros(numbers.shape[1], dtype=bool))
-    moving = np.flatnonzero(budget.moving)
+    """The box of each row, whose clean values are in `numbers`. Only `mobile` rows move.
+
+    Text and free columns keep their clean values, because trees do not read them if they can
+    change.
+    """
+    boxes = Boxes(
+        low=numbers.copy(),
+        high=numbers.copy(),
+        may_become_missing=np.zeros(numbers.shape[1], dtype=bool),
+    )
+    moving_columns = np.flatnonzero(budget.moving)
     movers = np.flatnonzero(mobile)
-    size = _CELLS_AT_ONCE // numbers.shape[1] + 1
-    for start in range(0, len(movers), size):
-        rows = movers[start : start + size]
-        cells = np.ix_(rows, moving)
-        low, high = _opened(budget, *budget.geometry.bounding_box(rows, np.inf))
-        # A budget lets a move be longer than its radius by a rounding.
-        boxes.low[cells] = low[:, moving] + (low[:, moving] - numbers[cells]) * (ROUNDING - 1)
-        boxes.high[cells] = high[:, moving] + (high[:, moving] - numbers[cells]) * (ROUNDING - 1)
+    rows_at_once = _CELLS_AT_ONCE // numbers.shape[1] + 1
+    for start in range(0, len(movers), rows_at_once):
+        rows = movers[start : start + rows_at_once]
+        cells = np.ix_(rows, moving_columns)
+        low, high = budget.geometry.bounding_box(rows, np.inf)
+        low, high = _with_open_ends(budget, low, high)
+        # A budget lets a move be longer than its radius by a rounding error, so the box does too.
+        boxes.low[cells] = low[:, moving_columns] + (low[:, moving_columns] - numbers[cells]) * (
+            ROUNDING - 1
+        )
+        boxes.high[cells] = high[:, moving_columns] + (high[:, moving_columns] - numbers[cells]) * (
+            ROUNDING - 1
+        )
         for column, ranges in _tied_ranges(budget, rows).items():
             _widen(boxes, rows, column, ranges)
     return boxes
 
 
 def regions_of(budget: FittedBudget, movers: Indices) -> Regions:
-    """All that each of these rows can reach."""
+    """For each of these rows, the region that holds all the points that it can reach."""
     regions = Regions.whole(budget, movers)
-    low, high = _opened(budget, regions.low, regions.high)
+    low, high = _with_open_ends(budget, regions.low, regions.high)
     return replace(regions, low=low, high=high)
 
 
-def _opened(budget: FittedBudget, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """A budget's open ends depend on the rows at hand, so they may stop short of a model's cuts."""
+def _with_open_ends(budget: FittedBudget, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The ranges, widened to `OPEN_END` or the column's bound where no radius limits a move.
+
+    The ends that a budget gives such a number depend on the rows at hand, so they may stop short of
+    a model's cuts.
+    """
     falls_freely, rises_freely = budget.unbounded & (budget.free | (budget.max_move > FAR))
     least, greatest = budget.domain.whole_bounds
     has_number = low <= high
@@ -66,14 +86,16 @@ def _opened(budget: FittedBudget, low: Floats, high: Floats) -> tuple[Floats, Fl
 
 
 def _tied_ranges(budget: FittedBudget, rows: Indices) -> dict[int, Ranges]:
-    """For the derived columns, and for the numbers that actions change."""
+    """The range in these rows of each derived column, and of each number that an action changes."""
     if not budget.is_tied:
         return {}
     regions = regions_of(budget, rows)
     ranges = {}
     for column in np.flatnonzero(budget.set_by_actions & ~budget.text).tolist():
         found = input_ranges(budget, regions, np.array([column]))
-        ranges[column] = Ranges(found.low[:, 0], found.high[:, 0], found.may_be_missing[:, 0])
+        ranges[column] = Ranges(
+            low=found.low[:, 0], high=found.high[:, 0], may_be_missing=found.may_be_missing[:, 0]
+        )
     for block in layout_of(budget).blocks:
         if block.derived:
             inputs = input_ranges(budget, regions, block.inputs)
@@ -82,26 +104,36 @@ def _tied_ranges(budget: FittedBudget, rows: Indices) -> dict[int, Ranges]:
 
 
 def _widen(boxes: Boxes, rows: Indices, column: int, ranges: Ranges) -> None:
+    """Widen one column of these rows' boxes, in place, to include the ranges."""
     has_number = ranges.low <= ranges.high
-    is_either = has_number & ranges.may_be_missing
-    boxes.may_vanish[column] |= is_either.any()
-    low = np.where(is_either, -np.inf, np.fmin(ranges.low, boxes.low[rows, column]))
-    high = np.where(is_either, np.inf, np.fmax(ranges.high, boxes.high[rows, column]))
+    is_number_or_missing = has_number & ranges.may_be_missing
+    boxes.may_become_missing[column] |= is_number_or_missing.any()
+    low = np.where(is_number_or_missing, -np.inf, np.fmin(ranges.low, boxes.low[rows, column]))
+    high = np.where(is_number_or_missing, np.inf, np.fmax(ranges.high, boxes.high[rows, column]))
     boxes.low[rows[has_number], column] = low[has_number]
     boxes.high[rows[has_number], column] = high[has_number]
 
 
-def readable(budget: FittedBudget) -> Flags:
-    """Reading a cell that can become anything for nothing only gives the attacker a choice."""
+def readable_columns(budget: FittedBudget) -> Flags:
+    """The columns that a model may read, which are all but the ignored and the free ones.
+
+    A free cell can become anything at no cost, so reading it would only give the attacker a choice.
+    """
     return ~_with_groups(budget, budget.free | budget.ignore)
 
 
-def readable_by_trees(budget: FittedBudget, boxes: Boxes) -> Flags:
-    """A box says nothing of text that can change, or of a number that can go anywhere."""
-    is_open = (budget.ties.changing & budget.text) | (budget.max_move > FAR).all(axis=0)
-    return readable(budget) & ~_with_groups(budget, is_open) & ~boxes.may_vanish
+def columns_for_trees(budget: FittedBudget, boxes: Boxes) -> Flags:
+    """The readable columns for which a box gives a useful bound.
+
+    That leaves out text that can change, and numbers that can go anywhere or become missing.
+    """
+    is_changing_text = budget.ties.changing & budget.text
+    goes_anywhere = (budget.max_move > FAR).all(axis=0)
+    is_open = _with_groups(budget, is_changing_text | goes_anywhere)
+    return readable_columns(budget) & ~is_open & ~boxes.may_become_missing
 
 
 def _with_groups(budget: FittedBudget, columns: Flags) -> Flags:
+    """The flags, with each one-hot group's flag copied to all of the group's columns."""
     structure = budget.data.structure
     return columns if structure is None else structure.affected(columns, derived=False)

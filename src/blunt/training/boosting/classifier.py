@@ -1,4 +1,4 @@
-"""The scikit-learn estimator."""
+"""`CertifiedBoostingClassifier`, the scikit-learn estimator for certified training."""
 
 import math
 from dataclasses import replace
@@ -50,7 +50,8 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
 
     Each tree is bounded by its worst leaf in the box around the budget (Andriushchenko and Hein
     2019). If the columns share the budget, the model may also have a step function for each
-    column, whose sum is bounded by a knapsack (Wang et al. 2020). Held-out rows decide.
+    column, whose sum is bounded by a knapsack (Wang et al. 2020). Both forms are then trained, and
+    the one that does better on held-out rows is kept.
 
     Args:
         budget: Any budget. Its scale is taken from the training rows. Free columns are not read.
@@ -58,8 +59,8 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             with the threshold that gives it on held-out rows.
         pos_label: The positive class. By default it is the only class that moves, or else the last.
         n_estimators: The most rounds of boosting. With more than two classes, a round has a tree
-            for each. Below 150, the step functions are trained for less long too.
-        max_depth: Of each boosted tree.
+            for each. Below 150, the step functions get fewer training steps too.
+        max_depth: The greatest depth of each boosted tree.
         learning_rate: The share of each Newton step that is taken.
         subsample: The share of the rows on which each tree is grown.
         max_features: The share of the columns that each tree may split on.
@@ -70,8 +71,9 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             sets the classes' weights in training, and these shift only the probabilities.
         time_limit: Seconds, after which boosting stops and the model so far is calibrated. Its
             certificates hold all the same.
-        random_state: Seeds the samples.
-        n_jobs: How many threads to use. By default, one for each core. The model is the same.
+        random_state: Seeds the choice of held-out rows, and of each tree's rows and columns.
+        n_jobs: How many threads to use. By default, one for each core. The model does not
+            depend on it.
 
     Attributes:
         budget_: The budget, with the units that it had on the training rows.
@@ -122,7 +124,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         self.n_jobs = n_jobs
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles of version 1 have no operating point."""
+        """Load a pickle. One of version 1 has no operating point, so it gets the defaults."""
         defaults = {"max_fpr": None, "pos_label": None}
         if "classes_" in state:
             defaults |= {"threshold_": None, "pos_label_": None}
@@ -138,6 +140,15 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
 
         Returns:
             This estimator, fitted.
+
+        Example:
+            >>> import blunt
+            >>> X = [[0.0], [4.0]] * 10
+            >>> y = ["good", "bad"] * 10
+            >>> budget = blunt.Budget(1, norm="linf")
+            >>> model = blunt.CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, y)
+            >>> model.classes_.tolist()
+            ['bad', 'good']
         """
         settings = self._settings()
         X, y = self._checked(X, y)
@@ -167,7 +178,8 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         }
         self.budget_ = budget.to_budget()
         self.classes_ = classes
-        self.n_estimators_ = len(fitted.model.forest.roots) // self._scores - 1
+        trees_per_score = len(fitted.model.forest.roots) // self._scores
+        self.n_estimators_ = trees_per_score - 1  # the first tree is a constant
         self.threshold_ = fitted.threshold
         self.pos_label_ = None if positive is None else classes.tolist()[positive]
         if self.n_estimators_ == 0:
@@ -178,6 +190,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         return self
 
     def _settings(self) -> Settings:
+        """Check the hyperparameters, and return those that boosting uses."""
         for name in ("learning_rate", "subsample", "max_features"):
             value = getattr(self, name)
             if not (is_number(value) and 0 < value <= 1):
@@ -196,6 +209,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         )
 
     def _positive_class(self, budget: FittedBudget) -> int | None:
+        """The code of the positive class, or None if neither `max_fpr` nor `pos_label` is set."""
         if self.max_fpr is None and self.pos_label is None:
             return None
         classes = budget.data.classes
@@ -206,6 +220,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         return positive_class(classes, self.budget, self.pos_label)
 
     def _weight(self, data: Dataset, y: Any) -> Floats:
+        """Each row's weight times its class's weight."""
         of_class = compute_class_weight(
             self.class_weight, classes=np.unique(y), y=y, sample_weight=data.weight
         )
@@ -215,6 +230,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
 
     @property
     def _scores(self) -> int:
+        """The number of scores: one with two classes, and otherwise one for each class."""
         return len(scored_classes(len(self.classes_)))
 
     @property
@@ -234,6 +250,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
 
     @property
     def _positive(self) -> int:
+        """The position of `pos_label_` in `classes_`."""
         return 0 if self.classes_.tolist()[0] == self.pos_label_ else 1
 
     @property
@@ -248,25 +265,73 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         return self._encoding.numbers(self._rows(X, reset=False))
 
     def _logits(self, X: Any) -> Floats:
+        """The scores as (rows, scores), without the shift to the threshold."""
         model = self._certified_model
         with Execution.of(n_jobs=self.n_jobs).applied():
             return model.scores(self._encode(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """A logit for each class, or with two classes the log-odds of the second.
+        """Score each row.
 
-        With `max_fpr`, the log-odds are counted from the threshold, so that 0 is still where the
-        prediction changes.
+        Args:
+            X: The rows, with the columns of the training rows.
+
+        Returns:
+            A logit for each class, as (rows, classes). With two classes, the log-odds of the
+            second, as (rows,). With `max_fpr`, the log-odds are counted from the threshold, so that
+            0 is still where the prediction changes.
+
+        Example:
+            >>> import blunt
+            >>> X = [[0.0], [4.0]] * 10
+            >>> y = ["good", "bad"] * 10
+            >>> budget = blunt.Budget(1, norm="linf")
+            >>> model = blunt.CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, y)
+            >>> (model.decision_function([[0.0], [4.0]]) > 0).tolist()
+            [True, False]
         """
         logits = self._logits(X)
         return logits[:, 0] - self._boundary if self._scores == 1 else logits
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability, as (rows, classes). It does not depend on `threshold_`."""
+        """Estimate each class's probability for each row.
+
+        Args:
+            X: The rows, with the columns of the training rows.
+
+        Returns:
+            The probabilities, as (rows, classes). They do not depend on `threshold_`.
+
+        Example:
+            >>> import blunt
+            >>> X = [[0.0], [4.0]] * 10
+            >>> y = ["good", "bad"] * 10
+            >>> budget = blunt.Budget(1, norm="linf")
+            >>> model = blunt.CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, y)
+            >>> model.predict_proba([[0.0]]).round().tolist()
+            [[0.0, 1.0]]
+        """
         return np.asarray(softmax(by_class(self._logits(X)), axis=1))
 
     def predict(self, X: Any) -> Any:
-        """Each row's likeliest class. With `max_fpr`, `threshold_` decides instead."""
+        """Predict each row's class.
+
+        Args:
+            X: The rows, with the columns of the training rows.
+
+        Returns:
+            Each row's likeliest class. With `max_fpr`, the positive class wherever its probability
+            is at least `threshold_`, and the other class elsewhere.
+
+        Example:
+            >>> import blunt
+            >>> X = [[0.0], [4.0]] * 10
+            >>> y = ["good", "bad"] * 10
+            >>> budget = blunt.Budget(1, norm="linf")
+            >>> model = blunt.CertifiedBoostingClassifier(budget, n_estimators=5).fit(X, y)
+            >>> model.predict([[0.5], [3.5]]).tolist()
+            ['good', 'bad']
+        """
         check_is_fitted(self, "classes_")
         if self.threshold_ is None:
             return self.classes_[by_class(self._logits(X)).argmax(axis=1)]
@@ -302,14 +367,15 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         margins = margins_of(worst - self._boundary, source.codes)
         if self.threshold_ is None:
             return margins
-        # `predict` compares probabilities, which are rounded.
+        # `predict` compares probabilities, so the margins allow for the rounding of those.
         return margins - _PROBABILITY_ROUNDING * (2 + math.exp(abs(self._boundary)))
 
     def _attackable(self, X: Any, y: Any) -> AttackableRows:
+        """New rows, under the budget that the model was trained for."""
         classes = self.classes_.tolist()
-        everyone = replace(self.budget_, movers=None)  # these rows may lack a class that moves
+        any_mover = replace(self.budget_, movers=None)  # these rows may lack a class that moves
         X = self._rows(X, reset=False)
-        budget = fit_budget(everyone, X, y, for_model=True, min_classes=1)
+        budget = fit_budget(any_mover, X, y, for_model=True, min_classes=1)
         _require_same_order(budget.data.names or [], self._encoding.names or [])
         if self._model["version"] == 1:
             self._require_same_kinds(budget.data)
@@ -321,16 +387,21 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             )
         codes = np.array(places)[budget.data.codes]
         movers = names_in(self.budget_, "movers") or classes
-        moving = [code for label in movers for code in find_classes(label, "movers", classes)]
-        source = attackable_rows(budget, self._encoding, codes, np.isin(codes, moving))
+        moving_codes = [code for label in movers for code in find_classes(label, "movers", classes)]
+        source = attackable_rows(budget, self._encoding, codes, np.isin(codes, moving_codes))
         if budget.data.container is not X:
             _require_read_alike(source, X)
         return source
 
     def _require_same_kinds(self, data: Dataset) -> None:
-        """A budget from a pickle of version 1 cannot convert rows, as it has no schema."""
+        """Refuse a column that has changed between text and numbers since training.
+
+        A budget from a pickle of version 1 has no schema, so it cannot convert such rows.
+        """
         encoding = self._encoding
-        for column in sorted(encoding.categories.keys() ^ categories_of(data).keys()):
+        changed = encoding.categories.keys() ^ categories_of(data).keys()
+        if changed:
+            column = min(changed)
             kind = "text or categories" if column in encoding.categories else "numbers"
             raise ValueError(
                 f"column {encoding.title(column)} held {kind} in training, but does not here; "
@@ -372,7 +443,11 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
 
 
 def _require_same_order(names: list[Any], trained_names: list[Any]) -> None:
-    """The budget finds columns by name, and the trees by position. Names may be numbers."""
+    """Refuse columns that have changed places since training.
+
+    The budget finds columns by name, and the trees by position. scikit-learn checks the order only
+    if the names are strings.
+    """
     for name, trained_name in zip(names, trained_names, strict=False):
         if name != trained_name and name in trained_names:
             raise ValueError(
@@ -382,7 +457,10 @@ def _require_same_order(names: list[Any], trained_names: list[Any]) -> None:
 
 
 def _require_read_alike(source: AttackableRows, X: Any) -> None:
-    """The budget has converted `X`, and `predict` must find the same numbers without that."""
+    """Refuse `X` if the budget's conversion of it changed the numbers that the trees read.
+
+    `predict` does not convert `X`, so the certificate would be for other rows.
+    """
     differs = ~same_cells(source.numbers, source.encoding.numbers(X)).all(axis=0)
     if differs.any():
         title = source.encoding.title(int(differs.argmax()))
@@ -392,7 +470,7 @@ def _require_read_alike(source: AttackableRows, X: Any) -> None:
 
 
 def _warn_if_unwritable(encoding: Encoding) -> None:
-    """A model that is never saved may have any names, so `fit` does not refuse them."""
+    """Warn if `save` will fail. It is no error, since the model may never be saved."""
     try:
         require_writable(encoding)
     except ValueError as error:

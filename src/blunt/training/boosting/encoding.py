@@ -13,12 +13,17 @@ from blunt.evasion.descriptions.features import as_numbers
 
 
 class Encoding(NamedTuple):
+    """The columns and the categories that a model was trained on."""
+
     columns: Indices  # those that the model is given: all but the ignored columns of a frame
     names: list[Any] | None  # of all the columns
     categories: dict[int, list[Any]]  # for each text column, by its position
 
     def numbers(self, X: Any) -> Floats:
-        """Text becomes its position among the categories, or NaN. Ignored columns become 0."""
+        """`X` as an array of numbers, with every column in its place.
+
+        Text becomes its position among the categories, or NaN. A frame's ignored columns become 0.
+        """
         if not frames.is_frame(X):
             if self.categories:
                 raise ValueError("the model was fitted on a data frame with text; give it one too")
@@ -30,7 +35,7 @@ class Encoding(NamedTuple):
         return numbers
 
     def numbers_of(self, column: int, values: list[Any]) -> Floats:
-        """The same for some values of a column of text or booleans."""
+        """Encode some values of one column of text or booleans, as `numbers` would."""
         if column in self.categories:
             values = positions_among(values, self.categories[column])
         return np.array(values, dtype=np.float64)
@@ -39,6 +44,7 @@ class Encoding(NamedTuple):
         return np.isin(columns, list(self.categories))
 
     def title(self, column: int) -> str:
+        """The column's quoted name, or its position, for a message."""
         return repr(self.names[column] if self.names else int(column))
 
 
@@ -51,12 +57,16 @@ def encoding_of(budget: FittedBudget) -> Encoding:
 
 
 def categories_of(data: Dataset) -> dict[int, list[Any]]:
-    """For each text column. Booleans are numbers, as they are to LightGBM."""
-    spread = data.structure.spread if data.structure else data
-    typed = frames.categorical_columns(data.container)
+    """The sorted categories of each text column, by the column's position.
+
+    Plain booleans are left out, because LightGBM reads them as numbers.
+    """
+    unfolded = data.structure.spread if data.structure else data
+    categorical = frames.categorical_columns(data.container)
     categories = {}
-    for column, levels in spread.levels.items():
+    for column, levels in unfolded.levels.items():
         values = [value for value in levels if not frames.is_missing(value)]
-        if column in typed or not all(isinstance(value, bool | np.bool_) for value in values):
+        are_booleans = all(isinstance(value, bool | np.bool_) for value in values)
+        if column in categorical or not are_booleans:
             categories[column] = sorted(values, key=str)
     return categories

@@ -19,7 +19,11 @@ Places = NDArray[np.uint32]
 
 
 class Options(NamedTuple):
-    """Rows may share a list of options. It is sorted by cost, and starts with staying put."""
+    """The lists of options that the moving rows have, as flat arrays.
+
+    An option is a grid cell for each column of one block. A list is sorted by cost, and starts with
+    staying put. Rows may share a list.
+    """
 
     lists: Places  # (rows that move, blocks) the list that each row has for each block
     start: Places  # (lists + 1,) each list's options
@@ -30,7 +34,7 @@ class Options(NamedTuple):
     total: float  # what a row may spend
 
 
-class Reach(NamedTuple):
+class RowsOnGrid(NamedTuple):
     """Where some rows are on a grid, and where they can go."""
 
     cells: Places  # (rows, features)
@@ -42,85 +46,92 @@ class Reach(NamedTuple):
 class Attacks(NamedTuple):
     """For each class and row, the relaxed attack that most favours that class over the row's own.
 
-    It is a list of swaps of one option for another. Only one swap of each attack is fractional.
+    An attack is a list of swaps of one option for another. At most one swap is fractional.
     """
 
-    lead: Floats  # (classes, rows) at least the most by which the class can lead the row's own
-    n_swaps: Indices
-    origin: Places  # (classes, rows, blocks + 1)
-    target: Places
-    share: Floats
+    lead: Floats  # (classes, rows) an upper bound on the class's score less the row's own class's
+    n_swaps: Indices  # (classes, rows)
+    origin: Places  # (classes, rows, blocks + 1) the option that each swap leaves
+    target: Places  # the option that each swap takes
+    share: Floats  # how much of each swap is made, up to 1
 
 
-class _Steps(NamedTuple):
-    """Along the blocks' upper convex hulls. Each goes from one option to a dearer one."""
+class _HullSteps(NamedTuple):
+    """The steps along the blocks' upper convex hulls, each from one option to a dearer one."""
 
     cost: Floats
     gain: Floats
-    slope: Floats
+    slope: Floats  # the gain for each unit of cost
     origin: Places
     target: Places
 
 
-def worst_attacks(table: Floats, reach: Reach, rows: Indices) -> Attacks:
-    """`table` has each cell's part of each class's score, as (cells, classes)."""
+def worst_attacks(table: Floats, on_grid: RowsOnGrid, rows: Indices) -> Attacks:
+    """Solve the relaxed knapsack for each of these rows, against each rival class.
+
+    `table` has each cell's part of each class's score, as (cells, classes).
+    """
     shape = (table.shape[1], len(rows))
-    swaps = (*shape, reach.options.lists.shape[1] + 1)
+    n_blocks = on_grid.options.lists.shape[1]
+    swaps_shape = (*shape, n_blocks + 1)
     attacks = Attacks(
         lead=np.zeros(shape),
         n_swaps=np.zeros(shape, dtype=np.int64),
-        origin=np.empty(swaps, dtype=np.uint32),
-        target=np.empty(swaps, dtype=np.uint32),
-        share=np.empty(swaps),
+        origin=np.empty(swaps_shape, dtype=np.uint32),
+        target=np.empty(swaps_shape, dtype=np.uint32),
+        share=np.empty(swaps_shape),
     )
-    most_steps = reach.options.lists.shape[1] * reach.options.longest
+    most_steps = n_blocks * on_grid.options.longest
 
     def attack(part: slice) -> None:
-        steps = _Steps(
+        steps = _HullSteps(
             cost=np.empty(most_steps),
             gain=np.empty(most_steps),
             slope=np.empty(most_steps),
             origin=np.empty(most_steps, dtype=np.uint32),
             target=np.empty(most_steps, dtype=np.uint32),
         )
-        _attack(table, reach, rows, part.start, min(part.stop, len(rows)), steps, attacks)
+        _attack_rows(table, on_grid, rows, part.start, min(part.stop, len(rows)), steps, attacks)
 
     in_parts(attack, len(rows), table.size)
     return attacks
 
 
 @jit
-def _attack(
+def _attack_rows(
     table: Floats,
-    reach: Reach,
+    on_grid: RowsOnGrid,
     rows: Indices,
     first: int,
     end: int,
-    steps: _Steps,
+    steps: _HullSteps,
     attacks: Attacks,
 ) -> None:
-    cells = reach.cells
-    options = reach.options
+    """Fill `attacks` for `rows[first:end]`. `steps` is working space."""
+    cells = on_grid.cells
+    options = on_grid.options
     scratch = np.empty((len(steps.cost), 2))
     for place in range(first, end):
         row = rows[place]
-        own = reach.codes[row]
+        own = on_grid.codes[row]
         for rival in range(table.shape[1]):
             if rival == own:
                 continue
             lead = 0.0
             for feature in range(cells.shape[1]):
                 lead += table[cells[row, feature], rival] - table[cells[row, feature], own]
-            if reach.mover[row] >= 0:
-                n_steps = _hulls(table, own, rival, options, reach.mover[row], steps)
-                price = _price(steps, n_steps, options.total, scratch)
-                lead += _buy(steps, n_steps, price, options.total, attacks, rival, place)
+            if on_grid.mover[row] >= 0:
+                n_steps = _fill_hull_steps(table, own, rival, options, on_grid.mover[row], steps)
+                price = _marginal_slope(steps, n_steps, options.total, scratch)
+                lead += _buy_steps(steps, n_steps, price, options.total, attacks, rival, place)
             attacks.lead[rival, place] = lead
 
 
 @jit
-def _hulls(table: Floats, own: int, rival: int, options: Options, mover: int, steps: _Steps) -> int:
-    """Fill `steps` for one row, block after block, and say how many there are."""
+def _fill_hull_steps(
+    table: Floats, own: int, rival: int, options: Options, mover: int, steps: _HullSteps
+) -> int:
+    """Fill `steps` for one row and one rival, block after block, and return their number."""
     costs = options.cost
     cell_start = options.cell_start
     cells = options.cells
@@ -146,7 +157,7 @@ def _hulls(table: Floats, own: int, rival: int, options: Options, mover: int, st
             cost = costs[option] - costs[best]
             gain = value - best_value
             origin = best
-            # A step that is steeper than the one before it swallows that one.
+            # Slopes fall along a hull, so a step is merged with any before it that is no steeper.
             while n_steps > first_step:
                 last = n_steps - 1
                 if gain * step_cost[last] < step_gain[last] * cost:
@@ -168,39 +179,45 @@ def _hulls(table: Floats, own: int, rival: int, options: Options, mover: int, st
 
 
 @jit
-def _price(steps: _Steps, n_steps: int, total: float, scratch: Floats) -> float:
-    """The slope at which the total runs out, or 0. It is a weighted median, by quickselect."""
-    n_open = 0
+def _marginal_slope(steps: _HullSteps, n_steps: int, total: float, scratch: Floats) -> float:
+    """The slope at which the total runs out if steps are bought steepest first, or else 0.
+
+    That slope is a median weighted by cost, which quickselect finds. `scratch` holds the slope and
+    the cost of each step that is still a candidate.
+    """
+    n_candidates = 0
     for step in range(n_steps):
         if steps.slope[step] < np.inf:
-            scratch[n_open, 0] = steps.slope[step]
-            scratch[n_open, 1] = steps.cost[step]
-            n_open += 1
-    left = total
+            scratch[n_candidates, 0] = steps.slope[step]
+            scratch[n_candidates, 1] = steps.cost[step]
+            n_candidates += 1
+    remaining = total
     price = 0.0
-    while n_open > 0:
-        pivot = scratch[n_open // 2, 0]
-        wanted = 0.0
-        for step in range(n_open):
-            wanted += scratch[step, 1] if scratch[step, 0] >= pivot else 0.0
-        runs_out = wanted > left
+    while n_candidates > 0:
+        pivot = scratch[n_candidates // 2, 0]
+        cost_down_to_pivot = 0.0
+        for step in range(n_candidates):
+            cost_down_to_pivot += scratch[step, 1] if scratch[step, 0] >= pivot else 0.0
+        runs_out = cost_down_to_pivot > remaining
         if runs_out:
             price = pivot
         else:
-            left -= wanted
+            remaining -= cost_down_to_pivot
+        # Keep the candidates on the side of the pivot where the answer lies. Every one is copied,
+        # and one that is dropped is overwritten: that saves a branch.
         n_kept = 0
-        for step in range(n_open):
+        for step in range(n_candidates):
             slope = scratch[step, 0]
             scratch[n_kept, 0] = slope
             scratch[n_kept, 1] = scratch[step, 1]
             n_kept += slope > pivot if runs_out else slope < pivot
-        n_open = n_kept
+        n_candidates = n_kept
     return price
 
 
 @jit
-def _buy(
-    steps: _Steps,
+def _buy_steps(
+    steps: _HullSteps,
     n_steps: int,
     price: float,
     total: float,
@@ -208,12 +225,16 @@ def _buy(
     rival: int,
     place: int,
 ) -> float:
-    """Record the attack, and return the Lagrangian bound on its gain, which holds at any price."""
+    """Buy every step that is steeper than `price`, and a part of one that is as steep.
+
+    The swaps go into `attacks` at `[rival, place]`. Returns the Lagrangian bound on the gain, which
+    holds at any price.
+    """
     origin = attacks.origin[rival, place]
     target = attacks.target[rival, place]
     share = attacks.share[rival, place]
     gain = 0.0
-    left = total
+    remaining = total
     n_swaps = 0
     marginal = -1
     for step in range(n_steps):
@@ -222,10 +243,10 @@ def _buy(
         if steps.slope[step] <= price:
             continue
         gain += steps.gain[step]
-        left -= steps.cost[step]
-        continues = n_swaps > 0 and target[n_swaps - 1] == steps.origin[step]
-        if not continues:
-            if n_swaps == len(share) - 1:  # only if rounding has bent a hull
+        remaining -= steps.cost[step]
+        extends_last_swap = n_swaps > 0 and target[n_swaps - 1] == steps.origin[step]
+        if not extends_last_swap:
+            if n_swaps == len(share) - 1:  # no room; only if rounding has bent a hull
                 continue
             origin[n_swaps] = steps.origin[step]
             share[n_swaps] = 1.0
@@ -234,23 +255,26 @@ def _buy(
     if marginal >= 0:
         origin[n_swaps] = steps.origin[marginal]
         target[n_swaps] = steps.target[marginal]
-        share[n_swaps] = min(left / steps.cost[marginal], 1.0)
+        share[n_swaps] = min(remaining / steps.cost[marginal], 1.0)
         n_swaps += 1
     attacks.n_swaps[rival, place] = n_swaps
-    return gain + price * left
+    return gain + price * remaining
 
 
 @jit
 def add_gradient(
-    reach: Reach, rows: Indices, attacks: Attacks, by_lead: Singles, gradient: Floats
+    on_grid: RowsOnGrid, rows: Indices, attacks: Attacks, by_lead: Singles, gradient: Floats
 ) -> None:
-    """Carry a gradient by the leads, as (classes, rows), back to the table."""
-    cells = reach.cells
-    cell_start = reach.options.cell_start
-    option_cells = reach.options.cells
+    """Add to `gradient` the gradient of a loss with respect to the table, with the attacks fixed.
+
+    `by_lead` is the gradient with respect to the attacks' leads, as (classes, rows).
+    """
+    cells = on_grid.cells
+    cell_start = on_grid.options.cell_start
+    option_cells = on_grid.options.cells
     for place in range(len(rows)):
         row = rows[place]
-        own = reach.codes[row]
+        own = on_grid.codes[row]
         for rival in range(len(by_lead)):
             if rival == own:
                 continue

@@ -29,19 +29,22 @@ def lightgbm_text(
     threshold: dict[str, Any] | None,
     encoding: Encoding,
 ) -> str:
-    """The file has just the encoding's columns. `counts` has the training rows in each leaf."""
+    """The text of a model file, which has just the encoding's columns.
+
+    `counts` has the number of training rows in each leaf.
+    """
     require_writable(encoding)
     _require_no_tiny_cuts(forest, encoding)
     forest = forest._replace(feature=np.searchsorted(encoding.columns, forest.feature))
     statistics = node_statistics(forest, counts)
-    trees = [
-        _lines({"Tree": number, **_tree(forest, statistics, np.arange(start, end))}) + "\n\n"
-        for number, (start, end) in enumerate(pairwise([*forest.roots, len(forest.left)]))
-    ]
-    head = _head(len(classes), encoding) | {"tree_sizes": [len(tree) for tree in trees]}
+    trees = []
+    for number, (start, end) in enumerate(pairwise([*forest.roots, len(forest.left)])):
+        fields = _tree_fields(forest, statistics, np.arange(start, end))
+        trees.append(_lines({"Tree": number, **fields}) + "\n\n")
+    header = _header_fields(len(classes), encoding) | {"tree_sizes": [len(tree) for tree in trees]}
     categories = [encoding.categories[k] for k in sorted(encoding.categories)]
     sections = [
-        "tree\n" + _lines(head),
+        "tree\n" + _lines(header),
         "".join(trees) + "end of trees\n",
         f"{CLASSES_KEY}{json.dumps(classes, default=str)}\n",
     ]
@@ -76,6 +79,7 @@ def require_writable(encoding: Encoding) -> None:
 
 
 def _require_no_tiny_cuts(forest: Forest, encoding: Encoding) -> None:
+    """Refuse a forest with a cut among the tiny values that LightGBM reads as 0."""
     sizes = np.abs(forest.cut)
     is_tiny = (sizes < _ZERO) & (sizes > 1e-320)  # a cut at 0 is stored as the next number up
     columns = forest.feature[(forest.left >= 0) & is_tiny]
@@ -90,7 +94,7 @@ def _feature_names(encoding: Encoding) -> list[str]:
     return [str(encoding.names[k]).replace(" ", "_") for k in encoding.columns]
 
 
-def _head(n_classes: int, encoding: Encoding) -> dict[str, Any]:
+def _header_fields(n_classes: int, encoding: Encoding) -> dict[str, Any]:
     def value_range(column: int) -> str:
         if column not in encoding.categories:
             return "[-1e300:1e300]"
@@ -109,14 +113,17 @@ def _head(n_classes: int, encoding: Encoding) -> dict[str, Any]:
     }
 
 
-def _tree(forest: Forest, statistics: NodeStatistics, nodes: Indices) -> dict[str, Any]:
+def _tree_fields(forest: Forest, statistics: NodeStatistics, nodes: Indices) -> dict[str, Any]:
+    """The entries of the file for the tree that has these nodes."""
     is_leaf = forest.left[nodes] < 0
-    splits, leaves = nodes[~is_leaf], nodes[is_leaf]
+    splits = nodes[~is_leaf]
+    leaves = nodes[is_leaf]
     # LightGBM numbers splits from 0 upwards, and leaves from -1 downwards.
     number = np.where(is_leaf, -np.cumsum(is_leaf, dtype=np.int64), np.cumsum(~is_leaf) - 1)
 
     by_category = np.isnan(forest.cut[splits])
     bitsets = [_bitset(forest, node) for node in splits[by_category]]
+    # LightGBM goes left at or below a threshold. For a split by category, that names a bitset.
     thresholds = np.nextafter(forest.cut[splits], -np.inf).astype(object)
     thresholds[by_category] = range(len(bitsets))
     missing_side = np.where(forest.missing_left[splits], _MISSING_LEFT, 0)
@@ -144,12 +151,15 @@ def _tree(forest: Forest, statistics: NodeStatistics, nodes: Indices) -> dict[st
 
 
 def _bitset(forest: Forest, node: int) -> Indices:
+    """The categories that go left at a node, as 32-bit words with a bit for each."""
     start, end = forest.category_start[node : node + 2]
     codes = forest.categories[start:end].astype(np.int64)
     return np.bincount(codes // _WORD, 2.0 ** (codes % _WORD)).astype(np.int64)
 
 
 def _lines(fields: dict[str, Any]) -> str:
+    """A line `name=value` for each field. A list is written with spaces between its values."""
+
     def text(value: Any) -> str:
         is_list = isinstance(value, Iterable) and not isinstance(value, str)
         return " ".join(map(str, value)) if is_list else str(value)

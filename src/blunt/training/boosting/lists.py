@@ -1,4 +1,4 @@
-"""Lists of options, from those of one block to the flat arrays that the knapsack takes."""
+"""Joins each block's lists of options into the flat arrays that the knapsack takes."""
 
 from typing import NamedTuple
 
@@ -7,22 +7,27 @@ import numpy as np
 from blunt._types import Floats, Indices
 from blunt.training.boosting.knapsack import Options
 
-# More than any budget allows for rounding, and than the rounding of our own sums of costs.
-SLACK = 1 + 1e-10
+# A factor on what a row may spend. It covers the budget's allowance for rounding, and the rounding
+# of our own sums of costs.
+COST_SLACK = 1 + 1e-10
 
 
 class BlockLists(NamedTuple):
-    """Each list is sorted by cost, and starts with staying put."""
+    """The lists of options for one block. Each is sorted by cost, and starts with staying put."""
 
     movers: Indices  # the rows that have this block, as positions among those that move
-    list_of_mover: Indices
-    sizes: Indices  # (lists,)
+    list_of_mover: Indices  # the list that each of those rows has
+    sizes: Indices  # (lists,) the number of options in each
     cost: Floats  # (options,)
     cells: Indices  # (options, the block's features)
 
 
 def joined_lists(blocks: list[BlockLists], n_movers: int, total: float) -> Options:
-    """Rows may differ in their number of blocks. The rest of a row's places hold an empty list."""
+    """The options of all the blocks, for rows that may each spend `total`.
+
+    Rows may differ in their number of blocks. A row with fewer is padded with list 0, which is
+    empty.
+    """
     n_blocks = np.zeros(n_movers, dtype=np.int64)
     places = []
     for block in blocks:
@@ -35,6 +40,7 @@ def joined_lists(blocks: list[BlockLists], n_movers: int, total: float) -> Optio
         lists[block.movers, place] = n_lists + block.list_of_mover
         n_lists += len(block.sizes)
 
+    # The two zeros give the start and the end of the empty list.
     sizes = np.concatenate([[0, 0], *(block.sizes for block in blocks)])
     widths = [np.full(len(block.cells), block.cells.shape[1]) for block in blocks]
     cells = [block.cells.ravel().astype(np.uint32) for block in blocks]
@@ -45,5 +51,5 @@ def joined_lists(blocks: list[BlockLists], n_movers: int, total: float) -> Optio
         cell_start=np.cumsum(np.concatenate([[0], *widths])).astype(np.uint32),
         cells=np.concatenate([np.zeros(0, dtype=np.uint32), *cells]),
         longest=int(sizes.max()),
-        total=float(total * SLACK),
+        total=float(total * COST_SLACK),
     )

@@ -47,20 +47,21 @@ def _count_rows(forest: Forest, roots: Indices, numbers: Floats, counts: Indices
 
 
 def node_statistics(forest: Forest, counts: Indices) -> NodeStatistics:
-    """`counts` has the rows in each leaf."""
+    """The statistics of every node, from the number of rows in each leaf, which `counts` has."""
     # A leaf that only attacks reach counts as one row, because TreeSHAP divides by the counts.
     count = np.maximum(counts, 1)
     mean = forest.value[:, 0].copy()
     gain = np.zeros(len(count))
 
-    levels = []
+    levels = []  # the splitting nodes at each depth, from the roots down
     nodes = forest.roots
     while len(splits := nodes[forest.left[nodes] >= 0]):
         levels.append(splits)
         nodes = np.concatenate([forest.left[splits], forest.right[splits]])
 
     for splits in reversed(levels):
-        left, right = forest.left[splits], forest.right[splits]
+        left = forest.left[splits]
+        right = forest.right[splits]
         count[splits] = count[left] + count[right]
         left_share = count[left] / count[splits]
         mean[splits] = left_share * mean[left] + (1 - left_share) * mean[right]

@@ -16,15 +16,17 @@ from blunt.training.boosting.splits import Penalty
 from blunt.training.boosting.tree import BinTree, grow, worst_leaves
 
 # Chosen on splits of the training rows of benchmarks/certified.py.
-_POWER = 0.3
+_LOSS_POWER = 0.3
 _PENALTY = Penalty(l2=3.0, min_curvature=0.1)
-_STEPS = (1.0, 0.3)  # shares of the learning rate, tried until the loss falls
+_STEP_SHARES = (1.0, 0.3)  # shares of the learning rate, tried until the loss falls
 _FEWEST_FEATURES = 3
 _WORK_PER_ROW = 200  # of one walk, in the values that `in_parts` counts
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The hyperparameters of boosting. The shares are those that each tree is grown on."""
+
     rounds: int
     depth: int
     learning_rate: float
@@ -33,7 +35,7 @@ class Settings:
 
 
 class Booster:
-    """Adds trees to the worst-case scores that it is given, as (rows, scores).
+    """Boosts trees on top of the worst-case scores in `start`, which is (rows, scores).
 
     Attributes:
         rounds: The trees of each round: one for two classes, and otherwise one for each class.
@@ -62,10 +64,10 @@ class Booster:
         self._wants_high = wants_high(codes, int(codes.max()) + 1).T.copy()
         self.rounds: list[list[BinTree]] = []
         self.scores = start.T.copy()
-        self.losses = losses_at(self.scores, codes, weight, _POWER)
+        self.losses = losses_at(self.scores, codes, weight, _LOSS_POWER)
 
     def try_round(self) -> None:
-        """The trees are kept only if they lower the loss."""
+        """Grow a tree for each score, and keep the trees only if they lower the training loss."""
         if not len(self._features):
             return
         draws = self._rng.random(len(self._training_rows), dtype=np.float32)
@@ -75,23 +77,26 @@ class Booster:
         trees = [self._grow(rows, score) for score in range(len(self.scores))]
         worst = np.array([self._worst_leaves(tree, score) for score, tree in enumerate(trees)])
 
-        for share in _STEPS:
+        for share in _STEP_SHARES:
             step = share * self._settings.learning_rate
             scores = self.scores + step * worst
-            losses = losses_at(scores, self._codes, self._weight, _POWER)
-            if np.sum(losses.values - self.losses.values, where=self._is_training) < 0:
+            losses = losses_at(scores, self._codes, self._weight, _LOSS_POWER)
+            change = np.sum(losses.values - self.losses.values, where=self._is_training)
+            if change < 0:
                 self.scores = scores
                 self.losses = losses
                 self.rounds.append([tree._replace(value=step * tree.value) for tree in trees])
                 return
 
     def _grow(self, rows: np.typing.NDArray[np.int32], score: int) -> BinTree:
+        """A tree for one score, grown on these rows and on a random sample of the features."""
         count = max(round(self._settings.column_share * len(self._features)), _FEWEST_FEATURES)
         features = np.sort(self._rng.permutation(self._features)[:count])
         slopes = self.losses.slopes[score].take(rows, axis=0)
         return grow(self._data, rows, slopes, features, self._settings.depth, _PENALTY)
 
     def _worst_leaves(self, tree: BinTree, score: int) -> Floats:
+        """For each row, the value of the worst leaf that its box reaches in the tree."""
         found = np.empty(len(self._codes))
 
         def walk(part: slice) -> None:

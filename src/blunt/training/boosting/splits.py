@@ -17,12 +17,12 @@ from blunt.training.boosting.bins import MISSING, Binned
 # The last axis of slopes and of histograms. Here a gradient is always the negative gradient.
 _GRADIENT = 0
 _CURVATURE = 1
-# Keeps a rare level from either end of the order, as LightGBM's cat_smooth does.
+# Keeps a rare category from either end of the order, as LightGBM's cat_smooth does.
 _TEXT_SMOOTHING = 3.0
 
 
 class Level(NamedTuple):
-    """The nodes at one depth. A row is in each that its box reaches."""
+    """The nodes at one depth of a tree. A row is in every node that its box reaches."""
 
     rows: NDArray[np.int32]
     start: Indices  # (nodes + 1,) each node's part of `rows`
@@ -31,8 +31,8 @@ class Level(NamedTuple):
 
 
 class Penalty(NamedTuple):
-    l2: float
-    min_curvature: float  # of a leaf
+    l2: float  # on the leaves' values
+    min_curvature: float  # the least that the rows of a leaf must add up to
 
 
 @jit
@@ -40,13 +40,13 @@ def best_gains(
     data: Binned, features: Indices, places: Indices, level: Level, penalty: Penalty, gains: Floats
 ) -> None:
     """Fill `gains[node, place]` with the gain of the best split on each of `features[places]`."""
-    sums = np.empty((2, MISSING + 1, 2))
+    histograms = np.empty((2, MISSING + 1, 2))
     no_sides = np.empty(0, dtype=np.bool_)
     for place in places:
         feature = features[place]
         for node in range(len(level.start) - 1):
             span = level.ranges[node, place]
-            gain = best_split(data, feature, node, span, level, penalty, sums, no_sides)
+            gain = best_split(data, feature, node, span, level, penalty, histograms, no_sides)
             gains[node, place] = gain
 
 
@@ -58,27 +58,37 @@ def best_split(
     span: Indices,
     level: Level,
     penalty: Penalty,
-    sums: Floats,
+    histograms: Floats,
     goes_left: Flags,
 ) -> float:
-    """The gain of a node's best split on one feature, among the bins of `span`.
+    """The gain of a node's best split on one feature, among the bins from `span[0]` to `span[1]`.
 
-    `sums` is room for the two histograms. Unless `goes_left` is empty, it gets each bin's side.
+    `histograms` is working space. Unless `goes_left` is empty, it is filled with each bin's side.
     """
-    first, end = level.start[node], level.start[node + 1]
+    first = level.start[node]
+    end = level.start[node + 1]
     moves = data.moves[feature]
-    bins = data.bins[feature]
-    sums[:, :bins] = 0.0
-    sums[:, MISSING] = 0.0
-    _add_up(data.ends[feature], level.rows[first:end], level.slopes[first:end], moves, sums)
+    n_bins = data.bins[feature]
+    histograms[:, :n_bins] = 0.0
+    histograms[:, MISSING] = 0.0
+    _fill_histograms(
+        data.ends[feature], level.rows[first:end], level.slopes[first:end], moves, histograms
+    )
     if data.is_text[feature]:
-        return _by_level(sums[0], bins, penalty, goes_left)
+        return _best_category_split(histograms[0], n_bins, penalty, goes_left)
 
     best = 0.0
     # A feature that cannot move has one histogram, which serves both orders of the leaves.
     for order in range(2 if moves else 1):
-        sign = 1 - 2 * order if moves else 0
-        gain, cut, missing_left = _by_cut(sums[order], bins, span[0], span[1], sign, penalty)
+        if not moves:
+            sign = 0
+        elif order == 0:
+            sign = 1
+        else:
+            sign = -1
+        gain, cut, missing_left = _best_cut(
+            histograms[order], n_bins, span[0], span[1], sign, penalty
+        )
         if gain > best:
             best = gain
             if len(goes_left):
@@ -89,59 +99,69 @@ def best_split(
 
 
 @jit
-def _add_up(
-    ends: NDArray[np.uint8], rows: NDArray[np.int32], slopes: Singles, moves: bool, sums: Floats
+def _fill_histograms(
+    ends: NDArray[np.uint8],
+    rows: NDArray[np.int32],
+    slopes: Singles,
+    moves: bool,
+    histograms: Floats,
 ) -> None:
-    """Fill the histograms: `sums[0]` for a right leaf that is the higher, `sums[1]` for a left."""
+    """Add each row's gradient and curvature to the bin that is worse for it.
+
+    Histogram 0 assumes that the right leaf will be the higher, and histogram 1 that the left will.
+    A feature that cannot move fills only histogram 0.
+    """
     if not moves:
         for p in range(len(rows)):
             place = ends[np.uint32(rows[p]), 0]
-            sums[0, place, _GRADIENT] += slopes[p, _GRADIENT]
-            sums[0, place, _CURVATURE] += slopes[p, _CURVATURE]
+            histograms[0, place, _GRADIENT] += slopes[p, _GRADIENT]
+            histograms[0, place, _CURVATURE] += slopes[p, _CURVATURE]
         return
     for p in range(len(rows)):
         row = np.uint32(rows[p])
         gradient = slopes[p, _GRADIENT]
         curvature = slopes[p, _CURVATURE]
+        # End 0 of a box is its lower end, and end 1 its upper end.
         wants_low = np.uint8(gradient < 0)
         bin_if_rising = ends[row, wants_low]
         bin_if_falling = ends[row, np.uint8(wants_low ^ 1)]
-        sums[0, bin_if_rising, _GRADIENT] += gradient
-        sums[0, bin_if_rising, _CURVATURE] += curvature
-        sums[1, bin_if_falling, _GRADIENT] += gradient
-        sums[1, bin_if_falling, _CURVATURE] += curvature
+        histograms[0, bin_if_rising, _GRADIENT] += gradient
+        histograms[0, bin_if_rising, _CURVATURE] += curvature
+        histograms[1, bin_if_falling, _GRADIENT] += gradient
+        histograms[1, bin_if_falling, _CURVATURE] += curvature
 
 
 @jit
-def _by_cut(
-    sums: Floats, bins: int, low: int, high: int, sign: int, penalty: Penalty
+def _best_cut(
+    histogram: Floats, n_bins: int, low: int, high: int, sign: int, penalty: Penalty
 ) -> tuple[float, int, bool]:
     """The best cut of a numeric feature: its gain, the last bin on the left, and if NaN goes left.
 
     `sign` is 1 if the right leaf has to be the higher, -1 if the left, and 0 if either may.
     """
-    missing_gradient = sums[MISSING, _GRADIENT]
-    missing_curvature = sums[MISSING, _CURVATURE]
+    missing_gradient = histogram[MISSING, _GRADIENT]
+    missing_curvature = histogram[MISSING, _CURVATURE]
     has_missing = missing_curvature > 0
     total_gradient = missing_gradient
     total_curvature = missing_curvature
-    for place in range(bins):
-        total_gradient += sums[place, _GRADIENT]
-        total_curvature += sums[place, _CURVATURE]
-    unsplit = total_gradient * total_gradient / (total_curvature + penalty.l2)
+    for place in range(n_bins):
+        total_gradient += histogram[place, _GRADIENT]
+        total_curvature += histogram[place, _CURVATURE]
+    unsplit_score = total_gradient * total_gradient / (total_curvature + penalty.l2)
 
-    best = unsplit
+    best = unsplit_score
     best_cut = 0
     missing_left = False
     # A cut after the very last bin parts the missing cells from all the others.
-    end = high + 1 if high == bins - 1 else high
+    end = high + 1 if high == n_bins - 1 else high
     for with_missing in range(2 if has_missing else 1):
+        # The sums on the left of the cut. On the second pass, they include the missing cells.
         gradient = missing_gradient * with_missing
         curvature = missing_curvature * with_missing
         for cut in range(end):
-            gradient += sums[cut, _GRADIENT]
-            curvature += sums[cut, _CURVATURE]
-            if cut < low or sums[cut, _CURVATURE] == 0 or curvature < penalty.min_curvature:
+            gradient += histogram[cut, _GRADIENT]
+            curvature += histogram[cut, _CURVATURE]
+            if cut < low or histogram[cut, _CURVATURE] == 0 or curvature < penalty.min_curvature:
                 continue
             if total_curvature - curvature < penalty.min_curvature:
                 break
@@ -161,39 +181,43 @@ def _by_cut(
                 else:
                     missing_left = left_curvature > right_curvature
 
-    # Bins that no row of the node ends in are shared out, which leaves room on both sides.
+    # Move the cut to the middle of any empty bins after it, which leaves room on both sides.
     after = best_cut + 1
-    while after < high and sums[after, _CURVATURE] == 0:
+    while after < high and histogram[after, _CURVATURE] == 0:
         after += 1
-    return best - unsplit, (best_cut + after - 1) // 2, missing_left
+    centred_cut = (best_cut + after - 1) // 2
+    return best - unsplit_score, centred_cut, missing_left
 
 
 @jit
-def _by_level(sums: Floats, bins: int, penalty: Penalty, goes_left: Flags) -> float:
-    """The gain of the best split of a text feature's levels.
+def _best_category_split(
+    histogram: Floats, n_bins: int, penalty: Penalty, goes_left: Flags
+) -> float:
+    """The gain of the best split of a text feature. Unless empty, `goes_left` gets the split.
 
-    The best subset is at one end of the levels, in the order of their values (Fisher 1958).
+    With the categories in the order of their Newton values, the best subset is at one end (Fisher
+    1958). Missing and rare values always go right.
     """
-    present = np.flatnonzero(sums[:bins, _CURVATURE] > 0)
-    values = sums[present, _GRADIENT] / (sums[present, _CURVATURE] + _TEXT_SMOOTHING)
+    present = np.flatnonzero(histogram[:n_bins, _CURVATURE] > 0)
+    values = histogram[present, _GRADIENT] / (histogram[present, _CURVATURE] + _TEXT_SMOOTHING)
     order = present[np.argsort(values)]
-    total_gradient = sums[order, _GRADIENT].sum() + sums[MISSING, _GRADIENT]
-    total_curvature = sums[order, _CURVATURE].sum() + sums[MISSING, _CURVATURE]
-    unsplit = total_gradient**2 / (total_curvature + penalty.l2)
+    total_gradient = histogram[order, _GRADIENT].sum() + histogram[MISSING, _GRADIENT]
+    total_curvature = histogram[order, _CURVATURE].sum() + histogram[MISSING, _CURVATURE]
+    unsplit_score = total_gradient**2 / (total_curvature + penalty.l2)
 
     best = 0.0
-    for levels in (order, order[::-1].copy()):
+    for categories in (order, order[::-1].copy()):
         gradient = 0.0
         curvature = 0.0
-        for count, level in enumerate(levels):
-            gradient += sums[level, _GRADIENT]
-            curvature += sums[level, _CURVATURE]
+        for count, category in enumerate(categories):
+            gradient += histogram[category, _GRADIENT]
+            curvature += histogram[category, _CURVATURE]
             right_curvature = total_curvature - curvature
-            gain = gradient**2 / (curvature + penalty.l2) - unsplit
+            gain = gradient**2 / (curvature + penalty.l2) - unsplit_score
             gain += (total_gradient - gradient) ** 2 / (right_curvature + penalty.l2)
             if gain > best and min(curvature, right_curvature) >= penalty.min_curvature:
                 best = gain
                 if len(goes_left):
                     goes_left[:] = False
-                    goes_left[levels[: count + 1]] = True
+                    goes_left[categories[: count + 1]] = True
     return best

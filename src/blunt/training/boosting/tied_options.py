@@ -1,4 +1,4 @@
-"""The options of columns that do not move alone: by formulas, rules, actions or one-hot groups."""
+"""Lists the options of columns that formulas, rules, actions or one-hot groups tie together."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +15,7 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.training.boosting.attackable import AttackableRows
 from blunt.training.boosting.boxes import regions_of
 from blunt.training.boosting.grid import Grid
+from blunt.training.boosting.knapsack import Places
 from blunt.training.boosting.lists import BlockLists
 
 _ROWS_AT_ONCE = 500
@@ -34,7 +35,7 @@ class _Axis(NamedTuple):
 
 
 def tied_layout(budget: FittedBudget) -> Layout:
-    """The blocks whose options are listed row by row."""
+    """The budget's layout, with only the blocks whose options have to be listed row by row."""
     layout = layout_of(budget)
     groups = budget.data.structure.groups if budget.data.structure else {}
     blocks = [
@@ -51,6 +52,7 @@ def tied_layout(budget: FittedBudget) -> Layout:
 def tied_lists(
     source: AttackableRows, layout: Layout, movers: Indices, grid: Grid, roughly: bool
 ) -> Iterator[BlockLists]:
+    """Yield the lists of the layout's blocks, for a few of the `movers` at a time."""
     if not layout.blocks:
         return
     budget = source.budget
@@ -63,31 +65,44 @@ def tied_lists(
         tolerance = regions.total * (_ROUGH_TOLERANCE if roughly else _TOLERANCE)
         own_cells = grid.cells(source.numbers[rows])
         for options in options_of(budget, layout, regions, partitions, tolerance):
-            if not len(options.axes):
-                continue
-            read = [axes[column] for column in options.axes.tolist()]
-            features = np.concatenate([axis.features for axis in read])
-            staying = own_cells[np.ix_(options.regions, features)]
-            moving = np.hstack(
-                [axis.grid_cells[options.cells[:, k]] for k, axis in enumerate(read)]
-            )
+            if len(options.axes):
+                yield _as_lists(budget, options, axes, own_cells, first)
 
-            region = np.concatenate([options.regions, options.region])
-            cost = np.concatenate([np.zeros(len(staying)), _with_fees_shared(budget, options)])
-            order = np.lexsort((cost, region))  # it is stable, so staying comes first
-            yield BlockLists(
-                movers=first + options.regions,
-                list_of_mover=np.arange(len(staying)),
-                sizes=np.bincount(region, minlength=len(rows))[options.regions],
-                cost=cost[order],
-                cells=np.vstack([staying, moving])[order],
-            )
+
+def _as_lists(
+    budget: FittedBudget,
+    options: Options,
+    axes: dict[int, _Axis],
+    own_cells: Places,
+    first_mover: int,
+) -> BlockLists:
+    """One block's options as a list of grid cells for each row, with staying put added.
+
+    Region r is the mover at `first_mover + r`, whose clean grid cells are `own_cells[r]`.
+    """
+    block_axes = [axes[column] for column in options.axes.tolist()]
+    features = np.concatenate([axis.features for axis in block_axes])
+    staying = own_cells[np.ix_(options.regions, features)]
+    moving = np.hstack([axis.grid_cells[options.cells[:, k]] for k, axis in enumerate(block_axes)])
+
+    region = np.concatenate([options.regions, options.region])
+    cost = np.concatenate([np.zeros(len(staying)), _with_fees_shared(budget, options)])
+    order = np.lexsort((cost, region))  # the sort is stable, so staying comes first
+    return BlockLists(
+        movers=first_mover + options.regions,
+        list_of_mover=np.arange(len(staying)),
+        sizes=np.bincount(region, minlength=len(own_cells))[options.regions],
+        cost=cost[order],
+        cells=np.vstack([staying, moving])[order],
+    )
 
 
 def _with_fees_shared(budget: FittedBudget, options: Options) -> Floats:
-    """An action may span blocks. Each then offers its own part of it, for that part of the fee.
+    """The options' costs, with each action's fee divided among the blocks that it changes.
 
-    Taking every part costs the whole fee, so this only adds to what the attacker can do.
+    `options.cost` charges the whole fee in the block of the action's first column. Here each block
+    offers its own part of the action, for its share of the fee. Taking every part costs the whole
+    fee, so this only adds to what the attacker can do.
     """
     corrections = np.zeros(len(budget.ties.actions))
     for place, action in enumerate(budget.ties.actions):
@@ -102,6 +117,7 @@ def _is_read(grid: Grid, column: int) -> bool:
 
 
 def _axis(source: AttackableRows, grid: Grid, column: int) -> _Axis:
+    """The partition of a column that matches the grid, and the grid cell of each of its cells."""
     data = source.budget.data
     if data.structure and column in data.structure.groups:
         return _group_axis(source, grid, column)
@@ -114,10 +130,12 @@ def _axis(source: AttackableRows, grid: Grid, column: int) -> _Axis:
     else:
         partition = Partition(edges)
         cells = np.append(cells, cells[-1])  # a partition has one more, for missing numbers
-    return _Axis(partition, np.array([feature]), grid.start[feature] + cells[:, None])
+    grid_cells = grid.start[feature] + cells[:, None]
+    return _Axis(partition=partition, features=np.array([feature]), grid_cells=grid_cells)
 
 
 def _group_axis(source: AttackableRows, grid: Grid, column: int) -> _Axis:
+    """The axis of a one-hot group. Each level is a cell, which fixes all the group's features."""
     data = source.budget.data
     assert data.structure is not None
     group = data.structure.groups[column]
@@ -132,4 +150,5 @@ def _group_axis(source: AttackableRows, grid: Grid, column: int) -> _Axis:
         feature = features[place]
         cell_if_unset, cell_if_set = grid.start[feature] + grid.place(feature, unset_and_set)
         grid_cells[:, place] = np.where(levels == place, cell_if_set, cell_if_unset)
-    return _Axis(Partition(np.zeros(0), level_cells=levels), features, grid_cells)
+    partition = Partition(np.zeros(0), level_cells=levels)
+    return _Axis(partition=partition, features=features, grid_cells=grid_cells)
