@@ -9,14 +9,17 @@ from blunt._types import Flags, Floats
 # Any value may be off by this share of its column's spread.
 _SHARE_OF_SPREAD = 1e-6
 # A column that was once float32, or was written with seven digits, is off by a share of its size.
-# That is excused up to a larger share of the spread. Six digits of a timestamp would hide minutes.
+# That is excused only up to a share of the spread, since a millionth of a timestamp is minutes.
 _SHARE_OF_SIZE = 1e-6
 _LARGEST_SHARE_OF_SPREAD = 1e-3
 _FLOAT64_ERROR = 8 * float(np.finfo(np.float64).eps)
 
 
 class Spread(NamedTuple):
-    """Of a column's distinct values, which ignore both an outlier and a common placeholder."""
+    """The statistics of a column's distinct values.
+
+    Neither an outlier nor a common placeholder has much effect on the quartiles of those.
+    """
 
     median: float
     interquartile_range: float
@@ -42,7 +45,8 @@ def disagrees(
 ) -> Flags:
     """The rows where `found`, which was worked out from `inputs`, is not the stored `column`.
 
-    If the rows are a sample, `usual` is the column's spread in all the rows.
+    A difference that rounding can explain is excused. If the rows are a sample, `usual` is the
+    column's spread in all the rows.
     """
     stored = points[:, column]
     size = np.nan_to_num(np.abs(stored))
@@ -50,9 +54,10 @@ def disagrees(
     # A cell far from the others is judged by its own distance from them.
     spread = np.fmax(usual.interquartile_range, np.abs(stored - usual.median))
     # A difference of two rounded numbers can be off by the rounding of the larger.
-    of_inputs = 4 * np.nan_to_num(np.abs(points[:, inputs])) @ precision[inputs]
-    of_size = _SHARE_OF_SIZE * size
-    excused = np.maximum(of_size, np.minimum(of_inputs, _SHARE_OF_SIZE * usual.largest_size))
+    input_rounding = 4 * np.nan_to_num(np.abs(points[:, inputs])) @ precision[inputs]
+    input_rounding = np.minimum(input_rounding, _SHARE_OF_SIZE * usual.largest_size)
+    own_rounding = _SHARE_OF_SIZE * size
+    excused = np.maximum(own_rounding, input_rounding)
     excused = np.clip(excused, _SHARE_OF_SPREAD * spread, _LARGEST_SHARE_OF_SPREAD * spread)
     tolerance = excused + max(precision[column], _FLOAT64_ERROR) * size
     both_missing = np.isnan(found) & np.isnan(stored)

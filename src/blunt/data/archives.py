@@ -17,7 +17,10 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runti
 
 @contextmanager
 def opened(file: BinaryIO) -> Iterator["NpzFile[Any]"]:
-    """The file is closed afterwards."""
+    """Open a file as a .npz archive, and refuse one that is damaged or too large.
+
+    The file is closed afterwards.
+    """
     with file:
         try:
             with NpzFile(file, allow_pickle=False) as archive:
@@ -31,10 +34,11 @@ def opened(file: BinaryIO) -> Iterator["NpzFile[Any]"]:
 
 
 def member(archive: "NpzFile[Any]", name: str) -> NDArray[Any]:
+    """Read one array from an archive that `opened` gave."""
     try:
         return np.asarray(archive[name])
     except _DAMAGED:
-        raise
+        raise  # `opened` words these
     except Exception as error:  # a damaged header fails in many ways
         raise ValueError(
             f"array {name!r} cannot be read ({error}); save it as numbers or plain strings"

@@ -18,24 +18,27 @@ from blunt.data import frames, memory
 if TYPE_CHECKING:
     from blunt.data.structure import Structure
 
-# More may be a continuous label, as docs/tables.md states.
+# With more classes than this, the labels may be continuous, as docs/tables.md states.
 _FEW_CLASSES = 30
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Text is held as codes, a missing cell as NaN, and a column that was skipped as zeros."""
+    """Labelled, weighted rows as plain arrays.
+
+    Text is held as codes, a missing cell as NaN, and a column that was skipped as zeros.
+    """
 
     container: Any  # the caller's X
     points: Floats  # (rows, columns); may be the caller's own array, so never written to
     codes: Indices  # (rows,) positions in `classes`
     weight: Floats  # (rows,)
     classes: list[Any]
-    row_shape: tuple[int, ...]
+    row_shape: tuple[int, ...]  # of one row of the caller's X, before it was flattened
     precision: Floats  # (columns,) the relative spacing of each column's type; 0 for integers
-    names: list[Any] | None
+    names: list[Any] | None  # of a frame's columns; None for an array
     levels: dict[int, list[Any]]  # for each text column, the value of each code
-    has_missing: Flags  # (columns,) here, or in the rows of which these are a sample
+    has_missing: Flags  # (columns,) whether these rows, or a table that they sample, have any
     skipped: Flags  # (columns,) those that were not read
     structure: "Structure | None" = None  # the columns that others determine, if there are any
     hidden: dict[int, Floats] = field(default_factory=dict)  # the cells that `without` took out
@@ -47,6 +50,7 @@ class Dataset:
 
     @cached_property
     def text(self) -> Flags:
+        """Which columns hold codes of levels, and not numbers."""
         return np.isin(np.arange(len(self.precision)), list(self.levels))
 
     @cached_property
@@ -70,7 +74,7 @@ class Dataset:
 
     @property
     def float_type(self) -> type[np.floating[Any]]:
-        """For training rows, where float32 halves a network's time."""
+        """The type to give training rows. float32 stays so, as that halves a network's time."""
         return np.float32 if getattr(self.container, "dtype", None) == np.float32 else np.float64
 
     @cached_property
@@ -88,16 +92,18 @@ class Dataset:
         return self.structure.implied if self.structure else np.zeros_like(self.text)
 
     def name(self, column: Any) -> Any:
+        """What a budget calls a column: its name, or its position if it has none."""
         return self.option_names[column] if self.option_names else int(column)
 
     def names_of(self, columns: Flags) -> list[Any]:
         return [self.name(k) for k in np.flatnonzero(columns)]
 
     def title(self, column: Any) -> str:
+        """The column's quoted name, or its position, for a message."""
         return repr(self.name(column))
 
     def copies(self, source: Indices, points: Floats, weight: Floats) -> Self:
-        """New rows with the labels of the rows at `source`."""
+        """A dataset of these points and weights, with the labels of the rows at `source`."""
         structure = self.structure
         if structure is not None:
             spread = structure.spread
@@ -115,7 +121,7 @@ class Dataset:
         )
 
     def without(self, columns: Flags) -> Self:
-        """The rows as if these columns had been skipped."""
+        """The rows as if these columns had been skipped. Their cells are kept in `hidden`."""
         if not columns.any():
             return self
         levels = {k: values for k, values in self.levels.items() if not columns[k]}
@@ -138,7 +144,7 @@ class Dataset:
         return points
 
     def shares(self, *, balanced: bool = False) -> Floats:
-        """The weights, scaled to sum to 1, and to the same in every class if `balanced`."""
+        """The weights, scaled to sum to 1. If `balanced`, every class has the same total."""
         shares: Floats = self.weight / self.weight.max()
         if balanced:
             shares = shares / np.bincount(self.codes, weights=shares)[self.codes]
@@ -146,9 +152,9 @@ class Dataset:
 
     def require_two_classes(self) -> None:
         if len(self.classes) > 2:
-            said = f"the labels hold {len(self.classes):,} classes ({listing(self.classes)})"
+            problem = f"the labels hold {len(self.classes):,} classes ({listing(self.classes)})"
             remedy = " but this needs two; keep the rows of two"
-            raise ValueError(message(said, remedy, on_command_line(" with --classes A,B")))
+            raise ValueError(message(problem, remedy, on_command_line(" with --classes A,B")))
 
 
 def same_cells(first: Floats, second: Floats) -> Flags:
@@ -157,9 +163,11 @@ def same_cells(first: Floats, second: Floats) -> Flags:
 
 
 def shape_and_names(X: Any) -> tuple[tuple[int, ...], list[Any] | None]:
+    """The shape of `X`, and its column names if it is a frame."""
     if frames.is_frame(X):
         return tuple(X.shape), frames.column_names(X)
-    return tuple((X if scipy.sparse.issparse(X) else as_array("X", X)).shape), None
+    array = X if scipy.sparse.issparse(X) else as_array("X", X)
+    return tuple(array.shape), None
 
 
 def to_dataset(
@@ -174,26 +182,31 @@ def to_dataset(
 
     `skipped` has the columns to leave out, under the name of the option that lists them.
 
-    NaN in an array is more often a fault than a missing cell, unless a learner takes it as one.
+    A frame may always have missing cells. NaN in an array is more often a fault, so it is refused
+    unless `allow_nan` is set.
     """
     if not frames.is_frame(X) and not scipy.sparse.issparse(X):
         X = as_array("X", X)
-    (rows, *row_shape), names = shape_and_names(X)
+    shape, names = shape_and_names(X)
+    n_rows = shape[0]
+    row_shape = shape[1:]
     width = math.prod(row_shape)
-    if rows * width == 0:
-        lacking = "rows" if rows == 0 else "columns"
+    if n_rows * width == 0:
+        lacking = "rows" if n_rows == 0 else "columns"
         raise ValueError(f"X has no {lacking} (shape {X.shape}); give rows of two classes")
-    require_size(rows, width)
+    require_size(n_rows, width)
     masks = [column_mask(listed, name, names, width) for name, listed in (skipped or {}).items()]
     is_skipped = np.any([np.zeros(width), *masks], axis=0)
     points, precision, levels = _encode(X, is_skipped, names, allow_nan)
     classes, codes = _classes(_one_for_each_row("y", y, len(points)))
     if min_classes > 1:  # otherwise a fitted model has settled what the classes are
-        _require_few_classes(classes, rows)
+        _require_few_classes(classes, n_rows)
     if len(classes) < min_classes:
         raise ValueError(f"every row has the label {classes[0]!r}, which is one class; give two")
     weight = np.ones(len(points)) if sample_weight is None else _weight(sample_weight, len(points))
-    if (empty := np.flatnonzero(np.bincount(codes, weights=weight > 0) == 0)).size:
+    n_weighted = np.bincount(codes[weight > 0], minlength=len(classes))
+    empty = np.flatnonzero(n_weighted == 0)
+    if empty.size:
         raise ValueError(
             f"every row of class {classes[empty[0]]!r} has weight 0; give one a weight above zero"
         )
@@ -206,7 +219,7 @@ def to_dataset(
         codes=codes,
         weight=weight,
         classes=classes,
-        row_shape=tuple(row_shape),
+        row_shape=row_shape,
         precision=precision,
         names=names,
         levels=levels,
@@ -221,13 +234,15 @@ def _encode(
     """The coordinates, each column's precision, and the levels of the text columns."""
     if names is not None:
         points, precision, levels = frames.encode(X, skipped)
-        if (infinite := np.argwhere(np.isinf(points))).size:
+        infinite = np.argwhere(np.isinf(points))
+        if infinite.size:
             row, column = infinite[0]
             raise ValueError(
                 f"X has infinity at row {row}, column {names[column]!r}; make it missing or finite"
             )
         return points, precision, levels
-    array = (X.toarray() if scipy.sparse.issparse(X) else X).reshape(X.shape[0], -1)
+    dense = X.toarray() if scipy.sparse.issparse(X) else X
+    array = dense.reshape(X.shape[0], -1)
     points = _finite("X", array, allow_nan)
     kind = array.dtype.kind
     if kind in "iu" and array.itemsize == 8:
@@ -241,12 +256,13 @@ def _encode(
 
 
 def as_array(name: str, values: Any) -> NDArray[Any]:
+    """The values as an array with an entry for each row. `name` is what an error calls them."""
     if np.ma.is_masked(values):
         row = np.argwhere(np.ma.getmaskarray(values))[0][0]
         raise ValueError(f"{name} is masked at row {row}; fill or drop the masked rows")
     try:
-        if hasattr(values, "detach"):  # a tensor, whose bfloat16 NumPy lacks
-            if "bfloat" in str(values.dtype):
+        if hasattr(values, "detach"):  # a torch tensor
+            if "bfloat" in str(values.dtype):  # NumPy has no such type
                 values = values.float()
             values = values.detach().cpu()
         array = np.asarray(values)
@@ -276,7 +292,7 @@ def _finite(name: str, array: NDArray[Any], allow_nan: bool = False) -> Floats:
             "convert it, or pass a data frame, which may hold text"
         ) from None
     with np.errstate(over="ignore", invalid="ignore"):
-        suspect = not np.isfinite(numbers.sum())  # one pass, and no array of flags
+        suspect = not np.isfinite(numbers.sum())  # a sum takes one pass, and no array of flags
     if not suspect:
         return numbers
     bad = np.isinf(numbers) if allow_nan else ~np.isfinite(numbers)
@@ -297,6 +313,7 @@ def _is_number(cell: Any) -> bool:
 
 
 def _one_for_each_row(name: str, values: Any, rows: int) -> NDArray[Any]:
+    """The values as a flat array, after a check that there is one for each row."""
     array = as_array(name, values)
     if len(array) != rows:
         raise ValueError(f"X has {rows} rows but {name} has {len(array)}; give one for each row")
@@ -320,6 +337,7 @@ def _classes(labels: NDArray[Any]) -> tuple[list[Any], Indices]:
 
 
 def _require_few_classes(classes: list[Any], rows: int) -> None:
+    """Refuse labels that have too many values, or that look continuous."""
     advice = "name another column, or bin this one"
     if len(classes) > MAX_CLASSES:
         raise ValueError(
@@ -336,7 +354,8 @@ def _require_few_classes(classes: list[Any], rows: int) -> None:
 
 def _weight(sample_weight: Any, rows: int) -> Floats:
     weight = _finite("sample_weight", _one_for_each_row("sample_weight", sample_weight, rows))
-    if (negative := np.flatnonzero(weight < 0)).size:
+    negative = np.flatnonzero(weight < 0)
+    if negative.size:
         row = negative[0]
         raise ValueError(f"sample_weight is {weight[row]:g} at row {row}; weights are 0 or more")
     return weight

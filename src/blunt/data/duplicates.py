@@ -10,17 +10,21 @@ _Bits = NDArray[np.uint64]
 
 
 def equal_rows(points: Floats, rows: Indices) -> tuple[Indices, Indices]:
-    """One row for each distinct value among `points[rows]`, and which of them each row equals."""
+    """Group the rows of `points[rows]` that are equal bit for bit.
+
+    Returns one row of each group, and the group of each of `rows`. Groups are in the order of their
+    hashes.
+    """
     bits = points.view(np.uint64)
     factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1:], dtype=np.uint64)
     hashes = np.empty(len(rows), dtype=np.uint64)
     _hash(bits, rows, np.asarray(factors | np.uint64(1)), hashes)
     order = np.argsort(hashes, kind="stable")
-    starts = np.ones(len(rows), dtype=bool)
-    _compare_with_previous(bits, rows[order], starts)
+    starts_group = np.ones(len(rows), dtype=bool)
+    _compare_with_previous(bits, rows[order], starts_group)
     group = np.empty(len(rows), dtype=np.int64)
-    group[order] = np.cumsum(starts) - 1
-    return rows[order[starts]], group
+    group[order] = np.cumsum(starts_group) - 1
+    return rows[order[starts_group]], group
 
 
 @jit
@@ -35,6 +39,7 @@ def _hash(bits: _Bits, rows: Indices, factors: _Bits, hashes: _Bits) -> None:
 
 @jit
 def _compare_with_previous(bits: _Bits, rows: Indices, differs: Flags) -> None:
+    """Set `differs[p]` to whether row `rows[p]` differs from row `rows[p - 1]`, from p = 1 on."""
     for p in range(1, len(rows)):
         k = 0
         while k < bits.shape[1] and bits[rows[p], k] == bits[rows[p - 1], k]:

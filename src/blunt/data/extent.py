@@ -8,7 +8,7 @@ from blunt._types import Floats, Indices
 
 
 def extent(points: Floats, rows: Indices) -> tuple[Floats, Floats]:
-    """The lowest and the highest value of each column, or NaN if all are missing."""
+    """The lowest and the highest value of each column in these rows, or NaN if all are missing."""
     lows: list[Floats] = []
     highs: list[Floats] = []
 
@@ -25,6 +25,7 @@ def extent(points: Floats, rows: Indices) -> tuple[Floats, Floats]:
 
 @jit
 def _widen(points: Floats, rows: Indices, low: Floats, high: Floats) -> None:
+    """Widen `low` and `high` to include these rows. NaN fails both comparisons, and is skipped."""
     for p in rows:
         row = points[p]
         for k in range(len(row)):

@@ -35,6 +35,7 @@ def column_names(frame: Any) -> list[Any]:
 
 
 def take(values: Any, source: Indices) -> Any:
+    """The rows at `source` of a frame or a column, in memory of their own."""
     return _own_rows(nw.from_native(values, allow_series=True), source).to_native()
 
 
@@ -81,6 +82,7 @@ def spacing_of(dtype: Any) -> float:
 
 
 def _floats(column: "nw.Series[Any]") -> Floats:
+    """A numeric column as float64, with NaN for its nulls."""
     if column.dtype != nw.Float64:
         column = column.cast(nw.Float64)
     # Filling costs more than all the rest, and attacks come here thousands of times.
@@ -102,7 +104,8 @@ def require_exact(integers: list[int], column: Any) -> None:
 def _codes(column: "nw.Series[Any]") -> tuple[Indices, list[Any]]:
     """Each cell's code, and each code's value.
 
-    Numbered in order of appearance, so that they do not depend on the kind of frame.
+    The values are numbered in order of appearance, so that the codes do not depend on the kind of
+    frame.
     """
     native = column.to_native()
     try:
@@ -119,9 +122,11 @@ def _codes(column: "nw.Series[Any]") -> tuple[Indices, list[Any]]:
 
 
 def _warn_if_numbers(column: "nw.Series[Any]", levels: list[Any]) -> None:
+    """Warn if most of the distinct values of a column of strings look like numbers."""
     if column.dtype in (nw.String, nw.Object):
-        numbers = sum(bool(re.match(NUMBER_LIKE, str(value))) for value in levels)
-        if 2 * numbers > len(levels) - (None in levels):
+        values = [value for value in levels if value is not None]
+        number_like = [value for value in values if re.match(NUMBER_LIKE, str(value))]
+        if 2 * len(number_like) > len(values):
             warn(
                 f"column {column.name!r} looks like numbers but is stored as text, so it cannot "
                 "move by an amount; convert it to numbers, or to a categorical type to confirm"
@@ -129,6 +134,7 @@ def _warn_if_numbers(column: "nw.Series[Any]", levels: list[Any]) -> None:
 
 
 def cells(frame: Any, column: int, rows: Indices) -> "nw.Series[Any]":
+    """These rows of the column at this position."""
     table = nw.from_native(frame)
     return cast("nw.Series[Any]", table.get_column(table.columns[column])[rows])
 
@@ -140,9 +146,10 @@ def decode(
     keeps_type: Flags,
     replaced: dict[int, "nw.Series[Any]"],
 ) -> Any:
-    """`frame[source]`, with some columns `replaced` and then with new `numbers` in some.
+    """`frame[source]`, with some columns `replaced`, and then with new `numbers` in some.
 
-    Those become float64, unless the column `keeps_type` and its type can hold them.
+    A column that gets new numbers becomes float64, unless it `keeps_type` and its type can hold
+    them.
     """
     table = nw.from_native(frame)
     backend = nw.get_native_namespace(table)
@@ -157,8 +164,10 @@ def decode(
         keeps_old = nw.new_series("missing", is_missing_now, backend=backend)
         new_cells = nw.new_series("new", values, backend=backend)
         column = old.cast(nw.Float64).zip_with(keeps_old, new_cells)
-        if is_missing_now.any() and (emptied := is_missing_now & ~np.isnan(_floats(old))).any():
-            column = _with_nulls(column, emptied)
+        if is_missing_now.any():
+            is_emptied = is_missing_now & ~np.isnan(_floats(old))
+            if is_emptied.any():
+                column = _with_nulls(column, is_emptied)
         if keeps_type[k] and _type_holds(old, values):
             column = column.cast(old.dtype)
         new.append(column)
@@ -166,16 +175,18 @@ def decode(
 
 
 def _with_nulls(column: "nw.Series[Any]", rows: Flags) -> "nw.Series[Any]":
+    """A float64 column, with the library's own null in these rows."""
     null = nw.new_series("null", [None], dtype=nw.Float64, backend=column.implementation)
     places = np.flatnonzero(rows)
     return column.scatter(places.tolist(), null[np.zeros_like(places)])
 
 
 def _type_holds(column: "nw.Series[Any]", values: Floats) -> bool:
+    """Whether the column's type can hold these values. A floating-point type always counts."""
     if not column.dtype.is_integer():
         return column.dtype.is_float()
-    has_no_null = isinstance(getattr(column.to_native(), "dtype", None), np.dtype)
-    if has_no_null and np.isnan(values).any():
+    type_has_no_null = isinstance(getattr(column.to_native(), "dtype", None), np.dtype)
+    if type_has_no_null and np.isnan(values).any():
         return False
     return holds(_numpy_name(column.dtype), values)
 
@@ -195,7 +206,10 @@ def numpy_types(frame: Any) -> list[str]:
 
 
 def with_blocks(frame: Any, blocks: list[tuple[Indices, Any]]) -> Any:
-    """`frame` with columns replaced a block at a time, which is quick for wide frames."""
+    """`frame` with columns replaced a block at a time, which is quick for wide frames.
+
+    A block is the positions of some columns, and an array of their new cells.
+    """
     table = nw.from_native(frame)
     backend = nw.get_native_namespace(table)
     names = table.columns
@@ -224,11 +238,12 @@ def holds(dtype: Any, numbers: Any) -> bool:
 
 
 def integer_range(dtype: Any) -> tuple[float, float]:
+    """The least and the greatest value of an integer or boolean type."""
     return (0, 1) if np.dtype(dtype).kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def integer_ranges(X: Any, columns: Indices) -> dict[int, tuple[float, float]]:
-    """What the type can hold, for those of a frame's or an array's columns that are integers."""
+    """For each of these columns that holds integers, the range of its type. `X` may be an array."""
     if not is_frame(X):
         if X.dtype.kind not in "biu":
             return {}
@@ -240,6 +255,7 @@ def integer_ranges(X: Any, columns: Indices) -> dict[int, tuple[float, float]]:
 
 
 def _numpy_name(dtype: Any) -> str:
+    """The NumPy name of a Narwhals numeric type. NumPy has no 128-bit integers, so those get 64."""
     return str(dtype).lower().replace("128", "64")
 
 
@@ -262,20 +278,24 @@ def as_numbers(frame: Any, categories: dict[int, list[Any]]) -> Floats:
 
 
 def categorical_columns(frame: Any) -> list[int]:
+    """The positions of the columns that have a categorical type. An array has none."""
     dtypes = nw.from_native(frame).schema.dtypes() if is_frame(frame) else []
     return [k for k, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)]
 
 
 def pick(frame: Any, columns: list[int]) -> Any:
+    """A frame of the columns at these positions."""
     table = nw.from_native(frame)
     return table[:, columns].to_native()
 
 
 def text_columns(frame: Any) -> list[int]:
+    """The positions of the columns that are not numeric, which includes booleans."""
     dtypes = nw.from_native(frame).schema.dtypes()
     return [k for k, dtype in enumerate(dtypes) if not dtype.is_numeric()]
 
 
 def levels_of(frame: Any, column: int) -> list[Any]:
+    """The distinct values of the column at this position, in order of appearance."""
     table = nw.from_native(frame)
     return _codes(table.get_column(table.columns[column]))[1]

@@ -18,15 +18,17 @@ class TextCells:
 
     def __init__(self, data: Dataset, column: int) -> None:
         self._codes = data.points[:, column]
-        rows = len(data.points)
-        first = np.unique(self._codes, return_index=True)[1]
-        cells = frames.cells(data.container, column, np.arange(rows))
-        more = data.levels[column][len(first) :]
-        self._cells = extended(cells, more) if more else cells
-        self._places = np.append(first, rows + np.arange(len(more)))
+        n_rows = len(data.points)
+        _, first_rows = np.unique(self._codes, return_index=True)
+        cells = frames.cells(data.container, column, np.arange(n_rows))
+        # Levels that no row holds come last. Each gets a cell after those of the rows.
+        absent = data.levels[column][len(first_rows) :]
+        self._cells = extended(cells, absent) if absent else cells
+        self._cell_of_code = np.append(first_rows, n_rows + np.arange(len(absent)))
 
     def __call__(self, rows: Indices, codes: Floats) -> "nw.Series[Any]":
-        changed = self._places[codes.astype(np.int64)]
+        """The cells for these codes. A row whose code has not changed keeps its own cell."""
+        changed = self._cell_of_code[codes.astype(np.int64)]
         return self._cells[np.where(codes == self._codes[rows], rows, changed)]
 
 
@@ -45,26 +47,28 @@ def declared(frame: Any, column: int) -> list[Any] | None:
 
 
 def extended(cells: "nw.Series[Any]", more: list[Any]) -> "nw.Series[Any]":
-    """The cells and then more values, in their own type, whose list of values grows at its end."""
+    """The cells, and then more values of the same type. Any new categories are listed last."""
     native = cells.to_native()
     library = cast(Any, nw.get_native_namespace(cells))
-    words = [v for v in more if not frames.is_missing(v)]
+    new_values = [v for v in more if not frames.is_missing(v)]
     if cells.implementation.is_pandas_like():
         if hasattr(native, "cat"):
-            native = native.cat.add_categories([v for v in words if v not in native.cat.categories])
+            native = native.cat.add_categories(
+                [v for v in new_values if v not in native.cat.categories]
+            )
         added = library.Series(more, dtype=native.dtype, name=native.name)
         both = library.concat([native, added], ignore_index=True)
         return cast("nw.Series[Any]", nw.from_native(both, series_only=True))
     dtype = cells.dtype
     if isinstance(dtype, nw.Enum):
-        dtype = nw.Enum([*dtype.categories, *(v for v in words if v not in dtype.categories)])
+        dtype = nw.Enum([*dtype.categories, *(v for v in new_values if v not in dtype.categories)])
     more = [None if frames.is_missing(v) else v for v in more]
     joined = nw.new_series(cells.name, cells.to_list() + more, backend=library)
     return joined.cast(dtype)
 
 
 def spelt_for(frame: Any, column: int, values: list[Any], present: list[Any]) -> list[Any]:
-    """Values that the column had in other rows, in the type of those that it has here."""
+    """Convert values that a column had in other rows to the type of its `present` values."""
     example = next((value for value in present if not frames.is_missing(value)), None)
     listed = declared(frame, column) or []
     spelt = []
@@ -88,10 +92,11 @@ def spelt_for(frame: Any, column: int, values: list[Any], present: list[Any]) ->
 
 
 def can_be_missing(frame: Any, column: int) -> bool:
-    """Whether the column's type has a missing value, as all have but NumPy's booleans."""
+    """Whether the column's type has a missing value. NumPy's booleans have none."""
     cells = frames.cells(frame, column, np.arange(1))
     return frames.is_missing(extended(cells, [None]).to_list()[-1])
 
 
 def are_strings(values: list[Any]) -> bool:
+    """Whether every value that is not missing is a string."""
     return all(isinstance(value, str) or frames.is_missing(value) for value in values)

@@ -23,7 +23,10 @@ _MOST_VALUES_OF_STILL_TEXT = 1000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableSchema:
-    """Columns are the user's own, by position. One-hot groups are not folded."""
+    """What each column of a table can hold.
+
+    Columns are the user's own, by position, so one-hot groups are not collapsed.
+    """
 
     names: list[Any] | None
     is_text: Flags  # (columns,)
@@ -33,16 +36,16 @@ class TableSchema:
     categories: list[int] = field(default_factory=list)  # the columns of a categorical type
     values: dict[int, list[Any]] = field(default_factory=dict)  # of the text columns
     offered: dict[int, list[Any]] = field(default_factory=dict)  # values that a model may refuse
-    groups_with_none: list[str] = field(default_factory=list)  # where a row had no column set
+    groups_with_none: list[str] = field(default_factory=list)  # in which a row had no column set
     spreads: dict[int, Spread] = field(default_factory=dict)  # of the derived columns
     classes: list[Any] = field(default_factory=list)
-    rules: list[str] = field(default_factory=list)  # that few enough of the rows broke
+    rules: list[str] = field(default_factory=list)  # accepted, since few enough rows broke them
 
     @classmethod
     def of(cls, data: Dataset, ignored: Flags, changeable: Flags, rules: list[str]) -> Self:
         """The schema of these rows, in which the budget may change the `changeable` columns."""
         structure = data.structure
-        columns = structure.spread if structure else data
+        spread = structure.spread if structure else data
         groups = structure.groups if structure else {}
         derived = structure.derived if structure else {}
         # A group's columns are read as 0 and 1, whatever their type.
@@ -51,25 +54,25 @@ class TableSchema:
             has_kind[group.members] = False
         values = {
             column: known
-            for column, known in columns.levels.items()
+            for column, known in spread.levels.items()
             if has_kind[column] and (changeable[column] or len(known) <= _MOST_VALUES_OF_STILL_TEXT)
         }
         return cls(
             names=data.names,
-            is_text=has_kind & columns.text,
-            is_number=has_kind & ~columns.text,
-            precision=columns.precision,
-            may_be_missing=columns.has_missing,
+            is_text=has_kind & spread.text,
+            is_number=has_kind & ~spread.text,
+            precision=spread.precision,
+            may_be_missing=spread.has_missing,
             categories=frames.categorical_columns(data.container),
             values=values,
             groups_with_none=[group.name for k, group in groups.items() if None in data.levels[k]],
-            spreads={k: spread_of(columns.points[:, k]) for k in derived},
+            spreads={k: spread_of(spread.points[:, k]) for k in derived},
             classes=data.classes,
             rules=rules,
         )
 
     def with_unread(self, X: Any, unread: Flags) -> Self:
-        """The schema, with the facts of some columns of `X` that a `Dataset` skipped."""
+        """The schema, with the facts of the `unread` columns of `X`, which a `Dataset` skipped."""
         columns = np.flatnonzero(unread).tolist()
         may_be_missing = self.may_be_missing.copy()
         if not frames.is_frame(X):
@@ -112,14 +115,14 @@ class TableSchema:
         )
 
     def places_of(self, names: list[Any] | None, width: int) -> dict[int, int]:
-        """For each column of some later rows, its position here, if it has one."""
+        """A map from each column of some later rows to its position here, if it has one."""
         if names is None or self.names is None:
             return {k: k for k in range(width)} if width == len(self.is_text) else {}
         own = {name: place for place, name in enumerate(self.names)}
         return {k: own[name] for k, name in enumerate(names) if name in own}
 
     def for_columns(self, names: list[Any] | None, width: int) -> Self:
-        """The schema by the positions of later rows. It says nothing of a column that is new."""
+        """The schema, rearranged to the columns of later rows. It says nothing of a new column."""
         places = self.places_of(names, width)
 
         def rearranged(by_column: Any) -> Any:
@@ -141,7 +144,10 @@ class TableSchema:
         )
 
     def leaving_it_to_a_model(self) -> Self:
-        """The schema for rows that a model may respell, and whose values it may refuse."""
+        """The schema without its kinds, and with its text values only as `offered`.
+
+        This is for rows that a model may respell, and whose values it may refuse.
+        """
         no_kind = np.zeros_like(self.is_text)
         offered = self.offered | self.values
         return replace(self, is_text=no_kind, is_number=no_kind, values={}, offered=offered)
@@ -154,7 +160,7 @@ class TableSchema:
         return levels.spelt_for(data.container, column, absent, present) if absent else []
 
     def stored(self) -> dict[str, Any]:
-        """As plain data, so that a pickle names no file of the package."""
+        """The schema as plain data, so that a pickle names no file of the package."""
         stored = {each.name: getattr(self, each.name) for each in fields(self)}
         stored["spreads"] = {column: tuple(spread) for column, spread in self.spreads.items()}
         return {"version": _VERSION, **stored}
@@ -169,7 +175,7 @@ class TableSchema:
 
 
 def _union(first: list[Any], second: list[Any]) -> list[Any]:
-    """`first`, and then the values of `second` that it lacks. All missing values are one."""
+    """`first`, and then the values of `second` that it lacks. All missing values count as equal."""
     has_missing = any(map(is_missing, first))
     places = positions_among(second, first)
     return first + [

@@ -20,13 +20,13 @@ class Slots:
 
     @classmethod
     def split(cls, rows: Any, columns: Indices, matrix_type: Any) -> tuple[Self, Floats]:
-        """The slots of a canonical CSR array, and the cells in them."""
+        """Split a canonical CSR array into its `Slots`, and a dense table of their cells."""
         if columns.ndim == 1:
             cells = rows[:, columns].toarray()
         else:
             each_row = np.repeat(np.arange(len(columns)), columns.shape[1])
             cells = rows[each_row, columns.ravel()].reshape(columns.shape)
-        others = csr_array(rows - _spread(cells, columns, rows.shape[1]))
+        others = csr_array(rows - _as_sparse(cells, columns, rows.shape[1]))
         others.eliminate_zeros()
         return cls(columns=columns, others=others, matrix_type=matrix_type), cells
 
@@ -35,21 +35,22 @@ class Slots:
         return self.columns.ndim == 1
 
     def columns_of(self, rows: Indices) -> Indices:
-        """As (rows, slots)."""
+        """The column that each slot stands for in each of these rows, as (rows, slots)."""
         if self.are_shared:
             return np.broadcast_to(self.columns, (len(rows), len(self.columns)))
         return self.columns[rows]
 
     def filled(self, rows: Indices, cells: NDArray[Any]) -> Any:
-        """These rows with these cells in their slots, in the type of the cells."""
-        in_slots = _spread(cells, self.columns_of(rows), self.others.shape[1])
+        """These sparse rows, with `cells` in their slots. They take the dtype of `cells`."""
+        in_slots = _as_sparse(cells, self.columns_of(rows), self.others.shape[1])
         whole = csr_array(self.others[rows] + in_slots, dtype=cells.dtype)
         # Most libraries take only 32-bit positions.
         parts = (whole.data, whole.indices.astype(np.int32), whole.indptr.astype(np.int32))
         return self.matrix_type(csr_array(parts, shape=whole.shape))
 
 
-def _spread(cells: NDArray[Any], columns: Indices, width: int) -> Any:
+def _as_sparse(cells: NDArray[Any], columns: Indices, width: int) -> Any:
+    """A CSR array of this width, with each slot's cell in the column that the slot stands for."""
     row, slot = np.nonzero(cells)
     places = (row, np.broadcast_to(columns, cells.shape)[row, slot])
     return coo_array((cells[row, slot].astype(np.float64), places), (len(cells), width)).tocsr()

@@ -14,7 +14,7 @@ from blunt.data.dataset import Dataset, to_dataset
 
 @dataclass(frozen=True)
 class SparseDataset(Dataset):
-    """Its `points` are a CSR array, in canonical form."""
+    """A dataset whose `points` are a CSR array in canonical form."""
 
     @cached_property
     def extent(self) -> tuple[Floats, Floats]:
@@ -32,32 +32,41 @@ class SparseDataset(Dataset):
 
 
 def can_stay_sparse(X: Any) -> bool:
-    """Whether the rows are sound numbers. If not, the dense path says what is wrong with them."""
+    """Whether `X` holds finite numbers that a float64 keeps exactly, and not only zeros.
+
+    Any other matrix takes the dense path, which says what is wrong with it.
+    """
     if X.ndim != 2 or not X.nnz or X.dtype.kind not in "biuf":
         return False
     return bool(0 < np.abs(csr_array(X).data.astype(np.float64)).max() < 2**53)
 
 
 def sparse_dataset(X: Any, y: Any, sample_weight: Any, min_classes: int = 2) -> SparseDataset:
-    require_size(1, X.shape[1])
+    """As `to_dataset`, but the rows of the sparse matrix `X` stay sparse."""
+    n_rows, width = X.shape
+    require_size(1, width)
     rows = csr_array(X, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()
-    labelled = to_dataset(np.zeros((X.shape[0], 1), X.dtype), y, sample_weight, None, min_classes)
-    width = X.shape[1]
-    columns: dict[str, Any] = {
-        "row_shape": (width,),
-        "precision": np.repeat(labelled.precision, width),
-        "skipped": np.zeros(width, dtype=bool),
-        "has_missing": np.zeros(width, dtype=bool),
-    }
+    # One dense column stands in for the rows, so that the labels and weights get the usual checks.
+    stand_in = to_dataset(np.zeros((n_rows, 1), X.dtype), y, sample_weight, min_classes=min_classes)
     return SparseDataset(
-        **vars(labelled) | columns | {"container": X, "points": rows.astype(np.float64)}
+        container=X,
+        points=rows.astype(np.float64),
+        codes=stand_in.codes,
+        weight=stand_in.weight,
+        classes=stand_in.classes,
+        row_shape=(width,),
+        precision=np.repeat(stand_in.precision, width),
+        names=None,
+        levels={},
+        has_missing=np.zeros(width, dtype=bool),
+        skipped=np.zeros(width, dtype=bool),
     )
 
 
 class DenseSlices:
-    """Sparse rows, for a reader that takes a few at a time."""
+    """Wraps sparse rows, so that a slice of them comes out as a dense array."""
 
     def __init__(self, rows: Any) -> None:
         self._rows = rows

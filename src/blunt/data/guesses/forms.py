@@ -1,4 +1,4 @@
-"""The forms that derived columns usually have, and a sieve for the columns that fit one."""
+"""The forms that derived columns usually have, and a search for the columns that fit one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,24 +12,29 @@ from blunt.data.guesses.sample import known
 
 # For a form of one, two or three columns, the most columns among which it is looked for.
 MAX_CANDIDATES = {1: 1024, 2: 128, 3: 64}
-_ROWS_SIEVED = 40  # with distinct results, and as many again at random
+_ROWS_TRIED = 40  # forms are tried on so many rows with distinct results, and as many at random
 _MATCHES_KEPT = 3
 _RELATIVE_ERROR = 1e-3
 _MOST_DECIMALS = 8
-_VARIED = 20  # distinct values, with which a match on the sample is no chance
+_VARIED = 20  # with so many distinct values, a match on the sample is not by chance
 
 
 @dataclass(frozen=True)
 class Form:
-    """`sql` has the columns {a}, {b} and {c}, the constant {n}, and a divisor in `<...>`."""
+    """The shape of a formula, such as a ratio of two columns.
+
+    In `sql`, {a}, {b} and {c} stand for columns and {n} for a constant. `<...>` marks a divisor
+    that may be 0.
+    """
 
     sql: str
-    value: Callable[..., Any]  # of the columns, and then the constant if there is one
-    constant: Callable[..., Any] | None = None  # from the result and the columns of one row
+    value: Callable[..., Any]  # takes the columns, and then the constant if there is one
+    constant: Callable[..., Any] | None = None  # solves for {n}, given a row's result and columns
 
     @property
     def arity(self) -> int:
-        return sum(f"{{{letter}}}" in self.sql for letter in "abc")
+        """The number of columns that the form reads."""
+        return len([name for name in ("{a}", "{b}", "{c}") if name in self.sql])
 
 
 COMMON_FORMS = [
@@ -84,12 +89,14 @@ FORMS = sorted(COMMON_FORMS + _RARER_FORMS, key=lambda form: form.arity)
 
 
 class Match(NamedTuple):
+    """A form, with the columns and the constant that make it fit."""
+
     form: Form
     columns: list[int]
     constant: float
 
     def sql(self, data: Dataset, *, guarded: bool = False) -> str:
-        """If `guarded`, a divisor of 0 gives NULL."""
+        """The formula as SQL. If `guarded`, a divisor of 0 gives NULL."""
         opening, closing = ("NULLIF(", ", 0)") if guarded else ("", "")
         template = self.form.sql.replace("<", opening).replace(">", closing)
         constant = self.constant
@@ -101,11 +108,11 @@ class Match(NamedTuple):
 
 
 class Target:
-    """A column to explain, on a few rows of a sample.
+    """A column for which a formula is sought, on a few rows of a sample.
 
     Attributes:
-        decimals: How many the column was rounded to, or None if it was not.
-        is_varied: Whether it has so many values that a form which fits them is no chance.
+        decimals: How many decimals the column was rounded to, or None if it was not.
+        is_varied: Whether the column has so many values that no form fits them by chance.
     """
 
     def __init__(self, sample: Floats, column: int) -> None:
@@ -115,8 +122,8 @@ class Target:
         self.is_varied = len(values) >= _VARIED
         # The largest result goes first: it pins a constant down best, and few columns fit it.
         by_size = firsts[np.argsort(-np.abs(values), kind="stable")]
-        distinct = by_size[:: len(by_size) // _ROWS_SIEVED + 1]
-        self._rows = np.concatenate([rows[distinct], rows[:_ROWS_SIEVED]])
+        distinct = by_size[:: len(by_size) // _ROWS_TRIED + 1]
+        self._rows = np.concatenate([rows[distinct], rows[:_ROWS_TRIED]])
         self._results = self._rows[:, column]
         spread = np.ptp(values) if len(values) else 0.0
         self._tolerance = _RELATIVE_ERROR * np.minimum(np.abs(self._results), spread)
@@ -130,11 +137,14 @@ class Target:
             if len(self._rows) and form.arity <= len(candidates) <= MAX_CANDIDATES[form.arity]:
                 if form.arity not in tuples:
                     tuples[form.arity] = _tuples(candidates, form.arity)
-                yield from self._sieve(form, tuples[form.arity])
+                yield from self._matches_of(form, tuples[form.arity])
 
     @np.errstate(all="ignore")
-    def _sieve(self, form: Form, columns: Indices) -> list[Match]:
-        """`columns` is (arity, tuples). Each row removes the tuples that do not give its result."""
+    def _matches_of(self, form: Form, columns: Indices) -> list[Match]:
+        """The first few choices of columns with which the form gives the result on every row.
+
+        `columns` has the choices, as (arity, choices). Each row removes those that miss its result.
+        """
         constants = np.zeros(columns.shape[1])
         if form.constant is not None:
             implied = form.constant(self._results[0], *self._rows[0][columns])
@@ -142,6 +152,7 @@ class Target:
         for row, result, tolerance in zip(self._rows, self._results, self._tolerance, strict=True):
             arguments = [*row[columns], constants] if form.constant else row[columns]
             found = form.value(*arguments)
+            # A table may hold 0 where the formula is undefined.
             is_filled_in = (result == 0) & ~np.isfinite(found)
             fits = is_filled_in | (np.abs(found - result) <= tolerance)
             if not fits.any():
@@ -149,25 +160,31 @@ class Target:
             columns = columns[:, fits]
             constants = constants[fits]
         kept = zip(columns.T[:_MATCHES_KEPT].tolist(), constants.tolist(), strict=False)
-        return [Match(form, inputs, constant) for inputs, constant in kept]
+        return [Match(form=form, columns=inputs, constant=constant) for inputs, constant in kept]
 
 
 def _tuples(candidates: Indices, arity: int) -> Indices:
-    """(arity, tuples) every ordered choice of different candidates."""
+    """Every ordered choice of `arity` different candidates, as (arity, choices)."""
     places = np.indices([len(candidates)] * arity).reshape(arity, -1)
     if arity > 1:
-        places = places[:, (places != np.roll(places, 1, axis=0)).all(axis=0)]
+        # Among at most three, every pair is a pair of neighbours in a circle.
+        are_different = (places != np.roll(places, 1, axis=0)).all(axis=0)
+        places = places[:, are_different]
     return candidates[places]
 
 
 def _round_numbers(values: Floats, digits: int) -> Floats:
-    """People write constants such as 0.001, 365 or 2026: whole, or with few significant digits."""
+    """Round to so many significant digits, but never more coarsely than to a whole number.
+
+    That gives constants as people write them, such as 0.001, 365 or 2026.
+    """
     scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(values))))
     scale = np.maximum(scale, 1)
     return np.asarray(np.rint(values * scale) / scale)
 
 
 def decimals_of(cells: Floats) -> int | None:
+    """The fewest decimals that give every cell, or None if that takes more than eight."""
     values = known(cells)
     for decimals in range(_MOST_DECIMALS + 1):
         with np.errstate(over="ignore"):
@@ -178,6 +195,7 @@ def decimals_of(cells: Floats) -> int | None:
 
 
 def sql_name(data: Dataset, column: int) -> str:
+    """The column's name, quoted if SQL needs that."""
     from blunt.expressions.sql import is_plain_name
 
     name = str(data.name(column))

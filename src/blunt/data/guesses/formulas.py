@@ -22,9 +22,9 @@ from blunt.data.guesses.forms import (
 from blunt.data.guesses.sample import MIN_ROWS, count_unusual, sample_of
 from blunt.expressions import Formula
 
-_EVIDENCE = 10  # rows on which a derived column is not at its most common value
+_MIN_UNUSUAL_ROWS = 10  # a derived column must differ from its commonest value on so many rows
 _MOST_STEPS = 8  # of a column that is written as a CASE
-_SOURCES_TRIED = 4  # of those in which a column is monotone
+_SOURCES_TRIED = 4  # of the columns of which a column is a monotone function
 _FEW_VALUES = 5  # flags and small counts are each other's sums and products by chance
 
 
@@ -34,9 +34,9 @@ class Derived(NamedTuple):
 
 
 def stale_formulas(data: Dataset, results: Flags, inputs: Flags) -> dict[int, str]:
-    """Those of `results` that look worked out from others, of which one is among `inputs`.
+    """Likely formulas of the `results` that read one of the `inputs`, as SQL by column.
 
-    It is a quick look for a warning, which tries the common forms on a sample.
+    This is a quick look for a warning. It tries only the common forms, and only on a sample.
     """
     numbers = ~data.text & ~data.implied
     if len(data.points) < MIN_ROWS or numbers.sum() > MAX_CANDIDATES[2]:
@@ -51,8 +51,10 @@ def stale_formulas(data: Dataset, results: Flags, inputs: Flags) -> dict[int, st
     for k in np.flatnonzero(results & is_varied).tolist():
         others = np.flatnonzero(is_varied & (np.arange(len(numbers)) != k))
         for match in Target(sample, k).matches(COMMON_FORMS, others):
-            # A copy of a column is also that column plus a much smaller one.
-            is_copy = any(np.allclose(sample[:, j], sample[:, k], 2e-3, 0) for j in match.columns)
+            # A copy of a column would also pass for that column plus a much smaller one.
+            is_copy = any(
+                np.allclose(sample[:, j], sample[:, k], rtol=2e-3, atol=0) for j in match.columns
+            )
             if inputs[match.columns].any() and not is_copy:
                 found[k] = match.sql(data)
                 break
@@ -63,33 +65,39 @@ def likely_derived(
     data: Dataset, sample: Floats, numbers: Flags, monotone: list[Dependence]
 ) -> Derived:
     """The columns among `numbers` that are functions of others among them, with no cycle."""
-    found = Derived({}, {})
+    found = Derived(formulas={}, near_misses={})
     low, high = data.extent
     usable = numbers & (low < high)
-    is_narrow = usable.sum() <= MAX_CANDIDATES[2]
+    can_try_all_columns = usable.sum() <= MAX_CANDIDATES[2]
     for k in _likeliest_first(sample, usable):
         candidates = usable & ~_readers(k, found, len(usable))
         sources = [pair.source for pair in monotone if pair.column == k and candidates[pair.source]]
         sources = sources[:_SOURCES_TRIED]
-        if is_narrow or sources:
-            inputs = np.flatnonzero(candidates) if is_narrow else np.array(sources)
+        if can_try_all_columns or sources:
+            inputs = np.flatnonzero(candidates) if can_try_all_columns else np.array(sources)
             _explain(data, Target(sample, k), k, inputs, sources, found)
     return found
 
 
 def _likeliest_first(sample: Floats, columns: Flags) -> list[int]:
-    """A ratio also gives its numerator. The result has more decimals, or else comes later."""
+    """The columns that vary enough, with those likeliest to be derived first.
+
+    If `c = a / b`, then also `a = b * c`. The derived one of such columns usually has more
+    decimals, or else comes later in the table.
+    """
 
     def rank(column: int) -> tuple[float, int]:
         decimals = decimals_of(sample[:, column])
         return np.inf if decimals is None else decimals, column
 
-    supported = [k for k in np.flatnonzero(columns) if count_unusual(sample[:, k]) >= _EVIDENCE]
+    supported = [
+        k for k in np.flatnonzero(columns) if count_unusual(sample[:, k]) >= _MIN_UNUSUAL_ROWS
+    ]
     return sorted(map(int, supported), key=rank, reverse=True)
 
 
 def _readers(column: int, found: Derived, width: int) -> Flags:
-    """The column, and all that are worked out from it."""
+    """Flags for the column, and for all that are derived from it, directly or not."""
     inputs = {k: each.columns for k, each in (found.formulas | found.near_misses).items()}
     reads = np.arange(width) == column
     while more := [k for k in inputs if not reads[k] and reads[inputs[k]].any()]:
@@ -108,7 +116,7 @@ def _explain(
             return
         near_miss = near_miss or match
     for source in sources:
-        if formula := _first_that_holds(data, column, _fitted(data, column, source)):
+        if formula := _first_that_holds(data, column, _monotone_formulas(data, column, source)):
             found.formulas[column] = formula
             return
     if near_miss and target.is_varied:
@@ -116,7 +124,7 @@ def _explain(
 
 
 def _spellings(data: Dataset, match: Match, decimals: int | None) -> Iterator[str]:
-    """The ways to deal with rounding, a divisor of 0 and missing cells."""
+    """Yield the match as SQL, with each way to treat rounding, a divisor of 0 and missing cells."""
     guarded = match.sql(data, guarded=True)
     for text in dict.fromkeys([match.sql(data), guarded, f"COALESCE({guarded}, 0)"]):
         yield text
@@ -124,8 +132,8 @@ def _spellings(data: Dataset, match: Match, decimals: int | None) -> Iterator[st
             yield f"ROUND({text}, {decimals})"
 
 
-def _fitted(data: Dataset, column: int, source: int) -> Iterator[str]:
-    """Steps or a straight line through a column that is monotone in its source."""
+def _monotone_formulas(data: Dataset, column: int, source: int) -> Iterator[str]:
+    """Yield SQL for a column that is monotone in its source: a CASE of steps, or a line."""
     pairs = data.points[:, [source, column]]
     pairs = pairs[~np.isnan(pairs).any(axis=1)]
     x, y = pairs[np.argsort(pairs[:, 0])].T
@@ -133,7 +141,7 @@ def _fitted(data: Dataset, column: int, source: int) -> Iterator[str]:
     steps = np.flatnonzero(np.diff(y))
     if len(steps) < _MOST_STEPS and len(steps) + 1 < len(np.unique(x)):
         branches = " ".join(
-            f"WHEN {name} {_boundary(x[step], x[step + 1])} THEN {sql_number(y[step])}"
+            f"WHEN {name} {_separating_comparison(x[step], x[step + 1])} THEN {sql_number(y[step])}"
             for step in steps
         )
         last = sql_number(y[-1])
@@ -147,19 +155,21 @@ def _fitted(data: Dataset, column: int, source: int) -> Iterator[str]:
         yield f"({name} {sign} {sql_number(abs(centre))}) / {sql_number(scale)}"
 
 
-def _boundary(below: float, above: float) -> str:
+def _separating_comparison(below: float, above: float) -> str:
     """A comparison that the first value passes and the second fails, with the fewest digits."""
     largest = int(np.log10(max(abs(below), abs(above)))) + 1
     for decimals in range(-largest, 16 - largest):
         middle = round(below / 2 + above / 2, decimals)
+        middle += 0.0  # -0.0 becomes 0.0
         if middle == below:
-            return f"<= {sql_number(middle + 0.0)}"
+            return f"<= {sql_number(middle)}"
         if below < middle <= above:
-            return f"< {sql_number(middle + 0.0)}"
+            return f"< {sql_number(middle)}"
     return f"<= {float(below)!r}"
 
 
 def _first_that_holds(data: Dataset, column: int, texts: Iterator[str]) -> Formula | None:
+    """The first of these formulas that gives the column on every row, or None."""
     for text in texts:
         formula = Formula(text, data.names, len(data.text))
         values = formula(data.points)

@@ -11,16 +11,21 @@ from blunt.data.dataset import Dataset
 from blunt.data.guesses.sample import MIN_ROWS
 
 _ROWS_TRIED_FIRST = 1000
-# Two rare flags never meet by chance, so a group has to be set on this share of the rows.
-_COMMON = 0.2
+# Two rare flags may never be set together just by chance. So a group must have a column set on
+# more than this share of the rows.
+_MIN_SHARE_SET = 0.2
 
 
 def likely_groups(data: Dataset) -> dict[str, Indices]:
-    """0/1 columns that share the start of a name and never a 1, or neighbours with exactly one."""
+    """The likely one-hot groups, as the columns of each under a name for it.
+
+    A group is either 0/1 columns that share the start of a name and are never 1 together, or
+    neighbouring 0/1 columns of which every row has exactly one set.
+    """
     flags = _flags(data)
     groups = _by_prefix(data, flags) if data.names else {}
     taken = {k for members in groups.values() for k in members.tolist()}
-    for members in _neighbours({k: cells for k, cells in flags.items() if k not in taken}):
+    for members in _neighbouring_runs({k: cells for k, cells in flags.items() if k not in taken}):
         groups[f"group_{len(groups) + 1}"] = members
     names = data.option_names or ()
     return {
@@ -30,7 +35,7 @@ def likely_groups(data: Dataset) -> dict[str, Indices]:
 
 
 def _flags(data: Dataset) -> dict[int, Flags]:
-    """The 0/1 columns, however they are spelt."""
+    """Each 0/1 column that is in no known group, as booleans, however its cells are spelt."""
     if len(data.points) < MIN_ROWS:
         return {}
     first = data.points[:_ROWS_TRIED_FIRST]
@@ -47,6 +52,7 @@ def _flags(data: Dataset) -> dict[int, Flags]:
 
 
 def _by_prefix(data: Dataset, flags: dict[int, Flags]) -> dict[str, Indices]:
+    """The groups of flags whose names share a prefix, which names the group. Shorter ones win."""
     sharing = defaultdict(list)
     for k in flags:
         name = str(data.name(k))
@@ -59,13 +65,13 @@ def _by_prefix(data: Dataset, flags: dict[int, Flags]) -> dict[str, Indices]:
         if len(members) < 2:
             continue
         ones = np.sum([flags[k] for k in members], axis=0)
-        if ones.max() == 1 and ones.mean() > _COMMON:
+        if ones.max() == 1 and ones.mean() > _MIN_SHARE_SET:
             groups[prefix] = np.array(members)
             taken.update(members)
     return groups
 
 
-def _neighbours(flags: dict[int, Flags]) -> list[Indices]:
+def _neighbouring_runs(flags: dict[int, Flags]) -> list[Indices]:
     """Runs of columns of which every row has exactly one set."""
     runs = []
     next_free = 0

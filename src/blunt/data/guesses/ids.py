@@ -11,10 +11,10 @@ from blunt.data.guesses.sample import MIN_ROWS, known
 _ID_WORDS = {"id", "uuid", "guid"}
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "key", "no", "nr", "number", "mcc"}
 _ROWS_TRIED_FIRST = 1000
-_DISTINCT_TEXT = 0.9  # the share of distinct values from which text is an id
-_DISTINCT_NUMBERS = 0.97
+_DISTINCT_TEXT = 0.9  # text is an id if more than this share of its cells are distinct
+_DISTINCT_NUMBERS = 0.97  # the same share for numbers, which must also rise or lie close together
 _MOST_REPEATS = 20  # rows for each value, on average, of an id that repeats
-_LONG_RUN = 100  # a table that is sorted by age counts up too, but not so far
+_LONG_RUN = 100  # distinct values; the ages of a table sorted by age count up too, but have fewer
 _LONG_NUMBER = 100_000
 
 
@@ -30,35 +30,41 @@ def likely_ids(data: Dataset) -> Flags:
 
 
 def _is_id(cells: Floats, *, is_text: bool, is_named: bool) -> bool:
+    """Whether a column looks like ids. `is_named` says that its name ends in a word like "id"."""
     first = cells[:_ROWS_TRIED_FIRST]
     if (first % 1 > 0).any():
         return False
-    if not (is_named or _counts_up(first) or 2 * len(np.unique(first)) >= len(first)):
+    # The first rows rule most columns out, which saves a look at the rest.
+    is_half_distinct = 2 * len(np.unique(first)) >= len(first)
+    if not (is_named or _counts_up(first) or is_half_distinct):
         return False
     values = known(cells)
-    distinct = len(np.unique(values))
-    if (values % 1 > 0).any() or distinct < _DISTINCT_TEXT * MIN_ROWS:
+    n_distinct = len(np.unique(values))
+    if (values % 1 > 0).any() or n_distinct < _DISTINCT_TEXT * MIN_ROWS:
         return False
-    rows = len(cells)
-    has_few_repeats = rows <= _MOST_REPEATS * distinct
+    n_rows = len(cells)
+    has_few_repeats = n_rows <= _MOST_REPEATS * n_distinct
     if is_named:
         return has_few_repeats
     if is_text:
-        return distinct > _DISTINCT_TEXT * rows
-    if distinct >= _DISTINCT_NUMBERS * rows:
+        return n_distinct > _DISTINCT_TEXT * n_rows
+    if n_distinct >= _DISTINCT_NUMBERS * n_rows:
         is_rising = (np.diff(values) > 0).mean() >= _DISTINCT_NUMBERS
-        return bool(is_rising or np.ptp(values) < 2 * rows)
-    return has_few_repeats and distinct >= _LONG_RUN and _counts_up(values)
+        return bool(is_rising or np.ptp(values) < 2 * n_rows)
+    return has_few_repeats and n_distinct >= _LONG_RUN and _counts_up(values)
 
 
 def _counts_up(cells: Floats) -> bool:
-    """As a running number does that has a few rows for each value, such as an order's lines."""
+    """Whether the cells rise by 0 or 1 from row to row, as the order numbers of order lines do."""
     steps = np.diff(cells)
     return bool(((steps == 0) | (steps == 1)).all() and steps.any())
 
 
 def likely_codes(data: Dataset) -> Flags:
-    """Whole numbers that may be features, but are no quantities: a shop's number, or a date."""
+    """Columns of whole numbers that are no quantities, such as a shop's number or a date.
+
+    Unlike ids, they may be useful features.
+    """
     codes = np.zeros_like(data.text)
     low, high = data.extent
     is_long = (low >= _LONG_NUMBER) & (high - low < low / 4)
@@ -69,6 +75,6 @@ def likely_codes(data: Dataset) -> Flags:
 
 
 def _last_word(data: Dataset, column: int) -> str:
-    """Of a name such as card_id, cardId or CardID."""
+    """The last word of the column's name in lower case: "id" for card_id, cardId or CardID."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(data.name(column)))
     return str(words[-1].lower()) if words else ""

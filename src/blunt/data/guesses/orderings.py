@@ -20,7 +20,10 @@ class Ordering(NamedTuple):
 
 
 def likely_orderings(data: Dataset, sample: Floats, columns: Flags) -> list[Ordering]:
-    """The clearest come first. Those that follow from others are left out."""
+    """The pairs of `columns` that keep an order, with the least likely to be chance first.
+
+    Orderings that follow from others are left out.
+    """
     shuffled = np.roll(sample, 1, axis=0)
     strengths = {}
     for lesser in np.flatnonzero(columns).tolist():
@@ -36,14 +39,15 @@ def likely_orderings(data: Dataset, sample: Floats, columns: Flags) -> list[Orde
                 continue
             gap = float(np.nanmin(data.points[:, greater] - data.points[:, lesser]))
             if gap >= 0:
-                strengths[Ordering(lesser, greater, gap)] = count
+                strengths[Ordering(lesser=lesser, greater=greater, least_gap=gap)] = count
     needed = _without_implied(list(strengths), ~data.has_missing)
     return sorted(needed, key=lambda ordering: -strengths[ordering])
 
 
 def _without_implied(orderings: list[Ordering], is_complete: Flags) -> list[Ordering]:
-    """`a <= b` and `b <= c` give `a <= c`, unless b can be missing."""
-    is_below = np.zeros((len(is_complete),) * 2, dtype=bool)
+    """Drop each `a <= c` that follows from `a <= b` and `b <= c`, where b is never missing."""
+    n_columns = len(is_complete)
+    is_below = np.zeros((n_columns, n_columns), dtype=bool)
     for ordering in orderings:
         is_below[ordering.lesser, ordering.greater] = True
     return [

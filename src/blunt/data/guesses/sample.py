@@ -16,6 +16,7 @@ def sample_of(data: Dataset) -> Floats:
 
 
 def known(cells: Floats) -> Floats:
+    """The cells that are not missing."""
     return cells[~np.isnan(cells)]
 
 
