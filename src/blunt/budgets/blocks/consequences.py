@@ -13,40 +13,52 @@ from blunt.expressions import Ranges
 
 
 class Consequences(NamedTuple):
-    derived: dict[int, Ranges]  # by column, in its own type
+    """What `consequences` finds, with one entry for each box of inputs."""
+
+    derived: dict[int, Ranges]  # the range of each derived column, rounded as a model reads it
     is_possible: Flags  # false where every point breaks a rule or leaves a formula's domain
 
 
 def input_ranges(budget: FittedBudget, regions: Regions, columns: Indices) -> Ranges:
-    """All that these columns can become, by their own moves or by actions."""
+    """Ranges of (regions, columns) that hold every value from own moves and from actions."""
     low = regions.low[:, columns]
     high = regions.high[:, columns]
     may_be_missing = regions.may_be_missing[:, columns]
     actions = list(enumerate(budget.ties.actions))
+    # Where a region takes an action for certain, own moves cannot change that action's columns.
     for place, action in actions:
         replaced = regions.taken[:, [place]] & np.isin(columns, action.columns)
-        low[replaced], high[replaced] = np.inf, -np.inf
+        low[replaced] = np.inf
+        high[replaced] = -np.inf
         may_be_missing[replaced] = False
+    # Each action that is not barred adds its values.
     for place, action in actions:
-        _, ours, its = np.intersect1d(columns, action.columns, return_indices=True)
-        values = action.result(budget.points[regions.rows])[0][:, its]
+        _, in_columns, in_action = np.intersect1d(columns, action.columns, return_indices=True)
+        results, _ = action.result(budget.points[regions.rows])
         is_open = ~regions.barred[:, [place]]
-        low[:, ours] = np.fmin(low[:, ours], np.where(is_open, values, np.nan))
-        high[:, ours] = np.fmax(high[:, ours], np.where(is_open, values, np.nan))
-        may_be_missing[:, ours] |= is_open & np.isnan(values)
-    return Ranges(low, high, may_be_missing)
+        values = np.where(is_open, results[:, in_action], np.nan)
+        low[:, in_columns] = np.fmin(low[:, in_columns], values)
+        high[:, in_columns] = np.fmax(high[:, in_columns], values)
+        may_be_missing[:, in_columns] |= is_open & np.isnan(values)
+    return Ranges(low=low, high=high, may_be_missing=may_be_missing)
 
 
 def ranges_between(low: Floats, high: Floats) -> Ranges:
-    """Of ends that are NaN where the cell is missing."""
+    """The ranges with these ends. Where the ends are NaN, the range holds only a missing value."""
     is_missing = np.isnan(low)
     return Ranges(
-        np.where(is_missing, np.inf, low), np.where(is_missing, -np.inf, high), is_missing
+        low=np.where(is_missing, np.inf, low),
+        high=np.where(is_missing, -np.inf, high),
+        may_be_missing=is_missing,
     )
 
 
 def consequences(budget: FittedBudget, block: Block, rows: Indices, inputs: Ranges) -> Consequences:
-    """`inputs` has (rows, the block's inputs). The result is exact where those are one point."""
+    """Bound a block's derived columns over boxes of its inputs, and find boxes that are ruled out.
+
+    `inputs` has one box for each of `rows`, as (boxes, the block's inputs). The result is exact for
+    a box that is a single point.
+    """
     structure = budget.data.structure
     box = _box_of(budget, block, rows, inputs)
     is_possible = np.ones(len(rows), dtype=bool)
@@ -72,13 +84,16 @@ def in_own_type(budget: FittedBudget, column: int, values: Floats) -> Floats:
 
 
 def _box_of(budget: FittedBudget, block: Block, rows: Indices, inputs: Ranges) -> Ranges:
-    """Ranges of the user's columns. Only those that the block reads are filled in."""
+    """Ranges over all of the user's columns, as formulas and rules read them.
+
+    Only the block's inputs, and the unchanging columns that it reads, are filled in.
+    """
     structure = budget.data.structure
     read = {column for place in block.rules for column in budget.ties.rules[place].columns}
     for column in block.derived:
         assert structure is not None
         read.update(structure.derived[column].columns)
-    # By columns, so that the memory of the others is never touched.
+    # The arrays are stored by column, so that the memory of unused columns is never touched.
     shape = (len(rows), len(budget.free))
     box = Ranges(
         low=np.empty(shape, order="F"),
@@ -86,20 +101,30 @@ def _box_of(budget: FittedBudget, block: Block, rows: Indices, inputs: Ranges) -
         may_be_missing=np.empty(shape, dtype=bool, order="F"),
     )
     for column in read.difference(block.inputs.tolist(), block.derived):
-        stored = (
-            budget.points[rows, column] if structure is None else _stored(structure, column, rows)
-        )
+        if structure is None:
+            stored = budget.points[rows, column]
+        else:
+            stored = _stored(structure, column, rows)
         _put(box, column, ranges_between(stored, stored))
     for place, column in enumerate(block.inputs.tolist()):
-        own = Ranges(inputs.low[:, place], inputs.high[:, place], inputs.may_be_missing[:, place])
+        own = _column_of(inputs, place)
         if structure is None or column not in structure.groups:
             _put(box, column, own)
             continue
+        # A one-hot member must be 1 if the range has only its code, and may be 1 if it has it.
         for code, member in enumerate(structure.groups[column].members):
             low = np.where((own.low == code) & (own.high == code), 1.0, 0.0)
             high = np.where((own.low <= code) & (code <= own.high), 1.0, 0.0)
-            _put(box, member, Ranges(low, high, own.may_be_missing))
+            _put(box, member, Ranges(low=low, high=high, may_be_missing=own.may_be_missing))
     return box
+
+
+def _column_of(box: Ranges, column: int) -> Ranges:
+    return Ranges(
+        low=box.low[:, column],
+        high=box.high[:, column],
+        may_be_missing=box.may_be_missing[:, column],
+    )
 
 
 def _put(box: Ranges, column: int, values: Ranges) -> None:
@@ -109,7 +134,7 @@ def _put(box: Ranges, column: int, values: Ranges) -> None:
 
 
 def _stored(structure: Structure, column: int, rows: Indices) -> Floats:
-    """A column's cells as they came, as a formula reads them."""
+    """A column's values in these rows before any move, with a one-hot member as 0 or 1."""
     cells: Floats = structure.spread.points[rows, column]
     for group in structure.groups.values():
         for place in np.flatnonzero(group.members == column):
@@ -118,29 +143,34 @@ def _stored(structure: Structure, column: int, rows: Indices) -> Floats:
 
 
 def _derived_range(structure: Structure, column: int, rows: Indices, box: Ranges) -> Ranges:
-    """The values that `Structure.try_derive` gives in the box, where it is defined."""
+    """A range that holds each defined value that `Structure.try_derive` gives in each box."""
     formula = structure.derived[column]
     found = formula.over(box)
-    may_stay = np.ones(len(rows), dtype=bool)
-    is_point = np.ones(len(rows), dtype=bool)
+    may_stay = np.ones(len(rows), dtype=bool)  # whether the box holds the row's unmoved inputs
+    is_point = np.ones(len(rows), dtype=bool)  # whether every input has a single value
     for each in formula.columns:
         stored = _stored(structure, each, rows)
-        low, high, is_missing = box.low[:, each], box.high[:, each], box.may_be_missing[:, each]
-        may_stay &= np.where(np.isnan(stored), is_missing, (low <= stored) & (stored <= high))
-        is_point &= np.where(is_missing, low > high, low == high)
+        own = _column_of(box, each)
+        holds_stored = (own.low <= stored) & (stored <= own.high)
+        may_stay &= np.where(np.isnan(stored), own.may_be_missing, holds_stored)
+        is_point &= np.where(own.may_be_missing, own.low > own.high, own.low == own.high)
 
+    # In a column without missing cells, leaving a function's domain makes the point undefined,
+    # and does not give a missing value. At a single point, the two can be told apart.
     may_be_missing = found.may_be_missing & structure.may_be_missing[column]
     doubtful = np.flatnonzero(may_be_missing & is_point)
     if len(doubtful) and not structure.spread.has_missing[column]:
         points = np.where(box.may_be_missing[doubtful], np.nan, box.low[doubtful])
         may_be_missing[doubtful] = ~formula.leaves_domain(points)
 
-    # A cell whose inputs did not move keeps its stored value, which may differ by a rounding.
-    must_stay = may_stay & is_point
     precision = structure.spread.precision[column]
     largest = structure.largest_size[column]
     low = np.maximum(nearest_in_type(found.low, precision), -largest)
     high = np.minimum(nearest_in_type(found.high, precision), largest)
+
+    # If its inputs do not move, the column keeps its stored value. That value may differ from the
+    # formula's by a rounding.
+    must_stay = may_stay & is_point
     has_number = (low <= high) & ~must_stay
     stored = _stored(structure, column, rows)
     kept = np.where(may_stay, stored, np.nan)

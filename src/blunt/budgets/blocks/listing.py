@@ -1,7 +1,9 @@
 """Lists the options of a tied block, by halving boxes of its inputs (Moore 1966).
 
-The cheapest corner of each box is tried. A box is finished once every combination of cells that it
-may hold has been met at a corner that costs hardly more than the box's own.
+The cheapest corner of each box is tried, and gives an option if it is allowed. Interval arithmetic
+then says which combinations of cells the derived columns may have elsewhere in the box. The box is
+finished once each such combination has been met at some corner that costs hardly more than the
+box's own. Otherwise it is halved.
 """
 
 from dataclasses import dataclass, replace
@@ -29,22 +31,26 @@ from blunt.budgets.fitted import FittedBudget
 # need far more boxes for each option, since cuts are then curves.
 _MAX_OPTIONS = 2000
 _MAX_OPTIONS_OF_REALS = 100
+# Halving stops in a region that has more boxes than these two numbers allow it.
 _BOXES_FOR_EACH_OPTION = 4
 _SPARE_BOXES = 100
-_FEW_COMBINATIONS = 4  # a box with more is halved without a look at them
-_HALVINGS_BY_LENGTH = 24
+_FEW_COMBINATIONS = 4  # a box with more combinations of cells is halved without checking them
+_HALVINGS_BY_LENGTH = 24  # later rounds halve the number of floats in a range, not its length
 _MAX_HALVINGS = 100
 
 
 @dataclass(frozen=True)
 class _Boxes(ParallelArrays):
-    """Each lies within one cell of every input. Both ends are NaN for a missing cell."""
+    """Boxes of a block's inputs. Each box lies within one cell of every input.
 
-    region: Indices
-    low: Floats  # (boxes, inputs) and so are the others
-    high: Floats
-    action: Indices
-    halvings: Indices
+    Both ends are NaN for a missing value.
+    """
+
+    region: Indices  # (boxes,)
+    low: Floats  # (boxes, inputs)
+    high: Floats  # (boxes, inputs)
+    action: Indices  # (boxes, inputs) the action that sets each input, or OWN_MOVE
+    halvings: Indices  # (boxes, inputs) how often each input's range has been halved
 
     def __len__(self) -> int:
         return len(self.region)
@@ -57,11 +63,28 @@ def listed_options(
     partitions: dict[int, Partition],
     tolerance: Floats,
 ) -> Options:
-    """It serves the regions in which the block is small enough to list."""
+    """The options of a tied block, in those regions where it has few enough to list.
+
+    The result's `regions` says which regions those are. The arguments are as in `options_of`.
+    """
     return _Lister(budget, block, regions, partitions).options(tolerance)
 
 
+def _are_met(found: Options, candidates: Options, groups: Indices, tolerance: Floats) -> Flags:
+    """Whether a known point has each candidate's cells, and costs at most `tolerance` more.
+
+    `groups` numbers the found options and then the candidates, as `Options.groups` does.
+    """
+    groups_of_found = groups[: len(found)]
+    groups_of_candidates = groups[len(found) :]
+    cheapest = np.full(len(groups), np.inf)
+    np.minimum.at(cheapest, groups_of_found, found.spent)
+    return cheapest[groups_of_candidates] <= candidates.cost + tolerance[candidates.region]
+
+
 class _Lister:
+    """Holds what the steps of `listed_options` share."""
+
     def __init__(
         self, budget: FittedBudget, block: Block, regions: Regions, partitions: dict[int, Partition]
     ) -> None:
@@ -70,6 +93,7 @@ class _Lister:
         self._regions = regions
         self._partitions = partitions
         self._inputs: list[int] = block.inputs.tolist()
+        # The derived columns that the model reads.
         self._read_derived = [column for column in block.derived if column in partitions]
         self._is_whole = (budget.integer | budget.text)[block.inputs]
 
@@ -78,41 +102,51 @@ class _Lister:
         expected, is_listed = self._expected_options(pieces)
         max_boxes = _BOXES_FOR_EACH_OPTION * expected + _SPARE_BOXES
         boxes = self._product(pieces, is_listed)
-        found = self._corners(boxes[np.zeros(0, dtype=np.int64)])
+        found = self._corners(boxes[np.zeros(0, dtype=np.int64)])  # no options yet
         for halving in range(_MAX_HALVINGS + 1):
+            # Keep each allowed corner as an option. A box needs no more work if it is a single
+            # point, or if even its cheapest corner costs too much.
             corners = self._corners(boxes)
             is_affordable = corners.cost <= self._regions.total[boxes.region]
-            found = found.followed_by(corners.only(is_affordable & np.isfinite(corners.spent)))
+            is_allowed = np.isfinite(corners.spent)
+            found = found.followed_by(corners.only(is_affordable & is_allowed))
             is_left = is_affordable & (boxes.low < boxes.high).any(axis=1)
-            boxes, corners = boxes[is_left], corners.only(is_left)
+            boxes = boxes[is_left]
+            corners = corners.only(is_left)
 
+            # A region with too many boxes is halved no further. If those boxes also have too many
+            # combinations of cells, the region is not listed at all.
             derived, is_possible = self._derived_cells(boxes, boxes.low, boxes.high)
-            is_last = self._count(boxes.region) > max_boxes
+            is_last_round = self._sum_by_region(boxes.region) > max_boxes
             if halving == _MAX_HALVINGS:
-                is_last[:] = True
-            combinations = self._count(boxes.region, np.where(is_possible, derived.combinations, 0))
-            is_listed &= ~is_last | (combinations <= _FEW_COMBINATIONS * max_boxes)
+                is_last_round[:] = True
+            possible_combinations = np.where(is_possible, derived.combinations, 0)
+            combinations = self._sum_by_region(boxes.region, possible_combinations)
+            is_listed &= ~is_last_round | (combinations <= _FEW_COMBINATIONS * max_boxes)
             is_possible &= is_listed[boxes.region]
 
-            is_looked_at = is_last[boxes.region] | (derived.combinations <= _FEW_COMBINATIONS)
-            source, cells = derived.spelt_out(is_possible & is_looked_at)
-            doubts = self._with_derived_cells(corners.only(source), cells)
-            groups = found.followed_by(doubts).groups()
-            cheapest = np.full(len(groups), np.inf)
-            np.minimum.at(cheapest, groups[: len(found)], found.spent)
-            is_met = cheapest[groups[len(found) :]] <= doubts.cost + tolerance[doubts.region]
+            # Each combination that a box may hold is a candidate, at the cost of the box's corner.
+            must_finish = is_last_round[boxes.region]
+            is_checked = must_finish | (derived.combinations <= _FEW_COMBINATIONS)
+            source, cells = derived.spelt_out(is_possible & is_checked)
+            candidates = self._with_derived_cells(corners.only(source), cells)
+            combined = found.followed_by(candidates)
+            groups = combined.groups()
+            is_met = _are_met(found, candidates, groups, tolerance)
             has_unmet = np.bincount(source[~is_met], minlength=len(boxes)) > 0
-            is_finished = is_last[boxes.region] | (is_looked_at & ~has_unmet)
+            is_finished = must_finish | (is_checked & ~has_unmet)
 
+            # The candidates of finished boxes join the options, so that costs stay lower bounds.
             is_kept = np.append(np.ones(len(found), dtype=bool), is_finished[source])
-            found = found.followed_by(doubts).only(is_kept).merged(groups[is_kept])
+            found = combined.only(is_kept).merged(groups[is_kept])
             boxes = boxes[is_possible & ~is_finished]
             if not len(boxes):
                 break
             boxes = self._halved(boxes, by_count=halving >= _HALVINGS_BY_LENGTH)
         return replace(found.only(is_listed[found.region]), regions=np.flatnonzero(is_listed))
 
-    def _count(self, region: Indices, weights: Floats | None = None) -> Floats:
+    def _sum_by_region(self, region: Indices, weights: Floats | None = None) -> Floats:
+        """For each region, the sum of its items' weights, or without weights their number."""
         return np.bincount(region, weights, minlength=len(self._regions)).astype(np.float64)
 
     def _pieces(self, column: int) -> Pieces:
@@ -120,7 +154,7 @@ class _Lister:
         return cut_into_cells(self._budget, column, pieces, self._partitions.get(column))
 
     def _expected_options(self, pieces: list[Pieces]) -> tuple[Floats, Flags]:
-        """For each region, about how many options the block has, and whether those are few."""
+        """For each region, about how many options the block has, and whether to list them."""
         ranges = input_ranges(self._budget, self._regions, self._block.inputs)
         found = consequences(self._budget, self._block, self._regions.rows, ranges)
         derived = CellRanges.of(
@@ -128,25 +162,28 @@ class _Lister:
             [self._partitions[column] for column in self._read_derived],
             len(self._regions),
         )
+        derived_cuts = (derived.size - 1).clip(0).sum(axis=1)
         expected = np.ones(len(self._regions))
-        varying = np.zeros(len(self._regions), dtype=np.int64)
-        reals = np.zeros(len(self._regions), dtype=np.int64)
+        varying_inputs = np.zeros(len(self._regions), dtype=np.int64)
+        real_inputs = np.zeros(len(self._regions), dtype=np.int64)
         for own, is_whole in zip(pieces, self._is_whole, strict=True):
-            length = self._count(own.region, np.nan_to_num(own.high - own.low))
-            count = self._count(own.region)
-            values = count + length if is_whole else np.where(length > 0, np.inf, count)
-            expected *= np.minimum(values, count + (derived.size - 1).clip(0).sum(axis=1))
-            expected = np.minimum(expected, 1e100)
-            varying += values > 1
-            reals += values == np.inf
-        limit = np.where(reals > 1, _MAX_OPTIONS_OF_REALS, _MAX_OPTIONS)
-        return expected, (varying <= 1) | (expected <= limit)
+            length = self._sum_by_region(own.region, np.nan_to_num(own.high - own.low))
+            n_pieces = self._sum_by_region(own.region)
+            n_values = n_pieces + length if is_whole else np.where(length > 0, np.inf, n_pieces)
+            # Each cut in a derived column may divide one more piece of this input.
+            expected *= np.minimum(n_values, n_pieces + derived_cuts)
+            expected = np.minimum(expected, 1e100)  # so that the product cannot overflow
+            varying_inputs[n_values > 1] += 1
+            real_inputs[n_values == np.inf] += 1
+        limit = np.where(real_inputs > 1, _MAX_OPTIONS_OF_REALS, _MAX_OPTIONS)
+        return expected, (varying_inputs <= 1) | (expected <= limit)
 
     def _product(self, pieces: list[Pieces], is_listed: Flags) -> _Boxes:
         """Every combination of the inputs' pieces that takes each action wholly or not at all."""
         region = np.flatnonzero(is_listed)
-        chosen: list[Indices] = []
+        chosen: list[Indices] = []  # for each input so far, the piece that each box has
         for own in pieces:
+            # Copy each box once for every piece that this input has in the box's region.
             start = np.searchsorted(own.region, np.arange(len(self._regions) + 1))
             source, step = expanded(np.diff(start)[region])
             region = region[source]
@@ -166,7 +203,7 @@ class _Lister:
         return boxes
 
     def _corners(self, boxes: _Boxes) -> Options:
-        """The cheapest point of each box. What it `spent` is infinite if it is not allowed."""
+        """The cheapest point of each box, as an option whose `spent` is infinite if not allowed."""
         budget = self._budget
         rows = self._regions.rows[boxes.region]
         values = np.empty(boxes.low.shape)
@@ -194,7 +231,7 @@ class _Lister:
         )
 
     def _derived_cells(self, boxes: _Boxes, low: Floats, high: Floats) -> tuple[CellRanges, Flags]:
-        """Between these ends: the cells of the derived columns, and if a point may be allowed."""
+        """For inputs between these ends, the derived cells, and whether a point may be allowed."""
         rows = self._regions.rows[boxes.region]
         found = consequences(self._budget, self._block, rows, ranges_between(low, high))
         ranges = [found.derived[column] for column in self._read_derived]
@@ -202,15 +239,20 @@ class _Lister:
         return CellRanges.of(ranges, partitions, len(boxes)), found.is_possible
 
     def _with_derived_cells(self, corners: Options, derived_cells: Indices) -> Options:
-        """Options that may be in the boxes of these corners."""
+        """The corners with other cells in the derived columns, where no point is known to be."""
         inputs_read = len(corners.axes) - len(self._read_derived)
         cells = np.hstack([corners.cells[:, :inputs_read], derived_cells])
         return replace(corners, cells=cells, spent=np.full(len(corners), np.inf))
 
     def _halved(self, boxes: _Boxes, *, by_count: bool) -> _Boxes:
-        """Whole numbers are halved first, as that comes to an end. The others take turns."""
-        turn = np.where(self._is_whole, boxes.halvings - 2 * _MAX_HALVINGS, boxes.halvings)
-        place = np.where(boxes.low < boxes.high, turn, _MAX_HALVINGS + 1).argmin(axis=1)
+        """Each box, cut in two along one input.
+
+        Whole inputs are halved first, since they run out of values. Otherwise the input that has
+        been halved least often is chosen.
+        """
+        rank = np.where(self._is_whole, boxes.halvings - 2 * _MAX_HALVINGS, boxes.halvings)
+        rank = np.where(boxes.low < boxes.high, rank, _MAX_HALVINGS + 1)  # points come last
+        place = rank.argmin(axis=1)
         each = np.arange(len(boxes))
         low, high = boxes.low[each, place], boxes.high[each, place]
         middle = middles(low, high, by_count=by_count)

@@ -27,14 +27,17 @@ def options_of(
     partitions: dict[int, Partition],
     tolerance: Floats,
 ) -> Iterator[Options]:
-    """Every point of a region has the cells of one option in each of the tables that serve it.
+    """Yield tables of options, which together cover every block in every region.
 
-    Those options cost no more than the point does. A block that is too large to list is loosened:
-    its inputs and its derived columns each get a table of their own, and its rules are dropped.
+    Take any allowed point of a region. Each table that serves the region has an option with that
+    point's cells, and together those options cost no more than the point does.
+
+    A block that is too large to list is loosened: its inputs and its derived columns each get a
+    table of their own, and its rules are dropped.
 
     Args:
         budget: The attacker.
-        layout: Its blocks.
+        layout: The attacker's blocks.
         regions: What each row can reach.
         partitions: The cells of each column that the model reads.
         tolerance: For each region, by how much the cost of a listed option may be understated.
@@ -49,14 +52,18 @@ def options_of(
         listed = listed_options(budget, block, regions, partitions, tolerance)
         if len(listed.regions):
             yield listed
-        if len(others := np.setdiff1d(everywhere, listed.regions)):
-            yield from _loosened(budget, block, regions[others], others, partitions)
+        unlisted = np.setdiff1d(everywhere, listed.regions)
+        if len(unlisted):
+            yield from _loosened(budget, block, regions[unlisted], unlisted, partitions)
 
 
 def _one_level_for_each_cell(
     budget: FittedBudget, column: int, partition: Partition | None
 ) -> Indices | None:
-    """Levels of one cell cost the same and do the same, so one stands for them all."""
+    """The levels worth trying in a text column, or None for a column of numbers.
+
+    Levels in one cell cost the same and score the same, so one of them stands for all.
+    """
     if not budget.text[column]:
         return None
     allowed = np.flatnonzero(budget.domain.allowed_levels(column))
@@ -74,19 +81,26 @@ def _of_column(
     partitions: dict[int, Partition],
     levels: Indices | None = None,
 ) -> Options:
-    """`served` has the position of each of the regions among all."""
+    """The options of a single column, without regard to formulas and rules.
+
+    `regions` may be a subset, and `served` has their positions in the whole set. Text changes only
+    to `levels`, if they are given.
+    """
     partition = partitions.get(column)
     pieces = cut_into_cells(budget, column, pieces_of(budget, regions, column, levels), partition)
     rows = regions.rows[pieces.region]
     values = nearest_values(budget, column, rows, pieces.low, pieces.high)
     cost = piece_costs(budget, column, rows, values, pieces.action)
-    cells = np.zeros((len(rows), 0), dtype=np.int64)
-    if partition is not None:
+    if partition is None:  # the model does not read this column
+        axes = np.zeros(0, dtype=np.int64)
+        cells = np.zeros((len(rows), 0), dtype=np.int64)
+    else:
+        axes = np.array([column])
         cells = partition.cells_of(values)[:, None]
     options = Options(
         regions=served,
         inputs=np.array([column]),
-        axes=np.array([column])[: cells.shape[1]],
+        axes=axes,
         region=served[pieces.region],
         cost=cost,
         cells=cells,
@@ -105,6 +119,11 @@ def _loosened(
     served: Indices,
     partitions: dict[int, Partition],
 ) -> Iterator[Options]:
+    """One table for each input of the block, and one for each derived column that the model reads.
+
+    A derived column may take any cell in its range, at no cost. A region in which no point can be
+    allowed gets no options for its inputs.
+    """
     found = consequences(budget, block, regions.rows, input_ranges(budget, regions, block.inputs))
     possible = served[found.is_possible]
     for column in block.inputs.tolist():

@@ -10,20 +10,25 @@ from blunt.budgets import rounding
 from blunt.budgets.blocks.parallel_arrays import ParallelArrays
 from blunt.budgets.fitted import FittedBudget
 
-_VAST = 2.0**20  # a range this many times its nearer end is halved by orders of magnitude
+# A range is halved by orders of magnitude if it reaches this many times as far from 0 as it starts.
+_VAST = 2.0**20
 
 
 @dataclass(frozen=True)
 class Regions(ParallelArrays):
-    """A cell takes one of its own values, or else the value of an action that is not barred."""
+    """Each region is a box within what one row can reach, with some actions decided.
 
-    rows: Indices
+    In a region, each column takes a value from `low` to `high`, or a missing value where that is
+    allowed, or the value that an action gives it, unless the action is barred.
+    """
+
+    rows: Indices  # (regions,)
     total: Floats  # (regions,) what the row may spend, in the units of the budget's `costs`
-    low: Floats  # (regions, columns) above `high` where no number is among its own values
-    high: Floats
+    low: Floats  # (regions, columns) it is above `high` where own moves give no number
+    high: Floats  # (regions, columns)
     may_be_missing: Flags  # (regions, columns)
-    taken: Flags  # (regions, actions) those that every point of the region takes
-    barred: Flags  # (regions, actions) those that none takes
+    taken: Flags  # (regions, actions) the actions that every point of the region takes
+    barred: Flags  # (regions, actions) the actions that no point of the region takes
 
     @classmethod
     def whole(
@@ -33,10 +38,12 @@ class Regions(ParallelArrays):
         radii: Floats | None = None,
         ranges: float = np.inf,
     ) -> Self:
-        """All that each row can reach. `radii` and `ranges` are as for `bounding_box`."""
+        """For each row, the region of all it can reach. See `bounding_box` for the arguments."""
         origin = budget.points[rows]
         low, high = budget.geometry.bounding_box(rows, ranges, radii)
-        total = totals(budget, np.full(len(rows), budget.radius) if radii is None else radii)
+        if radii is None:
+            radii = np.full(len(rows), budget.radius)
+        total = totals(budget, radii)
         can_blank = budget.domain.may_be_missing & budget.mobile[rows, None]
         barred = np.zeros((len(rows), len(budget.ties.actions)), dtype=bool)
         for place, action in enumerate(budget.ties.actions):
@@ -73,11 +80,16 @@ def move_costs(budget: FittedBudget, column: Any, moves: Floats) -> Floats:
 
 
 def middles(low: Floats, high: Floats, *, by_count: bool = False) -> Floats:
-    """Where to halve ranges: by length, or `by_count` of floats, which ends within 64 halvings."""
+    """The point at which to halve each range.
+
+    With `by_count`, both halves hold equally many floats, so 64 halvings always leave a single
+    value. Otherwise they are equally long, except that a vast range is halved on a log scale.
+    """
     if by_count:
         return floats_of(ordinals_of(low) // 2 + ordinals_of(high) // 2)
-    nearest = np.maximum(np.maximum(low, -high), 1)
-    is_vast = np.maximum(-low, high) > _VAST * nearest
+    least_size = np.maximum(np.maximum(low, -high), 1)
+    greatest_size = np.maximum(-low, high)
+    is_vast = greatest_size > _VAST * least_size
     by_magnitude = np.sinh(np.arcsinh(low) / 2 + np.arcsinh(high) / 2)
     return np.where(is_vast, by_magnitude, low / 2 + high / 2)
 
@@ -85,7 +97,11 @@ def middles(low: Floats, high: Floats, *, by_count: bool = False) -> Floats:
 def cut_after(
     budget: FittedBudget, column: Any, values: Floats, low: Floats, high: Floats
 ) -> tuple[Floats, Floats]:
-    """Two neighbouring values of the column's type, at about `values`, from low to high."""
+    """Cut each range from `low` to `high` at about `values`.
+
+    Returns the last value of the lower part and the first of the upper part. They are neighbours
+    among the values that the column can hold.
+    """
     precision = budget.data.precision[column]
     is_whole = (budget.integer | budget.text)[column]
     below = np.clip(values, low, np.nextafter(high, -np.inf))
@@ -94,9 +110,10 @@ def cut_after(
 
 
 def ordinals_of(values: Floats) -> Indices:
-    """Integers in the same order, with consecutive floats 1 apart."""
+    """The floats as integers in the same order, with consecutive floats 1 apart."""
     return np.asarray(np.sign(values).astype(np.int64) * np.abs(values).view(np.int64))
 
 
 def floats_of(ordinals: Indices) -> Floats:
+    """The inverse of `ordinals_of`."""
     return np.asarray(np.sign(ordinals) * np.abs(ordinals).view(np.float64))

@@ -12,25 +12,36 @@ from blunt.budgets.fitted import FittedBudget
 
 class Halves(NamedTuple):
     regions: Regions
-    parent: Indices  # (halves,) and so is the next
-    column: Indices
+    parent: Indices  # (halves,) the region that each half came from
+    column: Indices  # (halves,) the column on which that region was cut
 
 
 def split(budget: FittedBudget, regions: Regions, priority: Floats, split_at: Floats) -> Halves:
-    """Cut each region by its column of highest priority, if one above 0 has several values.
+    """Cut each region in two on the column of highest priority, among those with several values.
 
-    Both arrays are (regions, columns). A range is cut at `split_at`, or in half where that is NaN.
+    A region in which no such column has a priority above 0 gives no halves.
+
+    Args:
+        budget: The attacker.
+        regions: The regions to cut.
+        priority: How much each column needs cutting, as (regions, columns).
+        split_at: Where to cut each range, as (regions, columns). NaN leaves that to this function.
     """
     changes = columns_of(budget.ties.actions, len(budget.free))
     is_undecided = ~(regions.taken | regions.barred)
     has_numbers = regions.low <= regions.high
     has_several = (regions.low < regions.high) | (has_numbers & regions.may_be_missing)
-    can_be_cut = (has_several & ~(regions.taken @ changes)) | (is_undecided @ changes)
+    is_set_by_action = regions.taken @ changes
+    can_be_cut = (has_several & ~is_set_by_action) | (is_undecided @ changes)
     priority = np.where(can_be_cut, priority, 0.0)
     parent = np.flatnonzero((priority > 0).any(axis=1))
     column = priority[parent].argmax(axis=1)
-    first, second = regions[parent], regions[parent]
+    # Indexing copies the arrays, so the two halves can be changed separately.
+    first = regions[parent]
+    second = regions[parent]
 
+    # If an undecided action sets the column, the first half bars that action. The second takes it,
+    # and bars every other action that shares a column with it.
     actions = is_undecided[parent] & changes[:, column].T
     by_action = actions.any(axis=1)
     for place in np.flatnonzero(by_action):
@@ -40,20 +51,29 @@ def split(budget: FittedBudget, regions: Regions, priority: Floats, split_at: Fl
         second.barred[place, action] = False
         second.taken[place, action] = True
 
+    # Otherwise, if the value may be missing, the first half has the numbers and the second has not.
     by_missing = ~by_action & regions.may_be_missing[parent, column]
-    cells = (np.flatnonzero(by_missing), column[by_missing])
-    first.may_be_missing[cells] = False
-    second.low[cells], second.high[cells] = np.inf, -np.inf
+    entries = (np.flatnonzero(by_missing), column[by_missing])
+    first.may_be_missing[entries] = False
+    second.low[entries] = np.inf
+    second.high[entries] = -np.inf
 
+    # Otherwise the first half has the lower part of the range, and the second the upper part.
     by_range = ~(by_action | by_missing)
-    cells = (np.flatnonzero(by_range), column[by_range])
-    low, high = first.low[cells], first.high[cells]
-    wanted = split_at[parent][cells]
-    wanted = np.where(np.isnan(wanted), _natural_cuts(low, high), wanted)
-    first.high[cells], second.low[cells] = cut_after(budget, column[by_range], wanted, low, high)
-    return Halves(Regions.joined([first, second]), np.tile(parent, 2), np.tile(column, 2))
+    entries = (np.flatnonzero(by_range), column[by_range])
+    low, high = first.low[entries], first.high[entries]
+    wanted = split_at[parent][entries]
+    wanted = np.where(np.isnan(wanted), _default_cuts(low, high), wanted)
+    below, above = cut_after(budget, column[by_range], wanted, low, high)
+    first.high[entries] = below
+    second.low[entries] = above
+    return Halves(
+        regions=Regions.joined([first, second]),
+        parent=np.tile(parent, 2),
+        column=np.tile(column, 2),
+    )
 
 
-def _natural_cuts(low: Floats, high: Floats) -> Floats:
-    """The middle, or 0 if that is inside, since many formulas are singular there."""
+def _default_cuts(low: Floats, high: Floats) -> Floats:
+    """The middle of each range, or 0 if that is inside, since many formulas are singular there."""
     return np.where((low < 0) & (high > 0), 0.0, middles(low, high))
