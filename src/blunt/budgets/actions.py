@@ -11,22 +11,26 @@ from blunt.budgets import rounding
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Action:
-    """A row takes an action once at most, and nothing else changes the action's cells."""
+    """One action of a budget, fitted to the columns of a data set.
+
+    A row takes an action at most once. If it does, nothing else changes that action's cells.
+    """
 
     name: str
     fee: float
-    columns: Indices
-    amounts: Floats  # (its columns,) the new value or code, NaN for a blank, or what is added
-    is_added: Flags  # (its columns,)
-    bounds: Floats  # (2, its columns)
-    precision: Floats  # (its columns,) of the types that its results are rounded to
-    # Its `set`, `add` and `blank` with the user's values, and columns by position.
+    columns: Indices  # the columns that it changes; the next four fields follow their order
+    amounts: Floats  # the new value or code, NaN for a blank number, or the amount that is added
+    is_added: Flags  # whether the amount is added to the cell, or replaces it
+    bounds: Floats  # (2, len(columns)) the least and the greatest value
+    precision: Floats  # the machine epsilon of each column's type
+    # The action's `set`, `add` and `blank` as the user gave them, but with columns by position.
     changes: dict[str, Any] = field(repr=False)
 
     def result(self, origin: Floats) -> tuple[Floats, Flags]:
-        """The cells of its columns once these rows take it, and which rows can.
+        """The values that the action gives its columns in these rows, and which rows can take it.
 
-        A row cannot if a cell would leave its bounds. Adding to a missing cell leaves it missing.
+        A row cannot take it if a cell would leave its bounds. Adding to a missing cell leaves it
+        missing.
         """
         values = np.where(self.is_added, origin[:, self.columns] + self.amounts, self.amounts)
         low, high = self.bounds
@@ -36,16 +40,17 @@ class Action:
         return values, available
 
     def _in_type(self, values: Floats) -> Floats:
-        """The nearest values that the types hold within the bounds."""
+        """Round each value to the nearest one that its column's type holds within the bounds."""
         low, high = self.bounds
-        below = rounding.floor_in_type(values, self.precision, False)
-        above = rounding.ceil_in_type(values, self.precision, False)
+        below = rounding.floor_in_type(values, self.precision, whole=False)
+        above = rounding.ceil_in_type(values, self.precision, whole=False)
         is_nearer_below = values - below <= above - values
-        return np.where((is_nearer_below & (below >= low)) | (above > high), below, above)
+        rounds_down = (is_nearer_below & (below >= low)) | (above > high)
+        return np.where(rounds_down, below, above)
 
     @property
     def blanked(self) -> Indices:
-        """The columns of numbers that it makes missing."""
+        """The numeric columns that the action makes missing."""
         return self.columns[np.isnan(self.amounts)]
 
 
@@ -58,7 +63,15 @@ def columns_of(actions: tuple[Action, ...], width: int) -> Flags:
 
 
 def best_disjoint(savings: Floats, changes: Flags) -> Flags:
-    """For each row of (points, actions), the actions that save most and share no column."""
+    """For each point, the set of actions that saves most, among those that share no column.
+
+    Args:
+        savings: What each action would save each point, as (points, actions).
+        changes: Which columns each action changes, as (actions, columns).
+
+    Returns:
+        Which actions each point takes, as (points, actions).
+    """
     clashes = (changes @ changes.T) & ~np.eye(len(changes), dtype=bool)
     taken = savings > 0
     contested = taken & (taken @ clashes)
@@ -67,9 +80,12 @@ def best_disjoint(savings: Floats, changes: Flags) -> Flags:
         action = int(contested.any(axis=0).argmax())
         points = np.flatnonzero(contested[:, action])
         own = savings[points]
-        with_it = best_disjoint(np.where(clashes[action], 0.0, own), changes)
-        without_it = best_disjoint(np.where(np.arange(len(changes)) == action, 0.0, own), changes)
-        is_better = own.sum(axis=1, where=with_it) >= own.sum(axis=1, where=without_it)
-        taken[points] = np.where(is_better[:, None], with_it, without_it)
+        is_this_action = np.arange(len(changes)) == action
+        without_rivals = best_disjoint(np.where(clashes[action], 0.0, own), changes)
+        without_action = best_disjoint(np.where(is_this_action, 0.0, own), changes)
+        beats_rivals = own.sum(axis=1, where=without_rivals) >= own.sum(
+            axis=1, where=without_action
+        )
+        taken[points] = np.where(beats_rivals[:, None], without_rivals, without_action)
         contested[points] = False
     return taken

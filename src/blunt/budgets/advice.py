@@ -24,9 +24,10 @@ _WIDE_SPREAD = 100  # a rule of thumb, on which no result depends
 
 
 def advise(budget: FittedBudget, *, about_floor: bool = False) -> tuple[str, ...]:
-    """Warn the caller of a public function, and return the notes for its result.
+    """Warn of each caution about the budget, and return the notes for a result.
 
-    `about_floor` adds what matters only to a floor, or to an attack on every model at once.
+    The notes give the roles of the columns, the rows that are exempt from rules, and the cautions.
+    `about_floor` adds a caution that matters only to a floor, or to an attack on every model.
     """
     found = cautions(budget, about_floor=about_floor)
     for caution in found:
@@ -36,7 +37,7 @@ def advise(budget: FittedBudget, *, about_floor: bool = False) -> tuple[str, ...
 
 
 def exemptions(budget: FittedBudget) -> list[str]:
-    """A note for each rule that some rows broke as they came."""
+    """A note for each rule that some rows break before they move."""
     notes = []
     for place, rule in enumerate(budget.rules):
         exempt = np.count_nonzero(~budget.ties.binds[:, place])
@@ -51,7 +52,10 @@ def exemptions(budget: FittedBudget) -> list[str]:
 
 
 def column_roles(budget: FittedBudget, dropped: list[str]) -> dict[str, list[Any]]:
-    """The names of the columns and classes, under the titles that a note gives them."""
+    """The names of the columns and classes, under the titles that a note gives them.
+
+    `dropped` has the columns that were left out when the rows were read.
+    """
     data = budget.data
     can_move = _can_move(budget)
     is_seen = ~(budget.free | budget.ignore | data.implied)
@@ -69,10 +73,12 @@ def column_roles(budget: FittedBudget, dropped: list[str]) -> dict[str, list[Any
 
 
 def sentences(roles: dict[str, list[Any]]) -> list[str]:
+    """One sentence for each role in `column_roles` that some column or class has."""
     return [f"{title}: {listing(names)}." for title, names in roles.items() if names]
 
 
 def cautions(budget: FittedBudget, *, about_floor: bool = False) -> list[str]:
+    """A message for each sign that the budget does not mean what its author intended."""
     data = budget.data
     found = [*_stuck_columns(budget), *_overridden_radii(budget)]
     if isinstance(data, SparseDataset):  # the other checks read dense rows
@@ -87,7 +93,11 @@ def cautions(budget: FittedBudget, *, about_floor: bool = False) -> list[str]:
 
 
 def _can_move(budget: FittedBudget) -> Flags:
-    """A whole number needs a radius of at least one step. A radius of 0 is one yet to be chosen."""
+    """Which columns can change at this radius, apart from the free ones.
+
+    A radius of 0 stands for one that is yet to be chosen, so then the result has the columns that a
+    large enough radius would change.
+    """
     if not budget.radius:
         text = budget.with_radius(budget.meetings.closing_radius()).changeable_text
         return budget.moving | text | columns_of(budget.actions, len(text)).any(axis=0)
@@ -95,8 +105,9 @@ def _can_move(budget: FittedBudget) -> Flags:
 
 
 def _stuck_columns(budget: FittedBudget) -> Iterator[str]:
+    """Yield a caution if nothing moves, or if a column's radius is too small to move it."""
     can_move = _can_move(budget)
-    # A share of 0 is 0, which needs no warning.
+    # A relative column of zeros cannot move at any radius, which needs no warning.
     is_always_zero = budget.relative & ~np.nan_to_num(budget.data.extent).any(axis=0)
     is_stuck = budget.moving & ~can_move & ~is_always_zero
     if budget.radius > 0 and not (can_move | budget.free).any():
@@ -113,6 +124,7 @@ def _stuck_columns(budget: FittedBudget) -> Iterator[str]:
 
 
 def _overridden_radii(budget: FittedBudget) -> Iterator[str]:
+    """Yield a caution about frozen, free or ignored columns that have a radius of their own."""
     if isinstance(budget.given.radius, float):
         return
     has_radius = down_and_up(budget.given.radius, "radius", budget.data, 0.0).any(axis=0)
@@ -123,7 +135,7 @@ def _overridden_radii(budget: FittedBudget) -> Iterator[str]:
 
 
 def _spellings(data: Dataset) -> Iterator[str]:
-    """Labels and texts that differ only in how they were typed still count as different."""
+    """Yield a caution about labels or texts that differ only in how they were typed."""
     places = {"the labels": data.classes}
     places |= {f"column {data.title(k)}": levels for k, levels in data.levels.items()}
     for place, values in places.items():
@@ -147,6 +159,7 @@ def _typed_differently(values: list[Any]) -> list[str]:
 
 
 def _uneven_spread(budget: FittedBudget) -> Iterator[str]:
+    """Yield a caution if one unscaled radius applies to columns of very different spread."""
     has_one_radius = isinstance(budget.given.radius, float) and not budget.is_priced
     if not has_one_radius or budget.given.scale is not None:
         return
@@ -166,12 +179,14 @@ def _uneven_spread(budget: FittedBudget) -> Iterator[str]:
 
 
 def _ids(budget: FittedBudget) -> Iterator[str]:
+    """Yield a caution about columns that look like ids."""
     if names := budget.data.names_of(likely_ids(budget.data) & ~budget.free):
         said = f"Column {listing(names)} looks like an id. Leave it out with "
         yield message(said, option("ignore"), ".")
 
 
 def _label_given_away(budget: FittedBudget) -> Iterator[str]:
+    """Yield a caution if the cells that cannot move are enough to tell every row's class."""
     data = budget.data
     is_fixed = ~(budget.moving | _can_move(budget) | budget.free | budget.ignore)
     numbers = np.nan_to_num(data.points[:, is_fixed]) + 0.0  # which turns -0.0 into 0.0
@@ -180,7 +195,8 @@ def _label_given_away(budget: FittedBudget) -> Iterator[str]:
     if len(data.classes) < 2 or fixed_cells.size == 0:
         return
     first, group = equal_rows(fixed_cells, np.arange(len(fixed_cells)))
-    if (data.codes[first][group] == data.codes).all():
+    class_of_group = data.codes[first]
+    if (class_of_group[group] == data.codes).all():
         yield message(
             "What cannot move (frozen columns, text and missing cells) already tells the classes "
             "apart, so the floor for every model is 0 at any radius. Use ",
@@ -192,6 +208,7 @@ def _label_given_away(budget: FittedBudget) -> Iterator[str]:
 
 
 def _loose_groups(budget: FittedBudget) -> Iterator[str]:
+    """Yield a caution about changing columns that look one-hot, but are not in a group."""
     can_change = _can_move(budget) | budget.free
     groups = [group for group in likely_groups(budget.data).values() if can_change[group].any()]
     if groups:
@@ -205,6 +222,7 @@ def _loose_groups(budget: FittedBudget) -> Iterator[str]:
 
 
 def _stale_columns(budget: FittedBudget) -> Iterator[str]:
+    """Yield a caution about a fixed column that looks derived from columns that can change."""
     can_change = _can_move(budget) | budget.free
     stays = ~(can_change | budget.ignore)
     for k, formula in stale_formulas(budget.data, stays, can_change).items():

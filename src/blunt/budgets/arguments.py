@@ -1,4 +1,7 @@
-"""Checks the arguments of a `Budget`, and gives each one form: floats, tuples and dictionaries."""
+"""Checks the arguments of a `Budget`, and gives each one form: floats, tuples and dictionaries.
+
+A function that is named after an argument returns that argument's checked value.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -14,18 +17,20 @@ _ACTION_KEYS = ("fee", "set", "add", "blank")
 
 
 def each(values: Any, convert: Callable[[Any], Any]) -> Any:
-    """One converted value, or a tuple or a dictionary of them."""
+    """Convert every entry: a mapping gives a dictionary, a list a tuple, and a scalar a scalar."""
     if hasattr(values, "items"):  # a pandas Series too, whose order must not matter
         return {column: convert(value) for column, value in values.items()}
     entries = np.asarray(values, dtype=object)
     if entries.ndim == 0:
         return convert(entries.item())
-    if 1 in entries.shape[1:]:  # its shape says how it spreads over a row, as over channels
+    # A shape such as (3, 1, 1) is kept, since it says how to broadcast over an image's channels.
+    if 1 in entries.shape[1:]:
         return _nested(entries, convert)
     return tuple(map(convert, entries.ravel().tolist()))
 
 
 def _nested(entries: Any, convert: Callable[[Any], Any]) -> Any:
+    """The converted entries, as nested tuples of the array's shape."""
     if entries.ndim == 1:
         return tuple(map(convert, entries))
     return tuple(_nested(part, convert) for part in entries)
@@ -41,14 +46,14 @@ def radius(given: Any) -> Any:
 
 
 def _down_and_up(what: str, value: Any, forbidden: float | None) -> Any:
-    """A number, or a pair in which `forbidden` stands for a way that is closed."""
+    """A checked number, or a checked `(down, up)` with `forbidden` for a closed direction."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if not isinstance(value, list | tuple):
         return non_negative(what, value)
     if len(value) != 2:
         raise ValueError(f"{what} must be a number or (down, up); got {value!r}")
-    # TOML has no None, so a file forbids a way with an infinite price.
+    # TOML has no None, so a file forbids a direction by an infinite price.
     closed = (None, math.inf) if forbidden is None else (None,)
     return tuple(forbidden if way in closed else non_negative(what, way) for way in value)
 
@@ -62,6 +67,7 @@ def fee(given: Any) -> Any:
 
 
 def _amounts(option: str, given: Any, check: Callable[[str, Any], Any]) -> Any:
+    """A price or a fee, as None, one checked number or a dictionary by column."""
     if given is None:
         return None
     if hasattr(given, "items"):
@@ -86,10 +92,12 @@ def names(option: str, given: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    """The value, with a NumPy scalar turned into Python's own type."""
     return value.item() if isinstance(value, np.generic) else value
 
 
 def named_lists(option: str, given: Any) -> Any:
+    """A dictionary of tuples that are not empty, or None if there are none."""
     if given is not None and not isinstance(given, Mapping):
         raise ValueError(f"{option} must be a mapping from names to lists; got {given!r}")
     lists = {key: names(option, listed) for key, listed in (given or {}).items()}
@@ -128,6 +136,7 @@ def bounds(given: Any) -> Any:
 
 
 def _ends(given: Any) -> tuple[Any, Any]:
+    """A checked `(low, high)`, with infinity in place of None."""
     low, high = given
     low = each(low, lambda end: -math.inf if end is None else float(end))
     high = each(high, lambda end: math.inf if end is None else float(end))
@@ -163,6 +172,7 @@ def actions(given: Any) -> Any:
 
 
 def _action(name: Any, given: Any) -> dict[str, Any]:
+    """One checked action, with its fee and whichever of `set`, `add` and `blank` it uses."""
     title = f"the action {name!r}"
     if not isinstance(given, Mapping):
         raise ValueError(f"{title} must be a mapping with a fee, and set, add or blank")

@@ -25,8 +25,8 @@ DownAndUp = float | tuple[float | None, float | None]
 
 COLUMN_LISTS = ("frozen", "free", "ignore", "increase_only", "decrease_only", "integer")
 COLUMN_MAPS = ("radius", "scale", "bounds", "price", "fee", "choices", "derived")
-# The norm that an option needs, and what comes nearest under the others.
-_NEEDS = {
+# For each option that only one norm takes: that norm, and a hint for the error message.
+_NORM_NEEDED = {
     "price": ("cost", "the radius is then the sum to spend"),
     "fee": ("cost", "the radius is then the sum to spend"),
     "actions": ("cost", "the radius is then the sum to spend"),
@@ -41,12 +41,14 @@ class Budget:
     """How far each row may move: ``‖(moved - row) / scale‖ <= radius`` in the given norm.
 
     A column is given by its name or its position. A missing number never moves, and text changes
-    only under "l0" and "cost", unless the column is free.
+    only under "l0" and "cost", unless the column is free. The "cost" norm is the cost-bounded
+    adversary of Kireev, Kulynych and Troncoso (2023).
 
     Args:
         radius: The longest move allowed. Under "linf" it may be a list with one for each column,
-            or a mapping in which the columns left out do not move, and whose entries may be
-            ``(down, up)``. Under "l0" it is a number of cells, and under "cost" a sum to spend.
+            or a mapping from columns to a radius or to ``(down, up)``. A column that the mapping
+            leaves out does not move. Under "l0" the radius is a number of cells, and under "cost"
+            it is a sum to spend.
         norm: ``"l0"``, ``"l1"``, ``"l2"``, ``"linf"`` or ``"cost"``. It measures moves only: the
             distance between two rows is always Euclidean.
         scale: The unit of each column, for moves and distances alike. ``None`` is the data's own
@@ -54,26 +56,30 @@ class Budget:
             a list or a mapping has a positive number for each column.
         frozen: Columns that never move. They still tell rows apart.
         free: Columns that may become anything, so they tell nothing apart.
-        ignore: Columns that are no features, such as ids. They are copied through.
-        movers: The only classes whose rows move. None is all of them.
+        ignore: Columns that are not features, such as ids. Results hold them unchanged.
+        movers: The classes whose rows move. With None, every class moves.
         bounds: ``(low, high)`` in the data's own units, each a number, a list or None; or a mapping
             from columns to such pairs.
         increase_only: Columns that can only rise. For "linf" and "cost".
         decrease_only: Columns that can only fall. For "linf" and "cost".
-        integer: Columns that stay whole, or True for all that move.
+        integer: Columns that stay whole numbers, or True for every numeric column that moves.
         relative: Columns whose radius is a share of the cell's own size. For "linf".
-        price: For "cost": by column, what a move of 1 in the data's own units costs, or
-            ``(down, up)`` with None for a way that is forbidden.
-        fee: For "cost": by column, what it costs to change the cell at all. A column with no price
-            and no fee does not move.
+        price: For "cost": what a move of 1 in the data's own units costs. Give one number for all
+            columns, or a mapping from columns to a number or to ``(down, up)``, where None forbids
+            that direction.
+        fee: For "cost": what it costs to change a cell at all, as one number or a mapping from
+            columns. A column with no price and no fee changes only through an action.
         choices: For "cost": the values to which each of these text columns may be changed.
-        one_hot: Groups of 0/1 columns, by a name that the other options use. Each counts as one
-            text column: exactly one stays set, or at most one if some row has none.
-        derived: Columns that are worked out again after every move, each by an SQL expression.
-        rules: SQL conditions that a moved row must keep. NULL passes, and a row that breaks a rule
-            as it came is exempt from that rule.
-        actions: For "cost": by name, changes to several cells for one ``fee``. ``set`` gives
-            values, ``add`` gives amounts, and ``blank`` lists the cells that go missing.
+        one_hot: A mapping from a name to a group of 0/1 columns. The group counts as one text
+            column, which the other options call by that name. Exactly one of its columns stays
+            set, or at most one if some row has none set.
+        derived: A mapping from columns to SQL expressions, by which they are worked out again
+            after every move.
+        rules: SQL conditions that a moved row must keep. A condition that is NULL passes. A row
+            that breaks a rule before it moves is exempt from that rule.
+        actions: For "cost": a mapping from names to actions. An action changes several cells for
+            one ``fee``. Its ``set`` maps columns to new values, its ``add`` maps columns to
+            amounts, and its ``blank`` lists the columns that become missing.
 
     Example:
         >>> import blunt
@@ -127,6 +133,7 @@ class Budget:
         self._require_suitable_norm()
 
     def _tidied(self) -> dict[str, Any]:
+        """The checked value of each option, in the one form that a `Budget` keeps."""
         column_lists = (*COLUMN_LISTS, "relative")
         return {
             **{name: arguments.names(name, getattr(self, name)) for name in column_lists},
@@ -144,11 +151,11 @@ class Budget:
         }
 
     def _require_suitable_norm(self) -> None:
-        for name, (norm, nearest) in _NEEDS.items():
+        for name, (norm, hint) in _NORM_NEEDED.items():
             if getattr(self, name) not in (None, ()) and self.norm != norm:
                 # Only a budget file has actions, so no flag names them.
                 subject = "an action" if name == "actions" else option(name)
-                raise ValueError(message(subject, " needs ", option("norm", norm), f": {nearest}"))
+                raise ValueError(message(subject, " needs ", option("norm", norm), f": {hint}"))
         if self.norm != "linf" and not isinstance(self.radius, float):
             raise ValueError(
                 "a radius for each column needs norm='linf'; under l1 and l2, give each column "
@@ -182,13 +189,20 @@ class Budget:
 
     @classmethod
     def from_toml(cls, path: str | PathLike[str]) -> Self:
-        """Read a budget file.
+        r"""Read a budget file.
 
         Args:
             path: A TOML file whose keys are the arguments of `Budget`.
 
         Returns:
             The budget that the file describes.
+
+        Example:
+            >>> from pathlib import Path
+            >>> import blunt
+            >>> _ = Path("budget.toml").write_text('radius = 0.05\nnorm = "linf"\n')
+            >>> blunt.Budget.from_toml("budget.toml")
+            Budget(0.05, norm='linf')
         """
         options = read_budget_file(Path(path), OPTIONS)
         if "radius" not in options:
@@ -200,7 +214,7 @@ OPTIONS = [each.name for each in fields(Budget) if each.repr]
 
 
 def names_in(budget: Budget, *options: str) -> tuple[Any, ...]:
-    """The columns or classes that these options list. A `Budget` keeps each as a tuple."""
+    """The columns or classes that these options list. `integer=True` and None list nothing."""
     lists = (getattr(budget, option) for option in options)
     return tuple(name for names in lists if isinstance(names, tuple) for name in names)
 
@@ -212,7 +226,7 @@ def spelt_out(budget: Budget, *options: str) -> list[Any]:
 
 
 def renamed_actions(budget: Budget, rename: Callable[[Any], Any]) -> dict[str, Any]:
-    """The budget's actions, with each column that they change called by another name."""
+    """The budget's actions, with `rename` applied to each column that they change."""
     return {
         name: {
             "fee": action["fee"],
@@ -225,17 +239,19 @@ def renamed_actions(budget: Budget, rename: Callable[[Any], Any]) -> dict[str, A
 
 
 def largest_radius(budget: Budget) -> float:
+    """The budget's radius, or the largest one if columns have radii of their own."""
     return float(_all_radii(budget.radius).max(initial=0))
 
 
 def _all_radii(radius: Any, columns: Any = None) -> Any:
-    """As an array. `columns` gives the order of a mapping's entries."""
+    """The radii as an array. A mapping gives (columns, 2), in the order of `columns` if given."""
     if isinstance(radius, dict):
         return np.array([np.broadcast_to(radius[column], 2) for column in columns or radius])
     return np.array(radius)
 
 
 def differ_only_in_size(budget: Budget, widest: Budget) -> bool:
+    """Whether `budget` is `widest` with all its radii scaled by one factor, up to rounding."""
     own: Any = budget.radius
     expected: Any = resized(widest, largest_radius(budget)).radius
     if type(own) is not type(expected) or replace(budget, radius=widest.radius) != widest:
@@ -250,7 +266,7 @@ def differ_only_in_size(budget: Budget, widest: Budget) -> bool:
 
 
 def has_limits(budget: Budget) -> bool:
-    """Whether it says more than one radius, a norm and a scale."""
+    """Whether the budget says more than one radius, a scale, and `l1`, `l2` or `linf`."""
     if budget.norm in ("l0", "cost"):
         return True
     return budget != Budget(largest_radius(budget), norm=budget.norm, scale=budget.scale)

@@ -12,10 +12,12 @@ _NEGLIGIBLE_SLACK = 1e-9
 
 
 class _Unit(NamedTuple):
-    after_budget: str
-    on_axis: str
-    of_row: str
-    of_column: str
+    """How to word one kind of scale, in each place where it appears."""
+
+    after_budget: str  # follows "0.1 in l2, in units of"
+    on_axis: str  # goes in the label of an axis
+    of_row: str  # follows "every row can move by 0.1"
+    of_column: str  # follows "every column can shift by 0.1"
 
 
 _UNITS = {
@@ -52,13 +54,15 @@ _LISTED = ("movers", *COLUMN_LISTS, "relative", "one_hot", "derived", "rules", "
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    radius: float  # the largest
-    by_column: bool
+    """The parts of a `Budget` that people read. `str` gives them as one phrase."""
+
+    radius: float  # the largest, if there are several
+    by_column: bool  # whether each column has its own radius
     norm: str
     scale: str  # a key of _UNITS
     lists: dict[str, Any]  # the options that name columns, classes, rules or actions, if set
     has_bounds: bool
-    prices: tuple[str, ...]  # a sentence for each option that sets some, and for each action
+    prices: tuple[str, ...]  # a sentence each for `price`, `fee` and `choices`, and each action
 
     @classmethod
     def of(cls, budget: Budget) -> Self:
@@ -82,6 +86,7 @@ class Description:
         return self.norm in ("l0", "cost")
 
     def _spending(self) -> str:
+        """What a row may do under l0 or cost, such as "up to 3 cells"."""
         if self.norm == "l0":
             return "up to 1 cell" if self.radius == 1 else f"up to {self.radius:g} cells"
         return f"changes that cost up to {self.radius:g}"
@@ -98,6 +103,7 @@ class Description:
 
     @property
     def in_percent(self) -> bool:
+        """Whether radii are shown as percentages of a column's range."""
         return self.scale == "range" and not self._is_priced
 
     @property
@@ -107,15 +113,21 @@ class Description:
         return f"Radius ({self.norm}, {_UNITS[self.scale].on_axis})"
 
     def size(self, radius: float, digits: int = 3) -> str:
+        """A radius as text with so many significant digits, as a percentage if that suits."""
         return f"{100 * radius:.{digits}g}%" if self.in_percent else f"{radius:.{digits}g}"
 
     def slack(self, slack: float) -> str:
+        """A remark on a floor's slack, to follow its radius. It is empty if that is negligible."""
         if slack <= _NEGLIGIBLE_SLACK * self.radius:
             return ""
         return f" (and {slack:.2g} more, for the rounding of its values)"
 
     def condition(self, columns: str, has_text: bool) -> str:
-        """What follows "If", where `columns` is what to call a column that moves."""
+        """The attacker as a clause to follow "If", such as "every column can shift by 5%".
+
+        `columns` is the singular noun for a column that moves. `has_text` says whether the rows
+        have text columns.
+        """
         words = self._move(columns, has_text)
         words += self._listed(("frozen", *_LIMITS, "rules", "actions"))
         if "free" in self.lists:
@@ -123,6 +135,7 @@ class Description:
         return words
 
     def _move(self, columns: str, has_text: bool) -> str:
+        """The part of `condition` that says who moves, and how far."""
         size = self.size(self.radius, 6)
         unit = _UNITS[self.scale]
         of_class = f" of class {listing(self.lists['movers'])}" if "movers" in self.lists else ""
@@ -140,6 +153,7 @@ class Description:
         return f"every row{of_class} can move by {size}{unit.of_row} in {self.norm} distance{over}"
 
     def _listed(self, names: Iterable[str]) -> str:
+        """The options among these that are set, in brackets, such as " (frozen: 'age')"."""
         limits = [
             f"{name.replace('_', ' ')}: {self._entries(name, everything='all')}"
             for name in names
@@ -148,8 +162,9 @@ class Description:
         return f" ({'; '.join(limits)})" if limits else ""
 
     def _entries(self, name: str, everything: str) -> str:
+        """What one option lists, in words. `everything` is the wording for `integer=True`."""
         entries = self.lists[name]
-        if name == "rules":  # which are too long to list within a sentence
+        if name == "rules":  # rules are too long for a sentence, so they are only counted
             return f"{len(entries):,}"
         return everything if entries is True else listing(entries)
 
@@ -168,6 +183,7 @@ class Description:
 
 
 def _prices(budget: Budget) -> list[str]:
+    """A sentence for each of `price`, `fee` and `choices` that the budget sets."""
     options: list[tuple[str, Any, Callable[[Any], str]]] = [
         ("Price of a move by 1", budget.price, _amount),
         ("Fee for a change", budget.fee, _amount),
@@ -184,10 +200,14 @@ def _prices(budget: Budget) -> list[str]:
 
 
 def _amount(value: Any) -> str:
+    """A price or a fee in words, such as "2" or "1 down and never up"."""
     if not isinstance(value, tuple):
         return f"{value:g}"
-    ways = zip(("down", "up"), value, strict=True)
-    return " and ".join(f"never {way}" if each is None else f"{each:g} {way}" for way, each in ways)
+    phrases = [
+        f"never {direction}" if price is None else f"{price:g} {direction}"
+        for direction, price in zip(("down", "up"), value, strict=True)
+    ]
+    return " and ".join(phrases)
 
 
 def _actions(budget: Budget) -> list[str]:
@@ -198,6 +218,7 @@ def _actions(budget: Budget) -> list[str]:
 
 
 def _changes(action: Mapping[str, Any]) -> list[str]:
+    """A phrase for each cell that the action changes."""
     return [
         *(f"sets {column!r} to {value!r}" for column, value in action.get("set", {}).items()),
         *(f"adds {amount:g} to {column!r}" for column, amount in action.get("add", {}).items()),

@@ -10,14 +10,19 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets import rounding
 from blunt.data.dataset import Dataset
 
-# What "any number" means for a free cell: beyond any real split, and within float32.
+# How far a free number may go beyond its column's values. That is past any split of a real model,
+# and still within the range of float32.
 FAR = 2.0**100
-_FAR_WHOLE = 2.0**52
+_FAR_WHOLE = 2.0**52  # the same for an integer column, which float64 must hold exactly
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Domain:
-    """What a model can be given: only values that the types of the columns can hold."""
+    """The values that cells may take, given the columns' bounds, levels and types.
+
+    This class serves attacks on a model, which can be given only values that the types can hold.
+    `RealDomain` serves transport and the floor.
+    """
 
     data: Dataset
     free: Flags  # (columns,)
@@ -30,7 +35,7 @@ class Domain:
 
     @property
     def precision(self) -> Floats:
-        """The relative spacing of each column's values."""
+        """The machine epsilon of each column's type, or 0 where values are not rounded."""
         return self.data.precision
 
     @cached_property
@@ -45,7 +50,7 @@ class Domain:
         return {column: levels for column, levels in self.data.levels.items() if changes[column]}
 
     def allowed_levels(self, column: int) -> Flags:
-        """The levels to which a cell of this text column may be changed, without an action."""
+        """To which levels a cell of this text column may change without an action, as (levels,)."""
         codes = np.arange(len(self.data.levels[column]))
         if self._changes_only_by_actions(column):
             return np.zeros(len(codes), dtype=bool)
@@ -69,9 +74,10 @@ class Domain:
         return np.where(self.integer, [np.ceil(low), np.floor(high)], self.bounds)
 
     def open_ends(self, ranges: float) -> Floats:
-        """How far each column goes if no radius holds it back, as (2, columns).
+        """The least and the greatest value of each column if no radius applies, as (2, columns).
 
-        A number goes so many of its column's `ranges` beyond that column's values.
+        A number may go beyond its column's values by `ranges` times their range, within its bounds
+        and by at most `FAR`. For text that can change, the ends are the first and the last code.
         """
         low, high = np.nan_to_num(self.data.extent)
         spans = np.where(high > low, high - low, 1)
@@ -85,7 +91,11 @@ class Domain:
         return np.array([low, high])
 
     def free_cells(self, rows: Indices, wanted: Floats, mobile: Flags) -> Floats:
-        """The nearest values that the free cells of `wanted` can take, as (rows, free columns)."""
+        """The values nearest to `wanted` that the free cells can take, as (rows, free columns).
+
+        A cell keeps its own value if its row is not `mobile`, or if `wanted` has a blank that the
+        column does not allow.
+        """
         low, high = self.open_ends(np.inf)[:, self.free]
         cells = np.clip(wanted[:, self.free], low, high)
         is_whole = (self.data.text | self.integer)[self.free]
@@ -94,18 +104,21 @@ class Domain:
         return np.where(is_allowed, cells, self.data.points[rows][:, self.free])
 
     def round_towards_rows(self, rows: Indices, moved: Floats) -> Floats:
-        """`moved`, rounded in place to its columns' types, which keeps it within any budget."""
+        """Round `moved` in place to its columns' types, and return it.
+
+        Each cell is rounded towards its row, so the point stays within any budget.
+        """
         if (self.data.precision > rounding.FLOAT64).any():
             rounding.round_towards(self.data.points, rows, moved, self.data.precision)
         return moved
 
     def round_down(self, points: Floats) -> Floats:
         """The greatest points of the columns' types that are not above these."""
-        return rounding.floor_in_type(points, self.data.precision, False)
+        return rounding.floor_in_type(points, self.data.precision, whole=False)
 
 
 class RealDomain(Domain):
-    """For transport and the floor: nothing is rounded, and free columns are hidden as zeros."""
+    """The domain for transport and the floor: nothing is rounded, and free cells stay zeros."""
 
     @property
     def precision(self) -> Floats:

@@ -1,4 +1,7 @@
-"""A commented budget file for some rows, for a person to edit."""
+"""Drafts a commented budget file for some rows, for a person to edit.
+
+Each function that is named after an option returns the lines for that option.
+"""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +17,7 @@ from blunt.data.guesses.forms import MAX_CANDIDATES, sql_name
 from blunt.data.guesses.orderings import Ordering
 from blunt.data.guesses.sample import known
 
-_SHARE = 0.05  # of its range, by which each column moves
+_SHARE = 0.05  # the drafted radius of each column, as a share of its range
 _MOST_RULES = 30
 _LINE_LENGTH = 80
 _PREFACE = f"""\
@@ -33,7 +36,7 @@ scale = "range"
 
 
 def draft(data: Dataset, dropped: list[str]) -> str:
-    """`dropped` has the columns that the reader left out already."""
+    """The text of the budget file. `dropped` has the columns left out when the rows were read."""
     survey = Survey(data)
     lines = [
         _PREFACE,
@@ -59,10 +62,12 @@ def draft(data: Dataset, dropped: list[str]) -> str:
 def _movers(survey: Survey) -> list[str]:
     data = survey.data
     sizes = np.bincount(data.codes)
-    rarest = data.classes[np.flatnonzero(sizes == sizes.min())[-1]]
+    smallest_classes = np.flatnonzero(sizes == sizes.min())
+    rarest = data.classes[smallest_classes[-1]]
     lines = [f"# The classes whose rows move, of {listing(data.classes)}. Without this, all do."]
     movers = f"movers = {_list([rarest])}"
-    if all(_doubt(survey, ordering) for ordering in survey.orderings):
+    has_rules = not all(_doubt(survey, ordering) for ordering in survey.orderings)
+    if not has_rules:
         return [*lines, f"# {movers}"]
     lines.append("# Under rules, a floor or a report needs a single class that moves.")
     if len(data.classes) > 2:
@@ -79,13 +84,13 @@ def _frozen(survey: Survey) -> list[str]:
 
 
 def _doubt(survey: Survey, ordering: Ordering) -> str | None:
-    """Why an ordering is written only as a comment, if it is."""
+    """The reason to write an ordering only as a comment, or None if it should be a rule."""
     low, high = survey.data.extent
     columns = [ordering.lesser, ordering.greater]
     if ordering.least_gap >= _SHARE * (high - low)[columns].sum():
         return "only larger radii could break it"
-    # A rule stops a floor unless one class moves, and among several there is none to guess.
-    # Columns that never touch are too weak a sign of a law to be worth that.
+    # Under a rule, a floor needs a single class that moves, and with more than two classes we
+    # cannot guess which. If the columns are never equal, the evidence is too weak to lose floors.
     if ordering.least_gap > 0 and len(survey.data.classes) > 2:
         return "add it if it is a law, and then name one class in movers for a floor"
     return None
@@ -153,6 +158,11 @@ def _radii(survey: Survey) -> list[str]:
 
 
 def _radius(survey: Survey, column: int) -> str:
+    """One column's line in the table of radii, with a summary of its values.
+
+    The line is a comment if the column is empty, constant or frozen, or if the drafted radius would
+    be less than one whole step.
+    """
     key = _key(survey, column)
     cells = survey.data.points[:, column]
     values = known(cells)
@@ -169,16 +179,18 @@ def _radius(survey: Survey, column: int) -> str:
         return f"# {key}: {summary}; frozen above"
     move = _SHARE * (high - low)
     if survey.whole[column] and move < 1:
-        one_step = np.ceil(1000 / (high - low)) / 1000
+        one_step = np.ceil(1000 / (high - low)) / 1000  # as a share, rounded up to 3 decimals
         return f"# {key} = {one_step:g}  # {summary}; this is one step"
     return f"{key} = {_SHARE}  # {summary}; this is {move:.3g}"
 
 
 def _key(survey: Survey, column: int) -> str:
+    """The column's name as a TOML string."""
     return _string(survey.data.name(column))
 
 
 def _list(names: Iterable[Any]) -> str:
+    """The names as a TOML list of strings, with one on each line if there are many."""
     items = [_string(name) for name in names]
     one_line = f"[{', '.join(items)}]"
     if len(one_line) < _LINE_LENGTH:
@@ -187,5 +199,5 @@ def _list(names: Iterable[Any]) -> str:
 
 
 def _string(name: Any) -> str:
-    """JSON's strings are TOML's, but for one control character."""
+    """The name as a TOML string. That is a JSON string, except that DEL must be escaped too."""
     return json.dumps(str(name), ensure_ascii=False).replace("\x7f", "\\u007f")

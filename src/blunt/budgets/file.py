@@ -8,6 +8,7 @@ VERSION = 3
 
 
 def read_budget_file(path: Path, keys: list[str]) -> dict[str, Any]:
+    """The options in a budget file, without its version. Only these `keys` are accepted."""
     try:
         options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
@@ -16,5 +17,6 @@ def read_budget_file(path: Path, keys: list[str]) -> dict[str, Any]:
     if type(version) is not int or not 1 <= version <= VERSION:
         raise ValueError(f"{path} has version {version!r}; upgrade blunt")
     if unknown := [key for key in options if key not in keys]:
-        raise ValueError(f"{path} has the key {unknown[0]!r}; the keys are {str(keys)[1:-1]}")
+        known = ", ".join(map(repr, keys))
+        raise ValueError(f"{path} has the key {unknown[0]!r}; the keys are {known}")
     return options

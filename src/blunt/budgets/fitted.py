@@ -25,16 +25,15 @@ from blunt.data.slots import Slots
 class FittedBudget(MoveLimits):
     """A `Budget`, with its names and scale resolved on `data`.
 
-    The helpers are made on each use. Caching them would make a cycle of references, which would
-    keep the rows in memory after their last use.
+    `geometry`, `sampler` and `meetings` are made anew on each use. Caching them would make a cycle
+    of references, which would keep the rows in memory after their last use.
     """
 
-    given: Budget
-    schema: TableSchema
-    # If `data` has only a few cells of each sparse row: where those are, and the attacker on all
-    # the columns of a few rows.
-    slots: Slots | None = None
-    wide: "FittedBudget | None" = None
+    given: Budget  # the same attacker in the user's terms
+    schema: TableSchema  # what each column can hold
+    # These two are set only if `data` holds just a few cells of each sparse row.
+    slots: Slots | None = None  # where those cells are in the whole rows
+    wide: "FittedBudget | None" = None  # the attacker on all the columns of a few rows
 
     @property
     def geometry(self) -> Geometry:
@@ -54,11 +53,12 @@ class FittedBudget(MoveLimits):
         structure = self.data.structure
         if structure is None:
             return False
-        return bool(structure.affected(self.ties.changing)[list(structure.derived)].any())
+        is_affected = structure.affected(self.ties.changing)
+        return bool(is_affected[list(structure.derived)].any())
 
     @cached_property
     def as_input(self) -> Callable[[Indices, Floats], Any]:
-        """From rows, and the points to which they moved, to a model's input."""
+        """A function of `(rows, points)` that gives the points in the form of the user's `X`."""
         ends = self._ends_of_whole_columns()
         structure = self.data.structure
         if (slots := self.slots) is not None:
@@ -74,7 +74,10 @@ class FittedBudget(MoveLimits):
         return lambda rows, points: container(rows, structure.expand(rows, points))
 
     def _ends_of_whole_columns(self) -> Floats:
-        """The range of each column that stays whole, as (2, columns). Infinite for the others."""
+        """The least and greatest value that each integer column can reach, as (2, columns).
+
+        Both are infinite for the other columns. `Container` uses them to choose each column's type.
+        """
         low, high = self.data.extent
         max_fall, max_rise = self.max_move
         ends = np.clip([low - max_fall, high + max_rise], self.bounds[0], self.bounds[1])
@@ -89,27 +92,31 @@ class FittedBudget(MoveLimits):
     # Other attackers that follow from this one.
 
     def with_radius(self, radius: float) -> Self:
+        """The same attacker with this largest radius, and any other radii in proportion."""
         return replace(self, radius=radius, given=resized(self.given, radius))
 
     def with_frozen(self, columns: Indices) -> Self:
-        still = np.isin(np.arange(len(self.units)), columns)
-        lists = {name: getattr(self, name) & ~still for name in (*COLUMN_LISTS, "relative")}
-        lists["frozen"] |= still
-        # The radius is that of the column that moves furthest.
-        largest = float(self.radius_shares[:, ~still].max(initial=0)) or 1.0
-        actions = tuple(action for action in self.actions if not still[action.columns].any())
+        """The attacker with these columns frozen too, and without the actions that change them."""
+        newly_frozen = np.isin(np.arange(len(self.units)), columns)
+        lists = {name: getattr(self, name) & ~newly_frozen for name in (*COLUMN_LISTS, "relative")}
+        lists["frozen"] |= newly_frozen
+        # The radius is always that of the column that moves furthest, so the shares are rescaled.
+        largest_share = float(self.radius_shares[:, ~newly_frozen].max(initial=0)) or 1.0
+        actions = tuple(action for action in self.actions if not newly_frozen[action.columns].any())
         return self.with_limits(
-            radius=self.radius * largest,
-            radius_shares=np.where(still, 0.0, self.radius_shares / largest),
+            radius=self.radius * largest_share,
+            radius_shares=np.where(newly_frozen, 0.0, self.radius_shares / largest_share),
             actions=actions,
             **lists,
         )
 
     def with_limits(self, **limits: Any) -> Self:
+        """The attacker with these fields replaced, and with `given` rewritten to match."""
         changed = replace(self, is_plain=False, **limits)
         # These rows may lack a class that moves, so the movers are not restated from them.
-        everyone = replace(changed, movers=np.ones_like(self.movers))
-        return replace(changed, given=replace(everyone.restated(), movers=self.given.movers))
+        all_moving = replace(changed, movers=np.ones_like(self.movers))
+        given = replace(all_moving.restated(), movers=self.given.movers)
+        return replace(changed, given=given)
 
     def on(self, data: Dataset) -> Self:
         """The same moves in the same units, for other rows of the same columns and classes."""
@@ -121,7 +128,7 @@ class FittedBudget(MoveLimits):
         return replace(FittedBudget(**kept), radius=0.0, norm_name="l2", rules=(), actions=())
 
     def untied(self) -> Self:
-        """The budget of a row's own moves, whose geometry knows no rule, action or formula."""
+        """The attacker without its rules, actions and formulas, so that only own moves remain."""
         return replace(self, data=replace(self.data, structure=None), rules=(), actions=())
 
     def relaxed(self) -> Self:
@@ -129,7 +136,10 @@ class FittedBudget(MoveLimits):
         return replace(self, integer=np.zeros_like(self.integer))
 
     def hiding_free(self) -> Self:
-        """The budget for transport and the floor. Free columns are zeros: they tell nothing."""
+        """The budget for transport and the floor, in which free columns hold only zeros.
+
+        A free column can become anything, so it must not tell rows apart.
+        """
         return replace(
             self,
             data=self.data.without(self.free),
@@ -141,7 +151,7 @@ class FittedBudget(MoveLimits):
     # Back to the user's terms.
 
     def to_budget(self) -> Budget:
-        """A `Budget` that means the same on other rows, since it has its units and its schema."""
+        """A `Budget` that means the same on other rows, because it holds the units and schema."""
         if self.wide is not None:
             return self.wide.with_radius(self.radius).to_budget()
         budget = resized(self.given, self.radius)

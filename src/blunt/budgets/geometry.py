@@ -17,7 +17,11 @@ from blunt.data.dataset import same_cells
 
 
 class Geometry:
-    """Under `l1`, `l2` and `linf`. In every method, `rows[p]` is the row that point p came from."""
+    """Measures, checks and projects moves under `l1`, `l2` and `linf`.
+
+    In every method, `rows[p]` is the row that point p came from. A point is "allowed" if its row
+    can reach it, it keeps the rules, and its derived columns are defined.
+    """
 
     def __init__(self, limits: MoveLimits) -> None:
         self.limits = limits
@@ -25,14 +29,17 @@ class Geometry:
     # Measuring moves.
 
     def length(self, move: Floats) -> float:
-        """The least radius that allows this move both ways. A relative move is a share."""
+        """The least radius that allows one move, of shape (columns,), in every open direction.
+
+        In a relative column, the move is given as a share of the cell's size.
+        """
         limits = self.limits
-        narrowest = np.where(limits.open_shares > 0, limits.open_shares, np.inf).min(axis=0)
-        sizes = np.abs(np.nan_to_num(move)) / narrowest
+        smaller_share = np.where(limits.open_shares > 0, limits.open_shares, np.inf).min(axis=0)
+        sizes = np.abs(np.nan_to_num(move)) / smaller_share
         return float(limits.norm.lengths(sizes[None] * (1 / limits.move_units))[0])
 
     def usual_length(self, move: Floats) -> float:
-        """`length` for a move in the data's own units, from a cell of the usual size."""
+        """`length` for a move in the data's own units, from relative cells of their mean size."""
         relative = self.limits.relative
         usual_sizes = np.nan_to_num(np.abs(self.limits.points[:, relative])).mean(axis=0)
         move = move.copy()
@@ -70,7 +77,10 @@ class Geometry:
     # Keeping points within the budget.
 
     def project(self, rows: Indices, moved: Floats) -> Floats:
-        """`moved`, changed in place so that every point is allowed. Allowed points stay."""
+        """Change `moved` in place so that every point is allowed, and return it.
+
+        A point that is already allowed does not change.
+        """
         self._fit_to_radius(rows, moved)
         if self.limits.ties.conditions:
             failing = np.flatnonzero(~self.limits.ties.keeps_all(rows, moved))
@@ -92,12 +102,13 @@ class Geometry:
         return np.zeros((len(rows), len(self.limits.actions)), dtype=bool)
 
     def _repaired(self, rows: Indices, points: Floats) -> Floats:
+        """The points, with cells moved back in place until they keep every condition."""
         if len(rows):
             Repair(self.limits, rows, points, self.actions_taken(rows, points)).run()
         return points
 
     def _fit_to_radius(self, rows: Indices, moved: Floats) -> Floats:
-        """`project`, without regard to rules and derived columns."""
+        """Bring `moved` within the radius and the domain, in place. Rules may still be broken."""
         limits = self.limits
         free_cells = None
         if limits.free.any():
@@ -111,7 +122,8 @@ class Geometry:
         in_parts(shorten, len(rows), moved.shape[1])
         if limits.rounds_moves:
             origin = limits.points[rows]
-            np.copyto(moved, origin + np.trunc((moved - origin) * WHOLE), where=limits.integer)
+            whole_steps = np.trunc((moved - origin) * WHOLE)
+            np.copyto(moved, origin + whole_steps, where=limits.integer)
         if free_cells is not None:
             moved[:, limits.free] = free_cells
         return limits.domain.round_towards_rows(rows, moved)
@@ -131,7 +143,10 @@ class Geometry:
         np.copyto(moved, origin, where=~can_move | np.isnan(origin) | np.isnan(moved))
 
     def within_bounds(self, points: Any) -> Any:
-        """For probes, which may leave the budget a little but not the bounds."""
+        """Clip the points to the bounds in place, and return them.
+
+        Searches use this for probes of the model, which may leave the radius but not the bounds.
+        """
         if np.isfinite(self.limits.bounds).any():
             low, high = self.limits.bounds.astype(points.dtype)
             np.clip(points, low, high, out=points)
@@ -140,20 +155,28 @@ class Geometry:
     def bounding_box(
         self, rows: Indices, ranges: float = 1.0, radii: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """The least and the greatest value that each cell can reach by its row's own moves.
+        """The least and the greatest value that each cell can reach without an action.
 
-        A free number goes so many of its column's `ranges` beyond that column's values. `radii`
-        has a radius for each row, in place of the budget's.
+        Args:
+            rows: The rows that move.
+            ranges: How far a number that no radius limits may go beyond its column's values, as a
+                multiple of that column's range.
+            radii: A radius for each row, in place of the budget's.
+
+        Returns:
+            The low and the high corner, each as (rows, columns).
         """
         limits = self.limits
         origin = limits.points[rows]
         mobile = limits.mobile[rows, None]
         text = limits.changeable_text if radii is None else limits.changeable_text_at(radii)
+        # A missing cell stays missing, unless its column is free.
         can_leave = mobile & (limits.free | ~np.isnan(origin))
         least, greatest = limits.domain.whole_bounds
 
         def end_of_box(sign: int, max_move: Floats, open_end: Floats) -> Floats:
             end = origin + np.where(mobile, sign * max_move, 0.0)
+            # If the sum rounded outwards, step back by one float.
             too_far = np.abs(end - origin) > max_move * AFFORDABLE
             end[too_far] = np.nextafter(end[too_far], origin[too_far])
             np.clip(end, least, greatest, out=end)
@@ -168,7 +191,7 @@ class Geometry:
     # Going as far as possible.
 
     def maximise(self, rows: Indices, direction: Floats) -> Floats:
-        """The point in each row's budget that is furthest along its direction, or nearly."""
+        """An allowed point for each row that is about as far along its direction as any."""
         ideal, _ = self.maximise_in_reals(rows, direction, ranges=1.0, max_nodes=1)
         is_allowed = self.limits.is_box and not self.limits.is_tied
         return ideal if is_allowed else self.project(rows, ideal)
@@ -181,10 +204,20 @@ class Geometry:
         max_nodes: int,
         level_gains: dict[int, Floats] | None = None,
     ) -> tuple[Floats, Floats]:
-        """The furthest points before rounding to their types, and by how much they may be beaten.
+        """Maximise `direction · point` over each row's own moves, ignoring its rules.
 
-        They use a row's own moves, and may break its rules. `level_gains` has (rows, levels) for
-        each text column that can change at a cost.
+        Args:
+            rows: The rows that move.
+            direction: The gain for each unit that a cell rises, as (rows, columns).
+            ranges: As in `bounding_box`.
+            max_nodes: The most nodes of branch and bound for each row, if steps are whole or have
+                fees.
+            level_gains: For each text column that can change at a cost, the gain of each level, as
+                (rows, levels). Without it, a level's code counts as a number.
+
+        Returns:
+            The best points found, which may not fit their columns' types yet, and for each row an
+            upper bound on how much more any such point can gain.
         """
         limits = self.limits
         shortfall = np.zeros(len(rows))
@@ -204,7 +237,10 @@ class Geometry:
         return moved, shortfall
 
     def steepest(self, rows: Indices, points: Floats, gradient: Floats) -> Floats:
-        """A move from `points` as long as the radius, in the direction that the norm favours."""
+        """The step of steepest ascent in the norm, for a search that is now at `points`.
+
+        The step is about as long as the radius.
+        """
         limits = self.limits
         if limits.is_box:
             sizes = np.where(
@@ -214,16 +250,20 @@ class Geometry:
         origin = limits.points[rows]
         furthest, _ = self.maximise_in_reals(rows, gradient, ranges=1.0, max_nodes=1)
         move = furthest - origin
-        # A cell that the best move leaves alone gives its part of the budget back.
+        # A cell that the best move leaves alone goes half way back, which frees some budget.
         return np.nan_to_num(np.where(move == 0, (origin - points) / 2, move), copy=False)
 
     def _corner(self, rows: Indices, direction: Floats, ranges: float) -> Floats:
-        """The corner of each row's bounding box that is furthest along its direction."""
+        """The corner of each row's bounding box that is furthest along its direction.
+
+        A cell whose direction is 0 stays where it is.
+        """
         low, high = self.bounding_box(rows, ranges)
-        return np.where(direction > 0, high, np.where(direction < 0, low, self.limits.points[rows]))
+        low_or_unmoved = np.where(direction < 0, low, self.limits.points[rows])
+        return np.where(direction > 0, high, low_or_unmoved)
 
     def _room(self, origin: Floats, corner: Floats) -> Floats:
-        """How far each cell that has to be paid for can move towards the corner."""
+        """How far each cell can move towards the corner. Free cells get 0: they need no budget."""
         return np.where(self.limits.free, 0.0, np.nan_to_num(np.abs(corner - origin)))
 
 
@@ -240,6 +280,7 @@ class PricedGeometry(Geometry):
         return self.lengths(rows, moved)
 
     def _keep_to_domain(self, rows: Indices, moved: Floats) -> None:
+        """Also round to whole values, and undo forbidden directions and levels of text."""
         super()._keep_to_domain(rows, moved)
         limits = self.limits
         origin = limits.points[rows]
@@ -267,7 +308,7 @@ class PricedGeometry(Geometry):
         corner = self._corner(rows, direction, ranges)
         room = self._room(origin, corner)
         gain_per_unit = np.abs(direction)
-        each = np.arange(len(rows))
+        each_row = np.arange(len(rows))
         # A change of text is one whole step, to the level that gains most.
         for column in np.flatnonzero(limits.changeable_text).tolist():
             allowed = limits.domain.allowed_levels(column)
@@ -276,10 +317,10 @@ class PricedGeometry(Geometry):
             else:
                 gains = direction[:, [column]] * np.arange(len(allowed))
             best = np.where(allowed, gains, -np.inf).argmax(axis=1)
-            own = origin[:, column].astype(np.int64)
-            gain_per_unit[:, column] = gains[each, best] - gains[each, own]
+            current = origin[:, column].astype(np.int64)
+            gain_per_unit[:, column] = gains[each_row, best] - gains[each_row, current]
             corner[:, column] = best
-            room[:, column] = limits.mobile[rows] & allowed[best]
+            room[:, column] = np.where(limits.mobile[rows] & allowed[best], 1.0, 0.0)
         costs = limits.costs
         price = np.where(direction > 0, costs.rate, costs.fall)
         is_whole = limits.integer | limits.text
@@ -291,6 +332,7 @@ class PricedGeometry(Geometry):
 
 
 def _moved_by(origin: Floats, direction: Floats, sizes: Floats) -> Floats:
+    """The points reached when each cell moves by its size, with the sign of its direction."""
     moved = origin + np.sign(direction) * sizes
     # If the sum rounded outwards, projecting would shrink every cell, and undo whole steps.
     return np.where(np.abs(moved - origin) > sizes, np.nextafter(moved, origin), moved)

@@ -11,25 +11,27 @@ import numpy as np
 from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats
 
-NO_BRANCH = -1  # in place of a cell, when a node's relaxation needs no splitting
+NO_BRANCH = -1  # stands for the cell to branch on, when a node needs no splitting
 
-_BISECTIONS = 64  # of the multiplier's logarithm, which takes it to float64's precision
-_CLOSED = 1e-12  # the relative duality gap that rounding alone can leave
-_LOW, _HIGH = 0, 1  # the rows of a node, which gives each cell's move a range of lengths
+_BISECTIONS = 64  # enough halvings of the multiplier's logarithm to reach float64's precision
+_ROUNDING_GAP = 1e-12  # the relative duality gap that rounding alone can leave
+# A node is a (2, columns) array. These rows hold the least and greatest length of each cell's move.
+_LOW, _HIGH = 0, 1
 
 
 class MoveCosts(NamedTuple):
     """Raising cell k by d costs fee[k] + (rate[k]·d) ** power. A row may spend `total`."""
 
-    rate: Floats  # (columns,) and so are the next two; all 0 where only the bounding box limits
-    fall: Floats  # the rate for lowering it
-    fee: Floats
+    # The three arrays are all 0 if nothing but the bounding box limits a move.
+    rate: Floats  # (columns,) the rate for raising a cell
+    fall: Floats  # (columns,) the rate for lowering a cell
+    fee: Floats  # (columns,)
     power: int
     total: float
 
     @property
     def is_metered(self) -> Flags:
-        """The cells whose cost grows with the length of their move."""
+        """Which columns cost more the further they move."""
         return (self.rate > 0) | (self.fall > 0)
 
 
@@ -46,7 +48,19 @@ def move_cost(costs: MoveCosts, column: int, move: float) -> float:
 def best_moves(
     direction: Floats, limits: Floats, whole: Flags, costs: MoveCosts, max_nodes: int
 ) -> tuple[Floats, Floats]:
-    """For each row, the length of each cell's move, and how much more a better move might gain."""
+    """For each row, maximise the sum of `|direction|` times the length of each cell's move.
+
+    Args:
+        direction: The gain for each unit that a cell rises, as (rows, columns).
+        limits: The longest move of each cell, as (rows, columns).
+        whole: Which columns move in whole steps.
+        costs: What moves cost. They must have no fees, and the same rate both ways.
+        max_nodes: The most nodes of branch and bound for each row.
+
+    Returns:
+        The length of each cell's move, and each row's shortfall: an upper bound on how much more
+        the best move gains. The shortfall is 0 if the search finished.
+    """
     moves = np.zeros(direction.shape)
     shortfall = np.zeros(len(direction))
     for p in range(len(direction)):
@@ -63,7 +77,7 @@ def best_moves(
 def _branch_and_bound(
     gains: Floats, root: Floats, whole: Flags, costs: MoveCosts, max_nodes: int, best: Floats
 ) -> float:
-    """Write the best moves that are found to `best`, and return their shortfall."""
+    """Search one row depth first. Write its best moves to `best`, and return their shortfall."""
     nodes = [root]
     bounds = [np.inf]  # on the gain within each node
     best_gain = 0.0
@@ -75,17 +89,19 @@ def _branch_and_bound(
         if _spent(costs, node[_LOW]) > costs.total:
             continue
         moves, too_far, bound = _relaxation(gains, node, whole, costs)
+        # Going on towards `too_far` shows which whole cell the relaxation takes in part.
         _fill(moves, too_far, whole, costs)
         branch = _first_unfilled(moves, too_far, whole)
         cut = moves[branch] if branch != NO_BRANCH else 0.0
-        _fill(moves, node[_HIGH], whole, costs)
+        _fill(moves, node[_HIGH], whole, costs)  # spend whatever is still left
         gain = (gains * moves).sum()
         if gain > best_gain:
             best_gain = gain
             copy_into(best, moves)
         if branch != NO_BRANCH and may_beat(bound, best_gain):
-            below, above = node.copy(), node.copy()
+            below = node.copy()
             below[_HIGH, branch] = cut
+            above = node.copy()
             above[_LOW, branch] = cut + 1
             nodes += [below, above]
             bounds += [bound, bound]
@@ -94,7 +110,7 @@ def _branch_and_bound(
 
 @jit
 def _first_unfilled(moves: Floats, targets: Floats, whole: Flags) -> int:
-    """The first whole cell that fell short of its target. There the relaxation takes a fraction."""
+    """The first whole cell whose move is short of its target, or NO_BRANCH if there is none."""
     for k in range(len(moves)):
         if whole[k] and moves[k] < targets[k]:
             return k
@@ -105,7 +121,13 @@ def _first_unfilled(moves: Floats, targets: Floats, whole: Flags) -> int:
 def _relaxation(
     gains: Floats, node: Floats, whole: Flags, costs: MoveCosts
 ) -> tuple[Floats, Floats, float]:
-    """The moves just either side of the multiplier that spends the total, and the dual bound."""
+    """Solve a node's Lagrangian relaxation, by bisecting on the multiplier of the spending limit.
+
+    Returns:
+        The moves at the multiplier just above the critical one, which are affordable; the moves
+        just below it, which are not; and an upper bound on the node's gain. If the node's longest
+        moves are affordable, both sets of moves are those.
+    """
     within = node[_LOW].copy()
     too_far = node[_HIGH].copy()
     if _spent(costs, too_far) <= costs.total:
@@ -135,7 +157,7 @@ def _relaxation(
 
 @jit
 def _fill(moves: Floats, targets: Floats, whole: Flags, costs: MoveCosts) -> None:
-    """Take each move in turn as near to its target as what is left of the total allows."""
+    """Lengthen each move in place towards its target, in turn, until the total is spent."""
     unspent = costs.total - _spent(costs, moves)
     for k in range(len(moves)):
         if moves[k] >= targets[k]:
@@ -162,18 +184,18 @@ def _spent(costs: MoveCosts, moves: Floats) -> float:
 @jit
 def may_beat(bound: float, gain: float) -> bool:
     """Whether the bound is above the gain by more than rounding."""
-    return bound > gain * (1 + _CLOSED)
+    return bound > gain * (1 + _ROUNDING_GAP)
 
 
 @jit
 def shortfall_of(best_gain: float, open_bounds: list[float]) -> float:
-    """How much more the nodes that were left open might gain."""
+    """How much more than `best_gain` the unexplored nodes, with these bounds, might gain."""
     highest = max(open_bounds) if len(open_bounds) else best_gain
     return highest - best_gain if may_beat(highest, best_gain) else 0.0
 
 
 @jit
 def copy_into(target: Floats, source: Floats) -> None:
-    """A slice assignment would do the same, but takes Numba far longer to compile."""
+    """Do `target[:] = source`, in a form that Numba compiles far more quickly."""
     for k in range(len(source)):
         target[k] = source[k]

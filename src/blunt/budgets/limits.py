@@ -14,21 +14,29 @@ from blunt.budgets.ties import Ties
 from blunt.data.dataset import Dataset
 from blunt.expressions import Rule
 
-# 5% of a range of 100 is five whole steps, whichever way the product rounds.
+# A move is multiplied by this before it is rounded down to whole steps. Then 5% of a range of 100
+# is five steps, even if the product comes out just below 5.
 WHOLE = 1 + 2.0**-41
-# Below the norms' own allowance, so that a move that is affordable is never cut back.
+# A row may overspend by this factor, to allow for rounding. The factor is below `norms.ROUNDING`,
+# so that projection never shortens a move that counts as affordable.
 AFFORDABLE = 1 + 2.0**-42
 _LONGEST_MOVE = 1e300
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MoveLimits:
-    """The limits under `l1`, `l2` and `linf`. Rows stay in the user's units."""
+    """What the attacker may do to each column of `data`, under `l1`, `l2` and `linf`.
+
+    `PricedLimits` extends this class to `l0` and `cost`. Rows stay in the user's units: only the
+    length of a move is measured in `units`. A row's "own moves" are those that the norm or a free
+    column allows, as opposed to actions.
+    """
 
     data: Dataset
     norm_name: NormName
     radius: float
-    units: Floats  # (columns,) and so are the next seven
+    units: Floats  # (columns,) the scale of each column
+    # The options of `Budget` that list columns, each as a mask of shape (columns,).
     frozen: Flags
     free: Flags
     ignore: Flags
@@ -36,14 +44,17 @@ class MoveLimits:
     decrease_only: Flags
     integer: Flags
     relative: Flags
-    radius_shares: Floats  # (2, columns) each column's radius down and up, over the largest
-    bounds: Floats  # (2, columns)
-    movers: Flags  # (classes,)
-    is_plain: bool  # every cell of every row moves alike, which has quicker paths
+
+    radius_shares: Floats  # (2, columns) each column's radius down and up, divided by `radius`
+    bounds: Floats  # (2, columns) the least and the greatest value
+    movers: Flags  # (classes,) the classes whose rows move
+    is_plain: bool  # whether every cell of every row moves alike, which allows quicker code
     domain_type: type[Domain] = Domain
     rules: tuple[Rule, ...] = ()
-    actions: tuple[Action, ...] = ()  # read them from `ties`, where they know the bounds and types
-    choices: dict[int, Indices] = field(default_factory=dict)  # see Domain for these two
+    # To apply an action, use `ties.actions`. Only those copies know the columns' bounds and types.
+    actions: tuple[Action, ...] = ()
+    # `Domain` describes these two fields.
+    choices: dict[int, Indices] = field(default_factory=dict)
     action_levels: dict[int, Indices] = field(default_factory=dict)
 
     @cached_property
@@ -72,6 +83,7 @@ class MoveLimits:
         )
 
     def _within_domain(self, action: Action) -> Action:
+        """The action, with the bounds and the precision of its columns filled in."""
         bounds = self.bounds[:, action.columns]
         return replace(action, bounds=bounds, precision=self.domain.precision[action.columns])
 
@@ -94,14 +106,14 @@ class MoveLimits:
 
     @cached_property
     def mobile(self) -> Flags:
-        """Which rows move."""
+        """Which rows belong to a class that moves, as (rows,)."""
         return self.movers[self.data.codes]
 
     # Which columns change.
 
     @cached_property
     def moving(self) -> Flags:
-        """The numbers that the norm moves."""
+        """Which columns hold numbers that have a share of the radius, as (columns,)."""
         return np.asarray(self.radius_shares.any(axis=0))
 
     @cached_property
@@ -110,7 +122,7 @@ class MoveLimits:
         return np.asarray(self.changeable_text_at(np.array([self.radius]))[0])
 
     def changeable_text_at(self, radii: Floats) -> Flags:
-        """`changeable_text` for each radius, as (radii, columns)."""
+        """Which text columns can change at each radius, as (radii, columns). Here none can."""
         return np.zeros((len(radii), len(self.free)), dtype=bool)
 
     @cached_property
@@ -126,12 +138,12 @@ class MoveLimits:
 
     @cached_property
     def columns(self) -> Indices:
-        """The columns that can change in any way, except by being derived."""
+        """The positions of the columns that can change directly, by own moves or by actions."""
         return np.flatnonzero(self.changing | self.set_by_actions)
 
     @property
     def unbounded(self) -> Flags:
-        """The numbers that no radius holds back."""
+        """Which numeric columns can move arbitrarily far, unless `bounds` stops them."""
         return self.free & ~self.text
 
     @property
@@ -147,11 +159,11 @@ class MoveLimits:
 
     @cached_property
     def move_units(self) -> Floats:
-        """What a radius of 1 is in each column: its unit, or one times the cell's own size."""
+        """The unit of each column's moves. It is 1 for a relative column, whose move is a share."""
         return np.where(self.relative, 1.0, self.units)
 
     def units_of(self, rows: Indices) -> Floats:
-        """What a radius of 1 is for each cell of these rows, in the data's own units."""
+        """How far a radius of 1 lets each cell of these rows move, in the data's own units."""
         return np.where(self.relative, np.nan_to_num(np.abs(self.points[rows])), self.units)
 
     @cached_property
@@ -161,7 +173,10 @@ class MoveLimits:
 
     @cached_property
     def max_move(self) -> Floats:
-        """The most that each column may fall and rise if it moves alone, as (2, columns)."""
+        """The most that each column may fall and rise if it moves alone, as (2, columns).
+
+        For a relative column, this is the move of its largest cell.
+        """
         units = self.units
         if self.relative.any():
             largest_cells = np.nan_to_num(np.abs(self.data.extent)).max(axis=0)
@@ -169,24 +184,31 @@ class MoveLimits:
         return self._max_move(np.array([self.radius]), units)[:, 0]
 
     def max_move_of(self, rows: Indices, radii: Floats | None = None) -> Floats:
-        """`max_move` as (2, rows, columns), or as (2, 1, columns) if all rows have the same."""
+        """The most that each cell of these rows may fall and rise, as (2, rows, columns).
+
+        The shape is (2, 1, columns) if all rows have the same limits. `radii` gives each row a
+        radius of its own, in place of the budget's.
+        """
         if radii is None and not self.relative.any():
             return self.max_move[:, None]
         if radii is None:
             radii = np.array([self.radius])
-        return self._max_move(radii, self.units_of(rows) if self.relative.any() else self.units)
+        units = self.units_of(rows) if self.relative.any() else self.units
+        return self._max_move(radii, units)
 
     def _max_move(self, radii: Floats, units: Floats) -> Floats:
+        """The longest fall and rise at each radius, as (2, radii or rows, columns)."""
         with np.errstate(over="ignore"):
             return self._in_whole_steps(radii[:, None] * self.open_shares[:, None] * units)
 
     def _in_whole_steps(self, moves: Floats) -> Floats:
+        """The lengths of these moves, made finite, and rounded down in the integer columns."""
         moves = np.minimum(moves, _LONGEST_MOVE)
         return np.where(self.integer, np.floor(moves * WHOLE), moves)
 
     @cached_property
     def large_move(self) -> Floats:
-        """The size of a large move in each column."""
+        """A typical size for a large move in each column, by which searches scale their steps."""
         low, high = self.domain.open_ends(1.0)
         return np.asarray(np.where(self.open_ended, (high - low) / 2, self.max_move.max(axis=0)))
 
@@ -194,6 +216,10 @@ class MoveLimits:
 
     @cached_property
     def costs(self) -> MoveCosts:
+        """The norm's limit as a sum over cells. Moving by the whole radius costs 1.
+
+        In a box all rates are 0, since only `max_move` limits a cell.
+        """
         no_cost = np.zeros(len(self.units))
         rate = no_cost
         if not self.is_box:
@@ -208,22 +234,23 @@ class MoveLimits:
 
     @property
     def is_priced(self) -> bool:
+        """Whether the norm is `l0` or `cost`, under which a row pays for each change."""
         return False
 
     @property
     def is_discrete(self) -> bool:
-        """Whether small moves do not add up, since steps are whole or have fees."""
+        """Whether steps are whole or have fees, so that a move cannot be made in small parts."""
         return self.rounds_moves or self.is_priced
 
     @cached_property
     def rounds_moves(self) -> bool:
-        """Whether whole steps share a radius, so that rows cannot always meet half way."""
+        """Whether integer columns move under `l1` or `l2`, so that rows may not meet half way."""
         if self.norm.IS_BOX or self.is_priced:
             return False
         return bool((self.integer & self.moving).any())
 
     def nearest_radius(self, radius: float) -> float:
-        """The nearest radius that the norm takes."""
+        """The radius, rounded to a whole number of cells under `l0`."""
         return float(round(radius)) if self.norm_name == "l0" else radius
 
 
@@ -240,14 +267,18 @@ class PricedLimits(MoveLimits):
 
     @cached_property
     def fees(self) -> Floats:
-        """`fee`, made infinite for the columns that were frozen since."""
+        """`fee`, made infinite for columns that cannot change, such as those frozen later."""
         can_change = self.moving | (self.text & ~self.frozen & ~self.free)
         return np.where(can_change, self.fee, np.inf)
 
     @cached_property
     def prices(self) -> Floats:
-        """`price`, made infinite for the direction in which a one-way column cannot go."""
-        return np.where(self.open_shares > 0, self.price, np.where(self.text, 0.0, np.inf))
+        """`price`, made infinite for each direction in which a number cannot move.
+
+        Text has the price 0, since a change of text costs only its fee.
+        """
+        price_if_closed = np.where(self.text, 0.0, np.inf)
+        return np.where(self.open_shares > 0, self.price, price_if_closed)
 
     def changeable_text_at(self, radii: Floats) -> Flags:
         return self.text & self._can_pay_fees(radii)
@@ -258,6 +289,7 @@ class PricedLimits(MoveLimits):
 
     @cached_property
     def costs(self) -> MoveCosts:
+        """The prices and fees, with 0 in place of infinity. `max_move` forbids those moves."""
         fall, rise = np.where(np.isinf(self.prices), 0.0, self.prices)
         return MoveCosts(
             rate=rise,
@@ -268,13 +300,15 @@ class PricedLimits(MoveLimits):
         )
 
     def _max_move(self, radii: Floats, units: Floats) -> Floats:
-        left = np.maximum(radii[:, None] - self.fees, 0)
+        left_after_fee = np.maximum(radii[:, None] - self.fees, 0)
         prices = self.prices[:, None]
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            moves = np.where(prices > 0, left / prices, np.inf)
-        return self._in_whole_steps(np.where(self._can_pay_fees(radii) & ~self.text, moves, 0.0))
+            moves = np.where(prices > 0, left_after_fee / prices, np.inf)
+        can_move = self._can_pay_fees(radii) & ~self.text
+        return self._in_whole_steps(np.where(can_move, moves, 0.0))
 
     def _can_pay_fees(self, radii: Floats) -> Flags:
+        """Whether each radius covers each column's fee, as (radii, columns)."""
         return self.fees <= self._totals(radii)[:, None]
 
     def _totals(self, radii: Floats) -> Floats:

@@ -10,22 +10,22 @@ from blunt.budgets.geometry import Geometry
 from blunt.budgets.limits import MoveLimits, PricedLimits
 from blunt.budgets.norms.cost import spending
 
-_A_LITTLE_MORE = 1.001
+_CLOSING_MARGIN = 1.001  # lengthens the closing radius, so that rounding leaves no gap open
 
 
 class UndefinedMeeting(ValueError):
-    """An obstacle to a floor that shows only once its pairs are known."""
+    """Two rows of a floor's proof would meet at a point where a derived column has no value."""
 
 
 class Meetings:
-    """Under `l1`, `l2` and `linf`, where two rows meet part of the way."""
+    """Where pairs of rows meet under `l1`, `l2` and `linf`: each covers part of the way."""
 
     def __init__(self, limits: MoveLimits, geometry: Geometry) -> None:
         self._limits = limits
         self._geometry = geometry
 
     def obstacle_to_floor(self, lipschitz: float | None = None) -> str | None:
-        """Why pairs of rows cannot prove a floor, and the nearest thing that works."""
+        """A message that says why this budget has no floor and what to change, or None."""
         # With one moving class, two rows meet only at the row that stays. We can tell whether that
         # point is allowed, but not whether some point between two rows is.
         several_move = self._limits.movers.sum() > 1
@@ -65,7 +65,11 @@ class Meetings:
         return None
 
     def require_defined_meetings(self, pairs: Indices) -> None:
-        """Gaps know nothing of formulas, which may have no value between two rows that move."""
+        """Raise `UndefinedMeeting` unless each pair of rows meets where all formulas are defined.
+
+        Gaps ignore formulas. If both rows move, they meet between them, where a formula may have no
+        value. Such a pair still passes if it can meet at the furthest point of either row.
+        """
         limits = self._limits
         ties = limits.ties
         if not (ties.conditions and limits.movers.sum() > 1):
@@ -74,7 +78,9 @@ class Meetings:
         middle = self._meeting_points(i, j)
         is_doubtful = ~(ties.keeps_all(i, middle) | ties.keeps_all(j, middle))
         i, j = i[is_doubtful], j[is_doubtful]
-        for pair in np.flatnonzero(~(self._meet_at_one_end(i, j) | self._meet_at_one_end(j, i))):
+        meet_elsewhere = self._meet_at_one_end(i, j) | self._meet_at_one_end(j, i)
+        if not meet_elsewhere.all():
+            pair = np.flatnonzero(~meet_elsewhere)[0]
             said = (
                 f"rows {i[pair]} and {j[pair]} would meet where a derived column has no value, so "
                 "they prove no floor; give its formula a value there, or name one class in "
@@ -82,7 +88,7 @@ class Meetings:
             raise UndefinedMeeting(message(said, option("movers")))
 
     def _meet_at_one_end(self, rows: Indices, partners: Indices) -> Flags:
-        """Whether each partner can reach the point nearest to it that its row can."""
+        """Whether each pair can meet if the row goes as far towards its partner as it may."""
         if not len(rows):
             return np.zeros(0, dtype=bool)
         furthest = self._geometry.project(rows, self._limits.points[partners])
@@ -99,12 +105,16 @@ class Meetings:
         low, high = limits.data.extent
         spans = high - low
         if limits.relative.any():
+            # The smallest cell that is not 0 needs the largest share to cross its column.
             sizes = np.abs(limits.points[:, limits.relative])
             spans[limits.relative] /= np.where(sizes > 0, sizes, np.inf).min(axis=0)
-        return self._geometry.length(spans) * _A_LITTLE_MORE
+        return self._geometry.length(spans) * _CLOSING_MARGIN
 
     def rules_obeyed(self) -> Flags:
-        """As (rows, rules), for those rules that some row breaks. No other keeps two rows apart."""
+        """Whether each row keeps each rule before it moves, as (rows, rules that some row breaks).
+
+        The other rules are left out, because a rule that every row keeps separates no two rows.
+        """
         binds = self._limits.ties.binds
         return np.ascontiguousarray(binds[:, ~binds.all(axis=0)])
 
@@ -119,6 +129,7 @@ class Meetings:
         return np.asarray(self._limits.mobile[rows] & (binds[rows] & ~binds[others]).any(axis=1))
 
     def _radii_without_rules(self, i: Indices, j: Indices) -> Floats:
+        """`meeting_radii` as if there were no rules. It is infinite where rows never meet."""
         limits = self._limits
         first, second = limits.points[i], limits.points[j]
         difference = np.nan_to_num(second - first)
@@ -129,12 +140,14 @@ class Meetings:
         is_stuck = (np.isnan(first) != np.isnan(second)) | ((distance != 0) & (speed == 0))
         sizes = distance / np.where(speed > 0, speed, 1)
         if limits.norm.IS_BOX and limits.integer.any():
-            # In whole steps the first row covers its part of the way, rounded down or up.
+            # In whole steps, the first row covers its part of the way rounded down or rounded up,
+            # and the second covers the rest. The choice that needs the smaller radius counts.
             first_part = sizes * first_speed
             parts = np.array([np.floor(first_part), np.ceil(first_part)])
             with np.errstate(divide="ignore", invalid="ignore"):
                 radii = np.fmax(parts / first_speed, (distance - parts) / second_speed)
-            sizes = np.where(limits.integer & ~is_stuck, np.fmax(radii, 0).min(axis=0), sizes)
+            whole_sizes = np.fmax(radii, 0).min(axis=0)
+            sizes = np.where(limits.integer & ~is_stuck, whole_sizes, sizes)
         return np.where(is_stuck.any(axis=1), np.inf, limits.norm.lengths(sizes))
 
     def _speeds(self, rows: Indices, direction: Floats) -> Floats:
@@ -145,21 +158,22 @@ class Meetings:
         return np.where(limits.mobile[rows, None], speeds, 0.0)
 
     def close_gap(self, rows: Indices, partners: Indices) -> Floats:
-        """Where each row ends when it and its partner close their gap.
+        """The point to which each row moves, to come as near to its partner as the pair can.
 
-        Projecting their meeting point closes this row's part of what the pair can close. Rows that
-        can meet keep that point itself, which is the same for both, bit for bit.
+        Each row goes towards the pair's meeting point, as far as its budget allows. Two rows that
+        can meet both end at that point, bit for bit.
         """
         limits = self._limits
         moved = limits.domain.round_down(self._meeting_points(rows, partners))
         if limits.free.any():
-            # Both take the free cells of the one that cannot move, or else of the earlier one.
+            # Both rows take the free cells of the row that cannot move, or else of the earlier row.
             donors = np.where(limits.mobile[partners], np.minimum(rows, partners), partners)
             donors = np.where(limits.mobile[rows], donors, rows)
             moved[:, limits.free] = limits.points[donors][:, limits.free]
         return self._geometry.approach(rows, moved)
 
     def _meeting_points(self, rows: Indices, partners: Indices) -> Floats:
+        """The point at which each row aims to meet its partner. It may be out of reach."""
         limits = self._limits
         middle = np.empty((len(rows), len(limits.units)))
 
@@ -173,13 +187,15 @@ class Meetings:
         other_moves = limits.mobile[partners, None]
         if not limits.norm.IS_BOX:
             return np.where(other_moves, middle, other)
-        # Clipping to the partner's box, and then to its own, suits both.
+        # The middle is clipped to the partner's box here, and to the row's own when it is
+        # projected. If the boxes overlap, both rows get the same point.
         down, up = np.where(other_moves, limits.max_move_of(partners), 0.0)
-        return np.clip(np.where(limits.integer, np.floor(middle), middle), other - down, other + up)
+        middle = np.where(limits.integer, np.floor(middle), middle)
+        return np.clip(middle, other - down, other + up)
 
 
 class PricedMeetings(Meetings):
-    """Under `cost` and `l0`, where one row takes the other's values, cell by cell."""
+    """Where pairs of rows meet under `cost` and `l0`: a cell takes the other row's value."""
 
     _limits: PricedLimits
 
@@ -209,7 +225,7 @@ class PricedMeetings(Meetings):
         dearest = float(limits.costs.fee[spans > 0].sum() + dearer_prices @ spans)
         if limits.norm_name == "l0":
             return limits.nearest_radius(dearest)
-        return dearest * _A_LITTLE_MORE
+        return dearest * _CLOSING_MARGIN
 
     def _radii_without_rules(self, i: Indices, j: Indices) -> Floats:
         limits = self._limits
@@ -221,6 +237,7 @@ class PricedMeetings(Meetings):
         return np.where(limits.mobile[i] & limits.mobile[j], np.ceil(first_pays / 2), one_pays)
 
     def _price_of_becoming(self, rows: Indices, others: Indices) -> Floats:
+        """What each row pays to take all the other row's values. It is infinite if it cannot."""
         limits = self._limits
         own, other = limits.points[rows], limits.points[others]
         move = np.nan_to_num(other - own)
@@ -233,15 +250,20 @@ class PricedMeetings(Meetings):
         return np.where(is_stuck.any(axis=1), np.inf, spending(move, limits.costs))
 
     def _meeting_points(self, rows: Indices, partners: Indices) -> Floats:
-        """A midpoint would cost both rows the fee. So the earlier row moves first."""
+        """The earlier row aims at the later row, and the later row at wherever the earlier gets.
+
+        A midpoint would make both rows pay each fee.
+        """
         points = self._limits.points
-        earlier, later = np.minimum(rows, partners), np.maximum(rows, partners)
+        earlier = np.minimum(rows, partners)
+        later = np.maximum(rows, partners)
         reached = self._geometry.project(earlier, points[later])
         return np.where((rows == earlier)[:, None], points[later], reached)
 
 
 @jit
 def _midpoints(points: Floats, rows: Indices, partners: Indices, middle: Floats) -> None:
+    """Write each pair's midpoint to `middle`. Cells that are equal are copied exactly."""
     for p in range(len(rows)):
         a, b = points[rows[p]], points[partners[p]]
         for k in range(len(a)):

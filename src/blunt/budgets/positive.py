@@ -10,10 +10,10 @@ from blunt.budgets.budget import Budget, names_in
 def positive_class(
     classes: list[Any], budget: Budget, pos_label: Any = None, default: int | None = None
 ) -> int:
-    """Its position among the classes.
+    """The position of the positive class among `classes`.
 
-    It is the class that `pos_label` names, else the only one that moves, else the one at `default`,
-    else the one that sorts last. A model that has a class 1 supplies that as its `pos_label`.
+    The first of these that exists is chosen: the class that `pos_label` names, the only class that
+    moves, the class at position `default`, and the last class.
     """
     if pos_label is not None:
         return _named(classes, pos_label)
@@ -24,6 +24,7 @@ def positive_class(
 
 
 def _named(classes: list[Any], pos_label: Any) -> int:
+    """The position of the class that `pos_label` names."""
     try:
         return find_classes(pos_label, "pos_label", classes)[0]
     except ValueError:

@@ -12,6 +12,8 @@ from blunt.budgets.sampler import ActionSampler, PricedSampler, Sampler
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PricedBudget(FittedBudget, PricedLimits):
+    """The `FittedBudget` of `l0` and `cost`, which has their geometry, sampler and meetings."""
+
     @property
     def geometry(self) -> Geometry:
         return ActionGeometry(self) if self.actions else PricedGeometry(self)

@@ -12,18 +12,19 @@ from blunt._runtime.jit import jit
 from blunt._types import Flags, Floats
 from blunt.budgets.knapsack import NO_BRANCH, copy_into, may_beat, shortfall_of
 
-# The rows of a node: the range of each cell's move, and 1 where its fee is already paid.
+# A node is a (3, columns) array. Its rows hold the least and the greatest length of each cell's
+# move, and 1 where the cell's fee is already paid.
 _LOW, _HIGH, _PAID = range(3)
 
 
 class _Relaxed(NamedTuple):
-    """What the greedy pass makes of a node."""
+    """The solution of a node's relaxation."""
 
-    is_feasible: bool
-    moves: Floats  # which the row can afford
-    bound: float  # on the gain of any moves in the node
+    is_feasible: bool  # whether the row can afford the node's paid fees and least moves
+    moves: Floats  # lengths that the row can afford
+    bound: float  # no moves in the node gain more than this
     branch: int  # the cell at which the money ran out, or NO_BRANCH if the moves meet the bound
-    cut: float  # the move that this cell got
+    cut: float  # the length of the move that the `branch` cell got
 
 
 @jit
@@ -36,9 +37,19 @@ def best_purchases(
     total: float,
     max_nodes: int,
 ) -> tuple[Floats, Floats]:
-    """For each row, the length of each cell's move, and how much more a better move might gain.
+    """For each row, choose the lengths of the cells' moves that gain most for at most `total`.
 
-    `gains` and `price` are for each unit that a cell moves, and like `limit` are (rows, columns).
+    Args:
+        gains: The gain for each unit that a cell moves, as (rows, columns).
+        limit: The longest move of each cell, as (rows, columns).
+        price: The cost of each unit that a cell moves, as (rows, columns).
+        fee: The cost of changing each column at all.
+        whole: Which columns move in whole steps.
+        total: What each row may spend.
+        max_nodes: The most nodes of branch and bound for each row.
+
+    Returns:
+        The length of each cell's move, and each row's shortfall, as in `knapsack.best_moves`.
     """
     moves = np.zeros(gains.shape)
     shortfall = np.zeros(len(gains))
@@ -73,8 +84,9 @@ def best_purchases(
 
 @jit
 def _split(node: Floats, cell: int, cut: float, fee: Floats) -> tuple[Floats, Floats]:
-    """First on whether the cell's fee is paid at all, and then on the length of its move."""
-    below, above = node.copy(), node.copy()
+    """Split the node on whether the cell's fee is paid, or if none is due, on its move's length."""
+    below = node.copy()
+    above = node.copy()
     if fee[cell] > 0 and node[_PAID, cell] == 0:
         below[_HIGH, cell] = 0.0
         above[_PAID, cell] = 1.0
@@ -88,7 +100,7 @@ def _split(node: Floats, cell: int, cut: float, fee: Floats) -> tuple[Floats, Fl
 def _greedy(
     gains: Floats, price: Floats, fee: Floats, whole: Flags, total: float, node: Floats
 ) -> _Relaxed:
-    """Buy the cells in the order of their gain for each unit of cost."""
+    """Solve a node's relaxation, by buying the cells in order of gain for each unit of cost."""
     moves = node[_LOW].copy()
     fee_due = fee.copy()
     committed = 0.0

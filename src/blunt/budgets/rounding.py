@@ -1,4 +1,7 @@
-"""The values that a column's type can hold. A precision is the type's machine epsilon."""
+"""Rounds values to those that a column's type can hold.
+
+A type is given by its `precision`, which is its machine epsilon, or 0 for an integer type.
+"""
 
 import math
 
@@ -21,7 +24,8 @@ def round_up(value: float, precision: float) -> float:
     if precision == FLOAT32:
         near = np.float32(value)
         return float(np.nextafter(near, np.float32(np.inf)) if near < value else near)
-    # Below its least normal number a type is evenly spaced. bfloat16 has float32's exponents.
+    # The type is float16, or bfloat16, which has float32's exponents. Below its least normal
+    # number, a type's values are evenly spaced.
     least_exponent = -14 if precision == FLOAT16 else -126
     exponent = max(math.frexp(value)[1] - 1, least_exponent)
     spacing = math.ldexp(precision, exponent)
@@ -31,7 +35,7 @@ def round_up(value: float, precision: float) -> float:
 
 @jit
 def round_towards(points: Floats, rows: Indices, moved: Floats, precision: Floats) -> None:
-    """Round each row of `moved` towards its origin, which keeps it within any budget."""
+    """Round each cell of `moved` to its type in place, towards its value in `points[rows]`."""
     for p in range(len(rows)):
         origin = points[rows[p]]
         row = moved[p]
@@ -44,15 +48,15 @@ def round_towards(points: Floats, rows: Indices, moved: Floats, precision: Float
 
 
 def ceil_in_type(values: Floats, precision: object, whole: object) -> Floats:
-    """Round each value up to one that its type holds, and to a whole number where `whole` says."""
+    """Round each value up to one that its type holds, and to a whole number if `whole`."""
     flat = np.where(np.asarray(whole), np.ceil(values), values).ravel()
     precisions = np.broadcast_to(np.asarray(precision, dtype=np.float64), values.shape).flatten()
     return _round_all_up(flat, precisions).reshape(values.shape)
 
 
 def floor_in_type(values: Floats, precision: object, whole: object) -> Floats:
-    """The same, downwards. Subtracting from 0 avoids a result of -0."""
-    return 0.0 - ceil_in_type(-values, precision, whole)
+    """Round each value down to one that its type holds, and to a whole number if `whole`."""
+    return 0.0 - ceil_in_type(-values, precision, whole)  # plain negation could give -0.0
 
 
 @jit

@@ -10,7 +10,7 @@ _CHANCE_OF_AN_ACTION = 0.5
 
 
 class Sampler:
-    """Moves are drawn alike for every class, and so give no label away."""
+    """Draws allowed points. The draws ignore the labels, so that they give no label away."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
@@ -32,8 +32,10 @@ class Sampler:
         return self._geometry.project(rows, moved)
 
     def _on_edge(self, rows: Indices, rng: np.random.Generator) -> Floats:
+        """The furthest point of each row's budget along a random direction."""
         units = self._limits.units
-        return self._geometry.maximise(rows, rng.standard_normal((len(rows), len(units))) / units)
+        direction = rng.standard_normal((len(rows), len(units))) / units
+        return self._geometry.maximise(rows, direction)
 
 
 class PricedSampler(Sampler):
@@ -41,7 +43,8 @@ class PricedSampler(Sampler):
 
     def _on_edge(self, rows: Indices, rng: np.random.Generator) -> Floats:
         limits = self._limits
-        # Gains in proportion to what a large move costs give dear columns the same chance.
+        # Each random gain is scaled by the cost of a large move in its column. Otherwise the
+        # cheap columns would nearly always be bought first.
         worth = limits.costs.fee + np.where(limits.costs.is_metered, limits.radius, 0.0)
         direction = rng.standard_normal((len(rows), len(worth))) * np.where(worth > 0, worth, 1)
         level_gains = {}
@@ -66,11 +69,11 @@ class ActionSampler(Sampler):
         geometry = self._geometry
         taken = np.zeros((len(rows), len(self._limits.actions)), dtype=bool)
         # Each row has its own order, since an early action can rule a later one out.
-        turns = rng.random(taken.shape).argsort(axis=1)
+        order = rng.random(taken.shape).argsort(axis=1)
         is_wanted = rng.random(taken.shape) < _CHANCE_OF_AN_ACTION
-        for turn in turns.T:
-            for place in np.unique(turn).tolist():
-                which = np.flatnonzero((turn == place) & is_wanted[:, place])
+        for next_action in order.T:
+            for place in np.unique(next_action).tolist():
+                which = np.flatnonzero((next_action == place) & is_wanted[:, place])
                 taken[which, place] = geometry.can_also_take(rows[which], taken[which], place)
         points = self._limits.points[rows]
         for which, own_geometry in geometry.after_paying(taken):

@@ -21,22 +21,28 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class Survey:
+    """Guesses about the columns of `data`. Each is worked out when it is first read."""
+
     data: Dataset
 
     @cached_property
     def ids(self) -> Flags:
+        """Which columns look like ids."""
         return likely_ids(self.data)
 
     @cached_property
     def groups(self) -> dict[str, Indices]:
+        """The members of each likely one-hot group, by a name for the group."""
         return likely_groups(self.data)
 
     @cached_property
     def grouped(self) -> Flags:
+        """Which columns belong to one of `groups`."""
         return self._mask([k for members in self.groups.values() for k in members])
 
     @cached_property
     def formulas(self) -> dict[int, Formula]:
+        """The formula of each column that looks derived, in the order of the columns."""
         return dict(sorted(self._derived.formulas.items()))
 
     @cached_property
@@ -46,24 +52,32 @@ class Survey:
 
     @cached_property
     def whole(self) -> Flags:
+        """Which of `numbers` hold only whole numbers."""
         return self.numbers & ~(self.data.points % 1 > 0).any(axis=0)
 
     @cached_property
     def orderings(self) -> list[Ordering]:
+        """Pairs of columns in which one is never above the other. They suggest rules."""
         if not self._compares_columns:
             return []
         return likely_orderings(self.data, self._sample, self.numbers & ~self._codes)
 
     @cached_property
     def lower_bounds(self) -> Floats:
-        """0 for a column that is never negative, or more where a formula needs that."""
+        """A lower bound to suggest for each column.
+
+        It is -inf for a column with negative values, and otherwise 0. It is above 0 where that
+        keeps a derived column finite, as for the input of a logarithm.
+        """
         low, _ = self.data.extent
         usual = np.where(low >= 0, 0.0, -np.inf)
+        # Raise the bound of every positive input of a derived column that may not stay finite.
         inputs = {root for k in self._unbounded(usual) for root in self._roots(k) if low[root] > 0}
         bounds = usual.copy()
         for k in inputs:
             # A round number leaves room for lower values in other rows.
             bounds[k] = 1 if self.whole[k] else 10.0 ** np.floor(np.log10(low[k] / 2))
+        # Then lower again each bound that makes no difference.
         unbounded = self._unbounded(bounds)
         for k in sorted(inputs):
             relaxed = bounds.copy()
@@ -81,9 +95,11 @@ class Survey:
         )
 
         def freeze(column: int, reason: str) -> None:
+            """Freeze the column, and its inputs if it is derived. The first reason is kept."""
             reasons.setdefault(column, reason)
-            for k in self.formulas[column].columns if column in self.formulas else ():
-                freeze(k, reason)
+            if column in self.formulas:
+                for k in self.formulas[column].columns:
+                    freeze(k, reason)
 
         for column, match in self._derived.near_misses.items():
             reason = f"{title(column)} is nearly {match.sql(self.data)!r}, but not on every row"
@@ -111,6 +127,7 @@ class Survey:
 
     @cached_property
     def _compares_columns(self) -> bool:
+        """Whether there are enough rows, and few enough columns, to look for relations."""
         return len(self.data.points) >= MIN_ROWS and len(self.data.text) <= MAX_RELATED_COLUMNS
 
     @cached_property
@@ -119,6 +136,7 @@ class Survey:
 
     @cached_property
     def _monotone(self) -> list[Dependence]:
+        """Pairs in which one column only rises, or only falls, as the other rises."""
         # The codes of text have no order, unless there are only two.
         unordered = self._mask([k for k, levels in self.data.levels.items() if len(levels) > 2])
         columns = ~(self.ids | unordered)
@@ -127,7 +145,7 @@ class Survey:
     @cached_property
     def _derived(self) -> Derived:
         if not self._compares_columns:
-            return Derived({}, {})
+            return Derived(formulas={}, near_misses={})
         return likely_derived(self.data, self._sample, self._numeric, self._monotone)
 
     @cached_property
@@ -135,12 +153,12 @@ class Survey:
         """The columns that follow from another in a way that the formulas do not account for."""
         if not self._compares_columns:
             return []
-        own = ~self._mask(list(self.formulas))
-        determined = determined_pairs(self.data, self._sample, own & ~self.ids, own)
+        underived = ~self._mask(list(self.formulas))
+        determined = determined_pairs(self.data, self._sample, underived & ~self.ids, underived)
         return [
             pair
             for pair in [*self._monotone, *determined]
-            if own[pair.column] and pair.column not in self._roots(pair.source)
+            if underived[pair.column] and pair.column not in self._roots(pair.source)
         ]
 
     def _roots(self, column: int) -> set[int]:
@@ -154,10 +172,17 @@ class Survey:
         low, high = self.data.extent
         margin = high - low
         least = np.maximum(low - margin, lower_bounds)
-        box = Ranges(least[None], (high + margin)[None], np.zeros((1, len(low)), dtype=bool))
+        greatest = high + margin
+        box = Ranges(
+            low=least[None],
+            high=greatest[None],
+            may_be_missing=np.zeros((1, len(low)), dtype=bool),
+        )
         order = TopologicalSorter({k: formula.columns for k, formula in self.formulas.items()})
         unbounded = []
-        for k in [k for k in order.static_order() if k in self.formulas]:
+        for k in order.static_order():
+            if k not in self.formulas:
+                continue
             formula = self.formulas[k]
             values = formula.over(box)
             is_defined = formula.makes_null or not values.may_be_missing[0]

@@ -1,4 +1,7 @@
-"""A budget's limits by position, as a proof records them, and the way back to a `Budget`."""
+"""A budget's limits as a proof records them, and the way back to a `Budget`.
+
+These "terms" are plain lists that give columns by position, so that they can be stored as JSON.
+"""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,17 +18,19 @@ Terms = dict[str, Any]
 
 
 def terms_of(limits: "MoveLimits") -> Terms | None:
-    """The limits as plain lists. None if every cell may move alike."""
+    """The terms of these limits, or None if every cell of every row moves alike."""
     if limits.is_plain:
         return None
     data = limits.data
     terms: Terms = {name: _positions(getattr(limits, name)) for name in COLUMN_LISTS}
     terms["text"] = _positions(data.text)
-    # A proof gives each column's larger share of the radius, and each direction's part of that.
+    # "share" is each column's share of the radius in the direction where it moves further, and
+    # "sides" is the part of that share which it has downwards and upwards.
     share = limits.radius_shares.max(axis=0)
-    sides = np.where(limits.moving, limits.radius_shares / np.where(limits.moving, share, 1), 1.0)
+    divisor = np.where(limits.moving, share, 1)
+    sides = np.where(limits.moving, limits.radius_shares / divisor, 1.0)
     terms["share"] = share.tolist()
-    # A class is given by its first row, since a proof does not hold the labels.
+    # A class that does not move is given by its first row, since a proof does not hold the labels.
     terms["staying"] = [int(np.argmax(data.codes == code)) for code in _positions(~limits.movers)]
     terms["low"] = _finite_or_none(limits.bounds[0])
     terms["high"] = _finite_or_none(limits.bounds[1])
@@ -49,6 +54,7 @@ def terms_of(limits: "MoveLimits") -> Terms | None:
 
 
 def _price_terms(limits: "PricedLimits") -> Terms:
+    """The terms that only `cost` has. None stands for a change that is forbidden."""
     can_change = np.isfinite(limits.fees)
     return {
         "price": [_finite_or_none(prices) for prices in limits.prices],
@@ -101,8 +107,8 @@ def budget_from_terms(
     return Budget(_radii(radius, terms, names), norm=norm, scale=scale, **options)
 
 
-def _unnamed(terms: Terms) -> set[int]:
-    """The columns that no list of frozen columns names: free, ignored and implied ones."""
+def _outside_the_norm(terms: Terms) -> set[int]:
+    """The columns that take no radius and cannot be frozen: free, ignored and implied ones."""
     in_groups = {k for _, members in terms.get("one_hot", []) for k in members[1:]}
     derived = {k for k, _ in terms.get("derived", [])}
     return {*terms["free"], *terms["ignore"], *in_groups, *derived}
@@ -116,20 +122,22 @@ def _set_by_actions(terms: Terms) -> set[int]:
 
 
 def _without_share(terms: Terms) -> set[int]:
+    """The columns whose share of the radius is 0."""
     return {k for k, share in enumerate(terms["share"]) if share == 0}
 
 
 def _column_lists(terms: Terms) -> dict[str, set[int]]:
-    unmoved = _without_share(terms) - _unnamed(terms) - _set_by_actions(terms) - set(terms["text"])
-    frozen = set(terms["frozen"]) | unmoved
+    """The positions for each option that lists columns. A number that cannot change is frozen."""
+    exempt = _outside_the_norm(terms) | _set_by_actions(terms) | set(terms["text"])
+    frozen = set(terms["frozen"]) | (_without_share(terms) - exempt)
     lists = {name: set(terms.get(name, [])) - frozen for name in (*COLUMN_LISTS, "relative")}
     return lists | {"frozen": frozen}
 
 
 def _radii(radius: float, terms: Terms, names: list[Any]) -> Any:
-    """One radius if that is enough, or else one for each column, or a pair for each."""
+    """The `radius` argument: one number if that is enough, or else an entry for each column."""
     shares = np.array(terms["share"], dtype=np.float64)
-    shares[list(_unnamed(terms) | set(terms["text"]))] = 0
+    shares[list(_outside_the_norm(terms) | set(terms["text"]))] = 0
     if "sides" in terms:
         down, up = radius * shares * terms["sides"]
         return {names[k]: (down[k], up[k]) for k in np.flatnonzero(shares)}
@@ -137,11 +145,15 @@ def _radii(radius: float, terms: Terms, names: list[Any]) -> Any:
 
 
 def _price_options(terms: Terms, names: list[Any], data: Dataset) -> dict[str, Any]:
+    """The `fee`, `price` and `choices` arguments of a `Budget` under `cost`."""
     choices = dict(terms.get("choices", []))
+    # A column with no fee cannot change, and neither can one with an empty list of choices.
     paid = [k for k, fee in enumerate(terms["fee"]) if fee is not None and choices.get(k) != []]
     if not paid and "actions" not in terms:
         # Nothing can change, but a budget has to price something.
-        frozen = {*terms["text"], *terms["frozen"], *_without_share(terms)} - _unnamed(terms)
+        frozen = {*terms["text"], *terms["frozen"], *_without_share(terms)} - _outside_the_norm(
+            terms
+        )
         return {"fee": 0, "frozen": [names[k] for k in sorted(frozen)]}
     down, up = terms["price"]
     return {

@@ -15,26 +15,31 @@ from blunt.expressions import Rule
 class Condition(NamedTuple):
     """Something that a moved row must keep: a rule, or that a derived column stays defined."""
 
-    inputs: Flags  # (columns,) those of a budget's points on which it depends
-    rule: int | None  # a position in `Ties.rules`
-    derived_column: int | None
+    inputs: Flags  # (columns,) the columns of a point on which the condition depends
+    # Exactly one of these two is set.
+    rule: int | None = None  # a position in `Ties.rules`
+    derived_column: int | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ties:
-    """In every method, `rows[p]` is the row that point p came from.
+    """Checks points against a budget's rules and derived columns, and holds its actions.
 
-    Points are a budget's own, with one-hot groups folded and zeros in the derived columns.
+    In every method, `rows[p]` is the row that point p came from. Points are in the budget's form:
+    each one-hot group is folded into one text column, and derived columns hold zeros.
     """
 
     data: Dataset
     rules: list[Rule]
     actions: tuple[Action, ...]
-    changing: Flags  # (columns,) those that a row's own moves or an affordable action can change
+    changing: Flags  # (columns,) which ones a row's own moves or an affordable action can change
 
     @cached_property
     def binds(self) -> Flags:
-        """(rows, rules): False where a row broke the rule as it came, and so is exempt from it."""
+        """Whether each row must keep each rule, as (rows, rules).
+
+        A row that breaks a rule before it moves is exempt from that rule.
+        """
         binds = np.empty((len(self.data.codes), len(self.rules)), dtype=bool)
         if self.rules:
             cells = self.cells(np.arange(len(binds)), self.data.points)
@@ -43,7 +48,7 @@ class Ties:
         return binds
 
     def cells(self, rows: Indices, points: Floats) -> Floats:
-        """The points as rules read them, with derived columns, and one-hot members as 0 and 1."""
+        """The points as rules read them: derived cells filled in, and one-hot members 0 or 1."""
         points = self.data.unhidden(rows, points)
         structure = self.data.structure
         if structure is None:
@@ -52,7 +57,7 @@ class Ties:
         return structure.as_numbers(derivation.points)
 
     def broken(self, rows: Indices, points: Floats) -> Flags:
-        """(points, rules): whether each point breaks each rule that binds its row."""
+        """Whether each point breaks each rule that binds its row, as (points, rules)."""
         broken = self.binds[rows]
         if self.rules:
             cells = self.cells(rows, points)
@@ -62,21 +67,29 @@ class Ties:
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        """Those that a move could break."""
+        """The conditions that a move could break: derived columns first, and then rules."""
         derived = self.data.structure.derived if self.data.structure else {}
-        conditions = [Condition(self.inputs_of([column]), None, column) for column in derived]
+        conditions = [
+            Condition(inputs=self.inputs_of([column]), derived_column=column) for column in derived
+        ]
         for place, rule in enumerate(self.rules):
-            conditions.append(Condition(self.inputs_of(rule.columns), place, None))
+            conditions.append(Condition(inputs=self.inputs_of(rule.columns), rule=place))
         return [each for each in conditions if (each.inputs & self.changing).any()]
 
     def strings_for(self, column: int) -> list[str]:
-        """The strings in the formulas and rules that read a column. Its rows may lack them."""
+        """The string literals of the formulas and rules that read this column.
+
+        They are values that matter to the budget, although no row may hold them.
+        """
         derived = self.data.structure.derived.values() if self.data.structure else ()
         readers = [each for each in (*derived, *self.rules) if column in each.columns]
         return list(dict.fromkeys(string for each in readers for string in each.strings))
 
     def inputs_of(self, columns: list[int]) -> Flags:
-        """The columns of a budget's points that determine these columns of the user's."""
+        """Which columns of a point determine these columns of the user's table, as (columns,).
+
+        A derived column leads to the inputs of its formula, and a one-hot member to its group.
+        """
         inputs = np.isin(np.arange(len(self.changing)), columns)
         structure = self.data.structure
         if structure is None:
@@ -88,7 +101,7 @@ class Ties:
         return inputs & ~structure.implied
 
     def failures(self, rows: Indices, points: Floats, conditions: list[Condition]) -> Flags:
-        """(points, conditions): whether each point fails each of these conditions."""
+        """Whether each point fails each of these conditions, as (points, conditions)."""
         cells = self.data.unhidden(rows, points)
         structure = self.data.structure
         undefined_column = np.full(len(rows), -1)
@@ -106,13 +119,14 @@ class Ties:
         return failures
 
     def _needs_structure(self, condition: Condition) -> bool:
-        """Whether it reads a derived column or a one-hot member, which take time to fill in."""
+        """Whether the condition reads a derived or one-hot column, which is slow to fill in."""
         if condition.rule is None:
             return True
         return bool(self._is_filled_in[self.rules[condition.rule].columns].any())
 
     @cached_property
     def _is_filled_in(self) -> Flags:
+        """Which columns are derived or belong to a one-hot group."""
         filled_in = self.data.implied.copy()
         if self.data.structure:
             filled_in[list(self.data.structure.groups)] = True

@@ -27,7 +27,7 @@ from blunt.data.schema import TableSchema
 from blunt.data.sparse import can_stay_sparse, sparse_dataset
 from blunt.data.structure import structured
 
-_SPARSE_COPIES = 12  # an estimate, in float64 for each cell that is stored
+_SPARSE_COPIES = 12  # about how many float64 values a call needs for each stored sparse cell
 
 
 @contextmanager
@@ -40,10 +40,21 @@ def fitted_within(
     copies: float = 0,
     sparsely: bool = False,
 ) -> Iterator[FittedBudget]:
-    """For a call that has limits, and that makes so many float64 `copies` of plain rows."""
+    """Fit the budget, and apply a call's limits on time and memory while the block runs.
+
+    Args:
+        execution: The call's limits.
+        budget: The budget to fit. Its free columns are hidden, as transport and the floor need.
+        X: The rows.
+        y: Their labels.
+        weight: Their weights, or None.
+        copies: How many float64 copies of the rows the caller makes. That memory is set aside, and
+            more if the rows have named columns or the budget has limits.
+        sparsely: Whether the caller can work on rows that stay sparse.
+    """
     shape, names = shape_and_names(X)
-    is_here = execution.client is None and execution.device is None
-    if sparsely and is_here and issparse(X) and _moves_alike(budget) and can_stay_sparse(X):
+    on_threads = execution.client is None and execution.device is None
+    if sparsely and on_threads and issparse(X) and _moves_alike(budget) and can_stay_sparse(X):
         require_size(*shape)  # a proof's hash and its checker still read every cell
         stored_shape = (shape[0], X.nnz // shape[0] + 1)
         with reserving(execution, X, stored_shape, _SPARSE_COPIES).applied():
@@ -56,7 +67,7 @@ def fitted_within(
 
 
 def _moves_alike(budget: Budget) -> bool:
-    """Whether it is an l2 or l0 budget that says nothing of single columns."""
+    """Whether the budget is l2 or l0, and has no option that singles out some columns."""
     if require_budget(budget).norm not in ("l2", "l0") or budget.scale == "std":
         return False
     if budget.norm == "l0" and largest_radius(budget) < 1:
@@ -73,14 +84,18 @@ def fit_budget(
     for_model: bool = False,
     min_classes: int = 2,
 ) -> FittedBudget:
-    """The attacker on these rows. Unless it is `for_model`, its free columns are hidden.
+    """Read the rows, and fit the budget to them.
 
-    A budget that was fitted before keeps its attacker. Rows for a model are converted to the kinds
-    of column that it knows. Other rows are refused, since a proof is checked against them as given.
+    With `for_model`, the result is for attacking a model. Otherwise it is for transport or a floor,
+    and its free columns are hidden.
+
+    A budget that was fitted before keeps its attacker. If a column now has another kind, rows for a
+    model are converted. Other rows are refused, since a proof is checked against them as given.
     """
     if for_model:
         X = later_rows.converted_rows(require_budget(budget), X)
-    fitted = fit_to(budget, dataset_for(budget, X, y, weight, for_model, min_classes))
+    data = dataset_for(budget, X, y, weight, for_model=for_model, min_classes=min_classes)
+    fitted = fit_to(budget, data)
     return fitted if for_model else fitted.hiding_free()
 
 
@@ -93,9 +108,13 @@ def dataset_for(
     min_classes: int = 2,
     allow_nan: bool = False,
 ) -> Dataset:
-    """A free column is read only if it has to be, so that it may hold anything."""
+    """The rows as a `Dataset`, with the budget's one-hot groups and derived columns folded away.
+
+    If the budget was fitted before, the result also allows the values and blanks that it saw then.
+    """
     skipped = {"ignore": names_in(require_budget(budget), "ignore")}
     is_tied = budget.one_hot or budget.derived or budget.rules
+    # A free column is read only if it has to be, so that otherwise it may hold anything.
     if not (for_model or budget.bounds or budget.integer or is_tied):
         skipped["free"] = names_in(budget, "free")
     data = to_dataset(X, y, weight, skipped, min_classes, allow_nan or for_model)
@@ -113,16 +132,17 @@ def dataset_for(
 
 
 def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
+    """The budget, with each option checked against these rows and resolved to arrays."""
     earlier = later_rows.schema_for(budget, data.container)
     budget = later_rows.in_order_of(budget, data)
     lists = options.column_lists(budget, data)
     radius = largest_radius(budget)
     unmoved = lists.frozen | lists.free | lists.ignore | data.implied
     radius_shares = options.radius_shares(budget, data, lists)
-    moving = radius_shares.any(axis=0) & ~(unmoved | data.text)
+    moving = radius_shares.any(axis=0) & ~(unmoved | data.text)  # the numbers that the norm moves
     rules = parse_rules(budget, data, lists.ignore)
 
-    rows_as_read = data
+    rows_as_read = data  # before choices and actions add levels to it
     is_priced = budget.norm in ("l0", "cost")
     prices: dict[str, Any] = {}
     if is_priced:
@@ -135,12 +155,14 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
 
     data, actions, action_levels = fit_actions(budget, data, lists)
     own_numbers = moving | (lists.free & ~data.text)
-    changing_numbers = own_numbers | (columns_of(actions, len(moving)).any(axis=0) & ~data.text)
+    set_by_actions = columns_of(actions, len(moving)).any(axis=0)
+    changing_numbers = own_numbers | (set_by_actions & ~data.text)
     integer = own_numbers if budget.integer is True else lists.integer & changing_numbers
     options.require_whole(data, integer, actions)
 
     schema = _schema_of(budget, rows_as_read, lists, earlier)
-    fitted = (PricedBudget if is_priced else FittedBudget)(
+    fitted_type = PricedBudget if is_priced else FittedBudget
+    fitted = fitted_type(
         given=budget,
         schema=schema,
         data=data,
@@ -170,6 +192,7 @@ def fit_to(budget: Budget, data: Dataset) -> FittedBudget:
 def _schema_of(
     budget: Budget, data: Dataset, lists: options.ColumnLists, earlier: TableSchema | None
 ) -> TableSchema:
+    """What each column can hold, in these rows and in those of any earlier fit."""
     changeable = later_rows.changeable_columns(budget, data)
     schema = TableSchema.of(data, lists.ignore, changeable, list(budget.rules))
     if (unread := data.skipped & ~lists.ignore).any():

@@ -26,23 +26,26 @@ class FittedActions(NamedTuple):
 
 
 def fit_actions(budget: Budget, data: Dataset, lists: ColumnLists) -> FittedActions:
+    """Resolve each action of the budget, adding to the rows' levels the values that it sets."""
     levels_before = data.levels
     actions = []
     for name, given in (budget.actions or {}).items():
         data, action = _fit_action(name, given, data, lists)
         actions.append(action)
-    # A fee lets text become another value, but not a blank that no row has.
-    action_levels = {
-        column: np.array([levels.index(None)])
-        for column, levels in data.levels.items()
-        if None in levels[len(levels_before[column]) :]
-    }
-    return FittedActions(data, tuple(actions), action_levels)
+    # A fee lets text become any other level. But if no row has a blank and an action added that
+    # level, only an action can give it.
+    action_levels = {}
+    for column, levels in data.levels.items():
+        added_levels = levels[len(levels_before[column]) :]
+        if None in added_levels:
+            action_levels[column] = np.array([levels.index(None)])
+    return FittedActions(data=data, actions=tuple(actions), action_levels=action_levels)
 
 
 def _fit_action(
     name: str, given: Mapping[str, Any], data: Dataset, lists: ColumnLists
 ) -> tuple[Dataset, Action]:
+    """The rows with any levels and blanks that this action adds, and the action by position."""
     title = f"the action {name!r}"
     sets = [(place_of(k, title, data), value) for k, value in given.get("set", {}).items()]
     adds = [(place_of(k, title, data), amount) for k, amount in given.get("add", {}).items()]
@@ -66,7 +69,8 @@ def _fit_action(
             raise ValueError(f"{title} adds to column {data.title(column)}, which is text; use set")
         amounts[column] = amount
     for column in blanks:
-        data, amounts[column] = _with_blank(title, column, data)
+        data, blank = _with_blank(title, column, data)
+        amounts[column] = blank
         if data.structure is not None:
             data = replace(data, structure=data.structure.with_blank(column))
 
@@ -76,6 +80,7 @@ def _fit_action(
         columns=np.array(columns),
         amounts=np.array([amounts[column] for column in columns], dtype=np.float64),
         is_added=np.isin(columns, [column for column, _ in adds]),
+        # `MoveLimits.ties` fills in the real bounds and precision.
         bounds=np.tile([[-np.inf], [np.inf]], len(columns)),
         precision=np.zeros(len(columns)),
         changes={"set": sets, "add": adds, "blank": blanks},
@@ -95,7 +100,11 @@ def _require_changeable(title: str, columns: list[int], data: Dataset, lists: Co
 
 
 def _with_blank(title: str, column: int, data: Dataset) -> tuple[Dataset, float]:
-    """The rows with a level for a missing cell if the column is text, and what a blank holds."""
+    """The rows, and the value that stands for a blank in this column.
+
+    That is NaN for a number. For text it is the code of the missing level, which is added to the
+    rows if they lack it.
+    """
     if not data.text[column]:
         return data, np.nan
     levels = data.levels[column]

@@ -11,12 +11,16 @@ from blunt.data.dataset import Dataset
 
 
 def refuse(data: Dataset, columns: Flags, reason: str) -> None:
+    """Raise a ValueError about the first of these columns, if the mask marks any."""
     if columns.any():
         raise ValueError(f"column {data.title(columns.argmax())} {reason}")
 
 
 def place_of(column: Any, option: str, data: Dataset) -> int:
-    """The position of a column, or of a one-hot group's first column."""
+    """The position of a column, or of a one-hot group's first column.
+
+    A derived column and a member of a group are refused. The error names `option`.
+    """
     groups = data.structure.groups if data.structure else {}
     for first, group in groups.items():
         if group.name == column:
@@ -33,18 +37,22 @@ def place_of(column: Any, option: str, data: Dataset) -> int:
 
 
 def mask_of(columns: Any, option: str, data: Dataset) -> Flags:
+    """A mask that marks these columns, which are given by name or by position."""
     mask = np.zeros_like(data.text)
     mask[[place_of(column, option, data) for column in columns]] = True
     return mask
 
 
 def named_in(values: Any, option: str, data: Dataset) -> Flags:
-    """The columns that a mapping names. Other values name none."""
+    """A mask of the columns that are keys of `values`. It marks none unless that is a mapping."""
     return mask_of(values if isinstance(values, dict) else (), option, data)
 
 
 def per_column(values: Any, option: str, data: Dataset, default: float) -> Floats:
-    """One number for each column, from a number, a list or a mapping."""
+    """One number for each column, from a number, a list or a mapping.
+
+    Columns that a mapping leaves out get `default`.
+    """
     width = len(data.text)
     spread = np.full(width, default)
     if isinstance(values, dict):
@@ -67,7 +75,7 @@ def per_column(values: Any, option: str, data: Dataset, default: float) -> Float
 
 
 def down_and_up(values: Any, option: str, data: Dataset, default: float) -> Floats:
-    """`per_column` for each way, as (2, columns). None becomes infinity."""
+    """`per_column` for falls and for rises, as (2, columns). None in a pair becomes infinity."""
     if not isinstance(values, dict):
         return np.tile(per_column(values, option, data, default), (2, 1))
     falls = {}
@@ -80,7 +88,11 @@ def down_and_up(values: Any, option: str, data: Dataset, default: float) -> Floa
 
 
 def _broadcast(values: Floats, row_shape: tuple[int, ...]) -> Floats | None:
-    """As NumPy does. A flat list may also go along the one axis of its length, the channels."""
+    """The values broadcast over one row of several axes, or None if their shape does not fit.
+
+    NumPy's rules apply, but a flat list goes along the axis of its own length if there is just one
+    such axis. So three values suit an RGB image with channels first or last.
+    """
     if len(row_shape) < 2:
         return None
     if values.ndim == 1 and row_shape.count(len(values)) == 1:

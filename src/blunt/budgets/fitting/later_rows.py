@@ -15,7 +15,7 @@ from blunt.data.schema import TableSchema
 
 
 def schema_for(budget: Budget, X: Any) -> TableSchema | None:
-    """The budget's schema by the positions of `X`, if the budget has been fitted before."""
+    """The budget's schema, arranged for the columns of `X`. None if it was never fitted."""
     if budget._schema is None:
         return None
     shape, names = shape_and_names(X)
@@ -23,6 +23,7 @@ def schema_for(budget: Budget, X: Any) -> TableSchema | None:
 
 
 def ignored_in(budget: Budget, X: Any) -> Flags:
+    """A mask of the columns of `X` that the budget ignores."""
     shape, names = shape_and_names(X)
     return column_mask(names_in(budget, "ignore"), "ignore", names, math.prod(shape[1:]))
 
@@ -34,7 +35,11 @@ def converted_rows(budget: Budget, X: Any) -> Any:
 
 
 def for_conforming(budget: Budget, X: Any) -> tuple[Any, Budget]:
-    """The converted rows, and a budget that lets a model have the last word on their text."""
+    """The rows and the budget to match to a model.
+
+    The rows are converted to the kinds of column that the budget was fitted on. The budget's schema
+    is then loosened, because the model may respell text values or refuse some.
+    """
     if budget._schema is None:
         return X, budget
     schema = TableSchema.from_stored(budget._schema).leaving_it_to_a_model()
@@ -42,13 +47,17 @@ def for_conforming(budget: Budget, X: Any) -> tuple[Any, Budget]:
 
 
 def in_order_of(budget: Budget, data: Dataset) -> Budget:
-    """The budget, with each list that has an entry for every column in the order of these rows."""
+    """The budget, with its lists of radii, units and bounds reordered to suit these rows.
+
+    The columns may come in another order than when the budget was fitted.
+    """
     if budget._schema is None:
         return budget
     width = len(data.text)
     schema = TableSchema.from_stored(budget._schema)
     order = list(schema.places_of(data.names, width).values())
-    if order == sorted(order) or not len(order) == len(schema.is_text) == width:
+    has_same_columns = len(order) == len(schema.is_text) == width
+    if order == sorted(order) or not has_same_columns:
         return budget
 
     def rearranged(values: Any) -> Any:
@@ -72,13 +81,13 @@ def changeable_columns(budget: Budget, data: Dataset) -> Flags:
         return ~column_mask(spelt_out(budget, "frozen"), "frozen", data.names, width)
     named = list(budget.fee) if isinstance(budget.fee, dict) else []
     for action in (budget.actions or {}).values():
-        named += action.get("set", {})
+        named += action.get("set", {}).keys()
     named = [column for column in named if column not in (budget.one_hot or {})]
     return free | column_mask(named, "fee or an action", data.names, width)
 
 
 def with_blanks(budget: Budget, data: Dataset, schema: TableSchema) -> Dataset:
-    """A free or derived cell may become missing if one was in the earlier rows."""
+    """The rows, with a free or derived column allowed blanks if the earlier rows had any."""
     named = [*spelt_out(budget, "free"), *(budget.derived or {})]
     can_change = column_mask(named, "free or derived", data.names, len(data.text))
     can_change &= ~(data.skipped | data.text)
@@ -86,7 +95,7 @@ def with_blanks(budget: Budget, data: Dataset, schema: TableSchema) -> Dataset:
 
 
 def with_known_values(budget: Budget, data: Dataset, schema: TableSchema) -> Dataset:
-    """Text may take every value that it had in the earlier rows."""
+    """The rows, with every value of the earlier rows among the levels of changeable text."""
     levels = dict(data.levels)
     for column in np.flatnonzero(changeable_columns(budget, data) & data.text).tolist():
         levels[column] = levels[column] + schema.absent_values(data, column)
@@ -94,7 +103,7 @@ def with_known_values(budget: Budget, data: Dataset, schema: TableSchema) -> Dat
 
 
 def with_empty_groups(data: Dataset, schema: TableSchema) -> Dataset:
-    """A one-hot group may have no column set if it had none in one of the earlier rows."""
+    """The rows, with a level for "no column set" in each group where an earlier row had that."""
     levels = dict(data.levels)
     for first, group in (data.structure.groups if data.structure else {}).items():
         if group.name in schema.groups_with_none and None not in levels[first]:

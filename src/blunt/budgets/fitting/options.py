@@ -30,6 +30,7 @@ class ColumnLists(NamedTuple):
 
 
 def column_lists(budget: Budget, data: Dataset) -> ColumnLists:
+    """Each option that lists columns as a mask, once it is checked for conflicts and for text."""
     masks = {name: mask_of(names_in(budget, name), name, data) for name in ColumnLists._fields}
     for first, second in combinations(_EXCLUSIVE, 2):
         remedy = "keep it in one (a column that moves neither way is frozen)"
@@ -46,9 +47,10 @@ def radius_shares(budget: Budget, data: Dataset, lists: ColumnLists) -> Floats:
     if isinstance(budget.radius, float):
         return np.ones((2, len(data.text)))
     radii = down_and_up(budget.radius, "radius", data, 0.0)
+    is_text_with_radius = radii.any(axis=0) & data.text & ~lists.frozen & ~lists.free
     refuse(
         data,
-        radii.any(axis=0) & data.text & ~lists.frozen & ~lists.free,
+        is_text_with_radius,
         "is text, a category or a boolean, which no radius can move; make it free, convert it "
         "to numbers, or give it no radius",
     )
@@ -56,8 +58,9 @@ def radius_shares(budget: Budget, data: Dataset, lists: ColumnLists) -> Floats:
 
 
 def require_whole(data: Dataset, integer: Flags, actions: tuple[Action, ...]) -> None:
-    if integer.any() and (is_unfit := integer & data.is_fractional).any():
-        column = int(is_unfit.argmax())
+    """Raise a ValueError if a row or an action has a fraction in an integer column."""
+    if integer.any() and (has_fraction := integer & data.is_fractional).any():
+        column = int(has_fraction.argmax())
         cells = data.column(column)
         row = np.argmax(cells % 1 > 0)
         raise ValueError(
@@ -74,7 +77,10 @@ def require_whole(data: Dataset, integer: Flags, actions: tuple[Action, ...]) ->
 
 
 def bounds(budget: Budget, data: Dataset, changing: Flags) -> Floats:
-    """As (2, columns). A column that does not change has none."""
+    """The least and greatest value of each column, as (2, columns).
+
+    A column that is not `changing` gets infinite bounds. A row outside the bounds is an error.
+    """
     given: Any = budget.bounds or (-np.inf, np.inf)
     if isinstance(given, dict):
         lows = {column: low for column, (low, _) in given.items()}
@@ -97,7 +103,11 @@ def bounds(budget: Budget, data: Dataset, changing: Flags) -> Floats:
 
 
 def movers(budget: Budget, data: Dataset, free: Flags, known_classes: list[Any]) -> Flags:
-    """Which classes move. `known_classes` starts with those of the rows, and may have more."""
+    """Which classes of the rows move, as (classes,).
+
+    `known_classes` starts with the classes of these rows, and goes on with any that only earlier
+    rows had. The budget may name those too.
+    """
     moves = np.full(len(data.classes), budget.movers is None)
     for wanted in names_in(budget, "movers"):
         codes = find_classes(wanted, "movers", known_classes)

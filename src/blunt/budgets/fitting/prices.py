@@ -18,7 +18,10 @@ from blunt.data.levels import are_strings, declared
 def fit_prices(
     budget: Budget, data: Dataset, lists: ColumnLists, unmoved: Flags
 ) -> tuple[Floats, Floats]:
-    """The prices as (2, columns), and the fees, which are infinite for what cannot change."""
+    """The prices of falls and rises as (2, columns), and the fees as (columns,).
+
+    A price is infinite for a forbidden direction, and a fee for a column that cannot change.
+    """
     for option, role in product(("price", "fee"), ("frozen", "free", "ignore")):
         both = named_in(getattr(budget, option), option, data) & getattr(lists, role)
         refuse(data, both, f"has a {option} but is in {role}; keep one")
@@ -36,7 +39,10 @@ def fit_prices(
 def fit_choices(
     budget: Budget, data: Dataset, is_paid: Flags
 ) -> tuple[Dataset, dict[int, Indices]]:
-    """The rows with every choice among their levels, and each column's choices as codes."""
+    """The rows with every choice among their levels, and each column's choices as codes.
+
+    `is_paid` marks the columns that can change for a fee.
+    """
     choices = {}
     for name, values in (budget.choices or {}).items():
         column = place_of(name, "choices", data)
@@ -54,8 +60,12 @@ def fit_choices(
 def with_values(
     data: Dataset, column: int, values: list[Any], what: str
 ) -> tuple[Dataset, Indices]:
-    """The rows with these values among a text column's levels, and the code of each value."""
+    """The rows with these values among a text column's levels, and the code of each value.
+
+    `what` is what an error calls a value, such as "the choice".
+    """
     levels = data.levels[column]
+    # True, "true" and "TRUE" all mean whichever spelling the column has.
     booleans = {str(v).lower(): v for v in levels if str(v).lower() in ("true", "false")}
     values = [v if v in levels else booleans.get(str(v).lower(), v) for v in values]
     codes = positions_among(values, levels)
@@ -67,7 +77,11 @@ def with_values(
 
 
 def _new_levels(data: Dataset, column: int, values: list[Any], what: str) -> list[Any]:
-    """Values that no row has, as the column's type spells them."""
+    """The levels to add for values that no row has, spelt as the column's type spells them.
+
+    A type that lists its values, such as a categorical, takes only those. A plain column of strings
+    takes any string.
+    """
     known = data.levels[column]
     is_group = data.structure is not None and column in data.structure.groups
     listed = [] if is_group else declared(data.container, column)

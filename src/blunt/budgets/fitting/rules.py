@@ -15,6 +15,7 @@ _CELLS_SHOWN = 4
 
 
 def parse_rules(budget: Budget, data: Dataset, ignored: Flags) -> tuple[Rule, ...]:
+    """Parse the budget's rules. A rule that reads an ignored column is an error."""
     # A rule reads the members of a one-hot group as 0 and 1.
     groups = data.structure.groups if data.structure else {}
     levels = {column: values for column, values in data.levels.items() if column not in groups}
@@ -30,7 +31,11 @@ def parse_rules(budget: Budget, data: Dataset, ignored: Flags) -> tuple[Rule, ..
 
 
 def require_mostly_kept(limits: MoveLimits, accepted: list[str]) -> None:
-    """A rule that was `accepted` on all the rows may fail on any share of a sample."""
+    """Raise a ValueError if too many rows break a rule before they move.
+
+    The rules in `accepted` passed this check on earlier rows. They are not checked again, since
+    these rows may be a small sample of those.
+    """
     for place, rule in enumerate(limits.rules):
         if rule.text in accepted:
             continue
@@ -45,6 +50,7 @@ def require_mostly_kept(limits: MoveLimits, accepted: list[str]) -> None:
 
 
 def _cells_read(limits: MoveLimits, rule: Rule, row: int) -> str:
+    """The first few cells that the rule reads in this row, in words for an error message."""
     data = limits.data
     groups = data.structure.groups if data.structure else {}
     cells = limits.ties.cells(np.array([row]), data.points[[row]])[0]
@@ -57,5 +63,7 @@ def _cells_read(limits: MoveLimits, rule: Rule, row: int) -> str:
         else:
             text = f"{value:.10g}"
         name = data.names[column] if data.names else column
-        shown.append(f"{name!r} is {'missing' if is_missing(value) else text}")
+        if is_missing(value):
+            text = "missing"
+        shown.append(f"{name!r} is {text}")
     return ", ".join(shown)

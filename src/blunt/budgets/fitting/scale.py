@@ -16,6 +16,10 @@ _NARROWEST = 1e-150
 
 
 def fit_units(budget: Budget, data: Dataset, free: Flags) -> Floats:
+    """The unit of each column under the budget's `scale`.
+
+    Text always has the unit 1. Under "range" and "std", so do constant and free columns.
+    """
     low, high = data.extent
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         varies = (high > low) & ~data.text & ~free
@@ -24,7 +28,7 @@ def fit_units(budget: Budget, data: Dataset, free: Flags) -> Floats:
         if budget.scale is None:
             units = np.ones_like(spans)
         elif budget.scale == "std":
-            # Taken on values from 0 to 1, whose squares cannot overflow.
+            # The values are first mapped to [0, 1], so that their squares cannot overflow.
             units[varies] *= np.nanstd(((data.points - low) / units)[:, varies], axis=0)
         elif budget.scale != "range":
             units = _given_units(budget, data)
@@ -39,6 +43,7 @@ def fit_units(budget: Budget, data: Dataset, free: Flags) -> Floats:
 
 
 def _given_units(budget: Budget, data: Dataset) -> Floats:
+    """The units from a list or a mapping. A mapping that scales text gives a warning."""
     units = per_column(budget.scale, "scale", data, 1.0)
     unused = named_in(budget.scale, "scale", data) & data.text & (units != 1)
     if unused.any():

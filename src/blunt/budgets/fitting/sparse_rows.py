@@ -11,7 +11,8 @@ from blunt.budgets.fitted import FittedBudget
 from blunt.data.dataset import Dataset
 from blunt.data.slots import Slots
 
-# The fields of a `FittedBudget` whose last axis is the columns. The last two are of a priced one.
+# The fields of a `FittedBudget` whose last axis is the columns. Only a `PricedBudget` has the
+# last two.
 _BY_COLUMN = (
     "units",
     "frozen",
@@ -37,7 +38,9 @@ def suits_sparse_rows(budget: Budget) -> bool:
 
 def move_alike(budget: FittedBudget) -> bool:
     """Whether all the columns that can change have the same limits, whatever their units."""
-    limits = [values[..., budget.columns] for values in _by_column(budget, but="units").values()]
+    fields = _by_column(budget)
+    del fields["units"]
+    limits = [values[..., budget.columns] for values in fields.values()]
     return all((values == values[..., :1]).all() for values in limits)
 
 
@@ -50,6 +53,7 @@ def in_slots(wide: FittedBudget, rows: Dataset, columns: Indices) -> FittedBudge
         columns: As in `Slots`. If they differ among rows, the columns must `move_alike`.
     """
     slots, cells = Slots.split(rows.points, columns, type(rows.container))
+    # The first row's columns stand for those of every row, since they have the same limits.
     typical = slots.columns_of(np.arange(1))[0]
     data = Dataset(
         container=cells.astype(rows.container.dtype, copy=False),
@@ -68,6 +72,6 @@ def in_slots(wide: FittedBudget, rows: Dataset, columns: Indices) -> FittedBudge
     return replace(wide, data=data, slots=slots, wide=wide, **limits)
 
 
-def _by_column(budget: FittedBudget, but: str = "") -> dict[str, Any]:
-    names = [name for name in _BY_COLUMN if hasattr(budget, name) and name != but]
-    return {name: getattr(budget, name) for name in names}
+def _by_column(budget: FittedBudget) -> dict[str, Any]:
+    """The budget's arrays over the columns, by the names of their fields."""
+    return {name: getattr(budget, name) for name in _BY_COLUMN if hasattr(budget, name)}

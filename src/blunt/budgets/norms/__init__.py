@@ -1,6 +1,7 @@
-"""One module for each norm; l0 is the cost of a fee of 1 for each cell.
+"""The norms, each in a module that follows the `Norm` protocol.
 
-They are imported on first use, since they need Numba.
+`l0` uses the module of `cost`, with a fee of 1 for each cell. The modules are imported on first
+use, since they need Numba.
 """
 
 from importlib import import_module
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
 
 NormName = Literal["l0", "l1", "l2", "linf", "cost"]
 NORMS: tuple[NormName, ...] = get_args(NormName)
-# Rows that are exactly two radii apart must be able to meet, whichever way their values round.
+# Projection leaves a move alone unless it is too long by more than this factor. So rows that are
+# exactly two radii apart can meet, whichever way their values round.
 ROUNDING = 1 + 2.0**-40
 
 
@@ -40,17 +42,25 @@ class Limits(Protocol):
 
 
 class Norm(Protocol):
+    """What the module of a norm defines. A cell's "size" is how far it moves, in its unit.
+
+    `cost` defines neither `lengths` nor `maximise`, since `PricedGeometry` does that work.
+    """
+
     IS_BOX: bool  # whether each cell moves without regard to the others
-    POWER: int  # a move is within the budget if the sum of its sizes to this power is
+    POWER: int  # unless it is a box, a move is allowed if sum(size**POWER) <= radius**POWER
 
     def lengths(self, sizes: Floats) -> Floats:
         """The length of each move, from the sizes of its cells as (moves, columns)."""
 
     def project(self, budget: Limits, rows: Indices, moved: Floats) -> None:
-        """Take each row of `moved` to the nearest point within reach of `points[rows]`."""
+        """Change `moved` in place to the nearest points within the radius of their rows."""
 
     def maximise(self, budget: Limits, rows: Indices, direction: Floats) -> Floats:
-        """The furthest point along each direction. A box does not need it."""
+        """The point within each row's radius that is furthest along its direction.
+
+        `linf` does not define this, since the answer is a corner of its box.
+        """
 
 
 def norm_named(name: str) -> Norm:

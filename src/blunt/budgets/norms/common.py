@@ -9,7 +9,7 @@ from blunt.budgets.norms import ROUNDING
 
 @jit
 def scaled_sizes(origin: Floats, row: Floats, inverse_scale: Floats, sizes: Floats) -> None:
-    """How far each cell has moved, in its unit. A missing cell has not."""
+    """Write to `sizes` how far each cell has moved, in its unit. A missing cell gets 0."""
     for k in range(len(row)):
         size = abs(row[k] - origin[k]) * inverse_scale[k]
         sizes[k] = 0.0 if np.isnan(size) else size
@@ -17,6 +17,7 @@ def scaled_sizes(origin: Floats, row: Floats, inverse_scale: Floats, sizes: Floa
 
 @jit
 def all_scaled_sizes(points: Floats, rows: Indices, moved: Floats, inverse_scale: Floats) -> Floats:
+    """`scaled_sizes` for each point of `moved`, as (points, columns)."""
     sizes = np.empty(moved.shape)
     for p in range(len(rows)):
         scaled_sizes(points[rows[p]], moved[p], inverse_scale, sizes[p])
@@ -25,7 +26,7 @@ def all_scaled_sizes(points: Floats, rows: Indices, moved: Floats, inverse_scale
 
 @jit
 def step_towards(start: float, target: float, distance: float) -> float:
-    """Go at most `distance` from start towards target, rounding back rather than too far."""
+    """The value at most `distance` from `start` towards `target`, never rounded much past that."""
     if not abs(target - start) > distance:
         return target
     end = min(start + distance, target) if target > start else max(start - distance, target)
@@ -45,7 +46,10 @@ def shrink(origin: Floats, row: Floats, factor: float) -> None:
 def gains_and_limits(
     origin: Floats, direction: Floats, units: Floats, bounds: Floats
 ) -> tuple[Floats, Floats]:
-    """For each cell, the gain for each unit moved, and how many units its bounds allow."""
+    """For each cell, the gain for each unit moved, and how many units its bounds allow.
+
+    Both are 0 for a cell that is missing, gains nothing or is already at its bound.
+    """
     gains = np.zeros(len(units))
     limits = np.zeros(len(units))
     for k in range(len(units)):

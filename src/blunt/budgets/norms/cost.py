@@ -16,7 +16,11 @@ POWER = 1
 
 
 def project(budget: Limits, rows: Indices, moved: Floats) -> None:
-    """Buys first what closes most distance for its cost. Under l0 that is the nearest point."""
+    """Shorten the moves that cost too much, in place.
+
+    A row keeps first the cells that cover most squared distance for their cost. Under l0, that
+    gives the nearest point.
+    """
     _project(
         budget.points,
         rows,

@@ -42,7 +42,7 @@ def _project(
         for k in range(len(row)):
             allowed = max(sizes[k] - threshold, 0.0) / inverse_scale[k]
             row[k] = step_towards(origin[k], row[k], allowed)
-        # A small radius is the difference of large sizes, which rounding can leave too long.
+        # If the sizes were far larger than the radius, rounding may have left the move too long.
         scaled_sizes(origin, row, inverse_scale, sizes)
         if sizes.sum() > radius * ROUNDING:
             shrink(origin, row, radius / sizes.sum())
@@ -81,7 +81,7 @@ def l1_threshold(sizes: Floats, reach: float) -> float:
 
 @jit_fastmath
 def _above(sizes: Floats, threshold: float) -> tuple[float, float]:
-    """By how much the sizes exceed the threshold in all, and how many do."""
+    """The sum of max(0, sizes - threshold), and the number of sizes above the threshold."""
     excess = 0.0
     count = 0.0
     for k in range(len(sizes)):

@@ -55,6 +55,7 @@ def _maximise(
     is_bounded: bool,
     radius: float,
 ) -> Floats:
+    """Move each row by the radius along its direction, sharing out what bounds leave unused."""
     moved = np.empty(direction.shape)
     step = np.empty(len(units))
     for p in range(len(rows)):
@@ -78,7 +79,8 @@ def _maximise(
 def _water_fill(gains: Floats, limits: Floats, radius: float, step: Floats) -> None:
     """Set step = min(factor·gains, limits), with the factor that makes it as long as the radius.
 
-    Each round shares out what the cells at their limits leave, until no further cell reaches one.
+    Each round gives the length that the cells at their limits leave over to the other cells. The
+    rounds end when no further cell reaches its limit.
     """
     largest_gain = _TINY
     for gain in gains:
@@ -87,8 +89,8 @@ def _water_fill(gains: Floats, limits: Floats, radius: float, step: Floats) -> N
     previous_at_limit = -1
     while True:
         at_limit = 0
-        spent = 0.0  # by those cells, as a sum of squares
-        open_squares = 0.0  # of the other cells' gains
+        spent = 0.0  # the sum of the squared steps of the cells at their limits
+        open_squares = 0.0  # the sum of the squared gains of the other cells
         for k in range(len(gains)):
             gain = gains[k] / largest_gain
             step[k] = min(factor * gain, limits[k])
@@ -105,7 +107,7 @@ def _water_fill(gains: Floats, limits: Floats, radius: float, step: Floats) -> N
 
 @jit
 def length_between(sizes: Floats, low: float, high: float) -> float:
-    """The Euclidean length of what lies between `low` and `high` in each entry."""
+    """The Euclidean length of `clip(sizes, low, high) - low`, safe from underflow."""
     squares, plain_sum = _squares_between(sizes, low, high)
     if squares > 1e-280 or plain_sum == 0:
         return float(np.sqrt(squares))
@@ -118,7 +120,7 @@ def length_between(sizes: Floats, low: float, high: float) -> float:
 
 @jit_fastmath
 def _squares_between(sizes: Floats, low: float, high: float) -> tuple[float, float]:
-    """The sum of the squares of those parts, and their plain sum."""
+    """The sum of the squares of `clip(sizes, low, high) - low`, and the plain sum."""
     squares = 0.0
     total = 0.0
     for k in range(len(sizes)):

@@ -21,13 +21,17 @@ def project(budget: Limits, rows: Indices, moved: Floats) -> None:
 
 @jit
 def _clip(points: Floats, rows: Indices, moved: Floats, max_move: Floats, integer: Flags) -> None:
-    """`max_move` is (2, rows, columns), down and up, or (2, 1, columns) if the rows are alike."""
+    """Clip `moved` to each row's box in place, and round its integer columns.
+
+    `max_move` has the longest fall and rise as (2, rows, columns), or as (2, 1, columns) if all
+    rows have the same.
+    """
     for p in range(len(rows)):
         origin = points[rows[p]]
         row = moved[p]
-        own = p if max_move.shape[1] > 1 else 0
+        limits_row = p if max_move.shape[1] > 1 else 0
         for k in range(len(row)):
             value = np.rint(row[k]) if integer[k] else row[k]
-            step = max_move[1, own, k] if value > origin[k] else max_move[0, own, k]
+            step = max_move[1, limits_row, k] if value > origin[k] else max_move[0, limits_row, k]
             too_far = abs(value - origin[k]) > step * ROUNDING
             row[k] = step_towards(origin[k], value, step) if too_far else value
