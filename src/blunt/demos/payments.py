@@ -21,13 +21,16 @@ Column = NDArray[Any]
 _FRAUD_SHARE = 0.02
 _MERCHANTS = 200
 _RARE_DOMAINS = 37
-_SECONDS = 180 * 24 * 3600
+_SECONDS = 180 * 24 * 3600  # the period that the payments cover
 _BLANK_SHARES = {"device_age": 0.08, "email_age": 0.1, "ip_dist_km": 0.05, "ip_risk": 0.03}
-_NEW_CUSTOMER_SHARE = 0.04  # they have no mean and no spread yet
+_NEW_CUSTOMER_SHARE = 0.04  # a new customer's `cust_mean` and `cust_std` are missing
 
 
 class _Simulation:
-    """Each fraud is of one kind: testing a card with small sums, a stolen card, or a takeover."""
+    """Draws the columns of the payments. They share one generator, so the order of calls matters.
+
+    Each fraud is of one kind: testing a card with small sums, a stolen card, or a takeover.
+    """
 
     def __init__(self, size: int, seed: int) -> None:
         self._size = size
@@ -38,10 +41,11 @@ class _Simulation:
         self._is_stolen = self.is_fraud & (kind == "stolen")
 
     def _chance(self, share: Any) -> Flags:
+        """For each payment, True with this probability."""
         return np.asarray(self._rng.random(self._size) < share)
 
     def _by_class(self, *, fraud: Any, honest: Any, telling: float = 1.0) -> Column:
-        """Only the `telling` share of the frauds differs from the honest payments."""
+        """`fraud` for a random `telling` share of the frauds, and `honest` for all other rows."""
         return np.asarray(np.where(self.is_fraud & self._chance(telling), fraud, honest))
 
     def _lognormal(self, median: float, sigma: float) -> Column:
@@ -139,7 +143,10 @@ class _Simulation:
         }
 
     def _popular(self, values: list[str], exponent: float, appeal_to_fraud: Column) -> Column:
-        """Values whose popularity falls with their rank, by Zipf's law."""
+        """A value for each payment, whose popularity falls with its rank by Zipf's law.
+
+        Among frauds, each value's popularity is multiplied by its `appeal_to_fraud`.
+        """
         popularity = np.arange(1.0, len(values) + 1) ** -exponent
         return self._by_class(
             fraud=self._choice(values, popularity * appeal_to_fraud),
@@ -170,7 +177,7 @@ def payments(size: int, seed: int = 0) -> pl.DataFrame:
 
 
 def fit_model(rows: pl.DataFrame) -> Any:
-    """Boosted trees behind encoders, as a team might put in production."""
+    """A fitted pipeline of encoders and boosted trees, as a team might put in production."""
     by_fraud_rate = TargetEncoder(target_type="binary")
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     encoders = ColumnTransformer(
@@ -193,4 +200,5 @@ def fit_model(rows: pl.DataFrame) -> Any:
 
 
 def budget_file() -> bytes:
+    """The contents of the fraudster's budget file."""
     return files("blunt.demos").joinpath("payments.toml").read_bytes()

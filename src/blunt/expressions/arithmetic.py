@@ -1,4 +1,8 @@
-"""The operations on numbers, each with its range."""
+"""The operations on numbers, each with its range.
+
+A function whose name ends in `_over` takes the intervals of an operation's operands, and returns an
+interval that holds every result.
+"""
 
 from collections.abc import Callable
 
@@ -20,25 +24,25 @@ from blunt.expressions.intervals import (
 )
 from blunt.expressions.tree import Operation
 
-_LARGEST_EXACT_QUOTIENT = 2.0**50
+_LARGEST_EXACT_QUOTIENT = 2.0**50  # below this, `np.floor_divide` is trusted to be exact
 _ERROR_OF_ERF = 1e-12
 _ZERO = point(np.float64(0))
-_EVERY_NUMBER = Interval(np.float64(-np.inf), np.float64(np.inf), np.False_)
+_EVERY_NUMBER = Interval(low=np.float64(-np.inf), high=np.float64(np.inf), may_be_null=np.False_)
 
 
 def _unsigned_zero(x: Values) -> Values:
-    """An interval cannot tell -0.0 from 0.0, so no result may depend on the difference."""
+    """`x`, with 0.0 in place of -0.0, because an interval cannot tell the two apart."""
     return x + 0.0
 
 
 def _add_over(a: Interval, b: Interval) -> Interval:
     low = a.low + b.low
     high = a.high + b.high
-    # Only the sum of opposite infinities is NaN. Then the other end is the only value.
+    # Opposite infinities add up to NaN. If that can happen, the range comes from the other corners.
     cancels = ((a.low == -np.inf) & (b.high == np.inf)) | ((a.high == np.inf) & (b.low == -np.inf))
     may_be_null = a.may_be_null | b.may_be_null | cancels
     if not np.any(cancels):
-        return Interval(low, high, may_be_null)
+        return Interval(low=low, high=high, may_be_null=may_be_null)
     return corners(np.add, a, b).with_null(may_be_null)
 
 
@@ -47,7 +51,7 @@ def _multiply_over(a: Interval, b: Interval) -> Interval:
     undefined = (a.has_zero & b.has_infinity) | (b.has_zero & a.has_infinity)
     if not np.any(undefined):
         return result
-    # A corner of zero times infinity hides the products of zero and a finite number.
+    # Zero times infinity is NaN, so `corners` left it out. But zero times a finite number is 0.
     hidden = _ZERO.only_where(undefined & ~(a.is_point & b.is_point))
     return union(result, hidden).with_null(result.may_be_null | undefined)
 
@@ -61,6 +65,8 @@ def _divide_over(a: Interval, b: Interval) -> Interval:
     both_infinite = a.has_infinity & b.has_infinity
     if not np.any(b.has_zero | both_infinite):
         return result
+    # A divisor on both sides of zero gives quotients of any size. Infinity over infinity is NaN, so
+    # `corners` left it out, but a finite number over infinity is 0.
     crosses_pole = (b.low < 0) & (b.high >= 0) & (magnitude(a).high > 0)
     hides_zero = both_infinite & ~(a.is_point & b.is_point)
     result = union(result, _EVERY_NUMBER.only_where(crosses_pole), _ZERO.only_where(hides_zero))
@@ -72,20 +78,23 @@ def _remainder_over(a: Interval, b: Interval) -> Interval:
     divisor = magnitude(b)
     # The remainder is monotone for as long as the whole quotient stays the same.
     quotient = np.floor_divide(dividend.low, divisor.high)
-    is_monotone = quotient == np.floor_divide(dividend.high, divisor.low)
-    is_monotone = (is_monotone & (quotient < _LARGEST_EXACT_QUOTIENT)) | (a.is_point & b.is_point)
+    has_one_quotient = quotient == np.floor_divide(dividend.high, divisor.low)
+    has_one_quotient = has_one_quotient & (quotient < _LARGEST_EXACT_QUOTIENT)
+    is_monotone = has_one_quotient | (a.is_point & b.is_point)
+    # Otherwise its size is between 0 and the smaller operand's. `np.minimum` keeps a NaN end.
     largest = np.minimum(dividend.high, divisor.high)
     size = Interval(
-        np.where(is_monotone, np.fmod(dividend.low, divisor.high), np.minimum(largest, 0.0)),
-        np.where(is_monotone, np.fmod(dividend.high, divisor.low), largest),
-        np.False_,
+        low=np.where(is_monotone, np.fmod(dividend.low, divisor.high), np.minimum(largest, 0.0)),
+        high=np.where(is_monotone, np.fmod(dividend.high, divisor.low), largest),
+        may_be_null=np.False_,
     )
+    # The remainder has the sign of the dividend.
     result = union(size.only_where(a.high >= 0), negated(size).only_where(a.low < 0))
     return result.with_null(a.may_be_null | b.may_be_null | b.has_zero | a.has_infinity)
 
 
 def _power(base: Values, exponent: Values) -> Values:
-    # `np.power` takes short cuts that depend on the arrays' shapes, and so do its last digits.
+    # The last digits of `np.power` depend on the arrays' shapes, so `np.float_power` is used.
     result = np.float_power(_unsigned_zero(base), exponent)
     has_no_root = (base < 0) & (exponent % 1 != 0)
     return np.where(np.isnan(base) | np.isnan(exponent) | has_no_root, np.nan, result)
@@ -96,6 +105,8 @@ def _power_over(base: Interval, exponent: Interval) -> Interval:
     may_be_null = base.may_be_null | exponent.may_be_null
     is_negative = base.low < 0
     if np.any(is_negative):
+        # A negative base needs a whole exponent. An even one gives |base|**exponent, and an odd
+        # one gives minus that.
         size = corners(_power, within(negated(base), 0, np.inf), exponent)
         has_whole = is_negative & (np.ceil(exponent.low) <= exponent.high)
         may_be_even = has_whole & (~exponent.is_point | (exponent.low % 2 == 0))
@@ -112,8 +123,9 @@ def _angle(y: Values, x: Values) -> Values:
 
 def _angle_over(y: Interval, x: Interval) -> Interval:
     result = corners(_angle, y, x)
+    # The angle jumps from -pi to pi across the negative x axis.
     crosses_cut = (y.low < 0) & (y.high >= 0) & (x.low < 0)
-    full_turn = Interval(-np.pi, np.pi, result.may_be_null)
+    full_turn = Interval(low=-np.pi, high=np.pi, may_be_null=result.may_be_null)
     return padded(select(crosses_cut, full_turn, result), y.is_point & x.is_point)
 
 
@@ -123,35 +135,44 @@ def _monotone(
     domain: tuple[float, float] | None = None,
     error: float = 0.0,
 ) -> Operation:
-    """`error` is how far rounding may take the function from being monotone."""
+    """The operation of a monotone function, whose range lies between its values at the two ends.
+
+    `domain` has the least and greatest argument for which it is defined. `error` is how far
+    rounding may take the function from being monotone, relative to its value.
+    """
 
     def over(x: Interval) -> Interval:
         if domain is not None:
             x = within(x, *domain)
         first = function(x.low)
         last = function(x.high)
-        result = Interval(np.minimum(first, last), np.maximum(first, last), x.may_be_null)
+        result = Interval(
+            low=np.minimum(first, last), high=np.maximum(first, last), may_be_null=x.may_be_null
+        )
         return padded(result, x.is_point, error) if error else result
 
     return Operation(function, over)
 
 
 def _may_reach(x: Interval, phase: float, period: float) -> Values:
-    """Whether `x` may hold the phase plus a multiple of the period."""
+    """Whether `x` is more than a point, and may hold `phase` plus a multiple of `period`."""
     slack = LIBRARY_ERROR * (1 + magnitude(x).high)
     first = np.ceil((x.low - phase) / period - slack)
     return ~x.is_point & ((first <= (x.high - phase) / period + slack) | x.has_infinity)
 
 
 def _wave(function: Callable[[Values], Values], peak: float) -> Operation:
+    """The operation of sine or cosine, which is 1 at `peak` and -1 half a period later."""
     ends = _monotone(function, error=LIBRARY_ERROR)
 
     def over(x: Interval) -> Interval:
         result = ends.over(x)
+        has_trough = _may_reach(x, peak + np.pi, 2 * np.pi)
+        has_peak = _may_reach(x, peak, 2 * np.pi)
         return Interval(
-            np.where(_may_reach(x, peak + np.pi, 2 * np.pi), -1.0, np.maximum(result.low, -1.0)),
-            np.where(_may_reach(x, peak, 2 * np.pi), 1.0, np.minimum(result.high, 1.0)),
-            x.may_be_null | x.has_infinity,
+            low=np.where(has_trough, -1.0, np.maximum(result.low, -1.0)),
+            high=np.where(has_peak, 1.0, np.minimum(result.high, 1.0)),
+            may_be_null=x.may_be_null | x.has_infinity,
         )
 
     return Operation(function, over)
@@ -164,7 +185,11 @@ def _tangent_over(x: Interval) -> Interval:
 
 
 def _bitwise(function: Callable[[Values, Values], Values]) -> Operation:
-    """An operation on two 64-bit integers, whose result has no more digits than they have."""
+    """An operation on two 64-bit integers. Operands that do not fit give NULL.
+
+    Its range is exact at a point. Elsewhere it only uses that the result has no more binary digits
+    than the operands.
+    """
 
     def at(a: Values, b: Values) -> Values:
         fits = (np.abs(a) < 2.0**63) & (np.abs(b) < 2.0**63)
@@ -175,7 +200,7 @@ def _bitwise(function: Callable[[Values, Values], Values]) -> Operation:
         largest = np.maximum(magnitude(a).high, magnitude(b).high)
         high = 2 * largest + 2
         low = np.where((a.low >= 0) & (b.low >= 0), 0.0, -high)
-        rough = Interval(low, high, largest >= 2.0**63)
+        rough = Interval(low=low, high=high, may_be_null=largest >= 2.0**63)
         result = select(a.is_point & b.is_point, point(at(a.low, b.low)), rough)
         return result.with_null(result.may_be_null | a.may_be_null | b.may_be_null)
 
@@ -183,7 +208,7 @@ def _bitwise(function: Callable[[Values, Values], Values]) -> Operation:
 
 
 def _count_bits(x: Values, width: Values) -> Values:
-    """The ones in a two's complement of this many digits."""
+    """The number of ones in `x`, written in two's complement with `width` digits."""
     return np.where(x >= 0, np.bitwise_count(x), width - np.bitwise_count(~x))
 
 

@@ -45,6 +45,7 @@ def _type_name(syntax: exp.Cast) -> str:
 
 
 def cast(syntax: exp.Cast, operand: Node) -> Node:
+    """The node of a CAST or TRY_CAST of `operand`. TRY_CAST gives NULL if an integer overflows."""
     name = _type_name(syntax)
     sizes = [int(size.name) for size in syntax.to.expressions if size.name.isdecimal()]
     if name == "BOOLEAN":
@@ -57,21 +58,27 @@ def cast(syntax: exp.Cast, operand: Node) -> Node:
         fits = functions.between(whole, constant(integer.least), constant(integer.greatest))
         return functions.choose(fits, whole, NULL)
     if name == "DECIMAL":
-        # DECIMAL(10) has no decimals, and DECIMAL(10, 2) has two.
-        decimals = {0: _DEFAULT_DECIMALS, 1: 0}.get(len(sizes))
-        places = constant(sizes[1] if decimals is None else decimals)
-        return functions.to_decimals(arithmetic.ROUND, operand, places)
+        return functions.to_decimals(arithmetic.ROUND, operand, constant(_decimals_of(sizes)))
+    # SQL's REAL arrives as "FLOAT", and its FLOAT and FLOAT(bits) arrive as "DOUBLE".
     if name == "FLOAT" or (name == "DOUBLE" and sizes and sizes[0] <= _FLOAT32_BITS):
         return functions.calculate(arithmetic.FLOAT32, operand)
     if name == "DOUBLE":
+        # Adding 0 changes no value, but makes the node a number even if it was a condition.
         return functions.calculate(arithmetic.ADD, operand, constant(0))
     raise Unreadable(
         f"casts to {syntax.to.sql()[:40]!r}; cast to INT, BIGINT, REAL, DOUBLE, DECIMAL or BOOLEAN"
     )
 
 
+def _decimals_of(sizes: list[int]) -> int:
+    """The decimals of DECIMAL with these sizes: DECIMAL(10) has none, and DECIMAL(10, 2) two."""
+    if not sizes:
+        return _DEFAULT_DECIMALS
+    return sizes[1] if len(sizes) > 1 else 0
+
+
 def bits_of(syntax: exp.Expression) -> int:
-    """The width of the integers in an expression, which is that of its outermost cast."""
+    """The bits of the integer type of the outermost cast in an expression, or else 64."""
     outermost = syntax.find(exp.Cast)
     name = _type_name(outermost) if outermost else ""
     return _INTEGERS.get(name, _INTEGERS["BIGINT"]).bits

@@ -17,8 +17,10 @@ _QUOTED_LENGTH = 120
 
 
 class _Traced(NamedTuple):
+    """A node's values, and where a NaN among them is SQL's NULL."""
+
     value: Values
-    is_null: Values  # as opposed to outside a function's domain
+    is_null: Values  # any other NaN came from outside a function's domain
 
 
 class _Expression:
@@ -71,7 +73,7 @@ class _Expression:
 
     @property
     def strings(self) -> list[str]:
-        """Those that its text names."""
+        """The string literals in the SQL."""
         return [leaf.value for leaf in self._leaves if isinstance(leaf, String)]
 
     def with_levels(self, levels: Levels) -> Self:
@@ -84,7 +86,7 @@ class _Expression:
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the text, so that it does not depend on the tree's layout."""
+        """Pickle the text, so that a pickle does not depend on the tree's layout."""
         return type(self), self._arguments, self._levels
 
     def __setstate__(self, levels: Levels) -> None:
@@ -94,6 +96,7 @@ class _Expression:
         return f"{type(self).__name__}({self.text!r})"
 
     def _at(self, points: Floats) -> Floats:
+        """The value at each point, as (points,)."""
         values = np.empty(len(points))
         for batch in _batches(len(points)):
             values[batch] = self._walk(
@@ -103,8 +106,11 @@ class _Expression:
         return values
 
     def _over(self, box: Ranges) -> Iterator[tuple[slice, Interval]]:
+        """Yield each batch of the boxes, with an interval that holds its values."""
         for batch in _batches(len(box.low)):
-            part = Ranges(box.low[batch], box.high[batch], box.may_be_missing[batch])
+            part = Ranges(
+                low=box.low[batch], high=box.high[batch], may_be_missing=box.may_be_missing[batch]
+            )
             interval = self._walk(
                 partial(self._reader.over, part),
                 lambda operation, operands: operation.over(*operands),
@@ -123,13 +129,17 @@ class Formula(_Expression):
         return self._at(points)
 
     def over(self, box: Ranges) -> Ranges:
-        """Ranges of (boxes,) that hold every value in each of the (boxes, columns).
+        """For each box, a range that holds every value of the formula in that box.
 
-        They are exact for a box that is one point. `may_be_missing` covers every NaN.
+        `box` has the shape (boxes, columns), and the result (boxes,). The range is exact for a box
+        that is one point. `may_be_missing` covers every NaN, whether it is NULL or not.
         """
         count = len(box.low)
-        result = Ranges(np.empty(count), np.empty(count), np.empty(count, dtype=bool))
+        result = Ranges(
+            low=np.empty(count), high=np.empty(count), may_be_missing=np.empty(count, dtype=bool)
+        )
         for batch, interval in self._over(box):
+            # An interval with no number has NaN ends, whereas `Ranges` has inf and -inf.
             result.low[batch] = np.fmin(interval.low, np.inf)
             result.high[batch] = np.fmax(interval.high, -np.inf)
             result.may_be_missing[batch] = interval.may_be_null
@@ -137,11 +147,11 @@ class Formula(_Expression):
 
     @property
     def makes_null(self) -> bool:
-        """Whether it has a way to give NULL although no cell that it reads is missing."""
+        """Whether the formula has a NULL or a NULLIF, so it may give NULL from complete cells."""
         return any(node is NULL or node.content is logic.NULLIF for node in self._walk.nodes)
 
     def leaves_domain(self, points: Floats) -> Flags:
-        """Where the value is NaN as that of `SQRT(-1)` or `0 / 0` is, and not because of a NULL."""
+        """At which points the value is NaN as `SQRT(-1)` or `0 / 0` is, and not as a NULL."""
 
         def read(leaf: Leaf) -> _Traced:
             value = self._reader.at(points, leaf)
@@ -164,12 +174,14 @@ class Rule(_Expression):
     _KIND = Kind.CONDITION
 
     def holds(self, points: Floats) -> Flags:
+        """Whether each point keeps the rule."""
         return np.asarray(self._at(points) != 0)
 
     def over(self, box: Ranges) -> tuple[Flags, Flags]:
-        """For each of the (boxes, columns), whether the rule may hold in it, and may fail in it.
+        """For each box, whether the rule may hold somewhere in it, and whether it may fail.
 
-        Just one of the two is true for a box that is one point.
+        `box` has the shape (boxes, columns). Exactly one of the two is true for a box that is one
+        point.
         """
         may_hold = np.empty(len(box.low), dtype=bool)
         may_fail = np.empty(len(box.low), dtype=bool)

@@ -35,26 +35,28 @@ def as_number(node: Node) -> Node:
             )
         return constant(value)
     if isinstance(node.content, Cell):
-        # Its levels are checked once the tree is whole.
+        # `translate` checks that the column's levels spell numbers, once the tree is complete.
         return Node(Cell(node.content.column, as_text=False), (), Kind.NUMBER)
     raise Unreadable("has text where it needs a number; compare text with =, <> or IN")
 
 
 def as_condition(node: Node) -> Node:
-    """A number counts as true unless it is 0."""
+    """The node as a condition. A number counts as true unless it is 0."""
     return node if node.kind is Kind.CONDITION else not_equal(node, constant(0))
 
 
 def calculate(operation: Operation, *operands: Node) -> Node:
+    """The node of an operation from numbers to a number."""
     return Node(operation, tuple(map(as_number, operands)), Kind.NUMBER)
 
 
 def connect(operation: Operation, *operands: Node) -> Node:
+    """The node of a logical operation, from conditions to a condition."""
     return Node(operation, tuple(map(as_condition, operands)), Kind.CONDITION)
 
 
-def _alike(nodes: Sequence[Node]) -> tuple[tuple[Node, ...], Kind]:
-    """The nodes as values of one kind, and that kind."""
+def _of_one_kind(nodes: Sequence[Node]) -> tuple[tuple[Node, ...], Kind]:
+    """The nodes converted to one kind, and that kind. Mixed kinds all become numbers."""
     kinds = {node.kind for node in nodes} - {Kind.NULL}
     if len(kinds) == 1:
         return tuple(nodes), kinds.pop()
@@ -66,7 +68,7 @@ def negation(node: Node) -> Node:
 
 
 def equal(a: Node, b: Node) -> Node:
-    operands, _ = _alike([a, b])
+    operands, _ = _of_one_kind([a, b])
     return Node(logic.EQUAL, operands, Kind.CONDITION)
 
 
@@ -91,6 +93,7 @@ def is_null(node: Node) -> Node:
 
 
 def not_distinct(a: Node, b: Node) -> Node:
+    """SQL's IS NOT DISTINCT FROM: equality in which NULL equals NULL and nothing else."""
     return _coalesce(equal(a, b), connect(logic.AND, is_null(a), is_null(b)))
 
 
@@ -103,25 +106,28 @@ def all_of(conditions: Sequence[Node]) -> Node:
 
 
 def choose(condition: Node, chosen: Node, other: Node) -> Node:
-    branches, kind = _alike([chosen, other])
+    """SQL's IF: `chosen` where the condition is true, and `other` where it is false or NULL."""
+    branches, kind = _of_one_kind([chosen, other])
     return Node(logic.CHOOSE, (as_condition(condition), *branches), kind)
 
 
 def _coalesce(first: Node, *others: Node) -> Node:
-    operands, kind = _alike([first, *others])
+    operands, kind = _of_one_kind([first, *others])
     return reduce(lambda a, b: Node(logic.COALESCE, (a, b), kind), operands)
 
 
 def _nullif(a: Node, b: Node) -> Node:
-    operands, kind = _alike([a, b])
+    operands, kind = _of_one_kind([a, b])
     return Node(logic.NULLIF, operands, kind)
 
 
 def _extreme(operation: Operation, first: Node, *others: Node) -> Node:
+    """GREATEST or LEAST of any number of operands."""
     return reduce(partial(calculate, operation), others, first)
 
 
 def negative(node: Node) -> Node:
+    """Minus the node. A constant stays a constant, so that `ROUND(a, -2)` can read it."""
     if node is not NULL and isinstance(node.content, Constant):
         return constant(-node.content.value)
     return calculate(arithmetic.NEGATE, node)
@@ -132,7 +138,7 @@ def whole_quotient(a: Node, b: Node) -> Node:
 
 
 def to_decimals(rounding: Operation, node: Node, decimals: Node | None = None) -> Node:
-    """Scale, round and scale back, as NumPy and Polars do."""
+    """Round to a constant number of decimals: scale, round and scale back, as Polars does."""
     if decimals is None:
         return calculate(rounding, node)
     places = decimals.content.value if isinstance(decimals.content, Constant) else np.nan
@@ -144,6 +150,9 @@ def to_decimals(rounding: Operation, node: Node, decimals: Node | None = None) -
         return calculate(arithmetic.MULTIPLY, rounded, scale)
     rounded = calculate(rounding, calculate(arithmetic.MULTIPLY, node, scale))
     return calculate(arithmetic.DIVIDE, rounded, scale)
+
+
+# On conditions, the bitwise operators are the logical ones.
 
 
 def bit_and(a: Node, b: Node) -> Node:
@@ -167,7 +176,7 @@ def bit_xor(a: Node, b: Node) -> Node:
 def _bit_not(node: Node) -> Node:
     if node.kind is Kind.CONDITION:
         return negation(node)
-    return calculate(arithmetic.SUBTRACT, constant(-1), node)
+    return calculate(arithmetic.SUBTRACT, constant(-1), node)  # ~x is -1 - x
 
 
 def _logarithm(node: Node, base: Node | None = None) -> Node:

@@ -27,37 +27,49 @@ class Ranges(NamedTuple):
     may_be_missing: Flags
 
 
-class _Table:
-    """What each code of a text column stands for. The last entry is for all later codes."""
+class _LevelTable:
+    """Looks up the number for each code of a text column. NaN stands for NULL.
+
+    The last entry serves all later codes too, which are levels that the table does not know.
+    """
 
     def __init__(self, values: Sequence[float | None]) -> None:
         self._values = np.array(values, dtype=np.float64)
+        # Entry k of these has the least value from code k on, the greatest value up to code k, and
+        # the number of NULLs before code k.
         self._least_from = np.fmin.accumulate(self._values[::-1])[::-1]
         self._greatest_up_to = np.fmax.accumulate(self._values)
         self._nulls_before = np.concatenate([[0], np.cumsum(np.isnan(self._values))])
 
     def _places(self, codes: Floats) -> Indices:
+        """The entry for each code. A NaN code gets entry 0, which callers must mask."""
         return np.fmin(np.fmax(np.rint(codes), 0), len(self._values) - 1).astype(np.int64)
 
     def at(self, codes: Floats) -> Floats:
         return np.where(np.isnan(codes), np.nan, self._values[self._places(codes)])
 
     def over(self, codes: Interval) -> Interval:
+        """An interval that holds the value of every code in each range of codes."""
         first = self._places(codes.low)
         last = self._places(codes.high)
         nulls = self._nulls_before[last + 1] - self._nulls_before[first]
         several = Interval(self._least_from[first], self._greatest_up_to[last], nulls > 0)
         result = select(first == last, point(self._values[first]), several)
-        result = result.only_where(codes.has_number & (nulls <= last - first))
+        has_value = nulls <= last - first  # not all of the last - first + 1 codes are NULL
+        result = result.only_where(codes.has_number & has_value)
         return result.with_null(codes.may_be_null | (codes.has_number & (nulls > 0)))
 
 
 class Reader:
-    """Gives equal strings one number, whether they are levels of a column or are in the text."""
+    """Gives the values of a tree's leaves at points, and their intervals over boxes.
+
+    Text is read as numbers. Equal strings get the same number, whether they are levels of a column
+    or literals in the SQL.
+    """
 
     def __init__(self, leaves: Iterable[Leaf], levels: Levels) -> None:
         self._numbers: dict[object, float] = {}
-        self._tables: dict[Cell, _Table] = {}
+        self._tables: dict[Cell, _LevelTable] = {}
         leaves = list(dict.fromkeys(leaves))
         # Columns go first, so that their numbers rise with their codes and ranges stay tight.
         for leaf in leaves:
@@ -68,13 +80,16 @@ class Reader:
                 self._number_of(leaf.value)
 
     def _number_of(self, key: object) -> float:
+        """The number of this string or other key. A new key gets the next number."""
         return self._numbers.setdefault(key, float(len(self._numbers)))
 
-    def _table(self, cell: Cell, levels: Sequence[Any]) -> _Table:
+    def _table(self, cell: Cell, levels: Sequence[Any]) -> _LevelTable:
+        """The table of a column: the numbers that its levels spell, or those of their strings."""
         if not cell.as_text:
-            return _Table([*map(spelt_number, levels), None])
+            return _LevelTable([*map(spelt_number, levels), None])
         known = [None if is_missing(level) else self._number_of(str(level)) for level in levels]
-        return _Table([*known, self._number_of(cell)])
+        unknown = self._number_of(cell)  # a level that is added later equals no known string
+        return _LevelTable([*known, unknown])
 
     def _constant(self, leaf: Constant | String) -> Values:
         return np.float64(self._numbers[leaf.value] if isinstance(leaf, String) else leaf.value)
@@ -82,7 +97,7 @@ class Reader:
     def at(self, points: Floats, leaf: Leaf) -> Values:
         if not isinstance(leaf, Cell):
             return self._constant(leaf)
-        # A copy, since NumPy may round a function differently on an array with gaps.
+        # The column is copied, since NumPy may round a function differently on a strided array.
         cells = np.array(points[:, leaf.column], dtype=np.float64)
         return self._tables[leaf].at(cells) if leaf in self._tables else cells
 
@@ -92,7 +107,7 @@ class Reader:
         low = np.array(box.low[:, leaf.column], dtype=np.float64)
         high = np.array(box.high[:, leaf.column], dtype=np.float64)
         is_empty = ~(low <= high)
-        # No cell is infinite, which spares the bounds such cases as zero times infinity.
+        # No cell is infinite, so the ends can be finite too. That avoids cases like 0 * inf.
         for end in (low, high):
             end.clip(-_LARGEST, _LARGEST, out=end)
             end[is_empty] = np.nan

@@ -1,6 +1,7 @@
 """Comparisons, SQL's three-valued logic, and the operations that choose among values.
 
-A condition is 1 where it is true, 0 where it is false and NaN where it is NULL.
+A condition is 1 where it is true, 0 where it is false and NaN where it is NULL. A function whose
+name ends in `_over` takes the operands' intervals, and returns one that holds every result.
 """
 
 from collections.abc import Callable
@@ -12,14 +13,18 @@ from blunt.expressions.tree import Operation
 
 
 def _outcomes(*, may_be_true: Values, may_be_false: Values, may_be_null: Values) -> Interval:
+    """The interval of a condition. Its ends are NaN where it can be neither true nor false."""
+    one_if_true = np.where(may_be_true, 1.0, np.nan)
+    zero_if_false = np.where(may_be_false, 0.0, np.nan)
     return Interval(
-        np.where(may_be_false, 0.0, np.where(may_be_true, 1.0, np.nan)),
-        np.where(may_be_true, 1.0, np.where(may_be_false, 0.0, np.nan)),
-        may_be_null,
+        low=np.where(may_be_false, 0.0, one_if_true),
+        high=np.where(may_be_true, 1.0, zero_if_false),
+        may_be_null=may_be_null,
     )
 
 
 def _unless_null(compare: Callable[[Values, Values], Values]) -> Callable[..., Values]:
+    """The comparison as a condition, which is NULL where either operand is."""
     return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b))
 
 
@@ -40,26 +45,28 @@ def _equal_over(a: Interval, b: Interval) -> Interval:
 
 
 def _not_over(x: Interval) -> Interval:
-    return Interval(1 - x.high, 1 - x.low, x.may_be_null)
+    return Interval(low=1 - x.high, high=1 - x.low, may_be_null=x.may_be_null)
 
 
 def _and(a: Values, b: Values) -> Values:
-    return np.where((a == 0) | (b == 0), 0.0, a * b)
+    return np.where((a == 0) | (b == 0), 0.0, a * b)  # the product is 1, or NaN if either is NULL
 
 
 def _and_over(a: Interval, b: Interval) -> Interval:
     a_may_be_true = a.high == 1
     b_may_be_true = b.high == 1
+    # The result is NULL if one operand is NULL and the other is not false.
     null_by_a = a.may_be_null & (b_may_be_true | b.may_be_null)
+    null_by_b = b.may_be_null & a_may_be_true
     return _outcomes(
         may_be_true=a_may_be_true & b_may_be_true,
         may_be_false=(a.low == 0) | (b.low == 0),
-        may_be_null=null_by_a | (b.may_be_null & a_may_be_true),
+        may_be_null=null_by_a | null_by_b,
     )
 
 
 def _or(a: Values, b: Values) -> Values:
-    return np.where((a == 1) | (b == 1), 1.0, a + b)
+    return np.where((a == 1) | (b == 1), 1.0, a + b)  # the sum is 0, or NaN if either is NULL
 
 
 def _or_over(a: Interval, b: Interval) -> Interval:
@@ -84,7 +91,10 @@ def _coalesce_over(a: Interval, b: Interval) -> Interval:
 
 
 def _greatest_over(a: Interval, b: Interval) -> Interval:
-    of_both = Interval(np.maximum(a.low, b.low), np.maximum(a.high, b.high), np.False_)
+    # GREATEST skips a NULL operand, so it is NULL only if both are.
+    of_both = Interval(
+        low=np.maximum(a.low, b.low), high=np.maximum(a.high, b.high), may_be_null=np.False_
+    )
     result = union(of_both, a.only_where(b.may_be_null), b.only_where(a.may_be_null))
     return result.with_null(a.may_be_null & b.may_be_null)
 
@@ -94,14 +104,16 @@ def _least_over(a: Interval, b: Interval) -> Interval:
 
 
 def _nullif_over(a: Interval, b: Interval) -> Interval:
+    # If b is certain to be one number, that number can be taken off either end of a.
     removed = np.where(b.is_point & ~b.may_be_null, b.low, np.nan)
     rest = Interval(
-        np.where(a.low == removed, np.nextafter(a.low, np.inf), a.low),
-        np.where(a.high == removed, np.nextafter(a.high, -np.inf), a.high),
-        np.False_,
+        low=np.where(a.low == removed, np.nextafter(a.low, np.inf), a.low),
+        high=np.where(a.high == removed, np.nextafter(a.high, -np.inf), a.high),
+        may_be_null=np.False_,
     )
     rest = rest.only_where(~(a.is_point & (a.low == removed)))
-    return rest.with_null(a.may_be_null | ((a.low <= b.high) & (b.low <= a.high)))
+    may_be_equal = (a.low <= b.high) & (b.low <= a.high)
+    return rest.with_null(a.may_be_null | may_be_equal)
 
 
 LESS = Operation(_unless_null(np.less), _less_over)

@@ -10,12 +10,13 @@ from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]
 from blunt._limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
 from blunt.expressions.tree import Unreadable
 
-# Every other word can be a column's name without quotes.
+# The keywords that we keep from sqlglot. Any other word can be a column's name without quotes.
 _WORDS = (
     "ALL AND ANY AS BETWEEN CASE DISTINCT ELSE END FALSE FROM IN IS NOT NULL OR THEN TRUE WHEN "
     "BIGINT BOOL BOOLEAN DEC DECIMAL DOUBLE FLOAT4 FLOAT8 HUGEINT INT INT2 INT4 INTEGER MEDIUMINT "
     "NUMERIC REAL SMALLINT TINYINT"
 )
+# Further keywords and operators, with the meanings that they have in this dialect.
 _OWN_MEANINGS = {
     "//": TokenType.DIV,
     "<=>": TokenType.NULLSAFE_EQ,
@@ -87,8 +88,9 @@ def parse(text: str) -> exp.Paren:
 
 
 def _check_tokens(words: list[Token]) -> None:
-    opened: list[TokenType] = []
-    prefixes = 0
+    """Refuse `^`, and nesting so deep that it could overflow the parser's stack."""
+    opened: list[TokenType] = []  # the brackets and CASEs that are not closed yet
+    prefixes = 0  # how many prefix operators there have been in a row
     for word in words:
         prefixes = prefixes + 1 if word.token_type in _PREFIXES else 0
         if word.token_type == TokenType.CARET and word.text == "^":
@@ -103,20 +105,29 @@ def _check_tokens(words: list[Token]) -> None:
 
 
 def _refuse_types_as_functions(words: list[Token]) -> None:
-    """sqlglot tries `INT(a)` both as a type and as a call, which doubles its time at each level."""
+    """Refuse a call such as `INT(a)`.
+
+    sqlglot tries that both as a type and as a call, which doubles its time at each level of
+    nesting. After AS or `::`, the brackets hold a type's sizes, which is allowed.
+    """
     kinds = [None, *(word.token_type for word in words), None]
-    for before, word, after in zip(kinds, words, kinds[2:], strict=False):
+    for place, word in enumerate(words, start=1):
+        before, after = kinds[place - 1], kinds[place + 1]
         is_call = after == TokenType.L_PAREN and before not in (TokenType.ALIAS, TokenType.DCOLON)
         if is_call and word.token_type in parser.Parser.TYPE_TOKENS:
             raise Unreadable(f"calls the type {word.text}; write CAST(a AS {word.text})")
 
 
 def too_deep() -> Unreadable:
+    """The error for an expression that is nested too deeply."""
     return Unreadable(f"is nested past the limit of {MAX_EXPRESSION_DEPTH} levels; simplify it")
 
 
 def _regroup_bitwise(node: Any) -> None:
-    """sqlglot reads `a | b & c` from left to right, whereas & binds more tightly."""
+    """Rotate the tree in place, so that XOR binds more tightly than &, and & more than |.
+
+    sqlglot reads them from left to right, so `a | b & c` arrives as `(a | b) & c`.
+    """
     precedence = _BITWISE_PRECEDENCE.get(type(node), 0)
     while precedence and _BITWISE_PRECEDENCE.get(type(node.this), precedence) < precedence:
         looser = node.this

@@ -54,6 +54,7 @@ def translate(
     if kind is Kind.NUMBER:
         root = functions.as_number(root)
     elif root.kind is not Kind.CONDITION:
+        # A column on its own is a rule only if it has levels, as a boolean column does.
         if not isinstance(root.content, Cell) or root.content.column not in levels:
             raise Unreadable("is not a condition; compare it with something, as in a <= b")
         root = functions.as_condition(root)
@@ -62,7 +63,10 @@ def translate(
 
 
 def _refuse_slips(syntax: Syntax) -> None:
-    """Valid SQL that a rule's author cannot have meant. A formula's column shows such a slip."""
+    """Refuse valid SQL that a rule's author cannot have meant, such as `a <= b <= c`.
+
+    A formula needs no such check, since it is compared with the values of its column.
+    """
     if isinstance(syntax.this, exp.Alias):
         raise Unreadable(f"does not parse near {syntax.this.alias[:40]!r}; an operator is missing")
     if any(isinstance(ordering.this, _ORDERINGS) for ordering in syntax.find_all(*_ORDERINGS)):
@@ -70,7 +74,7 @@ def _refuse_slips(syntax: Syntax) -> None:
 
 
 def _require_numbers(root: Node, names: Sequence[Any] | None, levels: Levels) -> None:
-    """A text column can be calculated with only if its levels are numbers or booleans."""
+    """Refuse arithmetic on a text column, unless its levels spell numbers or booleans."""
     for node in Walk(root).nodes:
         cell = node.content
         if not isinstance(cell, Cell) or cell.as_text or cell.column not in levels:
@@ -85,6 +89,8 @@ def _require_numbers(root: Node, names: Sequence[Any] | None, levels: Levels) ->
 
 
 class _Translator:
+    """Builds our nodes from sqlglot's. `title` is what an error calls the expression."""
+
     def __init__(self, names: Sequence[Any] | None, width: int, levels: Levels, title: str) -> None:
         self._names = names
         self._width = width
@@ -140,7 +146,10 @@ class _Translator:
         )
 
     def _chain(self, syntax: Syntax) -> Node:
-        """Operators in a row, such as a long sum, nest to the left. A loop spares the stack."""
+        """The node of a run of binary operators, such as a long sum.
+
+        Such a run nests to the left. A loop follows it, since recursion could overflow the stack.
+        """
         links = []
         while type(syntax) in _OPERATORS:
             links.append(syntax)
@@ -151,12 +160,14 @@ class _Translator:
         return result
 
     def _apply(self, operator: Callable[[Node, Node], Node], left: Node, right: Syntax) -> Node:
+        """The node of `left operator right`, where `right` may be `ANY([...])`."""
         if isinstance(right, exp.Any) and isinstance(array := right.this.unnest(), exp.Array):
             outcomes = [operator(left, self._node(each)) for each in array.expressions]
             return functions.any_of([constant(0, Kind.CONDITION), *outcomes])
         return operator(left, self._node(right))
 
     def _cell(self, name: str) -> Node:
+        """The node that reads the named column. All mentions of a name share one node."""
         if name not in self._cells:
             column = find_column(name, self._title, self._names, self._width)
             levels = [level for level in self._levels.get(column, ()) if not is_missing(level)]

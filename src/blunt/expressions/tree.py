@@ -14,7 +14,10 @@ Result = TypeVar("Result")
 
 
 class Unreadable(Exception):
-    """What is wrong with an expression, and its remedy, worded to follow the expression's name."""
+    """An expression cannot be used. The message says why, and what to change.
+
+    It is worded to follow the expression's name, as in "the rule, 'a <', does not parse".
+    """
 
 
 class Kind(Enum):
@@ -30,9 +33,11 @@ def _any_operand_is_null(values: Sequence[Values], nulls: Sequence[Values]) -> V
 
 @dataclass(frozen=True)
 class Operation:
-    at: Callable[..., Values]
-    over: Callable[..., Interval]
-    # Where a result of NaN is SQL's NULL, given the operands' values and where those are NULL.
+    """A function of some operands, which can be evaluated and bounded."""
+
+    at: Callable[..., Values]  # from the operands' values to the result's
+    over: Callable[..., Interval]  # from the operands' intervals to one that holds every result
+    # Takes the operands' values and their masks of NULL, and says where a NaN result is SQL's NULL.
     # Elsewhere NaN means that a function has left its domain.
     is_null: Callable[[Sequence[Values], Sequence[Values]], Values] = _any_operand_is_null
 
@@ -49,8 +54,10 @@ class String:
 
 @dataclass(frozen=True)
 class Cell:
+    """A reference to one column of the row."""
+
     column: int
-    as_text: bool = False
+    as_text: bool = False  # whether a text column is read as strings, or as the numbers they spell
 
 
 Leaf = Constant | String | Cell
@@ -58,6 +65,8 @@ Leaf = Constant | String | Cell
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
+    """An operation with its operands, or a leaf with none. Several nodes may share an operand."""
+
     content: Operation | Leaf
     operands: tuple["Node", ...]
     kind: Kind
@@ -71,7 +80,10 @@ NULL = constant(np.nan, Kind.NULL)
 
 
 class Walk:
-    """Visits each node once, after its operands. A sum of a thousand terms needs no recursion."""
+    """Evaluates a tree, visiting each node once and after its operands.
+
+    It uses no recursion, so a sum of a thousand terms cannot overflow the stack.
+    """
 
     def __init__(self, root: Node) -> None:
         visited: dict[Node, None] = {}
@@ -90,6 +102,7 @@ class Walk:
         read: Callable[[Leaf], Result],
         apply: Callable[[Operation, list[Result]], Result],
     ) -> Result:
+        """The root's result, where `read` gives a leaf's result and `apply` an operation's."""
         results: dict[Node, Result] = {}
         with np.errstate(all="ignore"):
             for node in self.nodes:
@@ -97,6 +110,7 @@ class Walk:
                     results[node] = apply(node.content, [results[each] for each in node.operands])
                 else:
                     results[node] = read(node.content)
+                # Free each result once no later node needs it.
                 for operand in node.operands:
                     if self._last_reader[operand] is node:
                         results.pop(operand, None)
