@@ -9,9 +9,13 @@ from matplotlib import pyplot
 import blunt
 
 
+def is_method(member):
+    return inspect.isfunction(member) or inspect.ismethod(member)  # the latter is a class method
+
+
 def public_methods(cls):
     """Those that blunt defines, which leaves out what a class inherits from scikit-learn."""
-    for name, method in inspect.getmembers(cls, inspect.isfunction):
+    for name, method in inspect.getmembers(cls, is_method):
         if not name.startswith("_") and method.__module__.startswith("blunt"):
             yield name, method
 
