@@ -38,7 +38,7 @@ class Dataset:
     precision: Floats  # (columns,) the relative spacing of each column's type; 0 for integers
     names: list[Any] | None  # of a frame's columns; None for an array
     levels: dict[int, list[Any]]  # for each text column, the value of each code
-    has_missing: Flags  # (columns,) whether these rows, or a table that they sample, have any
+    has_missing: Flags  # (columns,) a missing cell here, or in the table that these rows sample
     skipped: Flags  # (columns,) those that were not read
     structure: "Structure | None" = None  # the columns that others determine, if there are any
     hidden: dict[int, Floats] = field(default_factory=dict)  # the cells that `without` took out

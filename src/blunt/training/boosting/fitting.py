@@ -40,7 +40,8 @@ def fit_certified(
     rng: np.random.Generator,
 ) -> Fitted:
     """Train a model and calibrate it. With an operating point, set its threshold too."""
-    # Rows are compared without the ignored columns, so that to ignore one is to drop it.
+    # Rows are compared without the ignored columns, so that ignoring a column gives the same model
+    # as dropping it.
     rows, weight = _distinct(source.numbers[:, source.encoding.columns], source.codes, weight)
     codes = source.codes[rows]
     most_folds = min(max(settings.rounds // _ROUNDS_FOR_A_FOLD, 1), _MAX_FOLDS)
@@ -62,20 +63,9 @@ def fit_certified(
         fits = [trainer.on_all_rows(fits[0])]
     model = trainer.mean_of(fits)
     if operating_point is None:
-        return Fitted(
-            model=_calibrated(model, held_out_sample, source, rows, weight), threshold=None
-        )
-
-    slope, offsets = plain_calibration(held_out_sample)
-    model = model.scaled(slope, offsets)
-    held_out_sample = held_out_sample._replace(scores=slope * held_out_sample.scores + offsets)
-    # Many rows may share one score, and the final model may shift that score past the threshold.
-    # So the rate must hold on the training rows too.
-    training_sample = Sample(scores=model.scores(source.numbers[rows]), codes=codes, weight=weight)
-    threshold = max(
-        _threshold(operating_point, held_out_sample), _threshold(operating_point, training_sample)
-    )
-    return Fitted(model=model, threshold=threshold)
+        model = _calibrated(model, held_out_sample, source, rows, weight)
+        return Fitted(model=model, threshold=None)
+    return _with_threshold(model, operating_point, held_out_sample, source, rows, weight)
 
 
 def _distinct(numbers: Floats, codes: Indices, weight: Floats) -> tuple[Indices, Floats]:
@@ -85,7 +75,8 @@ def _distinct(numbers: Floats, codes: Indices, weight: Floats) -> tuple[Indices,
     the same as the row twice. The rows come in the order of their hashes, which looks random but
     depends on their values alone.
     """
-    # Rows are compared bit by bit. So every NaN becomes one number, and adding 0 makes -0.0 0.0.
+    # Rows are compared bit by bit. So every NaN is replaced by one unlikely number, and 0 is added
+    # to turn -0.0 into 0.0.
     cells = np.column_stack([np.nan_to_num(numbers, nan=np.pi) + 0.0, codes])
     counted = np.flatnonzero(weight > 0)
     first, group = equal_rows(cells, counted)
@@ -131,6 +122,26 @@ def _calibrated(
     )
     slope, offsets = calibration(held_out, everyone, model.worst_scores(source, rows[sample]))
     return model.scaled(slope, offsets)
+
+
+def _with_threshold(
+    model: CertifiedModel,
+    operating_point: OperatingPoint,
+    held_out: Sample,
+    source: AttackableRows,
+    rows: Indices,
+    weight: Floats,
+) -> Fitted:
+    """The model, calibrated on the held-out rows, and the threshold for its operating point."""
+    slope, offsets = plain_calibration(held_out)
+    model = model.scaled(slope, offsets)
+    held_out = held_out._replace(scores=slope * held_out.scores + offsets)
+    # Many rows may share one score, and the final model may shift that score past the threshold.
+    # So the rate must hold on the training rows too.
+    scores = model.scores(source.numbers[rows])
+    training = Sample(scores=scores, codes=source.codes[rows], weight=weight)
+    threshold = max(_threshold(operating_point, held_out), _threshold(operating_point, training))
+    return Fitted(model=model, threshold=threshold)
 
 
 def _threshold(operating_point: OperatingPoint, sample: Sample) -> float:
