@@ -14,12 +14,12 @@ from blunt.trees.walks import leaf_sums
 
 @dataclass(frozen=True, kw_only=True)
 class CelledForest:
-    """Its gains leave out the constant that the learner adds."""
+    """A forest and its cells. Its scores leave out the constant that the learner adds."""
 
     forest: Forest
     cells: Cells
-    rounding: float  # of a difference of two of the learner's sums
-    clean_features: Callable[[Indices], Floats]  # of these rows
+    rounding: float  # how far the learner's own rounding may move a gain
+    clean_features: Callable[[Indices], Floats]  # gives the features of rows before any move
     with_derived: Callable[[Indices, Floats], Floats]  # fills in the derived cells of points
 
     @cached_property
@@ -28,6 +28,7 @@ class CelledForest:
         return np.asarray(largest_leaves(self.forest) > 0)
 
     def cells_of(self, rows: Indices, points: Floats) -> Indices:
+        """The cell of each point on each axis, once its derived columns are filled in."""
         return locate(self.cells, self.with_derived(rows, points))
 
     def sums_in(self, rows: Indices, where: Indices) -> Floats:
@@ -36,6 +37,6 @@ class CelledForest:
 
 
 def largest_leaves(forest: Forest) -> Floats:
-    """In size, as (trees, classes)."""
+    """The largest absolute value among each tree's leaves, as (trees, classes)."""
     sizes = np.where(forest.left[:, None] < 0, np.abs(forest.value), 0)
     return np.asarray(np.maximum.reduceat(sizes, forest.roots))

@@ -1,18 +1,23 @@
-"""How far a solver has to go on one row."""
+"""How far a solver has to go on one row, and how far it got.
+
+A point's gain is the raw score of a rival class there, minus that of the row's own class. A tie is
+a point whose gain is so near to the best that the model's own rounding may reverse the two.
+"""
 
 from typing import NamedTuple
 
-# A row with more ties than this stays open, so no proof depends on it.
+# The most points that a solver lists for one row. A row with more ties than this stays unsolved.
 MAX_TIES = 32
-# Sums of small multiples of this are exact, even in float32, so they have no ties to list.
+# Leaves that are multiples of FINEST_GRAIN, and smaller in size than LARGEST_EXACT_LEAF, add up
+# exactly even in float32. Rounding then reorders no points, so ties need not be listed.
 FINEST_GRAIN = 2.0**-10
 LARGEST_EXACT_LEAF = 16
 
 
 class Goal(NamedTuple):
     prune_below: float  # gains below this need not be found
-    stop_at: float  # a gain of this much need not be bettered
-    tie: float  # points whose gains are this near to the best are all listed
+    stop_at: float  # the search may stop once it has found this gain
+    tie: float  # every point whose gain is within this of the best must be listed
     max_nodes: int
 
 
@@ -20,4 +25,4 @@ class Outcome(NamedTuple):
     points: int  # how many were found
     bound: float  # no point gains more
     is_finished: bool  # whether the points meet the goal
-    nodes: int  # that it took
+    nodes: int  # how many the search took

@@ -13,37 +13,44 @@ from blunt._types import Flags, Floats, Indices
 from blunt.budgets.knapsack import MoveCosts, move_cost
 
 _BISECTIONS = 64  # of the multiplier's logarithm, which takes it to float64's precision
-_LEAST_MULTIPLIER, _GREATEST_MULTIPLIER = 1e-150, 1e150
+_LEAST_MULTIPLIER = 1e-150
+_GREATEST_MULTIPLIER = 1e150
+_COST_SLACK = 1 + 2.0**-48  # for rounding in a cost
 
 
 class Offers(NamedTuple):
-    """Ranges of values, sorted by region and then by column. Each column has at least one."""
+    """The ranges of values that columns may take, sorted by region and then by column."""
 
-    start: Indices  # (regions + 1,)
-    column: Indices  # (offers,) and so are the others
+    start: Indices  # (regions + 1,) each region's first offer
+    # These have one entry for each offer.
+    column: Indices
     low: Floats
     high: Floats
     origin: Floats  # the row's own value
-    nearest: Floats  # the cheapest of the range
+    nearest: Floats  # the cheapest value in the range
     gain: Floats  # at `nearest`
     cost: Floats  # of `nearest`
-    slope: Floats
+    slope: Floats  # the gain for each unit that the value rises
     is_whole: Flags
 
 
 class Purchase(NamedTuple):
-    offer: Indices  # (columns,) and so are the others
+    """The offer and the value that were chosen for each column, with their gain and cost."""
+
+    offer: Indices
     value: Floats
     gain: Floats
     cost: Floats
 
 
 class Purchases(NamedTuple):
+    """The best affordable purchase that was found in each region."""
+
     offer: Indices  # (regions, columns) -1 for a column that does not change
     value: Floats  # (regions, columns)
-    gap: Floats  # (regions,) how much more a point might gain; NaN if none is affordable
+    gap: Floats  # (regions,) how much more another point might gain; NaN if none is affordable
     contested: Indices  # (regions,) the column that the gap is due to, or -1
-    wanted: Floats  # (regions,) the value for it that was too dear
+    wanted: Floats  # (regions,) the value of that column that was too expensive
 
 
 def empty_purchases(regions: int, columns: int) -> Purchases:
@@ -58,6 +65,7 @@ def empty_purchases(regions: int, columns: int) -> Purchases:
 
 @jit
 def buy(offers: Offers, costs: MoveCosts, totals: Floats, found: Purchases) -> None:
+    """Fill `found` with a purchase for each region that costs at most the region's total."""
     columns = found.offer.shape[1]
     for region, total in enumerate(totals):
         first, end = offers.start[region], offers.start[region + 1]
@@ -70,17 +78,18 @@ def buy(offers: Offers, costs: MoveCosts, totals: Floats, found: Purchases) -> N
         if _sum(too_dear.cost) <= total:
             within = too_dear
         else:
-            cheap, dear = _LEAST_MULTIPLIER, _GREATEST_MULTIPLIER
+            low, high = _LEAST_MULTIPLIER, _GREATEST_MULTIPLIER
+            # The purchase at the multiplier `low` costs too much, and that at `high` does not.
             for _ in range(_BISECTIONS):
-                multiplier = np.sqrt(cheap * dear)
+                multiplier = np.sqrt(low * high)
                 trial = _best_at(offers, costs, first, end, columns, multiplier)
                 if _sum(trial.cost) <= total:
                     within = trial
-                    dear = multiplier
+                    high = multiplier
                 else:
                     too_dear = trial
-                    cheap = multiplier
-            bound = min(bound, _sum(within.gain) + dear * (total - _sum(within.cost)))
+                    low = multiplier
+            bound = min(bound, _sum(within.gain) + high * (total - _sum(within.cost)))
             found.contested[region] = _fill(offers, costs, total, within, too_dear)
             found.wanted[region] = too_dear.value[found.contested[region]]
         found.gap[region] = max(bound - _sum(within.gain), 0.0)
@@ -112,6 +121,7 @@ def _best_at(
         column = offers.column[offer]
         slope = offers.slope[offer]
         value = offers.nearest[offer]
+        # The best value is the nearest, or the end that gains most, or under l2 a point between.
         further = offers.high[offer] if slope > 0 else offers.low[offer]
         rate = costs.rate[column] if slope > 0 else costs.fall[column]
         if costs.power == 2 and rate > 0:
@@ -120,12 +130,12 @@ def _best_at(
             further = min(max(ideal, offers.low[offer]), offers.high[offer])
         gain = offers.gain[offer]
         cost = offers.cost[offer]
-        more = slope * (further - value)
-        if more > 0:
+        extra_gain = slope * (further - value)
+        if extra_gain > 0:
             further_cost = move_cost(costs, column, further - offers.origin[offer])
-            if more > multiplier * (further_cost - cost):
+            if extra_gain > multiplier * (further_cost - cost):
                 value = further
-                gain += more
+                gain += extra_gain
                 cost = further_cost
         is_better = gain - best.gain[column] > multiplier * (cost - best.cost[column])
         if best.offer[column] < 0 or is_better:
@@ -138,29 +148,34 @@ def _best_at(
 
 @jit
 def _fill(offers: Offers, costs: MoveCosts, total: float, within: Purchase, more: Purchase) -> int:
-    """Take each column as near to `more` as is affordable. Returns the one that falls shortest."""
+    """Spend what `within` leaves over on moving its columns towards the purchase `more`.
+
+    Changes `within` in place. Returns the column whose gain then falls furthest short of that in
+    `more`, or -1 if none falls short.
+    """
     left = total - _sum(within.cost)
     contested = -1
     greatest_shortfall = 0.0
     for column, offer in enumerate(more.offer):
         if not more.gain[column] > within.gain[column]:
             continue
-        allowed = max(left, 0.0) + within.cost[column]
+        spendable = max(left, 0.0) + within.cost[column]
         value = more.value[column]
         gain = more.gain[column]
         cost = more.cost[column]
         slope = offers.slope[offer]
         rate = costs.rate[column] if slope > 0 else costs.fall[column]
-        if cost > allowed and rate > 0 and offers.low[offer] < offers.high[offer]:
-            length = max(allowed - costs.fee[column], 0.0) ** (1 / costs.power) / rate
+        if cost > spendable and rate > 0 and offers.low[offer] < offers.high[offer]:
+            # Go only as far as can be paid for.
+            length = max(spendable - costs.fee[column], 0.0) ** (1 / costs.power) / rate
             length = np.floor(length) if offers.is_whole[offer] else length
             value = offers.origin[offer] + np.copysign(length, slope)
-            if move_cost(costs, column, value - offers.origin[offer]) > allowed:
+            if move_cost(costs, column, value - offers.origin[offer]) > spendable:
                 value = np.nextafter(value, offers.origin[offer])
             value = min(max(value, offers.low[offer]), offers.high[offer])
             gain = offers.gain[offer] + slope * (value - offers.nearest[offer])
             cost = move_cost(costs, column, value - offers.origin[offer])
-        if cost <= allowed * (1 + 2.0**-48) and gain > within.gain[column]:
+        if cost <= spendable * _COST_SLACK and gain > within.gain[column]:
             left -= cost - within.cost[column]
             within.offer[column] = offer
             within.value[column] = value

@@ -16,18 +16,20 @@ from blunt.evasion.solvers.lagrangian import Offers, Purchases, buy, empty_purch
 from blunt.evasion.solvers.pairs import ClassPairs
 from blunt.evasion.solvers.relaxation import Relaxed
 
-_CLOSED = 1e-10  # of a gain: the gap that is left to rounding
+_CLOSED = 1e-10  # a relative gap between bound and gain that counts as rounding
 
 
 class LinearScores(Protocol):
-    """Its points have their derived cells filled in, by `with_derived`."""
+    """A linear model's scores. It takes points whose derived cells are already filled in."""
 
-    def with_derived(self, rows: Indices, points: Floats) -> Floats: ...
+    def with_derived(self, rows: Indices, points: Floats) -> Floats:
+        """The points, with their derived cells filled in."""
 
-    def gains_at(self, pairs: ClassPairs, points: Floats) -> Floats: ...
+    def gains_at(self, pairs: ClassPairs, points: Floats) -> Floats:
+        """The gain of each pair at its point."""
 
     def slopes(self, pairs: ClassPairs) -> Floats:
-        """Of each pair's gain in each number, as (pairs, columns)."""
+        """The slope of each pair's gain in each numeric column, as (pairs, columns)."""
 
     def best_levels(self, pairs: ClassPairs, column: int) -> Indices:
         """The level of a text column that gains most, for each pair."""
@@ -37,6 +39,8 @@ class LinearScores(Protocol):
 
 
 class LinearRelaxation:
+    """A `Relaxation` that bounds each region with a Lagrange multiplier on the budget."""
+
     tie = 0.0
 
     def __init__(self, model: LinearScores, budget: FittedBudget, layout: Layout) -> None:
@@ -58,6 +62,8 @@ class LinearRelaxation:
         points = np.where(bought.offer < 0, budget.points[regions.rows], bought.value)
         is_possible = ~np.isnan(bought.gap) & (bought.offer[:, budget.columns] >= 0).all(axis=1)
 
+        # `best` is the point with each derived column at the best end of its range. The inputs of a
+        # derived column are blamed for the gain by which its real value falls short of that.
         real = self._model.with_derived(regions.rows, points)
         best = real.copy()
         blame = np.zeros(points.shape)
@@ -65,22 +71,26 @@ class LinearRelaxation:
             ranges = input_ranges(budget, regions, block.inputs)
             found = consequences(budget, block, regions.rows, ranges)
             is_possible &= found.is_possible
-            for column, own in found.derived.items():
+            for column, derived in found.derived.items():
                 best[:, column] = self._best_end(
-                    pairs, column, own.low, own.high, own.may_be_missing
+                    pairs, column, derived.low, derived.high, derived.may_be_missing
                 )
                 claimed = self._model.terms(pairs, column, best[:, column])
                 shortfall = np.abs(claimed - self._model.terms(pairs, column, real[:, column]))
                 blame += np.outer(np.nan_to_num(shortfall), self._layout.inputs_of_derived[column])
 
-        # A column whose derived cells are more to blame than the budget's gap is just halved.
+        # The contested column is cut next to its value if the budget's gap exceeds its blame so
+        # far. Any other column is cut in half, which NaN in `split_at` asks for.
         derived_blame = blame[np.arange(len(regions)), bought.contested]
         contested = np.flatnonzero((bought.contested >= 0) & (bought.gap > derived_blame))
         cells = (contested, bought.contested[contested])
         blame[cells] = bought.gap[contested]
         split_at = np.full(points.shape, np.nan)
         split_at[cells] = self._cuts(regions, points, bought)[contested]
-        is_partly_taken = self._partly_taken(np.append(action, -1)[bought.offer])
+
+        # An action that is only partly taken gets more blame than anything else.
+        action_of_cell = np.append(action, -1)[bought.offer]
+        is_partly_taken = self._partly_taken(action_of_cell)
         blame[is_partly_taken] = blame.max(initial=0) + 1
 
         bound = np.where(is_possible, self._model.gains_at(pairs, best) + bought.gap, -np.inf)
@@ -104,15 +114,17 @@ class LinearRelaxation:
         parts = [
             pieces_of(budget, regions, column, self._levels(pairs, column)) for column in columns
         ]
-        nearest, gain, cost = [], [], []
-        for column, own in zip(columns, parts, strict=True):
-            rows = regions.rows[own.region]
-            nearest.append(nearest_values(budget, column, rows, own.low, own.high))
-            gain.append(self._model.terms(pairs[own.region], column, nearest[-1]))
-            cost.append(piece_costs(budget, column, rows, nearest[-1], own.action))
-        order = np.argsort(np.concatenate([own.region for own in parts]), kind="stable")
+        nearest = []
+        gain = []
+        cost = []
+        for column, part in zip(columns, parts, strict=True):
+            rows = regions.rows[part.region]
+            nearest.append(nearest_values(budget, column, rows, part.low, part.high))
+            gain.append(self._model.terms(pairs[part.region], column, nearest[-1]))
+            cost.append(piece_costs(budget, column, rows, nearest[-1], part.action))
+        order = np.argsort(np.concatenate([part.region for part in parts]), kind="stable")
         pieces = Pieces.joined(parts)
-        column_of = np.repeat(columns, [len(own.region) for own in parts])[order]
+        column_of = np.repeat(columns, [len(part.region) for part in parts])[order]
         offers = Offers(
             start=np.searchsorted(pieces.region, np.arange(len(regions) + 1)),
             column=column_of,
@@ -137,6 +149,7 @@ class LinearRelaxation:
     def _best_end(
         self, pairs: ClassPairs, column: int, low: Floats, high: Floats, may_be_missing: Flags
     ) -> Floats:
+        """The end of a derived column's range that gains most, or NaN if a blank does."""
         end = np.clip(np.where(self._model.slopes(pairs)[:, column] > 0, high, low), -FAR, FAR)
         if not may_be_missing.any():
             return end
@@ -145,20 +158,22 @@ class LinearRelaxation:
         return np.where(may_be_missing & (gains_more | (low > high)), np.nan, end)
 
     def _cuts(self, regions: Regions, points: Floats, bought: Purchases) -> Floats:
-        """Where to part the contested column's value from the one that was too dear."""
+        """Where to cut the contested column, to separate its value from the unaffordable one."""
         cells = (np.arange(len(regions)), bought.contested)
         origin = self._budget.points[regions.rows, bought.contested]
         may_stay = (regions.low[cells] <= origin) & (origin <= regions.high[cells])
-        # A fee is in doubt until staying is parted from moving.
-        value = np.where(
-            may_stay & (self._budget.costs.fee[bought.contested] > 0), origin, points[cells]
-        )
+        # With a fee, cut at the row's own value, to separate staying from paying the fee.
+        has_fee = self._budget.costs.fee[bought.contested] > 0
+        value = np.where(may_stay & has_fee, origin, points[cells])
         is_text = self._budget.text[bought.contested]
         value = np.where(is_text, points[cells], value)
         return np.where(bought.wanted > value, value, np.nextafter(value, -np.inf))
 
     def _partly_taken(self, action: Indices) -> Flags:
-        """From the action behind each cell, the cells of actions that only some columns took."""
+        """Flags the cells set by an action that not all of its columns took.
+
+        `action` is (regions, columns), and holds the action behind each cell or -1.
+        """
         changes = columns_of(self._budget.ties.actions, action.shape[1])
         cells = np.zeros(action.shape, dtype=bool)
         for place, columns in enumerate(changes):

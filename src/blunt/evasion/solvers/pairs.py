@@ -10,16 +10,19 @@ from blunt._types import Flags, Floats, Indices
 
 @dataclass(frozen=True, kw_only=True)
 class ClassPairs:
-    """In each, a row moves so that the raw score of `rival` gains on that of `own`."""
+    """A batch of problems, each of which is a row and a pair of classes.
+
+    The row moves so as to maximise its gain, which is the raw score of `rival` minus that of `own`.
+    """
 
     rows: Indices
     own: Indices
     rival: Indices
     prune_below: Floats  # gains below this need not be found
-    stop_at: Floats  # a gain of this much need not be bettered
-    with_ties: bool  # whether to list the points that only rounding tells from the best
-    radius: Floats | None = None  # for each, at most the budget's, and in place of that
-    share_of: int | None = None  # how many pairs there are in all, if other workers have the rest
+    stop_at: Floats  # the search may stop once it has found this gain
+    with_ties: bool  # whether to list every point whose gain is within rounding of the best
+    radius: Floats | None = None  # each pair's own radius, which is at most the budget's
+    share_of: int | None = None  # the number of pairs in the whole job, if workers share it
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -37,24 +40,28 @@ class ClassPairs:
         )
 
     def gains(self, raw: Floats) -> Floats:
-        each = np.arange(len(raw))
-        return np.asarray(raw[each, self.rival] - raw[each, self.own])
+        """Each pair's gain, from raw scores of shape (pairs, classes)."""
+        pair = np.arange(len(raw))
+        return np.asarray(raw[pair, self.rival] - raw[pair, self.own])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Solutions:
+    """The best points that a solver found for some `ClassPairs`, and bounds on their gains."""
+
     points: Floats  # within the budget; a pair may have none, or several
-    pair: Indices  # (points,)
+    pair: Indices  # (points,) the pair that each point belongs to
     bound: Floats  # (pairs,) no point of the budget gains more
-    solved: Flags  # (pairs,) whether the points include the best, unless that can be pruned
-    # The pairs whose point is best only before it is rounded to its type, and for each a point just
-    # outside the budget that gains at least as much as any inside.
+    solved: Flags  # (pairs,) whether the best point is listed, is pruned, or `stop_at` was reached
+    # `rounded` lists the pairs whose point falls just short of the best, as after rounding to the
+    # rows' type. For each, `beyond` has a point just outside the budget that gains at least as much
+    # as any point inside.
     rounded: Indices = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
     beyond: Floats = field(default_factory=lambda: np.zeros((0, 0)))
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        """For the pairs of each part, one part after another."""
+        """One answer for the pairs of all the parts, in order."""
         counts = [len(part.bound) for part in parts]
         shifted = list(zip(parts, np.cumsum(counts) - counts, strict=True))
         width = parts[0].points.shape[1]
@@ -68,7 +75,7 @@ class Solutions:
         )
 
     def improved_by(self, later: Self, among: Indices) -> Self:
-        """With what another solver found for the pairs at these positions."""
+        """These solutions, plus those of a `later` solver for the pairs at positions `among`."""
         bound = self.bound.copy()
         solved = self.solved.copy()
         bound[among] = np.minimum(bound[among], later.bound)

@@ -19,7 +19,8 @@ from blunt.budgets.norms import ROUNDING
 from blunt.evasion.solvers.pairs import ClassPairs, Solutions
 from blunt.evasion.solvers.relaxation import Relaxation, Relaxed
 
-# A pair first gets few regions in a round, since most need few, and later many.
+# A round explores _FIRST_WIDTH regions of a pair, and one more for every _REGIONS_FOR_ONE_MORE that
+# were explored before. Most pairs need only a few regions.
 _FIRST_WIDTH = 2
 _REGIONS_FOR_ONE_MORE = 3
 _BLAME_OF_UNMOVED = 0.25  # a column in a broken rule that did not move is the less likely cause
@@ -32,7 +33,7 @@ class _Frontier(ParallelArrays):
     regions: Regions
     pair: Indices
     bound: Floats
-    promise: Floats  # what the last point tried near it really gained
+    parent_gain: Floats  # the true gain at the point that was tried in the region's parent
     cuts: Indices  # (regions, columns) how often each column's range was cut
 
 
@@ -44,13 +45,16 @@ def refined(
     max_nodes: int,
     ranges: float = np.inf,
 ) -> Solutions:
-    """`ranges` limits the free numbers, as in `bounding_box`."""
+    """Solve each pair with the relaxation, cutting regions until its best points are allowed.
+
+    `ranges` limits how far free numbers go, as in `bounding_box`.
+    """
     search = _Search(budget, layout, relaxation, pairs)
     frontier = _Frontier(
         regions=Regions.whole(budget, pairs.rows, pairs.radius, ranges),
         pair=np.arange(len(pairs)),
         bound=np.full(len(pairs), np.inf),
-        promise=np.zeros(len(pairs)),
+        parent_gain=np.zeros(len(pairs)),
         cuts=np.zeros((len(pairs), len(budget.free)), dtype=np.int64),
     )
     while execution.current().seconds_left():
@@ -64,7 +68,7 @@ def refined(
 
 
 def _ranks(frontier: _Frontier, values: Floats) -> Indices:
-    """Each region's place among those of its pair: the greatest value first, then the most cut."""
+    """Each region's rank among those of its pair: greatest value first, then most often cut."""
     order = np.lexsort((-frontier.cuts.sum(axis=1), -values, frontier.pair))
     pair = frontier.pair[order]
     ranks = np.empty_like(order)
@@ -73,6 +77,8 @@ def _ranks(frontier: _Frontier, values: Floats) -> Indices:
 
 
 class _Search:
+    """The best points, the bounds and the work so far, for every pair."""
+
     def __init__(
         self, budget: FittedBudget, layout: Layout, relaxation: Relaxation, pairs: ClassPairs
     ) -> None:
@@ -81,9 +87,10 @@ class _Search:
         self._relaxation = relaxation
         self._pairs = pairs
         self._tie = relaxation.tie if pairs.with_ties else 0.0
-        self._best = np.full(len(pairs), -np.inf)
-        self._closed_bound = np.full(len(pairs), -np.inf)  # of the regions that need no more work
-        self._stuck_bound = np.full(len(pairs), -np.inf)  # of those that can get no more
+        self._best = np.full(len(pairs), -np.inf)  # the greatest true gain so far
+        self._closed_bound = np.full(len(pairs), -np.inf)  # over the regions that are solved
+        # Over the regions that are not solved, but were not cut either.
+        self._stuck_bound = np.full(len(pairs), -np.inf)
         self._work = np.zeros(len(pairs), dtype=np.int64)
         self._explored = np.zeros(len(pairs), dtype=np.int64)
         self._points = np.zeros((0, len(budget.free)))
@@ -98,10 +105,14 @@ class _Search:
         return np.asarray(np.maximum(self._pairs.prune_below, self._best + tolerance))
 
     def next_regions(self, frontier: _Frontier, max_nodes: int) -> Flags:
-        """For each pair that needs and may have more work: its highest few, and its likeliest."""
+        """Flags the regions to explore next.
+
+        Each pair that is unsolved and has nodes left gets its regions of highest bound, and those
+        whose parents gave the best points.
+        """
         width = _FIRST_WIDTH + self._explored // _REGIONS_FOR_ONE_MORE
         is_highest = _ranks(frontier, frontier.bound) < width[frontier.pair]
-        is_likeliest = _ranks(frontier, frontier.promise) < _FIRST_WIDTH
+        is_likeliest = _ranks(frontier, frontier.parent_gain) < _FIRST_WIDTH
         is_wanted = (self._work < max_nodes) & (self._best < self._pairs.stop_at)
         return np.asarray(is_wanted[frontier.pair] & (is_highest | is_likeliest))
 
@@ -117,18 +128,22 @@ class _Search:
         point_pair = frontier.pair[found.region]
         gains = self._try_points(point_pair, found.points)
 
+        # A point's claim is met if it no longer matters, or if some real point gains just that.
         is_met = (found.claimed < self.cutoffs()[point_pair]) | (found.claimed == gains)
         is_met |= found.claimed == self._best[point_pair]
         unmet = np.flatnonzero(~is_met)
-        unmet = unmet[np.unique(found.region[unmet], return_index=True)[1]]
-        parents = frontier[found.region[unmet]]
+        unmet_regions, first_in_region = np.unique(found.region[unmet], return_index=True)
+        unmet = unmet[first_in_region]
+        parents = frontier[unmet_regions]
         blame, split_at = self._blame(parents, found, unmet)
-        halves = split(self._budget, parents.regions, blame * 0.5**parents.cuts, split_at)
+        priority = blame * 0.5**parents.cuts  # so that no one column takes all the cuts
+        halves = split(self._budget, parents.regions, priority, split_at)
+        cut_regions = unmet_regions[halves.parent]
 
         is_closed = found.is_finished.copy()
-        is_closed[found.region[unmet]] = False
+        is_closed[unmet_regions] = False
         is_stuck = ~is_closed
-        is_stuck[found.region[unmet[halves.parent]]] = False
+        is_stuck[cut_regions] = False
         np.maximum.at(self._closed_bound, frontier.pair[is_closed], bound[is_closed])
         np.maximum.at(self._stuck_bound, frontier.pair[is_stuck], bound[is_stuck])
         cuts = parents.cuts[halves.parent]
@@ -136,12 +151,13 @@ class _Search:
         return _Frontier(
             regions=halves.regions,
             pair=parents.pair[halves.parent],
-            bound=bound[found.region[unmet[halves.parent]]],
-            promise=gains[unmet[halves.parent]],
+            bound=bound[cut_regions],
+            parent_gain=gains[unmet[halves.parent]],
             cuts=cuts,
         )
 
     def solutions(self, frontier: _Frontier) -> Solutions:
+        """The points and bounds so far, given the regions that are still unexplored."""
         open_bound = self._stuck_bound.copy()
         np.maximum.at(open_bound, frontier.pair, frontier.bound)
         cutoffs = self.cutoffs()
@@ -154,7 +170,7 @@ class _Search:
         )
 
     def _try_points(self, pair: Indices, points: Floats) -> Floats:
-        """Keep the best of the nearest allowed points, and return what each of those gains."""
+        """Project the points into the budget, keep each pair's best, and return all the gains."""
         if not len(pair):
             return np.zeros(0)
         geometry = self._budget.geometry
@@ -174,7 +190,11 @@ class _Search:
         return gains
 
     def _blame(self, parents: _Frontier, found: Relaxed, places: Indices) -> tuple[Floats, Floats]:
-        """The relaxation's own, unless a point breaks a rule or leaves a formula's domain."""
+        """Which columns to cut, and where, for the points at `places`. Both are (points, columns).
+
+        The relaxation's own answer stands, unless the point breaks a rule or leaves a formula
+        undefined. The inputs of that rule or formula are then blamed.
+        """
         budget = self._budget
         regions = parents.regions
         points = found.points[places]
@@ -188,12 +208,14 @@ class _Search:
         if not budget.ties.rules or not len(places):
             return blame, split_at
 
-        in_broken = budget.ties.broken(regions.rows, points) @ np.array(self._layout.inputs_of_rule)
+        broken_rules = budget.ties.broken(regions.rows, points)
+        in_broken_rule = broken_rules @ np.array(self._layout.inputs_of_rule)  # (points, columns)
         nearest = np.clip(budget.points[regions.rows], regions.low, regions.high)
-        has_moved = in_broken & (np.abs(points - nearest) > 0)
-        rule_blame = np.where(has_moved, 1.0, np.where(in_broken, _BLAME_OF_UNMOVED, 0.0))
+        has_moved = in_broken_rule & (np.abs(points - nearest) > 0)
+        rule_blame = np.select([has_moved, in_broken_rule], [1.0, _BLAME_OF_UNMOVED], default=0.0)
         # Every other cut is half way back to the row, so that the near half lacks this point.
         half_way = np.where(parents.cuts % 2, np.nan, nearest / 2 + points / 2)
-        is_broken = in_broken.any(axis=1, keepdims=True)
-        split_at = np.where(has_moved, half_way, np.where(is_broken, np.nan, split_at))
+        is_broken = in_broken_rule.any(axis=1, keepdims=True)
+        split_at = np.where(is_broken, np.nan, split_at)
+        split_at = np.where(has_moved, half_way, split_at)
         return np.where(is_broken, rule_blame, blame), split_at

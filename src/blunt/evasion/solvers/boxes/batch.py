@@ -31,8 +31,9 @@ class _Batch(NamedTuple):
     is_box: bool
     tie: float
     max_nodes: int
-    rows: Row  # of each pair, and so are the others
-    total: Floats
+    # These have one entry for each pair.
+    rows: Row
+    total: Floats  # what the row may spend
     own: Indices
     rival: Indices
     prune_below: Floats
@@ -42,10 +43,11 @@ class _Batch(NamedTuple):
 def solve_by_boxes(
     model: CelledForest, budget: FittedBudget, pairs: ClassPairs, max_nodes: int
 ) -> Solutions:
+    """The best points that `max_nodes` boxes find for each pair, and a bound on its gain."""
     cells = model.cells
     origin = budget.points[pairs.rows]
     low, high = budget.geometry.bounding_box(pairs.rows, np.inf, pairs.radius)
-    high[:, budget.domain.may_be_missing] = np.nan
+    high[:, budget.domain.may_be_missing] = np.nan  # the missing value is an axis's last cell
     radii = np.full(len(pairs), budget.radius) if pairs.radius is None else pairs.radius
     batch = _Batch(
         forest=model.forest,
@@ -70,8 +72,9 @@ def solve_by_boxes(
     )
     bound = np.full(len(pairs), np.inf)
     solved = np.zeros(len(pairs), dtype=bool)
-    allowed = execution.current()
-    size = min(_NODES_PER_TASK // max_nodes, len(pairs) // (4 * allowed.thread_count)) + 1
+    least_tasks = 4 * execution.current().thread_count
+    size = min(_NODES_PER_TASK // max_nodes, len(pairs) // least_tasks) + 1
+    # Each task's table, by its first pair. The empty one is there in case there is no task.
     found = {-1: np.zeros((0, len(cells.columns) + 1), dtype=np.int64)}
 
     def work(first: int) -> None:
@@ -81,7 +84,8 @@ def solve_by_boxes(
     with alarm() as is_late:
         run_all(work, range(0, len(pairs), size))
     table = np.concatenate([found[first] for first in sorted(found)])
-    pair, where = table[:, 0], table[:, 1:]
+    pair = table[:, 0]
+    where = table[:, 1:]
     points = nearest_points(cells, budget, pairs.rows[pair], where)
     # Rounding to the rows' types can take a point out of its cells.
     solved[pair[(locate(cells, points) != where).any(axis=1)]] = False
@@ -89,12 +93,13 @@ def solve_by_boxes(
 
 
 def nearest_points(cells: Cells, budget: FittedBudget, rows: Indices, where: Indices) -> Floats:
-    """The point of these cells that is nearest to each row."""
+    """For each row, the nearest point in the cells `where`, projected into the budget."""
     points = budget.points[rows]
     origin = points[:, cells.columns]
     places = cells.start[:-1] + np.maximum(where, 0)
-    usual = np.nan_to_num(budget.data.extent[1][cells.columns])
-    start = np.where(np.isnan(origin), usual, origin)
+    # A missing value that has to become a number starts from its column's greatest value.
+    greatest = np.nan_to_num(budget.data.extent[1][cells.columns])
+    start = np.where(np.isnan(origin), greatest, origin)
     nearest = np.clip(start, cells.first[places], cells.last[places])
     points[:, cells.columns] = np.where(where == locate(cells, points), origin, nearest)
     return budget.geometry.project(rows, points)
@@ -104,7 +109,10 @@ def nearest_points(cells: Cells, budget: FittedBudget, rows: Indices, where: Ind
 def _solve(
     batch: _Batch, start: int, end: int, bound: Floats, solved: Flags, is_late: Flags
 ) -> Indices:
-    """For each point that is found, its pair and then its cells."""
+    """Solve the pairs from `start` up to `end`, and fill in their `bound` and `solved`.
+
+    Returns a table with a row for each point that was found: its pair, and then its cells.
+    """
     axes = len(batch.cells.columns)
     found = np.empty((MAX_TIES, axes), dtype=np.int64)
     table = np.empty(((end - start) * MAX_TIES, axes + 1), dtype=np.int64)

@@ -1,7 +1,10 @@
-"""A box is solved when its trees' best leaves share an affordable point.
+"""Branch and bound over the boxes of one row.
 
-Otherwise it is split on a cut that they disagree about, chosen by strong branching. A box is one
-array: the first cell on each axis, then the last on each, and then each tree's best leaf.
+A box is solved when its trees' best leaves share an affordable point. Otherwise it is split on a
+cut that they disagree about, chosen by strong branching.
+
+A box is one array: the first cell on each axis, then the last cell on each, and then each tree's
+best leaf.
 """
 
 from typing import NamedTuple
@@ -15,10 +18,11 @@ from blunt.evasion.solvers.boxes.leaves import AXIS, HIGH, HOLES, LOW, Leaves, R
 from blunt.evasion.solvers.goal import MAX_TIES, Goal, Outcome
 from blunt.trees.cells import Cells
 
-_CANDIDATES = (
-    4  # cuts whose children are bounded before one is chosen; tuned by benchmarks/score.py
-)
-_LEAST_FALL = 1e-6  # so that a child whose bound does not fall leaves its sibling's fall to count
+# How many cuts have their children bounded before one is chosen. Tuned by benchmarks/score.py.
+_CANDIDATES = 4
+# A cut's score is the product of the falls in its children's bounds. This is added to both, so that
+# a fall of 0 does not cancel the other.
+_LEAST_FALL = 1e-6
 
 
 class Problem(NamedTuple):
@@ -31,24 +35,26 @@ class Problem(NamedTuple):
 
 class _Scratch(NamedTuple):
     point: Indices  # (axes,) a cell that the best leaves share, or -1
-    paid: Floats  # (axes,) to get into the box
+    paid: Floats  # (axes,) what it costs to get into the box
     head: Indices  # (axes,) the first of the best leaves' conditions on each axis, or -1
-    following: Indices  # (conditions,) the next on the same axis
-    weight: Floats  # (conditions,) about what its tree loses if it is broken
-    cut_axis: Indices  # (axes,) and so are the next two: the candidates, the most promising first
-    cut_cell: Indices
+    following: Indices  # (conditions,) the next condition on the same axis, or -1
+    weight: Floats  # (conditions,) roughly what its tree loses if the condition is not met
+    # The candidate cuts, at most one for each axis, with the most promising first.
+    cut_axis: Indices
+    cut_cell: Indices  # the first cell above the cut
     cut_score: Floats
 
 
 @jit
 def maximise(problem: Problem, goal: Goal, found: Indices) -> Outcome:
-    """Fill `found` with the cells of the best points."""
+    """Search until the goal is met, and fill `found` with the cells of the best points."""
     axes = len(problem.row.cell)
     scratch = _scratch_for(axes, len(problem.leaves.conditions))
     root = np.concatenate((problem.row.low, problem.row.high, problem.leaves.tree_start[:-1]))
     waiting = [(root, _tighten(problem, root, scratch.paid))]
     gains = np.empty(MAX_TIES)
-    count = nodes = 0
+    count = 0  # of the points in `found`
+    nodes = 0
     best = -np.inf
     has_all_ties = True
     while waiting and best < goal.stop_at:
@@ -64,7 +70,7 @@ def maximise(problem: Problem, goal: Goal, found: Indices) -> Outcome:
         nodes += 1
 
         candidates = _disagreements(problem, box, scratch)
-        if candidates == 0:
+        if candidates == 0:  # one point reaches all the best leaves, so it gains `bound`
             kept = _drop_below(bound - goal.tie, count, gains, found)
             has_all_ties = (has_all_ties or kept == 0) and kept < MAX_TIES
             count = min(kept + 1, MAX_TIES)
@@ -75,11 +81,13 @@ def maximise(problem: Problem, goal: Goal, found: Indices) -> Outcome:
                     found[count - 1, axis] = scratch.point[axis]
             continue
 
+        # Strong branching: bound both children of each candidate, and take the best cut.
         cutoff = max(goal.prune_below, best - goal.tie)
         best_score = -1.0
         worse = better = (box, bound)
         for place in range(min(candidates, _CANDIDATES)):
-            below, above = box.copy(), box.copy()
+            below = box.copy()
+            above = box.copy()
             below[axes + scratch.cut_axis[place]] = scratch.cut_cell[place] - 1
             above[scratch.cut_axis[place]] = scratch.cut_cell[place]
             below_bound = _tighten(problem, below, scratch.paid)
@@ -90,7 +98,8 @@ def maximise(problem: Problem, goal: Goal, found: Indices) -> Outcome:
                 score = np.inf
             if score > best_score:
                 best_score = score
-                worse, better = (above, above_bound), (below, below_bound)
+                worse = (above, above_bound)
+                better = (below, below_bound)
                 if above_bound > below_bound:
                     worse, better = better, worse
             if score == np.inf:
@@ -121,7 +130,7 @@ def _scratch_for(axes: int, conditions: int) -> _Scratch:
 
 @jit
 def _drop_below(lowest: float, count: int, gains: Floats, found: Indices) -> int:
-    """Keep the points that gain at least so much, and return how many those are."""
+    """Keep the listed points that gain at least `lowest`, and return how many those are."""
     kept = 0
     for place in range(count):
         if gains[place] >= lowest:
@@ -146,7 +155,10 @@ def _pay_for_box(problem: Problem, box: Indices, paid: Floats) -> float:
 
 @jit
 def _tighten(problem: Problem, box: Indices, paid: Floats) -> float:
-    """Move each tree's best leaf on to one that the box can afford, and return their sum."""
+    """Advance each tree's best leaf to the first that the box can afford, and return the bound.
+
+    The bound is the sum of those leaves, or minus infinity if the box has no affordable point.
+    """
     leaves = problem.leaves
     conditions = leaves.conditions
     row = problem.row
@@ -160,7 +172,7 @@ def _tighten(problem: Problem, box: Indices, paid: Floats) -> float:
         while True:
             if leaf == leaves.tree_start[tree + 1]:
                 return -np.inf
-            extra = 0.0
+            extra = 0.0  # what the leaf costs beyond getting into the box
             for c in range(leaves.span[leaf, 0], leaves.span[leaf, 1]):
                 axis = conditions[c, AXIS]
                 holes = conditions[c, HOLES]
@@ -184,7 +196,10 @@ def _tighten(problem: Problem, box: Indices, paid: Floats) -> float:
 
 @jit
 def _disagreements(problem: Problem, box: Indices, scratch: _Scratch) -> int:
-    """List cuts to split the box on. If there is none, the point reaches all of its best leaves."""
+    """List in `scratch` the cuts to split the box on, and return how many there are.
+
+    If there is none, `scratch.point` is affordable and reaches all of the box's best leaves.
+    """
     point = scratch.point
     axes = len(point)
     all_weight = _link_conditions(problem.leaves, box, scratch)
@@ -200,7 +215,7 @@ def _disagreements(problem: Problem, box: Indices, scratch: _Scratch) -> int:
     if not has_conflict and spent <= problem.costs.total:
         return 0
 
-    # What is spent on one axis is not there for the other trees.
+    # Spending on one axis leaves less for the other trees, so each unit of cost gets a price.
     price = all_weight / max(_pay_for_box(problem, box, scratch.paid), 1e-12)
     count = 0
     for axis in range(axes):
@@ -209,12 +224,13 @@ def _disagreements(problem: Problem, box: Indices, scratch: _Scratch) -> int:
         low, high = box[axis], box[axes + axis]
         cut, score = _best_cut(problem, axis, low, high, price, scratch)
         nearest = min(max(problem.row.cell[axis], low), high)
-        if cut < 0 and low < high and point[axis] != nearest:  # conditions with holes
+        if cut < 0 and low < high and point[axis] != nearest:
+            # The conditions disagree through their holes. Halve the axis, as a last resort.
             cut = (low + high + 1) // 2
             score = 1e-300
         if cut < 0:
             continue
-        place = count
+        place = count  # insert the cut in order of score
         while place > 0 and scratch.cut_score[place - 1] < score:
             scratch.cut_score[place] = scratch.cut_score[place - 1]
             scratch.cut_axis[place] = scratch.cut_axis[place - 1]
@@ -237,6 +253,7 @@ def _link_conditions(leaves: Leaves, box: Indices, scratch: _Scratch) -> float:
     for tree in range(len(leaves.tree_start) - 1):
         leaf = box[2 * axes + tree]
         worst = leaves.tree_start[tree + 1] - 1
+        # A tree's weight is the drop to its next best leaf, plus a tenth of that to its worst.
         loss = leaves.gain[leaf] - leaves.gain[min(leaf + 1, worst)]
         loss += 0.1 * (leaves.gain[leaf] - leaves.gain[worst]) + 1e-9
         all_weight += loss
@@ -252,7 +269,7 @@ def _link_conditions(leaves: Leaves, box: Indices, scratch: _Scratch) -> float:
 def _best_cut(
     problem: Problem, axis: int, low: int, high: int, price: float, scratch: _Scratch
 ) -> tuple[int, float]:
-    """The cut at which both sides lose most, or -1, and the product of their losses."""
+    """The cut on this axis at which both sides lose most, or -1, and the product of the losses."""
     conditions = problem.leaves.conditions
     best_cut = -1
     best_score = 0.0
@@ -281,14 +298,18 @@ def _best_cut(
 
 @jit
 def _shared_cell(problem: Problem, axis: int, low: int, high: int, scratch: _Scratch) -> int:
-    """The cell from `low` to `high` that is nearest to the row and meets the axis's conditions."""
+    """The cell from `low` to `high` that meets the best leaves' conditions on this axis.
+
+    Of several, it is the nearest to the row. It is -1 if there is none.
+    """
     conditions = problem.leaves.conditions
     origin = problem.row.cell[axis]
     start = problem.cells.start[axis]
     has_holes = False
     c = scratch.head[axis]
     while c >= 0:
-        low, high = max(low, conditions[c, LOW]), min(high, conditions[c, HIGH])
+        low = max(low, conditions[c, LOW])
+        high = min(high, conditions[c, HIGH])
         has_holes |= conditions[c, HOLES] >= 0
         c = scratch.following[c]
     if low > high:
@@ -297,7 +318,8 @@ def _shared_cell(problem: Problem, axis: int, low: int, high: int, scratch: _Scr
     if not has_holes and (nearest == origin or problem.cells.allowed[start + nearest]):
         return nearest
     for step in range(2 * (high - low) + 1):
-        cell = nearest + (step + 1) // 2 * (1 if step % 2 else -1)
+        distance = (step + 1) // 2  # outwards from the nearest cell, above and below in turn
+        cell = nearest + distance if step % 2 else nearest - distance
         holds = low <= cell <= high and (cell == origin or problem.cells.allowed[start + cell])
         c = scratch.head[axis]
         while holds and c >= 0:

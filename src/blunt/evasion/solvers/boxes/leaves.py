@@ -21,20 +21,20 @@ _NO_CONDITION = (-1, 0, 0, -1)
 
 class Row(NamedTuple):
     features: Floats  # (features,) before any move
-    origin: Floats  # (axes,) its values
-    cell: Indices  # (axes,) where it is
+    origin: Floats  # (axes,) the row's own values
+    cell: Indices  # (axes,) the cell that the row is in
     low: Indices  # (axes,) the first cell within its bounding box
-    high: Indices  # (axes,) the last
+    high: Indices  # (axes,) the last cell within that box
 
 
 class Leaves(NamedTuple):
-    """Of the trees in which the row has a choice. Within a tree, gains fall."""
+    """The reachable leaves of the trees in which the row has a choice, each tree's best first."""
 
-    tree_start: Indices  # (trees + 1,)
+    tree_start: Indices  # (trees + 1,) each tree's first leaf
     gain: Floats  # (leaves,)
     span: Indices  # (leaves, 2) each leaf's part of `conditions`
     conditions: Indices  # (conditions, 4)
-    allowed: Flags
+    allowed: Flags  # for the conditions that have HOLES
     constant: float  # the gain of the other trees
     is_exact: bool  # whether these gains add up with no rounding
 
@@ -43,7 +43,7 @@ class Leaves(NamedTuple):
 def cost_to_reach(
     cells: Cells, costs: MoveCosts, row: Row, axis: int, low: int, high: int
 ) -> float:
-    """What the row pays to get into the nearest of these cells."""
+    """What the row pays to get into the nearest cell from `low` to `high` of an axis."""
     start = cells.start[axis]
     if row.cell[axis] < low:
         value = cells.first[start + low]
@@ -67,7 +67,10 @@ def reachable_leaves(
     own: int,
     rival: int,
 ) -> Leaves:
-    """A walk that goes both ways at each node that divides the cells still within the budget."""
+    """The leaves that the row can afford, with the conditions for reaching each.
+
+    The walk goes both ways at each node that divides the cells still within the budget.
+    """
     # Numba learns the type of a list from its first entry.
     conditions = [_NO_CONDITION]
     path = [_NO_CONDITION]
@@ -77,6 +80,7 @@ def reachable_leaves(
     found.clear()
     constant = 0.0
     is_exact = True
+    # A node to visit, the length of the path to its parent, its own condition, and the cost so far.
     waiting = [(0, 0, _NO_CONDITION, 0.0)]
     waiting.clear()
     for tree, root in enumerate(forest.roots):
@@ -96,19 +100,20 @@ def reachable_leaves(
                     is_left = x < cut or (not x >= cut and goes_left(forest, node, x))
                     node = forest.left[node] if is_left else forest.right[node]
                     continue
-                now = (axis, row.low[axis], row.high[axis], -1)
+                # The cells of this axis that the path so far leaves.
+                current = (axis, row.low[axis], row.high[axis], -1)
                 for earlier in path:
                     if earlier[AXIS] == axis:
-                        now = earlier
-                left, right = _divided(forest, cells, node, now, allowed)
+                        current = earlier
+                left, right = _divided(forest, cells, node, current, allowed)
                 if left[LOW] > left[HIGH] or right[LOW] > right[HIGH]:
                     node = forest.right[node] if left[LOW] > left[HIGH] else forest.left[node]
                     continue
-                elsewhere = spent - cost_to_reach(cells, costs, row, axis, now[LOW], now[HIGH])
+                paid = cost_to_reach(cells, costs, row, axis, current[LOW], current[HIGH])
+                spent_elsewhere = spent - paid
                 for child, side in ((forest.left[node], left), (forest.right[node], right)):
-                    total = elsewhere + cost_to_reach(
-                        cells, costs, row, axis, side[LOW], side[HIGH]
-                    )
+                    cost = cost_to_reach(cells, costs, row, axis, side[LOW], side[HIGH])
+                    total = spent_elsewhere + cost
                     if total <= costs.total:
                         waiting.append((child, len(path), side, total))
                 break
@@ -119,6 +124,8 @@ def reachable_leaves(
                 is_exact &= gain / FINEST_GRAIN == np.rint(gain / FINEST_GRAIN)
                 is_exact &= abs(gain) < LARGEST_EXACT_LEAF
                 found.append((gain, first, len(conditions)))
+
+        # A tree whose reachable leaves all gain the same is folded into the constant.
         last_gain = found[-1][0]
         is_constant = True
         for leaf in range(tree_start[-1], len(found)):
@@ -147,7 +154,7 @@ def reachable_leaves(
 
 @jit
 def _add_last_on_each_axis(path: list[_Condition], conditions: list[_Condition]) -> None:
-    """It implies the earlier conditions on that axis."""
+    """Append the path's last condition on each axis, which implies the earlier ones."""
     for place in range(len(path)):
         is_last = True
         for later in range(place + 1, len(path)):
@@ -169,22 +176,26 @@ def _best_first(
             gains[leaf] = -found[leaf][0]
         for rank, leaf in enumerate(np.argsort(gains[start:end])):
             place = start + rank
-            gains[place], spans[place, 0], spans[place, 1] = found[start + leaf]
+            gain, span_first, span_end = found[start + leaf]
+            gains[place] = gain
+            spans[place, 0] = span_first
+            spans[place, 1] = span_end
     return gains, spans
 
 
 @jit
 def _divided(
-    forest: Forest, cells: Cells, node: int, now: _Condition, allowed: list[bool]
+    forest: Forest, cells: Cells, node: int, current: _Condition, allowed: list[bool]
 ) -> tuple[_Condition, _Condition]:
     """The parts of a condition's cells that go left and right. An empty one has LOW above HIGH."""
-    axis, low, high, holes = now
+    axis, low, high, holes = current
     feature = forest.feature[node]
     offset = cells.value_start[feature]
     cut = forest.cut[node]
     if holes >= 0 or np.isnan(cut) or not cells.is_monotone[feature]:
-        left = _side(forest, cells, node, now, allowed, np.bool_(True))
-        return left, _side(forest, cells, node, now, allowed, np.bool_(False))
+        left = _side(forest, cells, node, current, allowed, np.bool_(True))
+        return left, _side(forest, cells, node, current, allowed, np.bool_(False))
+    # The feature is monotone, so bisection finds the last cell that goes the same way as the first.
     starts_left = cells.values[offset + low] < cut
     same = high if (cells.values[offset + high] < cut) == starts_left else low
     other = high + 1
@@ -201,23 +212,30 @@ def _divided(
 
 @jit
 def _side(
-    forest: Forest, cells: Cells, node: int, now: _Condition, allowed: list[bool], is_left: np.bool_
+    forest: Forest,
+    cells: Cells,
+    node: int,
+    current: _Condition,
+    allowed: list[bool],
+    is_left: np.bool_,
 ) -> _Condition:
-    """The cells that go one way, asked one by one."""
-    axis, low, high, holes = now
+    """The part of a condition's cells that goes one way at the node, found by testing each cell."""
+    axis, low, high, holes = current
     offset = cells.value_start[forest.feature[node]]
     while len(allowed) < low:  # so that HOLES is never negative
         allowed.append(False)
     start = len(allowed)
-    first, last = high + 1, low - 1
+    first = high + 1
+    last = low - 1
     count = 0
     for cell in range(low, high + 1):
         holds = holes < 0 or allowed[holes + cell]
         allowed.append(holds and goes_left(forest, node, cells.values[offset + cell]) == is_left)
         if allowed[-1]:
-            first, last = min(first, cell), cell
+            first = min(first, cell)
+            last = cell
             count += 1
-    if count < last - first + 1:
+    if count < last - first + 1:  # the cells have holes between them
         return axis, first, last, start - low
     _truncate(allowed, start)
     return axis, first, last, -1

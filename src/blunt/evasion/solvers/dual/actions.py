@@ -10,14 +10,17 @@ from blunt.trees.forest import Tree, extended, joined
 
 
 class ActionAxis(NamedTuple):
-    """Its cell is 1 if the action gives the column its value, and otherwise 0."""
+    """An axis whose cell is 1 if the action gives the column its value, and otherwise 0."""
 
     action: int
     column: int
 
 
 def with_actions(model: Model, budget: FittedBudget) -> tuple[Model, list[ActionAxis]]:
-    """The model with a feature and an axis more for each column of each action of several."""
+    """The model with one more tree for each action that changes several columns.
+
+    Each column of such an action gets a feature and an axis. Those axes are returned too.
+    """
     axes: list[ActionAxis] = []
     trees = []
     classes = model.scores_class.shape[1]
@@ -25,7 +28,7 @@ def with_actions(model: Model, budget: FittedBudget) -> tuple[Model, list[Action
         if len(action.columns) > 1:
             features = len(model.axis) + len(axes) + np.arange(len(action.columns))
             trees.append(_all_or_none(features.tolist(), classes))
-            axes += [ActionAxis(place, int(column)) for column in action.columns]
+            axes += [ActionAxis(action=place, column=int(column)) for column in action.columns]
     if not trees:
         return model, axes
     larger = Model(
@@ -40,8 +43,13 @@ def with_actions(model: Model, budget: FittedBudget) -> tuple[Model, list[Action
 
 
 def _all_or_none(features: list[int], classes: int) -> Tree:
-    """Below the root, one chain wants 0 of every other feature, and another chain wants 1."""
+    """A tree that reaches a leaf of 0 if these features are all 0 or all 1, and otherwise NaN.
+
+    The root tests the first feature. Its left chain of nodes wants 0 of every other feature, and
+    its right chain wants 1. A leaf of NaN is forbidden.
+    """
     others = len(features) - 1
+    # The nodes are the root, the left chain, the right chain, and then the two leaves.
     allowed = 1 + 2 * others
     forbidden = allowed + 1
     wants_zero = [*range(1, 1 + others), allowed]

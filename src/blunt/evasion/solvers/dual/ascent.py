@@ -14,11 +14,12 @@ _NOISE = 1e-12  # a gain this small may come from the order of a sum
 
 
 class Candidate(NamedTuple):
-    choice: Indices  # (blocks,) an option of each
+    choice: Indices  # (blocks,) the option that is chosen in each block
     is_met: Flags  # (conditions,)
-    unmet: Indices  # (leaves,) how many of its conditions are not
-    reached: Floats  # (trees,) the gain of the leaf that it reaches, or minus infinity
-    gain_changes: Floats  # (options + 1,) and so is the next: from each option to the next
+    unmet: Indices  # (leaves,) how many of the leaf's conditions are not met
+    reached: Floats  # (trees,) the gain of the leaf that is reached, or minus infinity
+    # Scratch space, (options + 1,). Their running sums are each option's gain and leaves reached.
+    gain_changes: Floats
     leaf_changes: Indices
 
 
@@ -36,14 +37,19 @@ def empty_candidate(choices: Choices, factors: Factors) -> Candidate:
 
 @jit
 def ascend(choices: Choices, factors: Factors, node: Node, candidate: Candidate) -> float:
-    """Returns the candidate's gain, or minus infinity if it is forbidden or costs too much."""
+    """Set the candidate to the node's choice, improve it, and return its gain.
+
+    The gain is minus infinity if the candidate reaches a forbidden leaf or costs too much.
+    """
     blocks = len(node.choice)
     for block in range(blocks):
         _choose(factors, candidate, block, node.choice[block])
     alive = 0
     for is_alive in node.is_alive:
-        alive += is_alive
-    # A node's only choice is tried as it is. It may be a tie that the model rounds the other way.
+        if is_alive:
+            alive += 1
+    # If the node has only one choice left, that choice is not improved. It may be a tie that the
+    # model's own rounding puts first, so it has to be listed as it is.
     passes = _MAX_PASSES if alive > blocks else 0
     unchanged = 0
     for turn in range(passes * blocks):
@@ -75,6 +81,7 @@ def ascend(choices: Choices, factors: Factors, node: Node, candidate: Candidate)
 
 @jit
 def _choose(factors: Factors, candidate: Candidate, block: int, option: int) -> None:
+    """Give the block this option, and update which conditions the candidate meets."""
     candidate.choice[block] = option
     for place in range(factors.block_edges[block], factors.block_edges[block + 1]):
         edge = factors.edges[place]
@@ -95,7 +102,10 @@ def _choose(factors: Factors, candidate: Candidate, block: int, option: int) -> 
 def _best_option(
     choices: Choices, factors: Factors, candidate: Candidate, block: int, left: float
 ) -> int:
-    """The affordable one that reaches most leaves, then gains most, and then costs least."""
+    """The block's best option that costs at most `left`, with the other blocks held fixed.
+
+    The best reaches an allowed leaf in most trees, then gains most, and then costs least.
+    """
     first, end = choices.option_start[block], choices.option_start[block + 1]
     for option in range(first, end + 1):
         candidate.gain_changes[option] = 0.0

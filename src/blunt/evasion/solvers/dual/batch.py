@@ -15,44 +15,45 @@ from blunt.trees.forest import Forest
 
 
 class Model(NamedTuple):
-    """An axis is a column that the trees read, and whose cells the options choose."""
+    """A forest and its axes. An axis is a column that trees read, and whose cell options choose."""
 
     forest: Forest
     scores_class: Flags  # (trees, classes)
     axis: Indices  # (features,) -1 for a feature that no move changes
     value_start: Indices  # (features,) its value in cell k is values[value_start + k]
     values: Floats
-    cell_count: Indices  # (axes,) a cell past these is a missing one that cannot change
+    cell_count: Indices  # (axes,) a cell number past this count means a fixed missing value
 
 
 class Batch(NamedTuple):
-    """The tables' options are numbered one table after the other."""
+    """The options of many regions. Options are numbered through all the tables, in order."""
 
-    option_first: Indices  # (regions, tables) the region's options in the table
+    option_first: Indices  # (regions, tables) the region's first option in the table
     option_count: Indices  # (regions, tables) -1 where the table does not serve the region
     cost: Floats  # (options,)
-    axis_table: Indices  # (regions, axes) the table that has its cells, or -1
+    axis_table: Indices  # (regions, axes) the table whose options set the axis, or -1
     axis_offset: Indices  # (regions, axes) its cell under option x is cells[axis_offset + x]
     cells: Indices
     features: Floats  # (regions, features) before any move
-    total: Floats  # (regions,) and so are the next four
-    own: Indices
-    rival: Indices
-    prune_below: Floats
-    stop_at: Floats
+    total: Floats  # (regions,) what the row may spend
+    own: Indices  # (regions,)
+    rival: Indices  # (regions,)
+    prune_below: Floats  # (regions,)
+    stop_at: Floats  # (regions,)
     tie: float
     max_sweeps: int
 
 
 class Answers(NamedTuple):
-    bound: Floats  # (regions,) and so are the next three
-    is_finished: Flags
-    sweeps: Indices
-    found: Indices  # how many choices
+    bound: Floats  # (regions,)
+    is_finished: Flags  # (regions,)
+    sweeps: Indices  # (regions,)
+    found: Indices  # (regions,) how many entries of `chosen` are filled
     chosen: Indices  # (regions, MAX_TIES, tables) an option of each table that serves the region
 
 
 def solve_batch(model: Model, batch: Batch) -> Answers:
+    """The best choices of options in each region, and a bound on its gain."""
     regions, tables = batch.option_first.shape
     answers = Answers(
         bound=np.full(regions, np.inf),
@@ -73,6 +74,7 @@ def solve_batch(model: Model, batch: Batch) -> Answers:
 
 @jit
 def _solve(model: Model, batch: Batch, region: int, answers: Answers, is_late: Flags) -> None:
+    """Solve one region, and write the result to `answers`."""
     choices = _choices(model, batch, region)
     if not choices.total >= 0:
         answers.bound[region] = -np.inf
@@ -95,22 +97,32 @@ def _solve(model: Model, batch: Batch, region: int, answers: Answers, is_late: F
     for place in range(outcome.points):
         block = 0
         for table, count in enumerate(batch.option_count[region]):
-            step = found[place, block] - choices.option_start[block] if count > 1 else 0
+            step = 0
+            if count > 1:  # only such a table has a block
+                step = found[place, block] - choices.option_start[block]
+                block += 1
             answers.chosen[region, place, table] = batch.option_first[region, table] + step
-            block += count > 1
 
 
 @jit
 def _choices(model: Model, batch: Batch, region: int) -> Choices:
-    """A block for each table with several options, and a last one so that there is always one."""
-    first, count = batch.option_first[region], batch.option_count[region]
+    """The options of one region, as the solver takes them.
+
+    Each table with several options becomes a block. A last block with one free option is added, so
+    that there is always at least one block.
+    """
+    first = batch.option_first[region]
+    count = batch.option_count[region]
     block_of = np.full(len(count), -1)
-    blocks = options = 0
+    blocks = 0
+    options = 0
     for table in range(len(count)):
         if count[table] > 1:
             block_of[table] = blocks
             blocks += 1
             options += count[table]
+
+    # Each table's cheapest option is paid for at once. A table with no options costs infinity.
     option_start = np.zeros(blocks + 2, dtype=np.int64)
     cost = np.zeros(options + 1)
     total = batch.total[region]
@@ -140,6 +152,8 @@ def _choices(model: Model, batch: Batch, region: int) -> Choices:
         values=np.empty(size),
         fixed=batch.features[region].copy(),
     )
+
+    # Look up the value of each feature under each option.
     filled = 0
     for feature, axis in enumerate(model.axis):
         table = batch.axis_table[region, axis] if axis >= 0 else -1

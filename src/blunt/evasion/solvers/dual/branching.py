@@ -12,10 +12,10 @@ from blunt.evasion.solvers.dual.messages import Node, refresh, root_node, scratc
 from blunt.evasion.solvers.goal import MAX_TIES, Goal, Outcome
 
 # Tuned on benchmarks/payments.py and score.py. They change only the time that a proof takes.
-_PATIENCE = 20.0  # a node is split once so many more sweeps like the last would not close it
-_SOFTNESS = 0.1  # options within about this part of the gap count as being in contention
+_PATIENCE = 20.0  # a node is split once this many more sweeps like the last would not close it
+_SOFTNESS = 0.1  # options within about this share of the gap from the best are in contention
 _MAX_SWEEPS_IN_A_NODE = 100
-CLOSED = 2.0**-32  # of the size of the leaves: the gap that is left to rounding
+CLOSED = 2.0**-32  # a gap of this share of the leaves' total size counts as rounding
 
 
 class _Best(NamedTuple):
@@ -30,7 +30,10 @@ class _Best(NamedTuple):
 def maximise(
     choices: Choices, factors: Factors, goal: Goal, found: Indices, is_late: Flags
 ) -> Outcome:
-    """Fill `found` with the best choices. A sweep counts as one of the goal's nodes."""
+    """Search until the goal is met, and fill `found` with the best choices.
+
+    Each sweep counts as one of the goal's nodes.
+    """
     size = _size(factors)
     tie = 0.0 if factors.grain > 0 else goal.tie
     improvement = max(factors.grain / 2, CLOSED * size)
@@ -43,6 +46,7 @@ def maximise(
     cutoff = goal.prune_below
     has_all_ties = True
 
+    # A waiting node is its live options, its messages and its bound.
     waiting = [(node.is_alive.copy(), node.message.copy(), np.inf)]
     sweeps = 0
     while waiting and sweeps < goal.max_nodes and best < goal.stop_at and not is_late[0]:
@@ -61,8 +65,10 @@ def maximise(
                 break
             is_slow = turn > 1 and _PATIENCE * (before - bound) <= bound - cutoff
             is_last = is_slow or turn == _MAX_SWEEPS_IN_A_NODE or sweeps >= goal.max_nodes
+            # Look for an attack after a node's last sweep, and at the root after sweep 1, 2, 4...
+            is_root = sweeps == turn
             is_power_of_two = turn & (turn - 1) == 0
-            if not (is_last or (is_power_of_two and sweeps == turn)):
+            if not (is_last or (is_root and is_power_of_two)):
                 continue
             gain = ascend(choices, factors, node, candidate)
             if gain > -np.inf and gain >= cutoff:
@@ -84,13 +90,16 @@ def maximise(
         first, end = choices.option_start[block], choices.option_start[block + 1]
         below = _child(node, first, split, split, end, bound)
         above = _child(node, split, end, first, split, bound)
+        # The child with the option that looked best goes last, so that it is searched first.
         if node.choice[block] < split:
-            below, above = above, below
-        waiting.append(below)
-        waiting.append(above)
+            waiting.append(above)
+            waiting.append(below)
+        else:
+            waiting.append(below)
+            waiting.append(above)
 
     highest = max(best, goal.prune_below)
-    if factors.grain == 0:
+    if factors.grain == 0:  # a pruned node may then hold a gain between `best` and `cutoff`
         highest = max(highest, cutoff)
     is_finished = True
     for _, _, bound in waiting:
@@ -114,6 +123,7 @@ def _size(factors: Factors) -> float:
 
 @jit
 def _restore(factors: Factors, node: Node, is_alive: Flags, message: Floats) -> None:
+    """Load a waiting node's options and messages into `node`."""
     alive_before = np.zeros(len(is_alive) + 1, dtype=np.int64)
     for option in range(len(is_alive)):
         node.is_alive[option] = is_alive[option]
@@ -127,7 +137,7 @@ def _restore(factors: Factors, node: Node, is_alive: Flags, message: Floats) -> 
 def _child(
     node: Node, first: int, end: int, dropped_first: int, dropped_end: int, bound: float
 ) -> tuple[Flags, Floats, float]:
-    """The node with one part of a block's options kept, and the other part dropped."""
+    """A waiting node that keeps a block's options from `first` up to `end`, and drops the rest."""
     is_alive = node.is_alive.copy()
     for option in range(dropped_first, dropped_end):
         is_alive[option] = False
@@ -141,7 +151,11 @@ def _child(
 def _keep(
     kept: _Best, count: int, candidate: Candidate, gain: float, lowest: float
 ) -> tuple[int, bool]:
-    """Add the candidate, and drop those below `lowest`. Returns how many, and if all had room."""
+    """List the candidate, and drop its duplicates and the choices that gain less than `lowest`.
+
+    Returns how many choices are now listed, and whether there was room for the candidate. If there
+    was not, it has replaced the last choice.
+    """
     fingerprint = 0.0
     for tree, reached in enumerate(candidate.reached):
         fingerprint += reached * np.sqrt(tree + np.pi)
@@ -165,7 +179,10 @@ def _keep(
 
 @jit
 def _is_unbeaten(factors: Factors, node: Node, candidate: Candidate, gain: float) -> bool:
-    """Whether no tree has a better leaf left. Then no sum is higher, however it is rounded."""
+    """Whether the node leaves no tree a better leaf than the one that the candidate reaches.
+
+    No choice in the node then has a higher sum, however that sum is rounded.
+    """
     if gain == -np.inf:
         return False
     for tree in range(len(candidate.reached)):
@@ -186,11 +203,15 @@ def _has_better_leaf(factors: Factors, node: Node, candidate: Candidate, tree: i
 def _best_split(
     choices: Choices, factors: Factors, node: Node, candidate: Candidate, gap: float
 ) -> tuple[int, int]:
-    """The block whose messages vary most among its options in contention, and where to split it."""
+    """The block to branch on, and the first option of its upper half. Or else (-1, -1).
+
+    It is the block whose messages vary most among the options that are in contention.
+    """
     softness = _SOFTNESS * gap + 1e-300
-    jumps = np.zeros(len(choices.cost))
+    variation = np.zeros(len(choices.cost))  # of the messages, between each option and the last
     contention = np.zeros(len(choices.cost))
-    best_block = best_split = -1
+    best_block = -1
+    best_split = -1
     best_score = 0.0
     for block in range(len(node.choice)):
         first, end = choices.option_start[block], choices.option_start[block + 1]
@@ -200,10 +221,12 @@ def _best_split(
             for run in range(factors.edge_runs[edge], factors.edge_runs[edge + 1]):
                 if node.message[run] < np.inf:
                     if previous < np.inf:
-                        jumps[factors.run_first[run]] += abs(node.message[run] - previous) + 1e-9
+                        change = abs(node.message[run] - previous)
+                        variation[factors.run_first[run]] += change + 1e-9
                     previous = node.message[run]
 
-        # A split is in contention as far as the weaker of its two sides is.
+        # Weigh the split before each option by the bound of its weaker side. `contention` first
+        # holds the best bound below each option, and then the weighted variation there.
         top = -np.inf
         for option in range(first, end):
             contention[option] = top
@@ -216,12 +239,12 @@ def _best_split(
             contention[option] = 0.0
             if weaker > -np.inf:
                 weight = np.exp((weaker - top) / softness) + 1e-6
-                contention[option] = (jumps[option] + 1e-30) * weight
+                contention[option] = (variation[option] + 1e-30) * weight
             score += contention[option]
         if score > best_score:
             best_score = score
             best_block = block
-            passed = 0.0
+            passed = 0.0  # split at the weighted median
             for option in range(first, end):
                 if passed < score / 2 and contention[option] > 0:
                     best_split = option

@@ -20,34 +20,38 @@ class Choices(NamedTuple):
     """The options of one row, and what each does to the features."""
 
     option_start: Indices  # (blocks + 1,)
-    cost: Floats  # (options,) beyond that of its block's cheapest
+    cost: Floats  # (options,) what each costs beyond its block's cheapest option
     total: float  # what is left to spend once every block has its cheapest
     block: Indices  # (features,) -1 for a feature that no option changes
     value_offset: Indices  # (features,) its value under option x is values[value_offset + x]
     sorted_end: Indices  # (features,) up to this option, its values rise or fall, with no NaN
     values: Floats
-    fixed: Floats  # (features,) the values of those that no option changes
+    fixed: Floats  # (features,) the value of each feature that no option changes
 
 
 class Factors(NamedTuple):
-    """A field such as `tree_leaves` has the first leaf of each tree, and then their number."""
+    """The trees of one row, as flat arrays.
+
+    A field named like `tree_leaves` holds offsets: the leaves of tree t are those from
+    `tree_leaves[t]` up to `tree_leaves[t + 1]`.
+    """
 
     tree_leaves: Indices
     leaf_gain: Floats
-    block_edges: Indices  # into `edges`
-    edges: Indices  # sorted by block
+    block_edges: Indices  # each block's part of `edges`
+    edges: Indices  # the numbers of the edges, sorted by block
     edge_tree: Indices
     edge_is_shared: Flags  # whether its tree reads other blocks too
     edge_runs: Indices
-    run_first: Indices  # its first option
-    run_end: Indices
+    run_first: Indices  # the run's first option
+    run_end: Indices  # the option after its last
     edge_conditions: Indices  # a condition is what one leaf asks of one block
     condition_leaf: Indices
-    condition_spans: Indices  # it holds in these spans of runs
+    condition_spans: Indices  # the spans of consecutive runs in which the condition holds
     span_first: Indices
     span_end: Indices
     constant: float  # the gain of the trees in which the row has no choice
-    grain: float  # every gain is a multiple of this, with no rounding; or else 0
+    grain: float  # a power of two that divides every gain, if gains add up exactly; otherwise 0
 
 
 class _Step(NamedTuple):
@@ -64,22 +68,40 @@ class _Step(NamedTuple):
 def factors_of(
     forest: Forest, scores_class: Flags, choices: Choices, own: int, rival: int
 ) -> Factors:
-    """`scores_class` is (trees, classes). A leaf whose value is NaN is forbidden."""
+    """The leaves that the row can afford in each tree, with their conditions on the blocks.
+
+    `scores_class` is (trees, classes). A leaf whose value is NaN is forbidden.
+    """
     blocks = len(choices.option_start) - 1
+    # Costs are negated, so that a range's maximum gives its cheapest option.
     savings = empty_table(len(choices.cost))
     for option in range(len(choices.cost)):
         savings[0, option] = -choices.cost[option]
     fill_table(savings, 0, len(choices.cost))
 
-    # Numba learns the type of a list from its first entry, so these start with one to spare.
-    steps = [_Step(-1, 0, 0, 0, 0.0)]
-    ends, last_steps, gains = [0], [0], [0.0]
-    tree_leaves, leaf_gain = [0], gains[:0]
-    edge_block, edge_tree, edge_runs, edge_conditions = ends[:0], ends[:0], [0], [0]
-    run_first, run_end = ends[:0], ends[:0]
-    condition_leaf, condition_spans, span_first, span_end = ends[:0], [0], ends[:0], ends[:0]
-    read_by = np.full(blocks, -1)
-    run_at = np.full(len(choices.cost) + 1, -1)
+    # `_walk` refills these four lists for each tree. Numba learns the type of a list from its first
+    # entry, so they start with a dummy.
+    steps = [_Step(earlier=-1, block=0, first=0, end=0, least_cost=0.0)]
+    ends = [0]
+    last_steps = [0]
+    gains = [0.0]
+
+    # These lists become the fields of `Factors`. A slice [:0] makes an empty list of a known type.
+    tree_leaves = [0]
+    leaf_gain = gains[:0]
+    edge_block = ends[:0]
+    edge_tree = ends[:0]
+    edge_runs = [0]
+    edge_conditions = [0]
+    run_first = ends[:0]
+    run_end = ends[:0]
+    condition_leaf = ends[:0]
+    condition_spans = [0]
+    span_first = ends[:0]
+    span_end = ends[:0]
+
+    read_by = np.full(blocks, -1)  # the last tree that got an edge to each block
+    run_at = np.full(len(choices.cost) + 1, -1)  # the edge's run that starts at each option, or -1
     constant = 0.0
     grain = 1.0
     for number, root in enumerate(forest.roots):
@@ -98,12 +120,15 @@ def factors_of(
         if len(gains) == 0 or is_constant:
             continue
 
+        # Add an edge for each block that the tree reads.
         tree = len(tree_leaves) - 1
         for step in steps:
             block = step.block
             if read_by[block] == tree:
                 continue
             read_by[block] = tree
+
+            # Mark the ends of the steps' intervals with 0, and then number the runs between them.
             first, end = choices.option_start[block], choices.option_start[block + 1]
             for other in steps:
                 if other.block == block:
@@ -118,6 +143,7 @@ def factors_of(
                     first = option
             run_at[end] = len(run_first)
 
+            # A leaf's condition on the block is the last step on its path that narrowed the block.
             for leaf, last in enumerate(last_steps):
                 while last >= 0 and steps[last].block != block:
                     last = steps[last].earlier
@@ -127,6 +153,7 @@ def factors_of(
                         span_end.append(run_at[ends[place + 1]])
                     condition_leaf.append(len(leaf_gain) + leaf)
                     condition_spans.append(len(span_first))
+
             for run in range(edge_runs[-1], len(run_first)):
                 run_at[run_first[run]] = -1
             run_at[end] = -1
@@ -165,7 +192,7 @@ def factors_of(
 
 @jit
 def _grouped(group: Indices, groups: int) -> tuple[Indices, Indices]:
-    """Where each group starts among the places sorted by group, and those places."""
+    """Sort positions by `group`. Returns where each group starts, and the sorted positions."""
     start = np.zeros(groups + 1, dtype=np.int64)
     for each in group:
         start[each + 1] += 1
@@ -192,16 +219,18 @@ def _walk(
     last_steps: list[int],
     gains: list[float],
 ) -> bool:
-    """Fill the lists with the leaves of one tree that the row can afford, and the steps to them.
+    """List the leaves of one tree that the row can afford, and the steps to them.
 
-    Returns whether a forbidden leaf is among those.
+    `gains` gets each leaf's gain, and `last_steps` its last step or -1. `ends` gets the first
+    option and the end of each of the steps' intervals. A forbidden leaf is left out, and the result
+    says whether there was one.
     """
     steps.clear()
     ends.clear()
     last_steps.clear()
     gains.clear()
     forbids = False
-    waiting = [(root, -1, 0.0)]
+    waiting = [(root, -1, 0.0)]  # a node, the last step on the way to it, and the cost so far
     while waiting:
         node, last, spent = waiting.pop()
         while forest.left[node] >= 0 and choices.block[forest.feature[node]] < 0:
@@ -222,6 +251,7 @@ def _walk(
         cut = forest.cut[node]
         block = choices.block[feature]
         offset = choices.value_offset[feature]
+        # Find the options of this block that the path so far leaves.
         previous = last
         while previous >= 0 and steps[previous].block != block:
             previous = steps[previous].earlier
@@ -230,14 +260,19 @@ def _walk(
         else:
             ends.append(choices.option_start[block])
             ends.append(choices.option_start[block + 1])
-            before = _Step(-1, block, len(ends) - 2, len(ends), 0.0)
+            before = _Step(
+                earlier=-1, block=block, first=len(ends) - 2, end=len(ends), least_cost=0.0
+            )
 
-        # Both sides are listed in turn. Sorted values need only a search for where they cross.
-        left_first = right_first = len(ends)
+        # Append to `ends` the intervals that go left, and then those that go right. Where values
+        # are sorted, bisection finds the last option that goes the `same` way as an earlier one.
+        left_first = len(ends)
+        side_first = left_first
         for wants_left in (True, False):
-            right_first = len(ends)
+            side_first = len(ends)
             for place in range(before.first, before.end, 2):
-                option, end = ends[place], ends[place + 1]
+                option = ends[place]
+                end = ends[place + 1]
                 while option < end:
                     x = choices.values[offset + option]
                     is_left = x < cut or (not x >= cut and goes_left(forest, node, x))
@@ -251,12 +286,15 @@ def _walk(
                             else:
                                 beyond = middle
                     if is_left == wants_left:
-                        if len(ends) > right_first and ends[-1] == option:
+                        if len(ends) > side_first and ends[-1] == option:
                             ends[-1] = same + 1
                         else:
                             ends.append(option)
                             ends.append(same + 1)
                     option = same + 1
+        right_first = side_first
+
+        # If all the options go one way, the node narrows nothing and needs no step.
         if left_first == right_first:
             waiting.append((forest.right[node], last, spent))
             continue
@@ -275,6 +313,7 @@ def _walk(
                 least_cost = min(least_cost, -saving)
             total = spent - before.least_cost + least_cost
             if total <= choices.total:
-                steps.append(_Step(last, block, first, end, least_cost))
+                step = _Step(earlier=last, block=block, first=first, end=end, least_cost=least_cost)
+                steps.append(step)
                 waiting.append((child, len(steps) - 1, total))
     return forbids

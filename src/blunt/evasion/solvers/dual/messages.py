@@ -1,8 +1,8 @@
-"""The bound, and the sweep over the blocks that lowers it.
+"""The dual bound, and the sweep over the blocks that lowers it.
 
-Each tree hands a message to each run of options that it reads, and keeps its leaves' gains less
-those messages. Whatever the messages are, no choice gains more than the sum of each tree's best
-leaf and the best that the budget can buy of the messages.
+Each tree sends a message to each run of options that it reads, and subtracts those messages from
+its leaves' gains. Whatever the messages are, no choice gains more than the sum of each tree's best
+leaf and the greatest sum of messages that the budget can buy.
 """
 
 from typing import NamedTuple
@@ -15,9 +15,11 @@ from blunt.evasion.solvers.dual.factors import Choices, Factors
 from blunt.evasion.solvers.dual.range_maxima import empty_table, fill_table, greatest_between
 from blunt.evasion.solvers.dual.spending import STEPS, best_price, block_table, combine, count_steps
 
-# The part of an option's shortfall that goes back to the trees. The budget's factor keeps the rest.
+# An option's shortfall is how far its bound is below the best in its block. This share of it goes
+# back to the trees, and the budget's factor keeps the rest.
 _RETURNED = 0.9
-# Of the sizes of the terms. A bound is far fewer than 2 ** 15 roundings of 2 ** -53 from its value.
+# The allowance for rounding, as a share of the total size of a bound's terms. It covers 2 ** 15
+# roundings of 2 ** -53 each, which is far more than a bound goes through.
 _ROUNDING = 2.0**-38
 # With more blocks than this, rounding each one's cost down may lose more than a price does.
 _FEW_BLOCKS = 16
@@ -28,24 +30,24 @@ class Node(NamedTuple):
 
     is_alive: Flags  # (options,)
     message: Floats  # (runs,) never below 0, and infinite where no option is alive
-    condition_best: Floats  # minus the least message where it holds
-    leaf_score: Floats  # its gain, and the best of each of its conditions
-    tree_best: Floats
-    belief: Floats  # (options,) the sum of its messages
-    option_bound: Floats  # (options,) on every choice that has it
+    condition_best: Floats  # minus the least message among the runs where the condition holds
+    leaf_score: Floats  # the leaf's gain, plus `condition_best` for each of its conditions
+    tree_best: Floats  # the greatest score among the tree's leaves
+    belief: Floats  # (options,) the sum of the messages to the option
+    option_bound: Floats  # (options,) no choice with this option gains more
     choice: Indices  # (blocks,) the options that looked best in the last sweep
 
 
 class Scratch(NamedTuple):
     run_best: Floats  # a tree's best leaf given each run, without that run's message
-    leaf_mark: Indices
-    changes: Floats  # (options + 1,) of a sum, from each option to the next
-    maxima: Floats
-    least_cost: Floats  # (blocks,)
-    steps: Indices  # (options,)
+    leaf_mark: Indices  # the last edge on which each leaf was seen to have a condition
+    changes: Floats  # (options + 1,) differences, whose running sum gives a value for each option
+    maxima: Floats  # a table of `range_maxima`
+    least_cost: Floats  # (blocks,) among the options that are alive
+    steps: Indices  # (options,) the cost beyond the least, in the knapsack's steps
     profit: Floats  # (options,) its belief, less the price of what it costs
-    later: Floats  # (blocks, STEPS + 1) the table of the blocks after each
-    tables: Floats  # (4, STEPS + 1)
+    later: Floats  # (blocks, STEPS + 1) for each block, the knapsack table of the later blocks
+    tables: Floats  # (4, STEPS + 1) knapsack tables for `sweep`
 
 
 @jit
@@ -82,7 +84,7 @@ def scratch_for(choices: Choices, factors: Factors) -> Scratch:
 
 @jit
 def refresh(choices: Choices, factors: Factors, node: Node, scratch: Scratch) -> None:
-    """Work out again all that follows from the options and the messages."""
+    """Recompute the node's scores and beliefs from its live options and its messages."""
     for leaf in range(len(node.leaf_score)):
         node.leaf_score[leaf] = factors.leaf_gain[leaf]
     for condition in range(len(node.condition_best)):
@@ -99,9 +101,10 @@ def refresh(choices: Choices, factors: Factors, node: Node, scratch: Scratch) ->
 def sweep(
     choices: Choices, factors: Factors, node: Node, scratch: Scratch, cutoff: float, size: float
 ) -> float:
-    """Update each block in turn, delete the options that cannot reach the cutoff, and bound.
+    """Update the messages of each block in turn, and return a bound on the node's gain.
 
-    `size` is the sum of each tree's largest leaf.
+    Options that cannot reach the cutoff are deleted. The bound is minus infinity if no choice is
+    left. `size` is the sum of each tree's largest leaf.
     """
     start = choices.option_start
     blocks = len(node.choice)
@@ -109,8 +112,10 @@ def sweep(
     if left < 0:
         return -np.inf
     is_limited = left < np.inf
-    own, earlier = scratch.tables[0], scratch.tables[1]
-    others, spare = scratch.tables[2], scratch.tables[3]
+    own = scratch.tables[0]  # the knapsack table of the block that is being updated
+    earlier = scratch.tables[1]  # that of the blocks before it
+    others = scratch.tables[2]  # that of all the blocks but this one
+    spare = scratch.tables[3]
     for step in range(STEPS + 1):
         earlier[step] = 0.0
     for block in range(blocks):
@@ -119,7 +124,8 @@ def sweep(
             largest = max(largest, node.belief[option] if node.is_alive[option] else 0.0)
         size += largest
 
-    # At any price, adding that of the money left and taking off that of each option is sound.
+    # The bound stays sound if each option is charged a price for its cost, and the price of all
+    # that is left to spend is added back. Use a price where it bounds better than the steps alone.
     price = 0.0
     by_steps = _fill_later(choices, node, scratch, price, is_limited)
     if is_limited and left > 0 and size > 0 and blocks > _FEW_BLOCKS:
@@ -144,13 +150,14 @@ def sweep(
         best_affordable = -np.inf
         for option in range(first, end):
             extra = choices.cost[option] - scratch.least_cost[block]
-            reach = node.option_bound[option] + rest + others[STEPS - scratch.steps[option]]
-            reach -= price * extra
-            node.is_alive[option] &= reach >= cutoff and reach > -np.inf
-            node.option_bound[option] = reach if node.is_alive[option] else -np.inf
+            from_others = others[STEPS - scratch.steps[option]]
+            option_bound = node.option_bound[option] + rest + from_others
+            option_bound -= price * extra
+            node.is_alive[option] &= option_bound >= cutoff and option_bound > -np.inf
+            node.option_bound[option] = option_bound if node.is_alive[option] else -np.inf
             best = max(best, node.option_bound[option])
             if node.option_bound[option] > best_affordable and extra <= left:
-                best_affordable = reach
+                best_affordable = option_bound
                 node.choice[block] = option
         if best == -np.inf:
             return -np.inf
@@ -172,7 +179,7 @@ def sweep(
 def _fill_later(
     choices: Choices, node: Node, scratch: Scratch, price: float, is_limited: bool
 ) -> float:
-    """Fill in the table of the blocks after each, and return the best that all blocks can buy."""
+    """Fill `scratch.later`, and return the greatest profit that all the blocks can buy together."""
     own = scratch.tables[0]
     later = scratch.later
     for step in range(STEPS + 1):
@@ -192,7 +199,7 @@ def _fill_later(
 
 @jit
 def _own_table(choices: Choices, node: Node, scratch: Scratch, block: int, price: float) -> None:
-    """Put the table of one block first among the scratch tables."""
+    """Put the knapsack table of one block in `scratch.tables[0]`."""
     first, end = choices.option_start[block], choices.option_start[block + 1]
     for option in range(first, end):
         extra = choices.cost[option] - scratch.least_cost[block]
@@ -204,9 +211,10 @@ def _own_table(choices: Choices, node: Node, scratch: Scratch, block: int, price
 def _add_up_trees(
     factors: Factors, node: Node, scratch: Scratch, block: int, first: int, end: int
 ) -> float:
-    """Put in `option_bound` the best that the trees which read the block can do with each option.
+    """Set each option's `option_bound` to the most that the block's trees can score with it.
 
-    Returns the best of the other trees.
+    Also fills `scratch.run_best`, and deletes the options that leave some tree without a leaf.
+    Returns the constant plus the best scores of the trees that do not read the block.
     """
     leaf_score = node.leaf_score
     run_best = scratch.run_best
@@ -235,7 +243,7 @@ def _add_up_trees(
             for span in range(spans[condition], spans[condition + 1]):
                 for run in range(factors.span_first[span], factors.span_end[span]):
                     run_best[run] = max(run_best[run], score)
-        unconditional = -np.inf
+        unconditional = -np.inf  # the best leaf that asks nothing of this block
         for leaf in range(factors.tree_leaves[tree], factors.tree_leaves[tree + 1]):
             if scratch.leaf_mark[leaf] != edge:
                 unconditional = max(unconditional, leaf_score[leaf])
@@ -260,11 +268,16 @@ def _add_up_trees(
 def _pass_messages(
     factors: Factors, node: Node, scratch: Scratch, block: int, first: int, end: int, best: float
 ) -> None:
-    """Each tree hands over its best for each run, and takes a share of that run's shortfall."""
+    """Set the new messages from the trees to one block.
+
+    Each message is the tree's best score given the run, plus the tree's share of how far the run's
+    bound falls short of `best`.
+    """
     places = range(factors.block_edges[block], factors.block_edges[block + 1])
-    sharing = 0
+    sharing = 0  # how many of the trees read other blocks too
     for place in places:
-        sharing += factors.edge_is_shared[factors.edges[place]]
+        if factors.edge_is_shared[factors.edges[place]]:
+            sharing += 1
     maxima = scratch.maxima
     for option in range(first, end):
         maxima[0, option] = node.option_bound[option] - best

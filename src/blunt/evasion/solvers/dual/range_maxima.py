@@ -1,4 +1,7 @@
-"""The greatest of any run of values in two look-ups (Bender and Farach-Colton 2000)."""
+"""A sparse table: the maximum of any run of values in two look-ups.
+
+The method is from Bender and Farach-Colton (2000).
+"""
 
 import numpy as np
 
@@ -8,7 +11,7 @@ from blunt._types import Floats
 
 @jit
 def empty_table(size: int) -> Floats:
-    """Its first row is for the values."""
+    """A table for `size` values. The caller puts them in row 0, and then calls `fill_table`."""
     return np.empty((level_of(max(size, 1)) + 1, size))
 
 
@@ -23,7 +26,7 @@ def level_of(length: int) -> int:
 
 @jit
 def fill_table(table: Floats, first: int, end: int) -> None:
-    """Between these places, row k gets the greatest of the 2 ** k values from each place on."""
+    """From `first` up to `end`, give row k the maximum of the 2 ** k values from each place on."""
     for level in range(1, level_of(end - first) + 1):
         half = 1 << (level - 1)
         for place in range(first, end - 2 * half + 1):
@@ -32,5 +35,6 @@ def fill_table(table: Floats, first: int, end: int) -> None:
 
 @jit
 def greatest_between(table: Floats, first: int, end: int) -> float:
+    """The maximum of the values from `first` up to, but not including, `end`."""
     level = level_of(end - first)
     return float(max(table[level, first], table[level, end - (1 << level)]))

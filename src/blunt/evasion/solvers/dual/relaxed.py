@@ -18,16 +18,19 @@ from blunt.evasion.solvers.pairs import ClassPairs
 from blunt.evasion.solvers.relaxation import Relaxed, joined_answers
 from blunt.trees.cells import classes_of_levels
 
-# In nodes of the solver by boxes, so that `queries` buys either about the same time.
+# Work is counted in nodes of the solver by boxes, so that `queries` gives both about the same time.
 _NODES_FOR_A_SWEEP = 2
 _NODES_FOR_A_REGION = 10
 _CELLS_AT_ONCE = 2**21
-# By how much of the total a listed option's cost may be understated. Each cut tightens that.
+# A listed option's cost may be understated by this share of the total. Each cut of the region
+# multiplies the share by _TIGHTENING.
 _UNDERSTATED = 2.0**-12
 _TIGHTENING = 2.0**-14
 
 
 class DualRelaxation:
+    """A `Relaxation` for trees. An option may claim too low a cost, or cells that it misses."""
+
     def __init__(self, model: CelledForest, budget: FittedBudget, layout: Layout) -> None:
         self.tie = model.rounding
         self._trees = model
@@ -59,10 +62,11 @@ class DualRelaxation:
         size = _CELLS_AT_ONCE // (cells + MAX_TIES * len(self._budget.columns) + 1) + 1
         parts = [slice(start, start + size) for start in range(0, len(regions), size)]
         return joined_answers(
-            [self._solve(regions[p], pairs[p], max_nodes, depth[p]) for p in parts]
+            [self._solve(regions[part], pairs[part], max_nodes, depth[part]) for part in parts]
         )
 
     def _partition(self, column: int) -> Partition:
+        """The classes of a column's values that the trees do not tell apart."""
         cells = self._trees.cells
         axis = self._axis_of[column]
         if self._budget.text[column]:
@@ -82,12 +86,14 @@ class DualRelaxation:
     def _batch(
         self, tables: list[Options], regions: Regions, pairs: ClassPairs, max_nodes: int
     ) -> Batch:
+        """The tables of options as the flat arrays that the kernels take."""
         option_first = np.zeros((len(regions), len(tables)), dtype=np.int64)
         option_count = np.full(option_first.shape, -1)
         axis_table = np.full((len(regions), len(self._model.cell_count)), -1)
         axis_offset = np.zeros_like(axis_table)
         cells = [np.zeros(0, dtype=np.int64)]
-        options_before = cells_before = 0
+        options_before = 0
+        cells_before = 0
         for place, table in enumerate(tables):
             first = np.searchsorted(table.region, table.regions)
             end = np.searchsorted(table.region, table.regions, side="right")
@@ -118,14 +124,15 @@ class DualRelaxation:
         )
 
     def _cells_by_axis(self, table: Options) -> dict[int, Indices]:
+        """For each axis that the table sets, the cell under each of its options."""
         found = {}
         for column, cells in zip(table.axes.tolist(), table.cells.T, strict=True):
             if self._budget.text[column]:  # the model has a cell for each level
                 cells = table.values[:, table.inputs.tolist().index(column)].astype(np.int64)
             found[self._axis_of[column]] = cells
-        for axis, each in enumerate(self._action_axes, len(self._axis_of)):
-            if each.column in table.inputs:
-                found[axis] = table.takes[:, each.action].astype(np.int64)
+        for axis, action_axis in enumerate(self._action_axes, len(self._axis_of)):
+            if action_axis.column in table.inputs:
+                found[axis] = table.takes[:, action_axis.action].astype(np.int64)
         return found
 
     def _interpreted(
@@ -136,7 +143,11 @@ class DualRelaxation:
         regions: Regions,
         pairs: ClassPairs,
     ) -> Relaxed:
-        """The chosen options as points, with blame on the inputs of those that promise too much."""
+        """The chosen options as points, with the columns to blame if a point misses its claim.
+
+        The blame goes to the inputs of derived columns that are not in the claimed cell. If there
+        are none, it goes to the inputs of options whose cost was understated.
+        """
         region, place = np.nonzero(np.arange(MAX_TIES) < answers.found[:, None])
         chosen = answers.chosen[region, place]
         rows = regions.rows[region]
@@ -151,6 +162,7 @@ class DualRelaxation:
             understated[np.ix_(served, table.inputs)] = is_understated[:, None]
             options_before += len(table)
 
+        # The cells that the points are really in, and those that their options claim.
         real = self._trees.cells_of(rows, points)
         claimed = real.copy()
         for axis, count in enumerate(np.diff(self._trees.cells.start)):

@@ -17,13 +17,13 @@ _SHORT = 1 - 2.0**-40  # so that rounding never counts a step too many
 
 @jit
 def count_steps(choices: Choices, is_alive: Flags, least: Floats, steps: Indices) -> float:
-    """Find each block's least cost, and the steps that each option needs beyond that.
+    """Fill in each block's `least` cost, and the `steps` that each option needs beyond that.
 
-    Options that cannot be afforded die. Returns what is left to spend beyond the least costs, or
-    infinity if every choice is affordable.
+    Options that cannot be afforded are deleted. Returns what is left to spend beyond the least
+    costs. That is infinity if every choice is affordable, and minus infinity if none is.
     """
     left = choices.total
-    most = 0.0
+    most = 0.0  # the cost of the most expensive choice
     for block in range(len(least)):
         least[block] = np.inf
         dearest = 0.0
@@ -48,12 +48,14 @@ def count_steps(choices: Choices, is_alive: Flags, least: Floats, steps: Indices
 def best_price(
     choices: Choices, is_alive: Flags, least: Floats, gain: Floats, left: float, size: float
 ) -> tuple[float, float]:
-    """A price for each unit spent, and its Lagrangian bound, which rounds no cost down.
+    """The price for each unit spent whose Lagrangian bound is least, and that bound.
 
-    `size` is about the most that can be gained.
+    Unlike the knapsack's steps, the bound rounds no cost down. `size` is roughly the most that can
+    be gained, and sets the range of prices that are tried.
     """
     low, high = 1e-6 * size / left, 1e3 * size / left
-    best = (0.0, np.inf)
+    chosen_price = 0.0
+    least_bound = np.inf
     for _ in range(_BISECTIONS):
         price = np.sqrt(low * high)
         bound = price * left
@@ -68,17 +70,21 @@ def best_price(
                     paid = extra
             bound += profit
             spent += paid
-        if bound < best[1]:
-            best = (price, bound)
-        low, high = (price, high) if spent > left else (low, price)
-    return best
+        if bound < least_bound:
+            chosen_price = price
+            least_bound = bound
+        if spent > left:
+            low = price
+        else:
+            high = price
+    return chosen_price, least_bound
 
 
 @jit
 def block_table(
     first: int, end: int, is_alive: Flags, steps: Indices, gain: Floats, table: Floats
 ) -> None:
-    """The best gain among these options for exactly so many steps."""
+    """Fill `table` with the best gain among these options for each exact number of steps."""
     for step in range(STEPS + 1):
         table[step] = -np.inf
     for option in range(first, end):
@@ -88,7 +94,10 @@ def block_table(
 
 @jit
 def combine(some: Floats, others: Floats, both: Floats) -> None:
-    """The table of two sets of blocks together. That of the `others` must never fall."""
+    """Fill `both` with the table of two sets of blocks together.
+
+    The table `others` must not fall as the number of steps grows.
+    """
     for step in range(STEPS + 1):
         both[step] = -np.inf
     best = -np.inf
