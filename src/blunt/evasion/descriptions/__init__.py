@@ -1,1 +1,1 @@
-"""A fitted model in a form that a proof can rest on."""
+"""Descriptions: fitted models, in forms whose worst case can be proved."""

@@ -16,15 +16,17 @@ _MAX_PROBED_CELLS = 10**8  # 800 MB
 
 
 class AdditiveFeatures:
-    """Measured from one reference row. A derived column counts as one that moves on its own.
+    """How a learner's features change with each column, measured from one reference row.
+
+    A derived column counts as one that moves on its own.
 
     Attributes:
         slopes: How the features change for each unit of a number, as sparse (columns, features).
-        jumps: How they change for each level of a text column, or for a missing number, as
-            sparse (levels, features).
-        curved: The features that are monotone in a number, but not affine. Their slopes are secants
-            over all that the number can become, since they may be flat near the rows.
-        reference: The point from which those were measured.
+        jumps: How the features change for each level of a text column, or for a missing number,
+            as sparse (levels, features).
+        curved: Flags the features that are monotone in a number, but not affine. Their slopes are
+            secants over the number's whole range, since they may be flat near the rows.
+        reference: The point from which the slopes and jumps were measured.
         spans: How far each number was moved to measure its slopes.
         cells_per_row: About how many numbers the learner's input holds for a row.
         is_single: Whether the learner is given single precision.
@@ -39,7 +41,9 @@ class AdditiveFeatures:
         self.cells_per_row = _cells_per_row(sample)
         self.curved = preprocessing.is_curved(features)
         is_curved = np.isin(np.arange(len(budget.free)), features.column[self.curved])
-        self.reference, top = np.where(is_curved, preprocessing.ends, extremes(budget, 1.0))
+        ends = np.where(is_curved, preprocessing.ends, extremes(budget, 1.0))
+        self.reference = ends[0]
+        top = ends[1]
         numbers = moving_numbers(budget)
         self._probes_sparsely = (
             scipy.sparse.issparse(budget.data.container)
@@ -65,10 +69,12 @@ class AdditiveFeatures:
         return np.concatenate([as_numbers(X) for X in self._preprocessing.inputs(rows, points)])
 
     def in_envelope(self, rows: Indices, points: Floats) -> Floats:
+        """The features at points of the envelope, whose derived cells are taken as given."""
         given = self._preprocessing.envelope_inputs(rows, points)
         return np.concatenate([as_numbers(X) for X in given])
 
     def _slopes(self, top: Floats, features: int) -> Any:
+        """Measure `slopes`, by moving each number from the reference row to its value in `top`."""
         numbers = moving_numbers(self._preprocessing.budget)
         if self._preprocessing.steps:
             cells = self._changes(numbers, top[numbers]).tocoo()
@@ -95,17 +101,23 @@ class AdditiveFeatures:
 
     def _sparse_probes(self, columns: Indices, values: Floats) -> Iterator[Any]:
         """As `_dense_probes`, for changes to cells that are 0 in the reference row."""
-        first = np.zeros(len(columns) + 1, dtype=np.int64)
-        reference = self._preprocessing.budget.as_input(first[:1], self.reference[None])
-        places = (np.arange(1, len(first)), columns)
-        changes = scipy.sparse.csr_array((values, places), shape=(len(first), len(self.reference)))
-        X = type(reference)(reference.tocsr()[first] + changes)
+        row_zero = np.zeros(len(columns) + 1, dtype=np.int64)
+        reference = self._preprocessing.budget.as_input(row_zero[:1], self.reference[None])
+        places = (np.arange(1, len(row_zero)), columns)
+        changes = scipy.sparse.csr_array(
+            (values, places), shape=(len(row_zero), len(self.reference))
+        )
+        X = type(reference)(reference.tocsr()[row_zero] + changes)
         for step in self._preprocessing.steps:
             X = step.transform(X)
         yield X
 
     def _require_best_at_ends(self, curved: Features) -> None:
-        """A curved feature's worst case is an end of its column's range, if nothing competes."""
+        """Refuse a curved feature, unless its worst case must be at an end of its column's range.
+
+        That holds if the feature is not stepwise, its column feeds no other feature and cannot be
+        left blank, and the column shares no budget with others.
+        """
         budget = self._preprocessing.budget
         shares_budget = not budget.is_box or budget.set_by_actions.any()
         for column, kind in zip(curved.column, curved.kind, strict=True):
@@ -119,10 +131,13 @@ class AdditiveFeatures:
 
 
 def _cells_per_row(X: Any) -> int:
-    return int(X.nnz // X.shape[0] + 1 if scipy.sparse.issparse(X) else X.shape[1])
+    if scipy.sparse.issparse(X):
+        return int(X.nnz // X.shape[0] + 1)
+    return int(X.shape[1])
 
 
 def _is_single(X: object) -> bool:
+    """Whether any column of a learner's input is float32 or float16."""
     dtypes = getattr(X, "dtypes", None)
     names = [getattr(X, "dtype", "")] if dtypes is None else dtypes
     return any(str(name).lower() in ("float32", "float16") for name in names)

@@ -1,4 +1,4 @@
-"""What a reader gives an attack."""
+"""The interfaces that a model's description offers to the attacks."""
 
 from collections.abc import Callable
 from typing import Protocol, Self, runtime_checkable
@@ -21,27 +21,33 @@ class Solvable(Protocol):
     method: str
 
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
-        """A score for each class as described, and how far rounding may take the model's own."""
+        """The described scores as (rows, classes), and for each row a bound on their rounding.
+
+        The model's own scores may differ from the described ones by that much.
+        """
 
     def own_raw(self, rows: Indices, points: Floats) -> Floats:
-        """The same scores, from the model itself."""
+        """The scores that `raw` describes, as the model itself computes them."""
 
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
-        """Allowed points at which this description is likeliest to be wrong."""
+        """Rows, and an allowed point for each, where the description is likeliest to be wrong."""
 
     def within(self, budget: FittedBudget) -> Self:
-        """The same description, for a budget on the same rows that allows no more."""
+        """The same description, for a budget on the same rows that allows no more than this one."""
 
     def solve(self, pairs: ClassPairs, max_nodes: int) -> Solutions:
-        """The best points that so many nodes find for each pair, and bounds on the others."""
+        """The best points that `max_nodes` nodes find for each pair, and a bound on its gain."""
 
 
 @runtime_checkable
 class Differentiable(Protocol):
-    flaw: str | None  # what was seen to be wrong with the gradients
+    """A model whose scores have gradients with respect to the columns."""
+
+    flaw: str | None  # why the gradients cannot be trusted, if they were seen to be wrong
 
     def gradient(self, rows: Indices, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
-        """Of each row's scores, summed with the weights that `weigh` gives for those scores.
+        """The gradient, at each point, of a weighted sum of the model's scores.
 
-        A derived column has a slope of its own, as if it moved alone.
+        `weigh` is given the scores, and returns their weights. A derived column has a slope of its
+        own, as if it moved alone.
         """

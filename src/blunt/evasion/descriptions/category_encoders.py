@@ -30,6 +30,7 @@ _UNTESTED_OPTIONS = ("hierarchy", "min_group_size", "composite_cols")
 
 
 def is_listed(step: Any) -> bool:
+    """Whether the step is a fitted encoder that this module reads, with options that it knows."""
     if class_name(step) not in _ENCODERS or getattr(step, "mapping", None) is None:
         return False
     has_own_rule = callable(step.handle_unknown) or callable(step.handle_missing)
@@ -37,7 +38,7 @@ def is_listed(step: Any) -> bool:
 
 
 def categories_of(step: Any) -> dict[int, list[Any]]:
-    """The values that it looks up, by the position of their column in its input."""
+    """The values that the encoder looks up, by the position of their column in its input."""
     tables = _tables(getattr(step, "ordinal_encoder", None) or step)
     names = list(step.feature_names_in_)
     return {names.index(column): list(tables[column].index) for column in step.cols}
@@ -49,11 +50,14 @@ def sources_of(step: Any) -> list[int] | None:
     expanded = _tables(step) if type(step).__name__ in _SEVERAL_FEATURES else {}
     source: dict[str, int] = {}
     for place, column in enumerate(names):
-        for feature in expanded[column].columns if column in expanded else [column]:
+        outputs = expanded[column].columns if column in expanded else [column]
+        for feature in outputs:
             if source.setdefault(str(feature), place) != place:
                 return None
     features = [str(feature) for feature in step.feature_names_out_]
-    return [source[feature] for feature in features] if set(features) <= set(source) else None
+    if not set(features) <= set(source):
+        return None
+    return [source[feature] for feature in features]
 
 
 def _tables(step: Any) -> dict[Any, Any]:

@@ -18,12 +18,13 @@ from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.trees.cells import Cells
 from blunt.trees.forest import Forest
 
-# About as many cells as cost one more call of a pipeline. No result depends on them.
+# Probing this many values costs about as much as one more call of a pipeline. No result depends
+# on these two numbers.
 _PROBE_CELLS = 2**14
 _MAX_PROBES_PER_CUT = 255
 _MAX_ROUNDS = 80  # more than the 64 halvings that reach any float
 
-Encode = Callable[[Floats], Floats]  # from points, which came from row 0, to the trees' features
+Encode = Callable[[Floats], Floats]  # gives the trees' features at points that row 0 has moved to
 
 
 class _Axis(NamedTuple):
@@ -39,12 +40,17 @@ def divide(
     preprocessing: Preprocessing,
     encode: Encode,
 ) -> Cells:
-    """`read_as_missing` is (2, features): from one value up to but not including another."""
+    """The cells of every column that moves and that the trees read.
+
+    `read_as_missing` is (2, features). The learner takes a feature as missing from the first value
+    up to, but not including, the second.
+    """
     budget = preprocessing.budget
     feature, cut = _cuts(forest, read_as_missing)
     column = features.column[feature]
     columns = np.unique(column[column >= 0])
     is_numeric = (column >= 0) & ~budget.text[column] & (features.kind[feature] != STEPWISE)
+    # Bring each cut of a transformed number back to its column's own units.
     mapped = np.flatnonzero(is_numeric & (features.kind[feature] != IDENTITY))
     cut[mapped] = _bisect(feature[mapped], cut[mapped], column[mapped], preprocessing, encode)
 
@@ -55,15 +61,17 @@ def divide(
         for each, cuts in zip(columns.tolist(), cuts_by_axis, strict=True)
     ]
     sizes = np.array([len(axis.first) for axis in axes], dtype=np.int64)
-    # Features read one column each, so one probe serves a cell of every axis.
+
+    # Measure each feature in each cell. A feature reads one column, so one probe serves a cell of
+    # every axis.
     probes = np.tile(preprocessing.ends[0], (sizes.max(initial=1), 1))
-    for each, axis in zip(columns, axes, strict=True):
-        probes[: len(axis.first), each] = axis.first
+    for axis_column, axis in zip(columns, axes, strict=True):
+        probes[: len(axis.first), axis_column] = axis.first
     seen = with_missing(encode(probes), read_as_missing)
 
     is_read = np.isin(features.column, columns)
     axis_of = np.where(is_read, np.searchsorted(columns, features.column), -1)
-    counts = np.append(sizes, 0)[axis_of]
+    counts = np.append(sizes, 0)[axis_of]  # 0 for a feature without an axis
     values = [seen[:count, place] for place, count in enumerate(counts)]
     return Cells(
         columns=columns,
@@ -79,6 +87,7 @@ def divide(
 
 
 def with_missing(features: Floats, read_as_missing: Floats) -> Floats:
+    """The features, with NaN for the values that the learner takes as missing."""
     low, high = read_as_missing
     return np.where((features >= low) & (features < high), np.nan, features)
 
@@ -95,6 +104,7 @@ def _text_axis(budget: FittedBudget, column: int) -> _Axis:
 
 
 def _numeric_axis(preprocessing: Preprocessing, column: int, cuts: Floats) -> _Axis:
+    """The cells of a numeric column, divided at these cuts and at the pipeline's own edges."""
     budget = preprocessing.budget
     low, high = preprocessing.ends[:, column]
     precision = budget.data.precision[column]
@@ -109,7 +119,7 @@ def _numeric_axis(preprocessing: Preprocessing, column: int, cuts: Floats) -> _A
 
 
 def _cuts(forest: Forest, read_as_missing: Floats) -> tuple[Indices, Floats]:
-    """Each feature's values at which some node's answer changes."""
+    """The distinct features and values at which some node's answer may change, as two arrays."""
     splits = forest.left >= 0
     by_category = np.repeat(forest.feature, np.diff(forest.category_start))
     used = np.unique(forest.feature[splits])
@@ -122,7 +132,8 @@ def _cuts(forest: Forest, read_as_missing: Floats) -> tuple[Indices, Floats]:
     ]
     feature = np.concatenate([features for features, _ in sources])
     cut = np.concatenate([cuts for _, cuts in sources])
-    # As complex numbers, pairs are made distinct by one quick sort.
+    # Held as complex numbers, the pairs are sorted and made distinct in one fast call. A cut that
+    # is not finite is put beyond the values of any row.
     pairs = np.unique(feature + 1j * np.where(np.isfinite(cut), cut, 1e308))
     return pairs.real.astype(np.int64), pairs.imag.copy()
 
@@ -130,7 +141,10 @@ def _cuts(forest: Forest, read_as_missing: Floats) -> tuple[Indices, Floats]:
 def _bisect(
     feature: Indices, cut: Floats, column: Indices, preprocessing: Preprocessing, encode: Encode
 ) -> Floats:
-    """The least value of each column that takes its monotone feature across the cut, or NaN."""
+    """For each cut, the least value of its column that takes the monotone feature across it.
+
+    The result is NaN where the feature does not cross the cut within the column's range.
+    """
     budget = preprocessing.budget
     ends = preprocessing.ends
     edges = np.full(len(cut), np.nan)
@@ -144,7 +158,7 @@ def _bisect(
 
     # Features read one column each, so one row of probes serves a cut of every column. A call of
     # the pipeline costs as much as many rows, so each round tries several values for a cut.
-    rank = np.arange(len(column)) - np.searchsorted(column, column)
+    rank = np.arange(len(column)) - np.searchsorted(column, column)  # among its column's cuts
     affordable = _PROBE_CELLS // (ends.shape[1] * (rank.max(initial=0) + 1))
     tries = min(max(affordable, 1), _MAX_PROBES_PER_CUT)
     probe_rows = rank[:, None] * tries + np.arange(tries)
@@ -152,6 +166,7 @@ def _bisect(
     precision = budget.data.precision[column, None]
     is_whole = budget.integer[column, None]
     each = np.arange(len(column))
+    # The search runs on the floats' ordinal numbers. `low` has not crossed the cut, and `high` has.
     low, high = ordinals_of(ends[:, column])
     for _ in range(_MAX_ROUNDS):
         if not (high - 1 > low).any():
@@ -160,7 +175,8 @@ def _bisect(
         tried = np.minimum(low[:, None] + stride * np.arange(1, tries + 1), high[:, None])
         probes[probe_rows, column[:, None]] = floor_in_type(floats_of(tried), precision, is_whole)
         has_crossed = (encode(probes)[probe_rows, feature] < cut) != starts_below
-        first = np.column_stack([has_crossed, np.ones(len(each), dtype=bool)]).argmax(axis=1)
+        with_high = np.column_stack([has_crossed, np.ones(len(each), dtype=bool)])
+        first = with_high.argmax(axis=1)  # the first value that has crossed
         in_order = np.column_stack([low, tried, high])
         low, high = in_order[each, first], in_order[each, first + 1]
     edges[crossed] = floats_of(high)

@@ -1,7 +1,7 @@
-"""A budget that holds a tied one, and in which every column moves on its own.
+"""A tied budget's envelope: a budget that contains it, in which every column moves on its own.
 
-A model is read on this, so that a derived column is a column like any other. What a row can
-really reach is left to the solvers, which have the tied budget.
+A model is read on the envelope, so that a derived column is a column like any other. The solvers
+have the tied budget, and work out what a row can really reach.
 """
 
 from dataclasses import replace
@@ -18,15 +18,19 @@ from blunt.expressions import Ranges
 
 
 def envelope_of(budget: FittedBudget) -> FittedBudget:
-    """Derived columns and the numbers that actions change are free, between the ends they reach."""
+    """The budget's envelope, which is the budget itself if no columns are tied.
+
+    The envelope has no rules. Derived columns, and the numbers that actions change, are free
+    between the least and the greatest values that they can reach.
+    """
     if not budget.is_tied:
         return budget
     data = budget.data
     layout = layout_of(budget)
     by_actions = np.flatnonzero(budget.set_by_actions & ~budget.text).tolist()
-    freed = np.isin(np.arange(len(budget.free)), [*by_actions, *layout.inputs_of_derived])
+    is_freed = np.isin(np.arange(len(budget.free)), [*by_actions, *layout.inputs_of_derived])
     if (structure := data.structure) is not None:
-        is_derived = np.isin(np.arange(len(freed)), list(structure.derived))
+        is_derived = np.isin(np.arange(len(is_freed)), list(structure.derived))
         data = replace(
             data,
             points=np.where(is_derived, structure.spread.points, data.points),
@@ -34,6 +38,7 @@ def envelope_of(budget: FittedBudget) -> FittedBudget:
             structure=replace(structure, derived={}),
         )
 
+    # Start from the range of each column's values, and widen it to all that any row can reach.
     low, high = (np.array(end) for end in data.extent)
     has_missing = data.has_missing.copy()
 
@@ -43,7 +48,7 @@ def envelope_of(budget: FittedBudget) -> FittedBudget:
         has_missing[column] |= ranges.may_be_missing.any()
 
     movers = np.flatnonzero(budget.mobile)
-    size = CELLS_PER_CALL // len(freed) + 1
+    size = CELLS_PER_CALL // len(is_freed) + 1
     for start in range(0, len(movers), size):
         regions = Regions.whole(budget, movers[start : start + size])
         for column in by_actions:
@@ -56,14 +61,14 @@ def envelope_of(budget: FittedBudget) -> FittedBudget:
     return replace(
         budget,
         data=replace(data, has_missing=has_missing),
-        free=budget.free | freed,
-        bounds=np.where(freed, ends, budget.bounds),
+        free=budget.free | is_freed,
+        bounds=np.where(is_freed, ends, budget.bounds),
         rules=(),
     )
 
 
 def with_derived(budget: FittedBudget, rows: Indices, points: Floats) -> Floats:
-    """Points of a tied budget as points of its envelope."""
+    """Points of a tied budget as points of its envelope, with their derived cells filled in."""
     structure = budget.data.structure
     if structure is None or not structure.derived:
         return points
@@ -75,7 +80,7 @@ def with_derived(budget: FittedBudget, rows: Indices, points: Floats) -> Floats:
 
 
 def stays_allowed(budget: FittedBudget, rows: Indices, points: Floats) -> Flags:
-    """For points that keep to the radius, which leaves only the ties to check."""
-    return (
-        budget.geometry.allows(rows, points) if budget.is_tied else np.ones(len(rows), dtype=bool)
-    )
+    """Whether each point is allowed, given that it is known to be within the radius."""
+    if budget.is_tied:
+        return budget.geometry.allows(rows, points)
+    return np.ones(len(rows), dtype=bool)

@@ -11,13 +11,18 @@ from blunt._types import Floats, Indices
 from blunt.data import frames
 from blunt.evasion.target import CELLS_PER_CALL
 
-CONSTANT, SEVERAL = -1, -2  # in place of the one column that a feature depends on
-# How it depends on it, where the cell is not missing. A stepwise feature changes only at edges.
+# In `Features.column`, these stand for no column that moves, and for more than one.
+CONSTANT = -1
+SEVERAL = -2
+# The kinds of feature, from the simplest. They describe how a feature depends on its column where
+# the cell is not missing. A stepwise feature changes only at known edges, or between levels.
 IDENTITY, AFFINE, MONOTONE, STEPWISE = range(4)
 
 
 @dataclass(frozen=True)
 class Features:
+    """For each feature, the moving column that it depends on, and the kind of that dependence."""
+
     column: Indices
     kind: Indices
 
@@ -25,6 +30,7 @@ class Features:
         return type(self)(column=self.column[places], kind=self.kind[places])
 
     def at_least(self, kind: Any) -> Self:
+        """These features, with any simpler kind raised to `kind`."""
         return type(self)(column=self.column, kind=np.maximum(self.kind, kind))
 
     @classmethod
@@ -40,7 +46,11 @@ class Features:
 
 
 def as_numbers(X: Any, categories: dict[int, list[Any]] | None = None) -> Floats:
-    """A learner's input. At the places in `categories`, a cell's position there, or NaN."""
+    """A learner's input as a dense array of float64.
+
+    `categories` lists the values of some of a frame's columns, by position. A cell in such a column
+    becomes its position in that list, or NaN if it is not listed.
+    """
     if frames.is_frame(X):
         return frames.as_numbers(X, categories or {})
     if scipy.sparse.issparse(X):
@@ -56,7 +66,7 @@ def as_sparse_or_numbers(X: Any) -> Any:
 
 
 def in_dense_sizes(X: Any) -> Iterator[Any]:
-    """A learner's input, which if it is sparse comes in parts that are safe to make dense."""
+    """A learner's input in parts that are small enough to make dense. A dense input is one part."""
     if not scipy.sparse.issparse(X):
         yield X
         return

@@ -29,15 +29,18 @@ _LINEAR = {
     "sklearn.LinearDiscriminantAnalysis",
     "sklearn.LinearSVC",
 }
-# A free number goes only as many of its column's ranges out as it takes to lose the row.
+# How far beyond its column's values a free number may go, in multiples of their range. These are
+# tried in turn, so that an attack goes no further out than it has to.
 _RANGES = (1.0, 1e2, 1e4, 1e8, np.inf)
-_NEGLIGIBLE = 1e-9  # of what a move gains: the loss to float64's own rounding
+_NEGLIGIBLE = 1e-9  # the share of a move's gain that float64's own rounding may lose
 # Shares of a move by which to overshoot it, to find a point that gains more than its bound.
 _OVERSHOOTS = (1e-6, 1e-4, 1e-2, 0.1, 1.0)
 
 
 def read(learner: Any, preprocessing: Preprocessing) -> "LinearModel | None":
-    is_svc = class_name(learner) in ("sklearn.SVC", "sklearn.NuSVC")  # with more classes they vote
+    """The learner's description, or None if it is not one of scikit-learn's linear classifiers."""
+    is_svc = class_name(learner) in ("sklearn.SVC", "sklearn.NuSVC")
+    # With more than two classes, these predict by a vote and not by the greatest score.
     is_linear_svc = is_svc and learner.kernel == "linear" and len(learner.classes_) == 2
     if class_name(learner) in _LINEAR or is_linear_svc:
         return LinearModel(learner, preprocessing)
@@ -50,11 +53,13 @@ class _Best(NamedTuple):
     points: Floats
     bound: Floats
     solved: Flags
-    is_rounded: Flags  # see `Solutions` for these two
-    beyond: Floats
+    is_rounded: Flags  # whether the pair belongs in `Solutions.rounded`
+    beyond: Floats  # the pair's point for `Solutions.beyond`, if it does
 
 
 class LinearModel:
+    """A `Solvable` description of a linear learner and the preprocessing before it."""
+
     method = "linear"
 
     def __init__(self, learner: Any, preprocessing: Preprocessing) -> None:
@@ -65,6 +70,7 @@ class LinearModel:
 
     @property
     def weights(self) -> Floats:
+        """What a unit of each column adds to each class's score, as (columns, classes)."""
         return self._scores.weights
 
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
@@ -75,16 +81,19 @@ class LinearModel:
         return np.concatenate([by_class(self._learner.decision_function(X)) for X in given])
 
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
-        """Every level of each text column that can change."""
+        """Points that give a random row each level of each text column that can change."""
         budget = self._attacker
         all_rows = [np.zeros(0, dtype=np.int64)]
         all_points = [budget.points[:0]]
         for column in budget.domain.changing_levels:
             codes = np.flatnonzero(budget.domain.allowed_levels(column))
-            all_rows.append(rng.choice(np.flatnonzero(budget.mobile), len(codes)))
-            all_points.append(budget.points[all_rows[-1]])
-            all_points[-1][:, column] = codes
-        rows, points = np.concatenate(all_rows), np.concatenate(all_points)
+            rows = rng.choice(np.flatnonzero(budget.mobile), len(codes))
+            points = budget.points[rows]
+            points[:, column] = codes
+            all_rows.append(rows)
+            all_points.append(points)
+        rows = np.concatenate(all_rows)
+        points = np.concatenate(all_points)
         is_allowed = stays_allowed(budget, rows, points)
         return rows[is_allowed], points[is_allowed]
 
@@ -102,11 +111,13 @@ class LinearModel:
         waiting = np.arange(len(pairs))
         for ranges in later_ranges:
             raw, error = self.raw(pairs.rows[waiting], best.points[waiting])
-            waiting = waiting[pairs[waiting].gains(raw) - error < pairs.stop_at[waiting]]
+            sure_gains = pairs[waiting].gains(raw) - error
+            waiting = waiting[sure_gains < pairs.stop_at[waiting]]
             if not len(waiting):
                 break
-            for whole, part in zip(best, solve(pairs[waiting], ranges, max_nodes), strict=True):
-                whole[waiting] = part
+            further = solve(pairs[waiting], ranges, max_nodes)
+            for array, replacement in zip(best, further, strict=True):
+                array[waiting] = replacement
         rounded = np.flatnonzero(best.is_rounded & best.solved)
         return Solutions(
             points=best.points,
@@ -118,7 +129,7 @@ class LinearModel:
         )
 
     def _along_line(self, pairs: ClassPairs, ranges: float, max_nodes: int) -> _Best:
-        """Where columns move on their own, the budget itself finds its furthest point."""
+        """Solve untied columns, by asking the budget for its furthest point along the slopes."""
         budget = self._attacker
         direction = self._scores.slopes(pairs)
         paid_text = np.flatnonzero(budget.changeable_text).tolist()
@@ -128,6 +139,7 @@ class LinearModel:
         )
         self._choose_free_jumps(pairs, ideal)
         moved = budget.geometry.project(pairs.rows, ideal.copy())
+        # The gain of the metered columns, and how much of it was lost in rounding the ideal point.
         paid = np.where(budget.costs.is_metered, direction, 0.0)
         gained = np.nansum(paid * (ideal - budget.points[pairs.rows]), axis=1)
         lost = np.nansum(paid * (ideal - moved), axis=1)
@@ -144,11 +156,13 @@ class LinearModel:
         )
 
     def _choose_free_jumps(self, pairs: ClassPairs, moved: Floats) -> None:
-        """Give each free text cell its worst level, and empty each free number if that is worse."""
+        """In `moved`, give each free text cell the level that gains most.
+
+        A free number that may be missing is emptied, or filled, if that gains more.
+        """
         budget = self._attacker
-        for column in np.flatnonzero(
-            budget.free & (budget.text | budget.data.has_missing)
-        ).tolist():
+        can_jump = budget.free & (budget.text | budget.data.has_missing)
+        for column in np.flatnonzero(can_jump).tolist():
             if budget.text[column]:
                 moved[:, column] = self._scores.best_levels(pairs, column)
                 continue
@@ -156,17 +170,20 @@ class LinearModel:
             when_missing = self._scores.terms(pairs, column, np.full(len(pairs), np.nan))
             is_emptied = when_missing > self._scores.terms(pairs, column, values)
             # With no slope, a missing cell was left as it is, though a number may gain more.
-            usual = np.full(len(pairs), np.nan_to_num(budget.data.extent[1][column]))
-            is_filled = np.isnan(values) & (self._scores.terms(pairs, column, usual) > when_missing)
-            moved[:, column] = np.where(is_filled, usual, np.where(is_emptied, np.nan, values))
+            greatest = np.full(len(pairs), np.nan_to_num(budget.data.extent[1][column]))
+            when_filled = self._scores.terms(pairs, column, greatest)
+            is_filled = np.isnan(values) & (when_filled > when_missing)
+            moved[:, column] = np.select([is_filled, is_emptied], [greatest, np.nan], values)
 
     def _rounded_outwards(self, points: Floats, direction: Floats) -> Floats:
+        """The points in the rows' types, rounded up or down by the sign of `direction`."""
         precision = self._attacker.data.precision
         above = ceil_in_type(points, precision, False)
         below = floor_in_type(points, precision, False)
-        return np.where(direction > 0, above, np.where(direction < 0, below, points))
+        return np.select([direction > 0, direction < 0], [above, below], points)
 
     def _by_regions(self, pairs: ClassPairs, ranges: float, max_nodes: int) -> _Best:
+        """Solve by cutting regions, which allows tied columns and a radius for each pair."""
         budget = self._attacker
         layout = layout_of(budget)
         points = budget.points[pairs.rows]
@@ -178,10 +195,13 @@ class LinearModel:
         found = refined(budget, layout, relaxation, limits, max_nodes, ranges)
         points[found.pair] = found.points
         _, error = self.raw(pairs.rows, points)
+
+        # For each unsolved pair, look for a point just outside the budget that reaches its bound.
         beyond = points.copy()
         is_rounded = np.zeros(len(pairs), dtype=bool)
         for overshoot in _OVERSHOOTS:
-            if len(waiting := np.flatnonzero(~(found.solved | is_rounded))):
+            waiting = np.flatnonzero(~(found.solved | is_rounded))
+            if len(waiting):
                 beyond[waiting] = self._overshot(pairs.rows[waiting], points[waiting], overshoot)
                 gains = relaxation.gains(pairs[waiting], beyond[waiting])
                 is_rounded[waiting] = gains >= found.bound[waiting]
@@ -194,9 +214,13 @@ class LinearModel:
         )
 
     def _overshot(self, rows: Indices, points: Floats, share: float) -> Floats:
-        """Each real number moved further, if the formulas stay defined. Rules may break."""
+        """The points with the move of each real number made longer by this share.
+
+        The result may break rules. A point is left as it was if a formula would become undefined.
+        """
         budget = self._attacker
-        move = np.nan_to_num(points - budget.points[rows]) * ~(budget.integer | budget.text)
+        is_real = ~(budget.integer | budget.text)
+        move = np.nan_to_num(points - budget.points[rows]) * is_real
         further = self._rounded_outwards(points + share * move, move)
         budget.geometry.within_bounds(further)
         if (structure := budget.data.structure) is None:

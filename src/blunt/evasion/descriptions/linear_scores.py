@@ -13,11 +13,13 @@ from blunt.evasion.descriptions.steps import Preprocessing
 from blunt.evasion.solvers.pairs import ClassPairs
 from blunt.evasion.target import CELLS_PER_CALL, by_class
 
-_ROUNDINGS = 32  # of the largest terms, which covers a scaler, a projection and the sum
+# A score's error is taken to be at most this many roundings of the total size of its terms. That
+# covers a scaler, a projection and the sum itself.
+_ROUNDINGS = 32
 
 
 class LinearScores:
-    """Its points are those of the envelope, in which derived cells are filled in.
+    """A linear learner's scores at points of the envelope, whose derived cells are filled in.
 
     Sparse rows have slots in place of columns. Weights are then kept for all the columns, and each
     row looks up those of its own slots.
@@ -25,29 +27,36 @@ class LinearScores:
 
     def __init__(self, learner: Any, preprocessing: Preprocessing) -> None:
         self._preprocessing = preprocessing
-        self._budget = budget = preprocessing.budget
+        budget = preprocessing.budget
+        self._budget = budget
         self._slots = budget.slots
-        wide = None if budget.wide is None else Preprocessing(preprocessing.steps, budget.wide)
-        self._features = features = AdditiveFeatures(wide or preprocessing)
+        if budget.wide is None:
+            features = AdditiveFeatures(preprocessing)
+        else:
+            features = AdditiveFeatures(Preprocessing(preprocessing.steps, budget.wide))
+        self._features = features
         is_sparse = hasattr(learner.coef_, "nnz")
         coef = np.atleast_2d(learner.coef_.toarray() if is_sparse else learner.coef_)
         is_single = features.is_single or coef.dtype == np.float32
-        narrowest = budget.data.precision.max() if preprocessing.steps else 0
-        self._precision = max(FLOAT32 if is_single else FLOAT64, narrowest)
+        # A step may compute in the type of the column that it is given.
+        coarsest = budget.data.precision.max() if preprocessing.steps else 0
+        self._precision = max(FLOAT32 if is_single else FLOAT64, coarsest)
         self._reference = np.nan_to_num(features.reference)
 
         self._coef = by_class(coef.T)  # (features, classes)
-        self._intercept = by_class(np.reshape(learner.intercept_ + np.zeros(len(coef)), (1, -1)))
+        intercept = learner.intercept_ + np.zeros(len(coef))  # it may be a single number
+        self._intercept = by_class(np.reshape(intercept, (1, -1)))
         self._weights = features.slopes @ self._coef  # (columns, classes)
         self._straight_weights = features.slopes @ (self._coef * ~features.curved[:, None])
         self._jumps = {column: changes @ self._coef for column, changes in features.jumps.items()}
 
+        # The size of the terms that a unit of each feature adds, against which rounding is bounded.
         self._sizes = np.abs(self._coef).max(axis=1)
         # libsvm sums over its support vectors, whose terms cancel.
         if (vectors := getattr(learner, "support_vectors_", None)) is not None:
             self._sizes += np.ravel((abs(learner.dual_coef_) @ abs(vectors)).sum(axis=0))
         self._column_sizes = abs(features.slopes) @ self._sizes
-        self._start, self._start_size = self._clean()
+        self._clean_raw, self._clean_size = self._clean_scores()
 
     @property
     def weights(self) -> Floats:
@@ -60,18 +69,18 @@ class LinearScores:
         return self._preprocessing.with_derived(rows, points)
 
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
-        """A score for each class, and how far rounding may take the learner's own."""
+        """The scores as (rows, classes), and for each row a bound on the learner's rounding."""
         features = self._features
         origin = self._budget.points[rows]
         reference = self._of_cells(rows, self._reference)
         # A missing cell counts as the reference value and a jump.
         now = np.where(np.isnan(points), reference, points)
         before = np.where(np.isnan(origin), reference, origin)
-        raw = self._start[rows] + self._sums(rows, now - before, self._straight_weights)
+        raw = self._clean_raw[rows] + self._sums(rows, now - before, self._straight_weights)
         for column in self._jumps:
             raw += self._jump(column, points[:, column]) - self._jump(column, origin[:, column])
         magnitudes = np.abs(now) + np.abs(before)
-        size = self._start_size[rows] + self._sums(rows, magnitudes, self._column_sizes)
+        size = self._clean_size[rows] + self._sums(rows, magnitudes, self._column_sizes)
         size += sum(np.abs(jumps).max() for jumps in self._jumps.values())
         if features.curved.any():
             curved = features.in_envelope(rows, points) * features.curved
@@ -82,7 +91,7 @@ class LinearScores:
         spans = np.where(self._of_cells(rows, self._column_sizes) > 0, spans, 0.0)
         size += self._sums(rows, spans, self._column_sizes * np.abs(self._reference))
         if self._preprocessing.steps:
-            size += spans.sum(axis=1) * self._start_size[0]
+            size += spans.sum(axis=1) * self._clean_size[0]
         return raw, _ROUNDINGS * self._precision * size
 
     def gains_at(self, pairs: ClassPairs, points: Floats) -> Floats:
@@ -90,7 +99,7 @@ class LinearScores:
         return pairs.gains(raw)
 
     def slopes(self, pairs: ClassPairs) -> Floats:
-        """Of each pair's gain in each number, as (pairs, columns)."""
+        """The slope of each pair's gain in each numeric column, as (pairs, columns)."""
         if self._slots is None:
             return np.asarray(self._weights.T[pairs.rival] - self._weights.T[pairs.own])
         columns = self._slots.columns_of(pairs.rows)
@@ -105,8 +114,9 @@ class LinearScores:
     def best_levels(self, pairs: ClassPairs, column: int) -> Indices:
         """The level of greatest gain for each pair, which depends only on its two classes."""
         classes = np.column_stack([pairs.own, pairs.rival])
-        _, first, kind = np.unique(classes, axis=0, return_index=True, return_inverse=True)
-        return np.asarray(self.level_gains(pairs[first], column).argmax(axis=1)[kind.ravel()])
+        _, first, inverse = np.unique(classes, axis=0, return_index=True, return_inverse=True)
+        best = self.level_gains(pairs[first], column).argmax(axis=1)
+        return np.asarray(best[inverse.ravel()])
 
     def terms(self, pairs: ClassPairs, column: int, values: Floats) -> Floats:
         """What each value of a column adds to its pair's gain, beyond the row's own value."""
@@ -122,21 +132,22 @@ class LinearScores:
         return pairs.gains(added)
 
     def _of_cells(self, rows: Indices, by_column: Floats) -> Floats:
-        """A value for each cell of these rows, or for each column if the rows have no slots."""
+        """Look up `by_column` for each slot of these rows. Without slots, return it as it is."""
         return by_column if self._slots is None else by_column[self._slots.columns_of(rows)]
 
     def _sums(self, rows: Indices, cells: Floats, by_column: Floats) -> Floats:
-        """Each row's cells times their columns' values, summed."""
+        """For each row, the sum of its cells times their columns' entries in `by_column`."""
         if self._slots is None:
             return np.asarray(cells @ by_column)
         return np.asarray(np.einsum("rs,rs...->r...", cells, self._of_cells(rows, by_column)))
 
     def _jump(self, column: int, cells: Floats) -> Floats:
+        """What each cell's level, or its being missing, adds to the scores: (cells, classes)."""
         if self._budget.text[column]:
             return np.asarray(self._jumps[column][cells.astype(np.int64)])
         return np.where(np.isnan(cells)[:, None], self._jumps[column], 0.0)
 
-    def _clean(self) -> tuple[Floats, Floats]:
+    def _clean_scores(self) -> tuple[Floats, Floats]:
         """Each row's scores without their curved features, and the size of all their terms."""
         points = self._budget.points
         straight_coef = self._coef * ~self._features.curved[:, None]

@@ -14,11 +14,11 @@ from blunt.evasion.wrapped import Wrapped
 
 @dataclass(frozen=True, kw_only=True)
 class Average:
-    """Of two classes.
+    """A classifier of two classes, whose probability is a weighted average of its members'.
 
     Attributes:
         members: Classifiers that take the same rows as the whole, and have its order of classes.
-        weights: Their shares, which add up to 1.
+        weights: The members' shares, which add up to 1.
         needed: For each class, the probability above which it is predicted.
     """
 
@@ -28,7 +28,10 @@ class Average:
 
 
 def average_in(model: Any) -> Average | None:
-    """None unless it is soft voting, or a calibrator of several models."""
+    """The model as an `Average`, or None if it is not one.
+
+    Soft voting is an average, and so is a calibrator of several models. Both need two classes.
+    """
     steps: list[Any] = []
     needed = None
     while True:
@@ -40,7 +43,8 @@ def average_in(model: Any) -> Average | None:
         if needed is None:  # the outermost threshold decides
             needed = _needed(model)
         if is_wrapped:
-            steps += [] if model.columns is None else [model.columns]
+            if model.columns is not None:
+                steps.append(model.columns)
             model = model.model
         else:
             model = getattr(model, "estimator_", model.estimator)
@@ -57,6 +61,7 @@ def average_in(model: Any) -> Average | None:
 
 
 def _needed(wrapper: Any) -> Floats | None:
+    """The probability that each class needs under this wrapper's threshold. None if it has none."""
     if class_name(wrapper) == "blunt.Wrapped":
         threshold = wrapper.threshold
         positive = wrapper.positive
@@ -65,13 +70,17 @@ def _needed(wrapper: Any) -> Floats | None:
         is_tuned = hasattr(wrapper, "best_threshold_")
         label = wrapper._curve_scorer._get_pos_label() if is_tuned else wrapper.pos_label
         positive = 1 if label is None else positions_among([label], wrapper.classes_.tolist())[0]
-        threshold = 0.5 if threshold is None else threshold
+        if threshold is None:
+            threshold = 0.5
     if threshold is None:
         return None
-    return np.array([1 - threshold, threshold] if positive == 1 else [threshold, 1 - threshold])
+    if positive == 1:
+        return np.array([1 - threshold, threshold])
+    return np.array([threshold, 1 - threshold])
 
 
 def _members(learner: Any) -> tuple[list[Any], list[float]]:
+    """The learner's members and their weights. Both lists are empty if it is not an average."""
     name = class_name(learner)
     if name == "sklearn.VotingClassifier" and learner.voting == "soft":
         weights = learner._weights_not_none or [1.0] * len(learner.estimators_)

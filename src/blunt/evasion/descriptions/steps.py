@@ -21,7 +21,7 @@ class Preprocessing:
 
     Attributes:
         attacker: The budget that rows keep to.
-        edges: For a number that is looked up or binned, the least value of each of its steps.
+        edges: For a number that is looked up or binned, the values at which its features change.
         levels: For a text column, the values that the model looks up.
     """
 
@@ -38,6 +38,7 @@ class Preprocessing:
 
     @cached_property
     def ends(self) -> Floats:
+        """Two rows, with the least and the greatest value of each number in the envelope."""
         return extremes(self.budget, np.inf)
 
     def with_derived(self, rows: Indices, points: Floats) -> Floats:
@@ -69,13 +70,14 @@ class Preprocessing:
             yield X
 
     def trace(self) -> tuple[Features, Any]:
-        """The learner's features, and its input for two rows at the budget's extremes."""
+        """How the learner's features depend on the columns, and its input for the two `ends`."""
         budget = self.budget
         column = np.full(len(budget.free), CONSTANT)
         column[budget.columns] = budget.columns
         kind = np.full(len(column), IDENTITY)
         structure = budget.data.structure
-        for first, group in structure.groups.items() if structure else ():
+        groups = structure.groups if structure else {}
+        for first, group in groups.items():  # one-hot columns all follow the first of their group
             column[group.members] = column[first]
             kind[group.members] = STEPWISE
         X = budget.as_input(np.zeros(2, dtype=np.int64), self.ends)
@@ -87,7 +89,11 @@ class Preprocessing:
         return follow(self, self.steps, Features(column=column, kind=kind), X)
 
     def look_up(self, features: Features, categories: list[Any], name: str) -> Features:
-        """For a step or a learner that finds each of these features in a list of categories."""
+        """Record that a step or a learner looks each of these features up in its categories.
+
+        The categories are added to `levels` or `edges`, and the features are returned as stepwise.
+        `name` names the step in an error.
+        """
         columns = features.column.tolist()
         for column, kind, values in zip(columns, features.kind, categories, strict=True):
             if column == CONSTANT or kind == STEPWISE:
@@ -99,20 +105,21 @@ class Preprocessing:
                 self.levels.setdefault(column, []).extend(known)
                 continue
             numbers = np.array([v for v in known if not frames.is_missing(v)], dtype=np.float64)
+            # Each listed number is a step of its own, which ends at the next float.
             self.edges.setdefault(column, []).extend([*numbers, *np.nextafter(numbers, np.inf)])
         return features.at_least(STEPWISE)
 
     def with_categories(
         self, features: Features, categories: dict[int, list[Any]], name: str
     ) -> Features:
-        """`look_up` for just the features at some places."""
+        """Apply `look_up` to the features at the keys of `categories`, and keep the others."""
         places = list(categories)
         kind = features.kind.copy()
         kind[places] = self.look_up(features[places], list(categories.values()), name).kind
         return Features(column=features.column, kind=kind)
 
     def require_listed_levels(self, features: Features) -> None:
-        """The levels of the budget must be all that a free text column can do to these features."""
+        """Refuse a changing text column if values that the budget does not list could matter."""
         domain = self.budget.domain
         data = self.budget.data
         for column in set(domain.changing_levels) & set(features.column.tolist()):
@@ -135,6 +142,7 @@ class Preprocessing:
 
 
 def moving_numbers(budget: FittedBudget) -> Indices:
+    """The positions of the numeric columns that move."""
     return np.asarray(budget.columns[~budget.text[budget.columns]])
 
 
@@ -143,5 +151,6 @@ def extremes(budget: FittedBudget, ranges: float) -> Floats:
     ends = budget.points[[0, 0]]
     low, high = column_ends(budget, ranges)
     numbers = moving_numbers(budget)
-    ends[:, numbers] = np.nan_to_num([np.fmin(ends[0], low), np.fmax(ends[1], high)])[:, numbers]
+    widest = np.nan_to_num([np.fmin(ends[0], low), np.fmax(ends[1], high)])
+    ends[:, numbers] = widest[:, numbers]
     return ends

@@ -85,23 +85,24 @@ class Trace(Protocol):
 
 
 class TracedStep(ABC):
-    """A step of our own making, which can say what it does to each feature."""
+    """A step that blunt itself made, and that can say what it does to each feature."""
 
     @abstractmethod
     def features_after(self, trace: Trace, features: Features, X: Any) -> Features: ...
 
 
 def follow(trace: Trace, steps: list[Any], features: Features, X: Any) -> tuple[Features, Any]:
-    """The features after these steps, and what the steps make of X, the budget's extremes."""
+    """The features after these steps, and the steps' output for X, the budget's extreme rows."""
     for step in steps:
         reads_moving = (features.column != CONSTANT).any()
-        after = _after(trace, step, features, X) if reads_moving else None
+        after = _features_after(trace, step, features, X) if reads_moving else None
         X = _transformed(step, X, after)
         features = Features.constant(X.shape[1]) if after is None else after
     return features, X
 
 
-def _after(trace: Trace, step: Any, features: Features, X: Any) -> Features:
+def _features_after(trace: Trace, step: Any, features: Features, X: Any) -> Features:
+    """The features after one step. Raises `Unrecognised` if the step is not understood."""
     if class_name(step) == "blunt.ModelColumns":
         return trace.with_categories(features[step.places], step.categories, "the model")
     if isinstance(step, TracedStep):
@@ -113,7 +114,8 @@ def _after(trace: Trace, step: Any, features: Features, X: Any) -> Features:
         return _by_columns(trace, step, features, X)
     if name == "FeatureUnion":
         parts = [part for _, part in step.transformer_list if part != "drop"]
-        return _side_by_side(step, [follow(trace, chain(part), features, X)[0] for part in parts])
+        blocks = [follow(trace, chain(part), features, X)[0] for part in parts]
+        return _side_by_side(step, blocks)
     if name == "FunctionTransformer" and step.func is None:
         return features
     if name in _SELECTORS:
@@ -148,11 +150,12 @@ def _after(trace: Trace, step: Any, features: Features, X: Any) -> Features:
 
 
 def _by_columns(trace: Trace, step: Any, features: Features, X: Any) -> Features:
+    """The features after a ColumnTransformer."""
     fitted_names = getattr(step, "feature_names_in_", None)
     blocks = []
     for name, part, _ in step.transformers_:
         places = step._transformer_to_input_indices[name]
-        if fitted_names is not None and frames.is_frame(X):  # it picks columns by name
+        if fitted_names is not None and frames.is_frame(X):  # the step picks columns by name
             place_of = {given: place for place, given in enumerate(frames.column_names(X))}
             places = [place_of.get(wanted) for wanted in fitted_names[places]]
         outputs = step.output_indices_[name]
@@ -164,17 +167,20 @@ def _by_columns(trace: Trace, step: Any, features: Features, X: Any) -> Features
 
 
 def _side_by_side(step: Any, blocks: list[Features]) -> Features:
+    """The features of a step that joins these blocks, and may multiply each by a weight."""
     return Features.joined(blocks).at_least(AFFINE if step.transformer_weights else IDENTITY)
 
 
 def _imputed(step: Any, features: Features) -> Features:
+    """The features after a SimpleImputer: the kept ones, and then its indicators."""
     is_kept = [step.keep_empty_features or not frames.is_missing(v) for v in step.statistics_]
     marked = step.indicator_.features_ if step.add_indicator else []
-    marks = features[np.array(marked, dtype=np.int64)].at_least(STEPWISE)
-    return Features.joined([features[np.array(is_kept)], marks])
+    indicators = features[np.array(marked, dtype=np.int64)].at_least(STEPWISE)
+    return Features.joined([features[np.array(is_kept)], indicators])
 
 
 def _encoded(trace: Trace, step: Any, features: Features, name: str) -> Features:
+    """The features after one of scikit-learn's encoders."""
     encoded = trace.look_up(features, step.categories_, f"the {name}")
     widths = step._n_features_outs if name == "OneHotEncoder" else 1
     if getattr(step, "target_type_", None) == "multiclass":
@@ -183,7 +189,7 @@ def _encoded(trace: Trace, step: Any, features: Features, name: str) -> Features
 
 
 def _encoded_by_name(trace: Trace, step: Any, features: Features, X: Any) -> Features:
-    """An encoder of category_encoders, which passes on the columns that it does not encode."""
+    """The features after an encoder of category_encoders, which passes other columns on."""
     name = f"the {type(step).__name__}"
     sources = category_encoders.sources_of(step)
     is_in_order = not frames.is_frame(X) or frames.column_names(X) == list(step.feature_names_in_)
@@ -193,6 +199,7 @@ def _encoded_by_name(trace: Trace, step: Any, features: Features, X: Any) -> Fea
 
 
 def _mixed(trace: Trace, features: Features, count: int, name: str) -> Features:
+    """The `count` features after a projection, each of which is affine in several columns."""
     trace.require_listed_levels(features)
     if trace.is_curved(features).any():
         raise Unrecognised(f"the {name} mixes columns that were not transformed linearly")
@@ -200,17 +207,22 @@ def _mixed(trace: Trace, features: Features, count: int, name: str) -> Features:
 
 
 def _binned(trace: Trace, step: Any, features: Features) -> Features:
+    """The features after a KBinsDiscretizer with one-hot output. Its edges go into the trace."""
     for column, kind, edges in zip(features.column, features.kind, step.bin_edges_, strict=True):
         if column == CONSTANT or kind == STEPWISE:
             continue
         if kind != IDENTITY or trace.budget.text[column]:
             raise Unrecognised("one-hot bins are known only of a numeric column as it came")
         trace.edges.setdefault(int(column), []).extend(edges[1:-1])
-    return features.at_least(STEPWISE)[np.repeat(np.arange(len(step.n_bins_)), step.n_bins_)]
+    source_of_bin = np.repeat(np.arange(len(step.n_bins_)), step.n_bins_)
+    return features.at_least(STEPWISE)[source_of_bin]
 
 
 def _transformed(step: Any, X: Any, after: Features | None) -> Any:
-    """A monotone step that is defined at both extremes is defined between them."""
+    """The step's output for the extreme rows X, checked against the features expected `after` it.
+
+    A monotone step that is defined at both extremes is defined between them.
+    """
     name = type(step).__name__
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -223,7 +235,7 @@ def _transformed(step: Any, X: Any, after: Features | None) -> Any:
     if after is None:
         return X
     if len(after.column) != X.shape[1]:
-        raise Unrecognised(f"the {name} gives other columns than was expected")
+        raise Unrecognised(f"the {name} gives an unexpected number of columns")
     moving = np.flatnonzero((after.column != CONSTANT) & np.isin(after.kind, (AFFINE, MONOTONE)))
     if len(moving) and not (np.abs(as_numbers(_columns(X, moving))) < _LARGEST_FLOAT32).all():
         raise Unrecognised(

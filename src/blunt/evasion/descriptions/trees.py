@@ -26,15 +26,20 @@ from blunt.trees.cells import Cells, locate
 from blunt.trees.forest import Ensemble
 from blunt.trees.walks import leaf_sums
 
-# Tuned by benchmarks/score.py. A row that takes more nodes than this is quicker by the dual.
+# Tuned by benchmarks/score.py. A row that needs more boxes than this is quicker by the dual solver.
 _MAX_NODES_BY_BOXES = 300
-_SMALL_JOB = 10**6  # pairs times nodes; the solver by boxes then wins by compiling sooner
-_FLIPS_PER_NODE = 30  # about as many take as long as one node of the others
+# Pairs times the forest's nodes. In a smaller job the solver by boxes wins, as it compiles sooner.
+_SMALL_JOB = 10**6
+_FLIPS_PER_NODE = 30  # about this many flips take as long as one node of the other solvers
 _ROWS_FOR_OFFSET = 99
-_CLEARANCE = 1e-6  # of a value, between a returned point and a cut, so that a file keeps its side
+# How far past a cut a returned value goes, relative to its size, so that it stays on that side when
+# it is written to a file.
+_CLEARANCE = 1e-6
 
 
 class TreeModel:
+    """A `Solvable` description of a tree ensemble and the preprocessing before it."""
+
     method = "trees"
 
     def __init__(
@@ -52,14 +57,14 @@ class TreeModel:
             raise Unrecognised("the trees split on a mixture of columns that move")
         preprocessing.require_listed_levels(self._features)
         missing = [ensemble.read_as_missing.get(each, (np.nan, np.nan)) for each in self._used]
-        self._read_as_missing = np.array(missing).T
+        self._read_as_missing = np.array(missing).T  # (2, features)
         # The clean rows' features are worked out when they are first needed. Most rows never are.
         self._clean = np.empty((len(self._attacker.points), len(self._used)))
         self._is_encoded = np.zeros(len(self._clean), dtype=bool)
 
     @property
     def columns_read(self) -> Indices:
-        """Those of the columns that move on which some split depends."""
+        """The columns that move and on which the trees' features depend."""
         return np.unique(self._features.column[self._features.column >= 0])
 
     def raw(self, rows: Indices, points: Floats) -> tuple[Floats, Floats]:
@@ -72,7 +77,11 @@ class TreeModel:
         return np.concatenate([by_class(self._ensemble.own_raw(X)) for X in given])
 
     def probes(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
-        """Both ends of every cell. Where columns are tied, those are checked here instead."""
+        """Points at both ends of every cell that a row can reach.
+
+        Where columns are tied, such points need not be allowed. They are then checked against the
+        learner here, and none is returned.
+        """
         rows, points = _ends_of_cells(self._model.cells, self._preprocessing.budget, rng)
         if not (self._attacker.is_tied and len(rows)):
             return rows, points
@@ -85,13 +94,14 @@ class TreeModel:
 
     def within(self, budget: FittedBudget) -> Self:
         narrower = copy.copy(self)
-        narrower._model = self._model
+        narrower._model = self._model  # built now if need be, so that all the copies share it
         narrower._attacker = budget
-        for name in ("_layout", "_dual"):
+        for name in ("_layout", "_dual"):  # these are cached, and depend on the budget
             vars(narrower).pop(name, None)
         return narrower
 
     def solve(self, pairs: ClassPairs, max_nodes: int) -> Solutions:
+        # The solvers' gains leave out the learner's constant, and the learner's own rounding.
         rounding = self._model.rounding
         offset = self._offset[pairs.rival] - self._offset[pairs.own]
         pairs = replace(
@@ -99,30 +109,38 @@ class TreeModel:
             prune_below=pairs.prune_below - offset - rounding,
             stop_at=pairs.stop_at - offset + rounding,
         )
-        if not suits_flips(self._model, self._attacker):
-            found = self._by_bounds(pairs, max_nodes)
-        else:
+        if suits_flips(self._model, self._attacker):
             found = solve_by_flips(self._model, self._attacker, pairs, _FLIPS_PER_NODE * max_nodes)
-            if len(left := np.flatnonzero(~found.solved)):
-                found = found.improved_by(self._by_bounds(pairs[left], max_nodes), left)
+            unsolved = np.flatnonzero(~found.solved)
+            if len(unsolved):
+                found = found.improved_by(self._by_bounds(pairs[unsolved], max_nodes), unsolved)
+        else:
+            found = self._by_bounds(pairs, max_nodes)
         points = self._clear_of_cuts(pairs[found.pair], found.points)
         return replace(found, points=points, bound=found.bound + offset + rounding)
 
     def _by_bounds(self, pairs: ClassPairs, max_nodes: int) -> Solutions:
+        """Solve by boxes first where that pays, and give the other pairs to the dual solver."""
         if not self._tries_boxes_first(pairs):
             return refined(self._attacker, self._layout, self._dual, pairs, max_nodes)
         nodes = min(max_nodes, _MAX_NODES_BY_BOXES)
         found = solve_by_boxes(self._model, self._attacker, pairs, nodes)
-        if nodes < max_nodes and len(left := np.flatnonzero(~found.solved)):
-            later = refined(self._attacker, self._layout, self._dual, pairs[left], max_nodes)
-            found = found.improved_by(later, left)
+        unsolved = np.flatnonzero(~found.solved)
+        if nodes < max_nodes and len(unsolved):
+            later = refined(self._attacker, self._layout, self._dual, pairs[unsolved], max_nodes)
+            found = found.improved_by(later, unsolved)
         return found
 
     def _tries_boxes_first(self, pairs: ClassPairs) -> bool:
-        """It cannot take tied columns. Under `l1`, `l2` and `cost` it measures slower."""
+        """Whether to start with the solver by boxes.
+
+        That solver cannot take tied columns. Under `l1`, `l2` and `cost` it is the slower one,
+        except in a small job.
+        """
         if self._preprocessing.attacker.is_tied or not _MAX_NODES_BY_BOXES:
             return False
-        is_small = (pairs.share_of or len(pairs)) * len(self._forest.left) < _SMALL_JOB
+        pairs_in_job = pairs.share_of or len(pairs)
+        is_small = pairs_in_job * len(self._forest.left) < _SMALL_JOB
         return is_small or self._attacker.is_box or self._attacker.norm_name == "l0"
 
     @cached_property
@@ -132,7 +150,7 @@ class TreeModel:
 
         preprocessing = self._preprocessing
         cells = divide(self._forest, self._features, self._read_as_missing, preprocessing, encode)
-        # Errors of either sign add up as the root of their number.
+        # Rounding errors have either sign, so their sum grows as the root of the number of trees.
         largest = largest_leaves(self._forest)
         size = (largest.sum(axis=0) + np.abs(self._offset)).max()
         return CelledForest(
@@ -145,7 +163,7 @@ class TreeModel:
 
     @cached_property
     def _offset(self) -> Floats:
-        """What the learner adds to the leaves."""
+        """The constant that the learner adds to each class's sum of leaves, measured on rows."""
         rows = np.arange(min(len(self._clean), _ROWS_FOR_OFFSET))
         sums = leaf_sums(self._forest, self._clean_features(rows))
         offset = np.median(self.own_raw(rows, self._attacker.points[rows]) - sums, axis=0)
@@ -160,7 +178,8 @@ class TreeModel:
         return DualRelaxation(self._model, self._attacker, self._layout)
 
     def _clean_features(self, rows: Indices) -> Floats:
-        if len(new := np.unique(rows[~self._is_encoded[rows]])):
+        new = np.unique(rows[~self._is_encoded[rows]])
+        if len(new):
             encoded = self._encoded(new, self._preprocessing.budget.points[new])
             self._clean[new] = with_missing(encoded, self._read_as_missing)
             self._is_encoded[new] = True
@@ -173,26 +192,31 @@ class TreeModel:
         return np.concatenate([self._ensemble.encode(X)[:, self._used] for X in parts])
 
     def _clear_of_cuts(self, pairs: ClassPairs, points: Floats) -> Floats:
-        """Each number that moved for nothing goes a little further, if that changes no cell."""
+        """Push each moved number a little further, where that costs nothing and changes no cell."""
         budget = self._attacker
         rows = pairs.rows
-        is_spare = budget.changing & ~(budget.costs.is_metered | budget.integer | budget.text)
-        if not (is_spare.any() and len(rows)):
+        is_unmetered = budget.changing & ~(budget.costs.is_metered | budget.integer | budget.text)
+        if not (is_unmetered.any() and len(rows)):
             return points
         low, high = budget.geometry.bounding_box(rows, np.inf, pairs.radius)
-        direction = np.nan_to_num(np.sign(points - budget.points[rows])) * is_spare
+        direction = np.nan_to_num(np.sign(points - budget.points[rows])) * is_unmetered
         further = points + direction * _CLEARANCE * np.maximum(np.abs(points), budget.large_move)
         further = np.where(direction == 0, points, np.clip(further, low, high))
         further = budget.domain.round_towards_rows(rows, further)
-        before, after = (self._model.cells_of(rows, each) for each in (points, further))
-        is_harmless = (before == after).all(axis=1) & stays_allowed(budget, rows, further)
-        return np.where(is_harmless[:, None], further, points)
+        before = self._model.cells_of(rows, points)
+        after = self._model.cells_of(rows, further)
+        may_go_further = (before == after).all(axis=1) & stays_allowed(budget, rows, further)
+        return np.where(may_go_further[:, None], further, points)
 
 
 def _ends_of_cells(
     cells: Cells, budget: FittedBudget, rng: np.random.Generator
 ) -> tuple[Indices, Floats]:
-    """Rows and points: each end in the row that is nearest to it, if that can reach it."""
+    """Rows and points that put one column at an end of one of its cells.
+
+    Each end is tried in the row just below or just above it, and is left out if neither can reach
+    it.
+    """
     movers = rng.permutation(np.flatnonzero(budget.mobile))
     low, high = budget.geometry.bounding_box(movers, np.inf)
     all_rows = [movers[:0]]
@@ -202,11 +226,13 @@ def _ends_of_cells(
         ends = np.unique([cells.first[part], cells.last[part]])
         order = np.argsort(budget.points[movers, column], kind="stable")
         above = np.searchsorted(budget.points[movers[order], column], ends)
+        # (2, ends): the rows just below and just above each end, as positions in `movers`.
         neighbours = order[np.clip([above - 1, above], 0, len(order) - 1)]
         reaches = (low[neighbours, column] <= ends) & (ends <= high[neighbours, column])
         reaches |= np.isnan(ends)
         is_reached = reaches.any(axis=0)
-        rows = movers[np.where(reaches[0], neighbours[0], neighbours[1])[is_reached]]
+        neighbour = np.where(reaches[0], neighbours[0], neighbours[1])
+        rows = movers[neighbour[is_reached]]
         points = budget.points[rows]
         points[:, column] = ends[is_reached]
         all_rows.append(rows)

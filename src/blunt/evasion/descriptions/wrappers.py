@@ -5,7 +5,7 @@ from typing import Any
 from blunt._names import class_name, positions_among
 from blunt.evasion.descriptions.base import Unrecognised
 
-# Where each keeps the model that it passes its calls on to.
+# The attribute in which each of these wrappers keeps the model that it passes its calls on to.
 _DELEGATES = {
     "sklearn.GridSearchCV": "best_estimator_",
     "sklearn.RandomizedSearchCV": "best_estimator_",
@@ -29,7 +29,8 @@ _METHODS = {"predict", "predict_proba", "decision_function", "transform"}
 def unwrap(model: Any, *, by_probability: bool = False) -> tuple[list[Any], Any]:
     """The steps that a row passes through, in order, and the learner at their end.
 
-    Whatever is passed over on the way out is a monotone function of the learner's raw score.
+    The thresholds and calibrators around the learner are left out, because each is a monotone
+    function of its raw score. `by_probability` says that the decision is made from probabilities.
     """
     *steps, learner = chain(model)
     name = class_name(learner)
@@ -57,12 +58,15 @@ def unwrap(model: Any, *, by_probability: bool = False) -> tuple[list[Any], Any]
                 "CalibratedClassifierCV with ensemble=False"
             )
         return steps, learner
-    more, learner = unwrap(inner, by_probability=by_probability)
-    return steps + more, learner
+    inner_steps, learner = unwrap(inner, by_probability=by_probability)
+    return steps + inner_steps, learner
 
 
 def chain(model: Any) -> list[Any]:
-    """The parts of a model or of a step, with nothing left that only hands a call on."""
+    """The steps and the last part of a model, with pipelines flattened and delegates replaced.
+
+    Raises `Unrecognised` if a method such as `predict` was replaced on one of the objects.
+    """
     if model is None or isinstance(model, str):  # "passthrough"
         return []
     name = class_name(model)
@@ -77,7 +81,8 @@ def chain(model: Any) -> list[Any]:
 def parts_of(model: Any) -> list[Any]:
     """The steps and the learner that a row passes through, whether or not a proof could follow it.
 
-    Of the several models in a calibrator, it gives the first.
+    Unlike `chain`, this also looks inside thresholds and calibrators. Of the several models in a
+    calibrator, it takes the first.
     """
     if model is None or isinstance(model, str):  # "passthrough"
         return []
@@ -109,20 +114,22 @@ def last_part(model: Any) -> Any:
 
 
 def own_threshold(model: Any) -> float | None:
-    """The threshold that was fixed, tuned or stored for a model."""
+    """The threshold that was fixed, tuned or stored for a model, or None."""
     *_, last = chain(model)
     name = class_name(last)
     if name == "blunt.Wrapped":
         found = own_threshold(last.model) if last.threshold is None else last.threshold
     elif name in THRESHOLDS:
         found = getattr(last, "best_threshold_", getattr(last, "threshold", None))
+    elif name == _CERTIFIED:
+        found = getattr(last, "threshold_", None)
     else:
-        found = getattr(last, "threshold_", None) if name == _CERTIFIED else None
+        found = None
     return None if found in (None, "auto") else float(found)
 
 
 def own_positive(model: Any) -> int | None:
-    """The position of the class that one of our own models was trained to catch."""
+    """The position of the positive class that one of blunt's own models stores, or None."""
     last = last_part(model)
     if class_name(last) == "blunt.Wrapped":
         return own_positive(last.model) if last.threshold is None else int(last.positive)
