@@ -32,7 +32,7 @@ def check_target(path: Path, suffixes: tuple[str, ...], *inputs: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete."""
+    """An open file that takes the place of `path` once the block ends without an error."""
     with _draft_for(path) as draft:
         with draft.open("xb") as file:
             if path.exists():
@@ -43,7 +43,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _draft_for(path: Path) -> Iterator[Path]:
-    """A name beside it, which is gone afterwards and appears in no error."""
+    """A temporary path beside `path`, which is deleted afterwards.
+
+    An OSError inside the block is raised again with the name of `path`.
+    """
     draft = path.resolve().with_name(f".blunt-{secrets.token_hex(6)}.tmp")
 
     def delete() -> None:

@@ -27,17 +27,18 @@ class SkipReferenceCounts(FunctionPass):  # type: ignore[misc]
         if _TypedFunction(state).only_borrows():
             state.targetctx = state.targetctx.subtarget(enable_nrt=False)
             vars(state.targetctx).pop("nrt", None)  # so that an allocation would fail to compile
-        return False
+        return False  # the function's code has not changed
 
 
 class _TypedFunction:
-    """Whatever is not known to borrow is taken to allocate."""
+    """A function's typed code. Any statement that is not known to borrow is taken to allocate."""
 
     def __init__(self, state: Any) -> None:
         self._state = state
         self._types = state.typemap
 
     def only_borrows(self) -> bool:
+        """Whether the function returns nothing that is counted, and allocates nothing."""
         if self._is_counted(self._state.return_type):
             return False
         counted = filter(self._is_counted, self._types.values())
@@ -48,26 +49,27 @@ class _TypedFunction:
 
     def _borrows(self, statement: Any) -> bool:
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-            return self._has_only(statement, statement.target)
+            return self._counts_only(statement, statement.target)
         if not (isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr)):
             return True
         expression = statement.value
         if expression.op in _VIEWING:
             return True
         if expression.op in _INDEXING:  # an array as the index would make a copy
-            return self._has_only(expression, expression.value)
+            return self._counts_only(expression, expression.value)
         if expression.op == "call":
             called = self._types[expression.func.name]
             if isinstance(called, types.Dispatcher):
                 return not self._is_counted(self._types[statement.target.name])
             if isinstance(called, types.Function) and called.typing_key in _BORROWING_FUNCTIONS:
                 return True
-        return self._has_only(statement, None)
+        return self._counts_only(statement, None)
 
-    def _has_only(self, code: Any, allowed: Any) -> bool:
-        """Whether this code uses no counted variable but that one."""
+    def _counts_only(self, code: Any, allowed: Any) -> bool:
+        """Whether this code uses no reference-counted variable other than `allowed`."""
         others = (each for each in code.list_vars() if each is not allowed)
         return not any(self._is_counted(self._types[each.name]) for each in others)
 
     def _is_counted(self, kind: Any) -> bool:
+        """Whether Numba counts references to values of this type."""
         return bool(self._state.targetctx.data_model_manager[kind].contains_nrt_meminfo())

@@ -7,9 +7,9 @@ import time
 class _Clock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._pauses = 0  # those that have begun and not ended, since compiling nests
+        self._pauses = 0  # how many pauses are open; they nest, as compiling does
         self._paused_at = 0.0
-        self._skipped = 0.0
+        self._skipped = 0.0  # the seconds that earlier pauses took
 
     def now(self) -> float:
         """Seconds since an arbitrary start."""

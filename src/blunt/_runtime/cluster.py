@@ -20,7 +20,7 @@ _Answer = TypeVar("_Answer")
 
 
 class Cluster:
-    """The workers of one call. They forget what was sent to them when this object goes."""
+    """The workers of one call. They drop what was sent to them once this object is collected."""
 
     def __init__(self, client: Any) -> None:
         await_worker(client)
@@ -30,7 +30,10 @@ class Cluster:
         self._sent: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def shares(self, count: int, least: int, per_thread: int = 1) -> list[slice]:
-        """So many items in even parts for the workers' threads, none smaller than `least`."""
+        """Divide `count` items into even slices, at most `per_thread` for each worker thread.
+
+        No slice has fewer than `least` items, unless it is the only one.
+        """
         parts = max(min(per_thread * self._threads, count // least), 1)
         ends = [count * part // parts for part in range(parts + 1)]
         return [slice(start, stop) for start, stop in pairwise(ends)]
@@ -38,7 +41,10 @@ class Cluster:
     def map(
         self, work: Callable[[_Subject, _Task], _Answer], subject: _Subject, tasks: Sequence[_Task]
     ) -> list[_Answer]:
-        """`work(subject, task)` for each task. A worker's threads share its copy of the subject."""
+        """The results of `work(subject, task)` for each task, in order.
+
+        The subject is sent once, and a worker's threads share its copy. Lost work is tried again.
+        """
         from distributed import KilledWorker
 
         client = self._client
@@ -57,13 +63,15 @@ class Cluster:
                 failure = error
             finally:
                 client.cancel([future for future in futures if not future.done()])
-            del self._sent[subject]  # Dask reruns a lost task, but cannot bring back what was sent
+            # Dask reruns a lost task but cannot restore lost data, so the subject is sent again.
+            del self._sent[subject]
             await_worker(client)
         raise ConvergenceError(
             f"the cluster lost some work {ATTEMPTS} times ({failure!r}); see its workers' logs"
         )
 
     def _send(self, subject: Any) -> Any:
+        """The future of the subject on the cluster. The subject is sent if it is not yet there."""
         if subject not in self._sent:
             try:
                 self._sent[subject] = self._client.scatter([_Sealed(subject)], hash=False)[0]
@@ -84,6 +92,7 @@ class _Sealed:
 def _on_worker(
     work: Callable[[Any, Any], Any], subject: _Sealed, task: _Sealed, seconds: float, version: str
 ) -> Any:
+    """Run one task on a worker, on one thread and for at most `seconds`."""
     require_version("newest worker", metadata.version("blunt"), version)
     limits = execution.Execution(threads=1)  # the worker has its own threads
     with limits.limited(None if seconds == math.inf else seconds).applied():
@@ -91,8 +100,9 @@ def _on_worker(
 
 
 def await_worker(client: Any) -> None:
-    """An adaptive cluster starts a worker only once it has a task."""
-    require_version("scheduler", _answer(client.run_on_scheduler, metadata.version, "blunt"))
+    """Wait until the cluster has a worker, and check the version of blunt on all its machines."""
+    require_version("scheduler", _scheduler_version(client))
+    # An adaptive cluster starts a worker only once it has a task, so we give it a trivial one.
     first = client.submit(int, pure=False)
     try:
         while not first.done():
@@ -107,14 +117,20 @@ def await_worker(client: Any) -> None:
             require_version(f"worker {address}", found)
 
 
-def _answer(ask: Any, *question: Any) -> Any:
+def _scheduler_version(client: Any) -> Any:
+    """The version of blunt on the scheduler, or None if it is not installed there."""
     try:
-        return ask(*question)
-    except metadata.PackageNotFoundError as error:
-        return error
+        return client.run_on_scheduler(metadata.version, "blunt")
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def require_version(who: str, found: Any, wanted: str | None = None) -> None:
-    if found != (wanted := wanted or metadata.version("blunt")):
+    """Raise unless `found` is the `wanted` version of blunt, which by default is this one.
+
+    Anything but a string for `found` means that blunt is not installed there.
+    """
+    wanted = wanted or metadata.version("blunt")
+    if found != wanted:
         has = f"blunt {found}" if isinstance(found, str) else "no blunt"
         raise ValueError(f"the cluster's {who} has {has}; install blunt {wanted} there")

@@ -1,8 +1,8 @@
-"""Spares Numba the work that a first run would wait for in vain.
+"""Spares Numba the work whose results a kernel never uses, which shortens a first run.
 
 Left to itself, Numba builds each helper of a kernel as a program of its own, with wrappers for
-Python and for C and with machine code, though the kernel takes only its LLVM code. It also builds
-a helper again for each constant that it is called with. Numba has no options against this, so we
+Python and for C and with machine code, though the kernel takes only its LLVM code. It also builds a
+helper again for each constant that it is called with. Numba has no options against this, so we
 subclass its dispatcher.
 """
 
@@ -39,7 +39,10 @@ class Kernel(registry.CPUDispatcher):  # type: ignore[misc]
 
 
 class _Helper(registry.CPUDispatcher):  # type: ignore[misc]
+    """A compiled function as other kernels call it."""
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Treat a constant argument as any value of its type, so that one build serves all."""
         args = tuple(types.unliteral(arg) for arg in args)
         kws = {name: types.unliteral(arg) for name, arg in kws.items()}
         return super().get_call_template(args, kws)
@@ -54,6 +57,8 @@ class _Helper(registry.CPUDispatcher):  # type: ignore[misc]
 
 
 class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Compiles a helper to LLVM code only, with no wrappers and no needless reference counts."""
+
     def compile_extra(self, func: Callable[..., Any]) -> Any:
         self.state.flags.no_compile = True
         self.state.flags.no_cpython_wrapper = True
@@ -75,7 +80,7 @@ class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """The compiler makes millions of objects, which the collector would walk again and again."""
+    """Pause the collector, which would walk the compiler's millions of objects again and again."""
     if not gc.isenabled():
         yield
         return

@@ -9,12 +9,12 @@ import numpy as np
 
 
 def of_kernel(kernel: Any) -> list[str]:
-    """Its code, and that of every function, constant and named tuple that it reaches."""
+    """Strings that describe a kernel's code, and each function, constant and class that it uses."""
     return list(_describe(kernel, names=(), seen=set()))
 
 
 def of_type(numba_type: Any) -> list[str]:
-    """An argument's type. Numba's own name for a named tuple leaves out the fields' names."""
+    """Strings that describe an argument's type, with the field names that Numba leaves out."""
     words = [str(numba_type)]
     if hasattr(numba_type, "instance_class"):
         words.append(_describe_class(numba_type.instance_class))
@@ -24,7 +24,11 @@ def of_type(numba_type: Any) -> list[str]:
 
 
 def _describe(value: Any, names: tuple[str, ...], seen: set[FunctionType]) -> Iterator[str]:
-    """`names` are those in the code that uses the value: it reads no other from a module."""
+    """Strings that change whenever a value that a kernel uses changes.
+
+    `names` are the names in the code that uses the value. If the value is one of our modules, only
+    those attributes of it are described.
+    """
     if hasattr(value, "py_func"):
         for option, setting in sorted(value.targetoptions.items()):
             yield f"{option}={sorted(setting) if isinstance(setting, set) else setting}"
@@ -37,7 +41,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[FunctionType]) -> It
         yield _describe_class(value)
     elif isinstance(value, np.ndarray):
         yield pickle.dumps(value).hex()
-    elif callable(value):  # another library's, whose version stands for it
+    elif callable(value):  # a function of NumPy or Python, whose versions are in the cache's key
         yield value.__name__
     else:
         yield repr(value)
@@ -60,6 +64,7 @@ def _describe_function(function: FunctionType, seen: set[FunctionType]) -> Itera
 def _describe_names(
     namespace: dict[str, Any], names: tuple[str, ...], seen: set[FunctionType]
 ) -> Iterator[str]:
+    """Describe each of these names that the namespace defines."""
     for name in names:
         if name in namespace:
             others = tuple(other for other in names if other != name)

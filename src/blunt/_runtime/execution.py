@@ -19,7 +19,7 @@ _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 class OutOfTime(ConvergenceError):
-    """For a solver to catch, and answer with what it has proved so far."""
+    """The deadline has passed. A solver catches this, and answers with what it has proved."""
 
     def __init__(self, words: str = "time ran out before there was an answer; allow more") -> None:
         super().__init__(words)
@@ -27,13 +27,16 @@ class OutOfTime(ConvergenceError):
 
 @dataclass(frozen=True)
 class Execution:
+    """One call's limits. `applied` puts them in force, and `current` finds them."""
+
     deadline: float | None = None  # on `clock`
     threads: int | None = None
     memory: float | None = None  # bytes that are free for keeping tiles
-    client: Any = None  # for scans of pairs
+    client: Any = None  # a Dask client, for scans of pairs
     cluster: Any = None  # a `Cluster`, for attacks on a model
-    device: Any = None
-    # The deadlines that passed before their work was over. Its shares of time add to this list too.
+    device: Any = None  # a torch device, for scans of pairs
+    # The deadlines that passed before their work was over. Every `Execution` that is made from this
+    # one shares the list.
     _missed: list[float] = field(default_factory=list, compare=False)
 
     @classmethod
@@ -45,7 +48,10 @@ class Execution:
         client: Any = None,
         device: Any = None,
     ) -> Self:
-        """From a user's options. The clock starts now, and any limit around the call holds too."""
+        """The limits for a user's options.
+
+        The time limit counts from now. The deadline of an enclosing call still holds.
+        """
         if client is not None and not all(hasattr(client, name) for name in ("scatter", "submit")):
             raise ValueError(f"client must be a dask.distributed.Client; got {client!r}")
         if client is not None and device is not None:
@@ -64,7 +70,7 @@ class Execution:
         return execution.limited(time_limit)
 
     def limited(self, time_limit: float | None) -> Self:
-        """With at most so many seconds from now."""
+        """These limits, with the deadline at most `time_limit` seconds from now."""
         if time_limit is None:
             return self
         deadline = clock.now() + non_negative("time_limit", time_limit)
@@ -74,7 +80,7 @@ class Execution:
 
     @property
     def finished(self) -> bool:
-        """Whether all that it was applied to, in whole or in a share, ended in time."""
+        """Whether all work under these limits, and under any made from them, ended in time."""
         return not self._missed
 
     @property
@@ -84,13 +90,13 @@ class Execution:
         return self.threads or int(numba.config.NUMBA_NUM_THREADS)
 
     def hurried(self, share: float) -> Self:
-        """With only this share of the time that is left."""
+        """These limits, with only this share of the time that is left."""
         if self.deadline is None:
             return self
         return replace(self, deadline=self.deadline - (1 - share) * self.seconds_left())
 
     def reserving(self, seconds: float) -> Self:
-        """With so many seconds kept back for what must follow."""
+        """These limits, with the deadline `seconds` earlier, to leave time for later work."""
         return self if self.deadline is None else replace(self, deadline=self.deadline - seconds)
 
     def seconds_left(self) -> float:
@@ -98,7 +104,7 @@ class Execution:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Make it the `current` one."""
+        """Make these the `current` limits inside the block, and record a missed deadline."""
         token = _current.set(self)
         try:
             yield
@@ -112,22 +118,29 @@ _current: ContextVar[Execution | None] = ContextVar("execution", default=None)
 
 
 def current() -> Execution:
+    """The limits that are in force. Outside any `applied` block, there are no limits."""
     return _current.get() or Execution()
 
 
 def check_time() -> None:
-    if (deadline := current().deadline) is not None and clock.now() >= deadline:
+    """Raise `OutOfTime` if the current deadline has passed."""
+    deadline = current().deadline
+    if deadline is not None and clock.now() >= deadline:
         raise OutOfTime
 
 
 def _threads(n_jobs: int) -> int:
+    """The number of threads for `n_jobs`. As in joblib, -1 is all cores and -2 all but one."""
     if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}")
+    if n_jobs > 0:
+        return int(n_jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(n_jobs) if n_jobs > 0 else max(1, (cores or 1) + 1 + int(n_jobs))
+    return max(1, (cores or 1) + 1 + int(n_jobs))
 
 
 def _bytes(size: Any) -> float:
+    """The bytes in a size, which is a number or a string such as "2GB" or "512 MiB"."""
     if is_number(size):
         return non_negative("max_memory", size)
     found = re.fullmatch(r"(\d+\.?\d*) *([kmgt]i?|)b?", str(size).strip().lower())
@@ -137,6 +150,7 @@ def _bytes(size: Any) -> float:
 
 
 def _torch_device(name: Any) -> Any:
+    """The torch device of this name, once it has been seen to hold a float64."""
     try:
         import torch
     except ImportError:

@@ -17,7 +17,7 @@ def ending_at_once() -> AbstractContextManager[None]:
 
 
 def raising() -> AbstractContextManager[None]:
-    """Undoes that for a while."""
+    """Inside `ending_at_once`, let Ctrl-C raise KeyboardInterrupt again for one block."""
     return _swapped(signal.SIGINT, signal.SIG_DFL, signal.default_int_handler)
 
 
@@ -38,8 +38,12 @@ def before_ending(clean_up: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def _swapped(number: int, usual: Any, wanted: Any) -> Iterator[None]:
-    ours = threading.current_thread() is threading.main_thread()
-    if not ours or signal.getsignal(number) != usual:
+    """Give a signal the `wanted` handler inside the block, if it now has the `usual` one.
+
+    Any other handler is the user's own, and is kept. Only the main thread can set handlers.
+    """
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(number) != usual:
         yield
         return
     signal.signal(number, wanted)
@@ -50,7 +54,10 @@ def _swapped(number: int, usual: Any, wanted: Any) -> Iterator[None]:
 
 
 def run_interruptibly(call: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Wait for a long kernel on another thread. After Ctrl-C it runs to its end unwatched."""
+    """Run a long call on another thread and wait for its result, so that Ctrl-C works at once.
+
+    After Ctrl-C, the call runs on in the background until it ends.
+    """
     outcome: Future[_Result] = Future()
 
     def work() -> None:

@@ -26,7 +26,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """A file holds a checksum, and then the pickle that Numba makes of the kernel."""
+    """One kernel's cache. Each file holds a checksum, and then Numba's pickle of the kernel."""
 
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
@@ -58,7 +58,10 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     @cached_property
     def _prefix(self) -> str:
-        """Worked out at the first call, when all that the kernel uses has been defined."""
+        """The start of the kernel's file names: its name, and a digest of all that it uses.
+
+        This is computed at the first call, when everything that the kernel uses has been defined.
+        """
         return f"{self._name}-{_digest(dependencies.of_kernel(self._kernel))}"
 
     def _file_name(self, signature: Any) -> str:
@@ -75,6 +78,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return f"{self._prefix}-{_digest(build)}.kernel"
 
     def _delete_stale_files(self) -> None:
+        """Delete the files of this kernel's earlier versions from the package's own folder."""
         for path in _OWN_FOLDER.glob(f"{self._name}-*.kernel"):
             if not path.name.startswith(self._prefix):
                 with suppress(OSError):
@@ -82,19 +86,20 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
 
 def _folders() -> list[Path]:
-    """All are read, and the first that can be written is written."""
+    """The cache's folders. All are read, and new files go to the first that can be written."""
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR) / "blunt"]
     return [_OWN_FOLDER, Path(user_cache_dir("blunt", appauthor=False))]
 
 
 def _read(path: Path) -> bytes | None:
-    """None if the file is missing or damaged."""
+    """A file's content without its checksum, or None if the file is missing or damaged."""
     try:
         stored = path.read_bytes()
     except OSError:
         return None
-    checksum, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    checksum = stored[:_DIGEST_BYTES]
+    content = stored[_DIGEST_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 

@@ -17,7 +17,7 @@ def report(step: str, fraction: float) -> None:
 
 
 def detail(words: str) -> None:
-    """Add to the last report."""
+    """Report the last step again, with these words added."""
     if (watcher := _watcher.get()) is not None:
         step, fraction = _latest.get()
         watcher(f"{step}, {words}" if step else words, fraction)
@@ -25,7 +25,7 @@ def detail(words: str) -> None:
 
 @contextmanager
 def part(title: str, done: int, parts: int) -> Iterator[None]:
-    """Count what is reported inside as one of so many equal parts of the whole."""
+    """Count the reports inside the block as one of `parts` equal parts, after `done` others."""
     outer = _watcher.get()
 
     def scaled(step: str, fraction: float) -> None:
@@ -39,6 +39,7 @@ def part(title: str, done: int, parts: int) -> Iterator[None]:
 
 @contextmanager
 def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Send the reports that are made inside the block to this watcher."""
     token = _watcher.set(watcher)
     _latest.set(("", 0.0))
     try:

@@ -14,8 +14,10 @@ _VALUES_PER_TASK = 2**20
 
 
 def run_all(work: Callable[[_Task], None], tasks: Sequence[_Task]) -> None:
+    """Call `work` on every task, on this thread and as many more as the current limits allow."""
     # Plain threads, because Numba's own pool is unsafe after a fork or from several threads.
-    threads, waiting = execution.current().thread_count, iter(tasks)
+    threads = execution.current().thread_count
+    waiting = iter(tasks)
     helpers = [
         _pool(os.getpid(), threads - 1).submit(_drain, work, waiting)
         for _ in range(min(threads, len(tasks)) - 1)
@@ -30,7 +32,7 @@ def run_all(work: Callable[[_Task], None], tasks: Sequence[_Task]) -> None:
 
 
 def in_parts(work: Callable[[slice], None], rows: int, width: int) -> None:
-    """Share rows of so many values among the threads."""
+    """Call `work`, on threads, for slices that cover `rows` rows of `width` values each."""
     step = _VALUES_PER_TASK // (width + 1) + 1
     run_all(work, [slice(start, start + step) for start in range(0, rows, step)])
 
@@ -42,5 +44,5 @@ def _drain(work: Callable[[_Task], None], waiting: Iterator[_Task]) -> None:
 
 @cache
 def _pool(process: int, size: int) -> ThreadPoolExecutor:
-    """One for each process: a forked child inherits no threads."""
+    """A pool of threads. The process id is in the cache's key, as a forked child has no threads."""
     return ThreadPoolExecutor(size, thread_name_prefix="blunt")
