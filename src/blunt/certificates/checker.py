@@ -207,9 +207,8 @@ def check_optional_fields(table: dict[str, Any], n_columns: int) -> None:
     for k, codes in choices:
         is_text = are_positions([k], n_columns) and k in table["text"]
         is_listed_once = columns_with_choices.count(k) == 1
-        need(
-            is_text and is_listed_once and are_positions(codes, 2**53), "its choices are malformed"
-        )
+        are_codes = are_positions(codes, 2**53)
+        need(is_text and is_listed_once and are_codes, "its choices are malformed")
     for name, members in pairs_in("one_hot"):
         has_members = are_positions(members, n_columns) and len(members) > 0
         need(type(name) is str and has_members, "its one_hot is malformed")
@@ -235,12 +234,7 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
     only_falls = listed("decrease_only")
     is_integer = listed("integer")
     is_relative = listed("relative")
-    # Derived columns, and all of a one-hot group but its first, follow from other columns.
-    is_implied = np.zeros(n_columns, dtype=bool)
-    for _, members in table.get("one_hot", []):
-        is_implied[members[1:]] = True
-    for k, _ in table.get("derived", []):
-        is_implied[k] = True
+    is_implied = implied_columns(table, n_columns)
 
     roles = [is_frozen | is_text, is_free, is_ignored, only_rises, only_falls, is_implied]
     need(np.count_nonzero(roles, axis=0).max() <= 1, "it gives a column two roles")
@@ -271,6 +265,16 @@ def read_limits(claim: dict[str, Any], X: Array, y: Array) -> Limits:
         may_rise=may_rise,
         is_mover=read_movers(claim, y),
     )
+
+
+def implied_columns(table: dict[str, Any], n_columns: int) -> Array:
+    """Which columns follow from others: derived ones, and all but the first of a one-hot group."""
+    is_implied = np.zeros(n_columns, dtype=bool)
+    for _, members in table.get("one_hot", []):
+        is_implied[members[1:]] = True
+    for k, _ in table.get("derived", []):
+        is_implied[k] = True
+    return is_implied
 
 
 def check_bounds(table: dict[str, Any], is_unseen: Array, X: Array) -> None:

@@ -63,6 +63,17 @@ def meeting_pairs(gaps: Gaps) -> tuple[Indices, Indices] | None:
         gaps.points, indexed_rows, indexed_groups, columns, max_differences[columns]
     )
     query_groups = left_groups if right_is_indexed else right_groups
+    return _search_all(gaps, index, right_is_indexed, query_groups, rng)
+
+
+def _search_all(
+    gaps: Gaps,
+    index: BitmapIndex,
+    right_is_indexed: bool,
+    query_groups: Indices,
+    rng: np.random.Generator,
+) -> tuple[Indices, Indices] | None:
+    """Look up every row of the other side in the index. Returns None if too many pairs meet."""
     queries = np.argsort(query_groups, kind="stable")
     # Shuffled, so that the first wave shows how many pairs there will be.
     starts = rng.permutation(np.arange(0, len(queries), _CHUNK)).tolist()
@@ -126,11 +137,11 @@ def _max_differences(gaps: Gaps) -> Floats:
             price = np.minimum(spec.up, spec.down)
             affordable = np.where(price > 0, after_fee / price, np.inf)
             max_differences = np.where(after_fee >= 0, affordable, 0.0)
+        elif spec.norm == L0:
+            max_differences = np.where(spec.up > 0, np.inf, 0.0)
         else:
-            if_changeable = (
-                np.inf if spec.norm == L0 else spec.reach / 2 * n_moving_sides / spec.inverse_scale
-            )
-            max_differences = np.where(spec.up > 0, if_changeable, 0.0)
+            whole_reach = spec.reach / 2 * n_moving_sides / spec.inverse_scale
+            max_differences = np.where(spec.up > 0, whole_reach, 0.0)
     if spec.norm not in (L0, COST):
         max_differences = np.where(gaps.budget.data.text, 0.0, max_differences)
     return np.asarray(max_differences * (1 + 1e-9))
@@ -282,17 +293,13 @@ def _intersect(
             f = f & table[k, at, half + 5]
             g = g & table[k, at, half + 6]
             h = h & table[k, at, half + 7]
-        candidates[half], candidates[half + 1], candidates[half + 2], candidates[half + 3] = (
-            a,
-            b,
-            c,
-            d,
-        )
-        candidates[half + 4], candidates[half + 5], candidates[half + 6], candidates[half + 7] = (
-            e,
-            f,
-            g,
-            h,
-        )
+        candidates[half] = a
+        candidates[half + 1] = b
+        candidates[half + 2] = c
+        candidates[half + 3] = d
+        candidates[half + 4] = e
+        candidates[half + 5] = f
+        candidates[half + 6] = g
+        candidates[half + 7] = h
         any_bits |= a | b | c | d | e | f | g | h
     return bool(any_bits)

@@ -71,27 +71,40 @@ class Gaps:
         self.points = points
         self.left = left
         self.right = right
-        self.first_partner = (
-            np.zeros(len(left), dtype=np.int64) if first_partner is None else first_partner
-        )
+        if first_partner is None:
+            first_partner = np.zeros(len(left), dtype=np.int64)
+        self.first_partner = first_partner
         low, high = extent(points, np.append(left, right))
         self.unit = power_of_two_above(self._width(high - low))
         self.tile_shape = (tile_side(len(left)), tile_side(len(right)))
         self._cached_tiles: dict[tuple[int, int], Singles] = {}
         max_memory = execution.current().memory
         self._cache_bytes = KEPT_BYTES if max_memory is None else max_memory
-        self._boxes = None
-        is_one_tile = len(left) <= self.tile_shape[0] and len(right) <= self.tile_shape[1]
-        if points.shape[1] <= kd_index.MAX_COLUMNS and not is_one_tile:
-            sides = zip((left, right), self.tile_shape, strict=True)
-            self._boxes = [kd_index.boxes(points, rows, size) for rows, size in sides]
-        # Float32 products lose digits far from the origin, so the rows are centred. The centre is
-        # the median of a sample, which outliers cannot drag.
-        sampled_rows = [rows[:: len(rows) // 32 + 1] for rows in (left, right)]
-        sample = points[np.concatenate(sampled_rows)]
-        median = np.sort(sample, axis=0)[len(sample) // 2]
-        self._prepare(np.where(np.isnan(median), low, median))
+        self._boxes = self._bounding_boxes()
+        median = self._sample_median()
+        self._prepare(centre=np.where(np.isnan(median), low, median))
         self.set_radius(budget.radius)
+
+    def _bounding_boxes(self) -> tuple[Floats, Floats] | None:
+        """The boxes of each tile's left rows and right rows, or None if they would not help."""
+        height, width = self.tile_shape
+        is_one_tile = len(self.left) <= height and len(self.right) <= width
+        if is_one_tile or self.points.shape[1] > kd_index.MAX_COLUMNS:
+            return None
+        left_boxes = kd_index.boxes(self.points, self.left, height)
+        right_boxes = kd_index.boxes(self.points, self.right, width)
+        return left_boxes, right_boxes
+
+    def _sample_median(self) -> Floats:
+        """Each column's median in a sample of both sides. Missing cells can make it NaN.
+
+        Float32 products lose digits far from the origin, so the rows are centred on this. Unlike a
+        mean, it is not dragged by outliers.
+        """
+        sampled_rows = [rows[:: len(rows) // 32 + 1] for rows in (self.left, self.right)]
+        sample = self.points[np.concatenate(sampled_rows)]
+        median: Floats = np.sort(sample, axis=0)[len(sample) // 2]
+        return median
 
     @property
     def loose(self) -> bool:
@@ -131,7 +144,8 @@ class Gaps:
         self._box_gaps = None
         if self._boxes is not None:
             two_rows = self.spec.for_boxes(np.array(self.most_mobile()))
-            self._box_gaps = kd_index.box_gaps(self._boxes[0], self._boxes[1], two_rows)
+            left_boxes, right_boxes = self._boxes
+            self._box_gaps = kd_index.box_gaps(left_boxes, right_boxes, two_rows)
 
     def most_mobile(self) -> tuple[float, float]:
         """For the left side and the right, 1 if any of its rows may move, and otherwise 0."""

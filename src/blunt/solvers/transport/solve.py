@@ -59,19 +59,7 @@ def transport(
 
     guess = None
     if start is not None:
-        # Restate the start's pairs and potentials for the merged rows.
-        group = np.zeros(len(points), dtype=np.int64)
-        group[left_rows] = left.group
-        group[right_rows] = right.group
-        arcs = group[start.left] * len(right.first) + group[start.right]
-        potential = np.zeros(len(points))
-        potential[np.append(left_rows, right_rows)] = start.potential * (start.cost / cost_unit)
-        guess = Guess(
-            arcs=arcs,
-            u=potential[left.first],
-            v=potential[right.first],
-            cost=start.cost / cost_unit,
-        )
+        guess = _guess_from(start, cost_unit, len(points), left_rows, left, right_rows, right)
     solution = ColumnGeneration(gaps, cost, left, right).solve(tol, guess)
 
     # The solver paired merged rows. Share its arcs out among the rows themselves.
@@ -88,6 +76,26 @@ def transport(
         potential=potential / (solution.cost or 1.0),
         converged=solution.converged,
     )
+
+
+def _guess_from(
+    start: Plan,
+    cost_unit: float,
+    n_rows: int,
+    left_rows: Indices,
+    left: Side,
+    right_rows: Indices,
+    right: Side,
+) -> Guess:
+    """An earlier plan's pairs and potentials, restated for the merged rows and in `cost_unit`."""
+    group = np.zeros(n_rows, dtype=np.int64)
+    group[left_rows] = left.group
+    group[right_rows] = right.group
+    arcs = group[start.left] * len(right.first) + group[start.right]
+    cost = start.cost / cost_unit
+    potential = np.zeros(n_rows)
+    potential[np.append(left_rows, right_rows)] = start.potential * cost
+    return Guess(arcs=arcs, u=potential[left.first], v=potential[right.first], cost=cost)
 
 
 def _only_column(budget: FittedBudget, cost: Cost) -> Floats | None:
@@ -170,10 +178,7 @@ def transport_between_classes(
             unsolved.append(k)
         elif not plan.converged:  # it missed only the stricter tolerance of the small pairs
             plans[k] = replace(plan, converged=True)
-    # Only the mean must meet the tolerance, so the unsolved pairs may use what the others left.
-    spare = sum(max(plan.bound - (1 - tol) * plan.cost, 0) for plan in plans)
-    unsolved_cost = sum(plans[k].cost for k in unsolved)
-    looser_tol = min(tol + spare / (unsolved_cost or 1), max(tol, _LOOSEST_TOL))
+    looser_tol = _looser_tol(plans, unsolved, tol)
 
     def solve(k: int, limits: Execution) -> None:
         if not limits.seconds_left():
@@ -195,6 +200,16 @@ def transport_between_classes(
         if k not in on_one_thread:
             solve(k, current)
     return plans
+
+
+def _looser_tol(plans: list[Plan], unsolved: list[int], tol: float) -> float:
+    """The tolerance for the unsolved pairs of classes.
+
+    Only the mean over all pairs must meet `tol`, so these may use what the others left over.
+    """
+    spare = sum(max(plan.bound - (1 - tol) * plan.cost, 0) for plan in plans)
+    unsolved_cost = sum(plans[k].cost for k in unsolved)
+    return min(tol + spare / (unsolved_cost or 1), max(tol, _LOOSEST_TOL))
 
 
 def joined(plans: list[Plan]) -> Plan:
