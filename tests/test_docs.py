@@ -26,6 +26,8 @@ WITH_CODE = [
     for path, text in PAGES.items()
     if re.search(r"```python|^blunt ", text, re.M) and path != PAYMENTS
 ]
+# On these pages, every block of text is the output of the code before it.
+WITH_OUTPUT = {"README.md", "tutorial.md", "cost.md", "attackers.md"}
 NOT_SHIPPED = {
     "old.csv",
     "new.csv",
@@ -53,22 +55,20 @@ def test_the_examples_run(page, run, capsys):
         text = PAGES[PAYMENTS] + text
     names = {}
     printed = ""
-    already_run = set()
+    outputs = {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
             printed += capsys.readouterr().out
         elif language == "sh":
             for command in commands_in(code):
-                if command not in already_run:
+                if command not in outputs:
                     ran = run(command)
                     assert ran.status == 0, (command, ran.err)
-                    printed += ran.out
-                    already_run.add(command)
+                    outputs[command] = ran.out
+                printed += outputs[command]
     assert printed
-    if page == COST:
-        assert "so the model is better" in printed
-    if page.name == "README.md":
+    if page.name in WITH_OUTPUT:
         require_printed("".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL)), printed)
 
 
