@@ -101,7 +101,8 @@ def _operating_point(model: Any, by_class: dict[str, dict[str, float]]) -> dict[
 def _accuracy_lines(figures: dict[str, Any]) -> list[str]:
     lines = [
         f"On {figures['held_out']:,} held-out rows, its accuracy is {figures['clean_score']:.4f} "
-        f"with no attack, and certified to be at least {down(figures['certified'], 4)} under any."
+        f"with no attack, and certified to be at least {down(figures['certified'], 4)} "
+        "under any attack."
     ]
     for label, shares in figures["by_class"].items():
         certified = down(shares["certified"], 4)
@@ -115,7 +116,7 @@ def _recall_lines(figures: dict[str, Any]) -> list[str]:
         f"which was set for a false-positive rate of {figures['max_fpr']:g}.",
         f"On {figures['held_out']:,} held-out rows, its recall is {figures['clean_recall']:.4f} "
         f"with no attack, and certified to be at least {down(figures['certified_recall'], 4)} "
-        "under any.",
+        "under any attack.",
         f"Its false-positive rate on them is {figures['clean_fpr']:.4f} with no attack, and at "
-        f"most {up(figures['certified_fpr'], 4)} under any.",
+        f"most {up(figures['certified_fpr'], 4)} under any attack.",
     ]

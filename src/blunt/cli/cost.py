@@ -144,8 +144,8 @@ def _summary_lines(
     if overall.median is None:
         return [*lines, "No row that can move is left for an attack to fool."]
     lines.append(
-        f"For the {overall.at_stake:,} rows that it has right and that can move, the median cost "
-        f"of evasion is {_median_or_dash(overall.median, result)}."
+        f"For the {overall.at_stake:,} rows that the model has right and that can move, the "
+        f"median cost of evasion is {_median_or_dash(overall.median, result)}."
     )
     if result.reason is not None:
         lines.append(f"Not exact: {result.reason}.")

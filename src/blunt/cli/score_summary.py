@@ -134,7 +134,7 @@ def _comparison_lines(comparison: "ModelComparison", loaded: Loaded) -> list[str
     if not (baseline.exact and comparison.result.exact):
         finding += " against the attacks that were found"
     lines.append(
-        f"The model's {baseline.scoring} under attack less the baseline's is "
+        f"The model's {baseline.scoring} under attack minus the baseline's is "
         f"{comparison.difference:+.4f} ({LEVEL:.0%} interval {low:+.4f} to {high:+.4f}), so "
         f"{finding}."
     )

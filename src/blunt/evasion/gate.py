@@ -98,7 +98,7 @@ class Gate:
         More attack can only lower a score. So an unfinished attack on the model understates the
         drop, and an unfinished attack on the baseline overstates it.
         """
-        claim = f"it drops by at most {most:g}"
+        claim = f"it is no more than {most:g} below the baseline's"
         allowed = most + _ROUNDING
         drop = baseline.score - result.score
         if math.isnan(drop):
@@ -112,7 +112,8 @@ class Gate:
             said = f"{result.scoring} under attack is {up(drop, 4)} below the baseline's"
             return _failed(f"{said}, which is more than {most:g}")
         if result.certified is not None and baseline.score - result.certified <= allowed:
-            return Verdict("passed", "proof", f"it is proved to drop by at most {most:g}")
+            said = f"it is proved to be no more than {most:g} below the baseline's"
+            return Verdict("passed", "proof", said)
         if not result.finished or (self.require_proof and not baseline.finished):
             return _out_of_time(claim)
         if not self.require_proof:
