@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.metrics import recall_score
+from sklearn.model_selection import FixedThresholdClassifier
 
 import blunt
 
@@ -134,3 +136,18 @@ def test_text_that_looks_like_numbers_is_not_called_frozen_when_it_has_a_fee():
         result = blunt.robust_score(logits, rows, [0, 1], budget, queries=20, ceiling=False)
     assert result.score == 0
     assert not any("frozen" in str(each.message) for each in caught)
+
+
+def test_a_note_says_when_max_fpr_replaces_a_stored_threshold(run):
+    served = FixedThresholdClassifier(MODEL, threshold=0.75).fit(X, Y)
+    joblib.dump(served, "served.joblib")
+    note = "It replaces the model's own, which is 0.75."
+    budget = blunt.Budget(1, norm="linf", integer=True)
+
+    found = blunt.robust_score(served, X, Y, budget, max_fpr=0.1, ceiling=False)
+    assert found.threshold != 0.75
+    assert any(note in each for each in found.notes)
+    assert note in run(f"score served.joblib all.csv --trust {SCORE} --max-fpr 0.1").err
+
+    assert "replaces" not in run(f"score served.joblib all.csv --trust {SCORE}").err
+    assert "replaces" not in run(f"score model.txt all.csv {SCORE} --max-fpr 0.1").err

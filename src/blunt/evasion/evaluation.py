@@ -216,12 +216,13 @@ class Evaluation:
         weight = None if options.sample_weight is None else model.budget.data.weight
         self.metric = metric_for(options.scoring, classes, weight, positive)
         self.target = Target(model.classifier, model.budget, self.metric.response, order)
-        self.threshold: float | None = None
+        stored = None
+        with suppress(Unrecognised):
+            stored = own_threshold(model.classifier)
+        self.threshold: float | None = stored
         if options.threshold is None and options.max_fpr is None:
             if model.needs_threshold and self.metric.response != "rank":
                 raise ValueError(_NEEDS_THRESHOLD)
-            with suppress(Unrecognised):
-                self.threshold = own_threshold(model.classifier)
             return
         if self.metric.response != "label":
             name = self.metric.name
@@ -229,6 +230,11 @@ class Evaluation:
         positive = required(positive, classes, "a threshold")
         self.target = at_threshold(self.target, order, positive, options.threshold, options.max_fpr)
         self.threshold = float(self.target.model.threshold)
+        if options.max_fpr is not None and stored is not None:
+            self.own_notes.append(
+                f"The threshold {self.threshold:.6g} was chosen on these rows. It replaces the "
+                f"model's own, which is {stored:.6g}."
+            )
 
     def _find_ceiling(self) -> float | RocCeiling | None:
         """The ceiling, or for recall its curve. None if it is not asked for or does not exist."""
