@@ -54,22 +54,23 @@ def test_the_examples_run(page, run, capsys):
     if page == COST:
         text = PAGES[PAYMENTS] + text
     names = {}
-    printed = ""
-    outputs = {}
+    outputs = {}  # of each command that has run
+    printed = []  # by each block of code
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
-            printed += capsys.readouterr().out
+            printed.append(capsys.readouterr().out)
         elif language == "sh":
-            for command in commands_in(code):
+            commands = list(commands_in(code))
+            for command in commands:
                 if command not in outputs:
                     ran = run(command)
                     assert ran.status == 0, (command, ran.err)
                     outputs[command] = ran.out
-                printed += outputs[command]
-    assert printed
-    if page.name in WITH_OUTPUT:
-        require_printed("".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL)), printed)
+            printed.append("".join(outputs[command] for command in commands))
+        elif language == "text" and page.name in WITH_OUTPUT:
+            require_printed(code, printed[-1])
+    assert any(printed)
 
 
 def require_printed(shown, printed):
