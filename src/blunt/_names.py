@@ -24,6 +24,21 @@ def listing(items: Sequence[Any]) -> str:
     return text
 
 
+def column_listing(names: Sequence[Any]) -> str:
+    """Return "column 'a'", or for several "columns 'a', 'b'"."""
+    return f"{by_number(names, 'column', 'columns')} {listing(names)}"
+
+
+def about_columns(names: Sequence[Any], singular: str, plural: str) -> str:
+    """A sentence whose subject is these columns, such as "Column 'a' is text."."""
+    subject = by_number(names, "Column", "Columns")
+    return f"{subject} {listing(names)} {by_number(names, singular, plural)}"
+
+
+def by_number(items: Sequence[Any], singular: str, plural: str) -> str:
+    return singular if len(items) == 1 else plural
+
+
 def find_column(wanted: Any, option: str, names: Sequence[Any] | None, width: int) -> int:
     """The position of a column, given by its name in any case or spacing, or by its number.
 

@@ -131,4 +131,4 @@ def test_a_ceiling_says_what_it_ignores_and_what_it_rounds(run):
     TABLE.assign(y=Y).to_csv("in.csv", index=False)
     for verb in ("floor", "report", "bound --lipschitz 1", "attack --lipschitz 1"):
         said = run(f"{verb} in.csv --label y --ignore word,flag --budget 9").out
-        assert "that ignores column 'flag', 'word'" in said
+        assert "that ignores columns 'flag', 'word'" in said

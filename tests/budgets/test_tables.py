@@ -18,8 +18,8 @@ import blunt
 pytestmark = pytest.mark.filterwarnings(
     "ignore:What cannot move",
     "ignore:Nothing moves",
-    "ignore:Column .* stays whole",
-    "ignore:Column .* which overrides its radius",
+    "ignore:Columns? .* stays? whole",
+    "ignore:Columns? .* which overrides (its radius|their radii)",
 )
 
 NUMBERS, WORDS = list("abc"), ["red", "green", None]

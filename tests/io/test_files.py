@@ -135,7 +135,7 @@ def test_the_run_says_how_it_read_the_table(run):
 def test_warnings(run):
     FRAME.assign(mass=RNG.normal(0, 1e4, 40), row=range(40)).to_csv("in.csv", index=False)
     notes = run("floor in.csv --label kind --budget 1").err
-    for words in ("'mass' spreads", "'id', 'row' looks like an id", "already tells the classes"):
+    for words in ("'mass' spreads", "'id', 'row' look like ids", "already tells the classes"):
         assert words in notes
     assert (
         "Warning" not in run("floor in.csv --label kind --budget 1 --ignore id,row --scale std").err

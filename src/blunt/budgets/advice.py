@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from blunt._messages import message, option, warn
-from blunt._names import listing
+from blunt._names import about_columns, listing
 from blunt._types import Flags
 from blunt.budgets.actions import columns_of
 from blunt.budgets.fitted import FittedBudget
@@ -116,11 +116,19 @@ def _stuck_columns(budget: FittedBudget) -> Iterator[str]:
             "one step. So this is the result on the clean rows."
         )
     elif is_stuck.any():
+        names = budget.data.names_of(is_stuck)
         if budget.is_priced:
-            reason = "costs more than the total"
+            yield about_columns(
+                names,
+                singular="costs more than the total, so it does not move.",
+                plural="each cost more than the total, so they do not move.",
+            )
         else:
-            reason = "stays whole and its radius is below 1"
-        yield f"Column {listing(budget.data.names_of(is_stuck))} {reason}, so it does not move."
+            yield about_columns(
+                names,
+                singular="stays whole and its radius is below 1, so it does not move.",
+                plural="stay whole and their radii are below 1, so they do not move.",
+            )
 
 
 def _overridden_radii(budget: FittedBudget) -> Iterator[str]:
@@ -131,7 +139,11 @@ def _overridden_radii(budget: FittedBudget) -> Iterator[str]:
     roles = {"frozen": budget.frozen, "free": budget.free, "ignored": budget.ignore}
     for role, columns in roles.items():
         if names := budget.data.names_of(has_radius & columns):
-            yield f"Column {listing(names)} is {role}, which overrides its radius."
+            yield about_columns(
+                names,
+                singular=f"is {role}, which overrides its radius.",
+                plural=f"are {role}, which overrides their radii.",
+            )
 
 
 def _spellings(data: Dataset) -> Iterator[str]:
@@ -181,7 +193,11 @@ def _uneven_spread(budget: FittedBudget) -> Iterator[str]:
 def _ids(budget: FittedBudget) -> Iterator[str]:
     """Yield a caution about columns that look like ids."""
     if names := budget.data.names_of(likely_ids(budget.data) & ~budget.free):
-        said = f"Column {listing(names)} looks like an id. Leave it out with "
+        said = about_columns(
+            names,
+            singular="looks like an id. Leave it out with ",
+            plural="look like ids. Leave them out with ",
+        )
         yield message(said, option("ignore"), ".")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from blunt._names import listing
+from blunt._names import column_listing, listing
 from blunt.budgets.budget import COLUMN_LISTS, Budget, largest_radius
 
 # A slack below this share of the radius changes no figure that anyone would type.
@@ -131,7 +131,7 @@ class Description:
         words = self._move(columns, has_text)
         words += self._listed(("frozen", *_LIMITS, "rules", "actions"))
         if "free" in self.lists:
-            words += f", and column {listing(self.lists['free'])} can become anything"
+            words += f", and {column_listing(self.lists['free'])} can become anything"
         return words
 
     def _move(self, columns: str, has_text: bool) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from blunt._names import listing
+from blunt._names import column_listing
 from blunt.budgets.budget import names_in
 from blunt.budgets.description import Description
 
@@ -39,7 +39,7 @@ def blind_to(ignored: Sequence[Any]) -> str:
 
     The clause is needed because a model that reads an ignored column may beat the bound.
     """
-    return f" that ignores column {listing(ignored)}" if ignored else ""
+    return f" that ignores {column_listing(ignored)}" if ignored else ""
 
 
 def floor_in_words(result: Any, weighting: str, dropped: list[str]) -> list[str]:

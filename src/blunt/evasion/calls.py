@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from blunt._names import listing, positions_among
+from blunt._names import column_listing, positions_among
 from blunt.budgets.fitted import FittedBudget
 from blunt.data import frames, levels
 from blunt.data.restore import take_rows
@@ -154,7 +154,7 @@ def with_integers(budget: FittedBudget, ranges: Ranges) -> tuple[FittedBudget, l
         bounds[:, k] = np.clip(bounds[:, k], low, high)
         integer[k] = True
     names = [budget.data.name(k) for k in ranges]
-    note = f"The model needs integers, so column {listing(names)} stays whole."
+    note = f"The model needs integers, so the attack keeps {column_listing(names)} whole."
     return budget.with_limits(bounds=bounds, integer=integer), [note]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from blunt._messages import message, option, warn
-from blunt._names import listing
+from blunt._names import column_listing
 from blunt._runtime import progress
 from blunt._types import Floats, Indices
 from blunt.budgets.budget import Budget
@@ -73,7 +73,7 @@ def gains_of(evaluation: Evaluation) -> ColumnGains:
     )
     if gains.unfinished:
         said = (
-            f"Time ran out, so the score with column {listing(gains.unfinished)} frozen may be far "
+            f"Time ran out, so the score with {column_listing(gains.unfinished)} frozen may be far "
             "too high; raise "
         )
         warn(message(said, option("time_limit"), "."))

@@ -7,7 +7,7 @@ import numpy as np
 
 from blunt._checks import is_number
 from blunt._messages import message, option
-from blunt._names import listing
+from blunt._names import about_columns, listing
 from blunt.budgets.budget import COLUMN_LISTS, Budget, names_in
 from blunt.budgets.fitted import FittedBudget
 from blunt.budgets.positive import positive_class
@@ -29,7 +29,13 @@ class Choices:
     def notes(self) -> list[str]:
         notes = []
         if self.ids:
-            notes.append(f"Column {listing(self.ids)} looks like an id, so it was set aside.")
+            notes.append(
+                about_columns(
+                    self.ids,
+                    singular="looks like an id, so it was set aside.",
+                    plural="look like ids, so they were set aside.",
+                )
+            )
         if self.movers:
             notes.append(
                 f"Only rows of class {listing(self.movers)} are taken to be the attacker's."

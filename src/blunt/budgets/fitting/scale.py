@@ -3,7 +3,7 @@
 import numpy as np
 
 from blunt._messages import warn
-from blunt._names import listing
+from blunt._names import about_columns
 from blunt._types import Flags, Floats
 from blunt.budgets.budget import Budget
 from blunt.budgets.fitting.columns import named_in, per_column
@@ -47,9 +47,10 @@ def _given_units(budget: Budget, data: Dataset) -> Floats:
     units = per_column(budget.scale, "scale", data, 1.0)
     unused = named_in(budget.scale, "scale", data) & data.text & (units != 1)
     if unused.any():
+        said = about_columns(data.names_of(unused), singular="is text", plural="are text")
         warn(
-            f"Column {listing(data.names_of(unused))} is text, whose values are always 1 apart, so "
-            "its scale has no effect. Leave it out of scale.",
+            f"{said}, whose values are always 1 apart, so a scale has no effect. "
+            "Leave text out of scale.",
             InputWarning,
         )
     return np.where(data.text, 1.0, units)
