@@ -104,6 +104,21 @@ def test_text_stays_text_in_a_spreadsheet(run):
     np.testing.assert_array_equal(rows["'=money"], -MONEY)
 
 
+def test_an_infinite_cost_is_no_formula_in_a_spreadsheet(run):
+    assert (
+        run(
+            f"cost new.txt in.csv {ATTACKER} --budget 8 --ignore shop,money --rows rows.xlsx"
+        ).status
+        == 0
+    )
+    cells = [cell for row in openpyxl.load_workbook("rows.xlsx").active for cell in row]
+    assert {cell.data_type for cell in cells} == {"s", "n"}
+    rows = pd.read_excel("rows.xlsx")
+    is_safe = rows["status"] == "safe"
+    assert is_safe.any()
+    assert (rows["cost_upper"][is_safe] == np.inf).all()
+
+
 def test_segments_of_an_ignored_column_are_in_shares_of_money(run):
     found = run(f"score new.txt in.csv {WEIGHTED} --by shop --json").json
     status = blunt.robust_score(NEW, X, Y, BUDGET, sample_weight=MONEY, **OPTIONS).status

@@ -1,5 +1,6 @@
 """Writes tables as CSV, Parquet, xlsx or .npz."""
 
+import math
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -193,7 +194,6 @@ def _write_sheet(file: BinaryIO, frame: pl.DataFrame, header: list[str] | None) 
         "constant_memory": True,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
         "remove_timezone": True,
-        "nan_inf_to_errors": True,
     }
     with Workbook(file, options) as book:
         sheet = book.add_worksheet()
@@ -201,7 +201,9 @@ def _write_sheet(file: BinaryIO, frame: pl.DataFrame, header: list[str] | None) 
         for number, row in enumerate([*rows, *frame.iter_rows()]):
             for place, value in enumerate(row):
                 too_long = isinstance(value, int) and abs(value) >= _SHEET_DIGITS
-                if too_long or isinstance(value, str | bytes | list | dict):
+                # A sheet has no infinite number, and XlsxWriter would write the formula =1/0.
+                is_infinite = isinstance(value, float) and math.isinf(value)
+                if too_long or is_infinite or isinstance(value, str | bytes | list | dict):
                     sheet.write_string(number, place, str(value))  # never a formula or a link
                 elif value is not None and value == value:  # NaN is left blank too
                     sheet.write(number, place, value)
