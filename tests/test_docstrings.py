@@ -1,7 +1,8 @@
-"""The examples in the docstrings of public names run, and print what they say."""
+"""Every public name has an example in its docstring, which runs and prints what it says."""
 
 import doctest
 import inspect
+from functools import cached_property
 
 import pytest
 from matplotlib import pyplot
@@ -11,6 +12,14 @@ import blunt
 
 def is_method(member):
     return inspect.isfunction(member) or inspect.ismethod(member)  # the latter is a class method
+
+
+def public_properties(cls):
+    for name, member in inspect.getmembers(cls):
+        if isinstance(member, property | cached_property) and not name.startswith("_"):
+            getter = member.fget if isinstance(member, property) else member.func
+            if getter.__module__.startswith("blunt"):
+                yield name, getter
 
 
 def public_methods(cls):
@@ -26,17 +35,16 @@ def public_objects():
         thing = getattr(blunt, name)
         found[name] = thing
         if inspect.isclass(thing):
-            for method_name, method in public_methods(thing):
+            for method_name, method in [*public_methods(thing), *public_properties(thing)]:
                 if method not in found.values():  # two classes may share a method
                     found[f"{name}.{method_name}"] = method
     return found
 
 
 PUBLIC = public_objects()
-WITH_EXAMPLE = [name for name, thing in PUBLIC.items() if ">>>" in (thing.__doc__ or "")]
 
 
-@pytest.mark.parametrize("name", WITH_EXAMPLE)
+@pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_prints_what_it_says(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # some examples write a file
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, None)

@@ -126,12 +126,24 @@ class ProperLoss:
 
     @cached_property
     def blunt_loss(self) -> float:
-        """L(1/2): the loss of the blunt predictor, which always says 1/2."""
+        """L(1/2): the loss of the blunt predictor, which always says 1/2.
+
+        Example:
+            >>> import blunt
+            >>> blunt.proper_loss("square").blunt_loss
+            0.25
+        """
         return float(self.bayes_risk([0.5])[0])
 
     @cached_property
     def symmetric(self) -> bool:
-        """Whether the two classes are treated alike."""
+        """Whether the two classes are treated alike, so that L(q) equals L(1 - q).
+
+        Example:
+            >>> import blunt
+            >>> blunt.proper_loss("log").symmetric
+            True
+        """
         q = np.linspace(0, 1, 4097)
         asymmetry = np.abs(self.bayes_risk(q) - self.bayes_risk(1 - q)).max()
         return bool(asymmetry <= 1e-13 * self.blunt_loss)

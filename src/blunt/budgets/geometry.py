@@ -322,7 +322,7 @@ class PricedGeometry(Geometry):
             corner[:, column] = best
             room[:, column] = np.where(limits.mobile[rows] & allowed[best], 1.0, 0.0)
         costs = limits.costs
-        price = np.where(direction > 0, costs.rate, costs.fall)
+        price = np.where(direction > 0, costs.rise, costs.fall)
         is_whole = limits.integer | limits.text
         sizes, shortfall = best_purchases(
             gain_per_unit, room, price, costs.fee, is_whole, costs.total, max_nodes

@@ -20,10 +20,10 @@ _LOW, _HIGH = 0, 1
 
 
 class MoveCosts(NamedTuple):
-    """Raising cell k by d costs fee[k] + (rate[k]·d) ** power. A row may spend `total`."""
+    """Raising cell k by d costs fee[k] + (rise[k]·d) ** power. A row may spend `total`."""
 
     # The three arrays are all 0 if nothing but the bounding box limits a move.
-    rate: Floats  # (columns,) the rate for raising a cell
+    rise: Floats  # (columns,) the rate for raising a cell
     fall: Floats  # (columns,) the rate for lowering a cell
     fee: Floats  # (columns,)
     power: int
@@ -32,7 +32,7 @@ class MoveCosts(NamedTuple):
     @property
     def is_metered(self) -> Flags:
         """Which columns cost more the further they move."""
-        return (self.rate > 0) | (self.fall > 0)
+        return (self.rise > 0) | (self.fall > 0)
 
 
 @jit
@@ -40,7 +40,7 @@ def move_cost(costs: MoveCosts, column: int, move: float) -> float:
     """What one cell's move costs. The move of a missing cell is NaN, and costs nothing."""
     if not abs(move) > 0:
         return 0.0
-    size = costs.rate[column] * move if move > 0 else -costs.fall[column] * move
+    size = costs.rise[column] * move if move > 0 else -costs.fall[column] * move
     return float(costs.fee[column] + (size * size if costs.power == 2 else size))
 
 
@@ -137,7 +137,7 @@ def _relaxation(
     for _ in range(_BISECTIONS):
         multiplier = np.sqrt(low * high)
         for k in range(len(gains)):
-            rate = costs.rate[k]
+            rate = costs.rise[k]
             if rate == 0 or costs.power == 1:
                 ideal = np.inf if gains[k] > multiplier * rate else 0.0
             else:
@@ -163,7 +163,7 @@ def _fill(moves: Floats, targets: Floats, whole: Flags, costs: MoveCosts) -> Non
         if moves[k] >= targets[k]:
             continue
         allowance = max(unspent, 0.0) + move_cost(costs, k, moves[k])
-        longest = allowance ** (1 / costs.power) / costs.rate[k] if costs.rate[k] else np.inf
+        longest = allowance ** (1 / costs.power) / costs.rise[k] if costs.rise[k] else np.inf
         if whole[k]:
             longest = np.floor(longest)
         moves[k] = max(moves[k], min(longest, targets[k]))

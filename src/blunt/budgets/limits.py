@@ -72,7 +72,9 @@ class MoveLimits:
 
     @cached_property
     def ties(self) -> Ties:
-        # Rules read the members of a one-hot group as numbers.
+        """What makes cells depend on each other: the derived columns, rules and actions."""
+        # A one-hot group is held as a text column, in the place of its first member. Rules read
+        # the members as numbers, so they are not given that column's levels.
         groups = self.data.structure.groups if self.data.structure else {}
         levels = {k: values for k, values in self.data.levels.items() if k not in groups}
         return Ties(
@@ -209,7 +211,7 @@ class MoveLimits:
     @cached_property
     def large_move(self) -> Floats:
         """A typical size for a large move in each column, by which searches scale their steps."""
-        low, high = self.domain.open_ends(1.0)
+        low, high = self.domain.open_ends(ranges=1.0)
         return np.asarray(np.where(self.open_ended, (high - low) / 2, self.max_move.max(axis=0)))
 
     # How moves add up.
@@ -225,7 +227,7 @@ class MoveLimits:
         if not self.is_box:
             rate = np.where(self.moving, self.inverse_scale / (self.radius or 1), 0.0)
         power = self.norm.POWER
-        return MoveCosts(rate=rate, fall=rate, fee=no_cost, power=power, total=AFFORDABLE**power)
+        return MoveCosts(rise=rate, fall=rate, fee=no_cost, power=power, total=AFFORDABLE**power)
 
     @property
     def is_box(self) -> bool:
@@ -292,7 +294,7 @@ class PricedLimits(MoveLimits):
         """The prices and fees, with 0 in place of infinity. `max_move` forbids those moves."""
         fall, rise = np.where(np.isinf(self.prices), 0.0, self.prices)
         return MoveCosts(
-            rate=rise,
+            rise=rise,
             fall=fall,
             fee=np.where(np.isinf(self.fees), 0.0, self.fees),
             power=1,

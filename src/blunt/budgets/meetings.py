@@ -221,7 +221,7 @@ class PricedMeetings(Meetings):
         limits = self._limits
         low, high = limits.data.extent
         spans = np.nan_to_num(high - low)
-        dearer_prices = np.maximum(limits.costs.rate, limits.costs.fall)
+        dearer_prices = np.maximum(limits.costs.rise, limits.costs.fall)
         dearest = float(limits.costs.fee[spans > 0].sum() + dearer_prices @ spans)
         if limits.norm_name == "l0":
             return limits.nearest_radius(dearest)

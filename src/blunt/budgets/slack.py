@@ -30,7 +30,7 @@ def slack_of(budget: FittedBudget, radius: float, limit: float) -> Slack:
     storage_error = _storage_error(budget)
     summing_error = 2 * (len(storage_error) + 8) * FLOAT64 * radius
     if budget.norm_name == "cost":
-        highest_price = np.maximum(budget.costs.rate, budget.costs.fall)
+        highest_price = np.maximum(budget.costs.rise, budget.costs.fall)
         price_of_error = float(highest_price @ storage_error)
         return Slack(min(price_of_error + summing_error, max_slack))
 

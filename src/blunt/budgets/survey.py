@@ -185,6 +185,7 @@ class Survey:
                 continue
             formula = self.formulas[k]
             values = formula.over(box)
+            # A formula that is written to give NULL, as with NULLIF, has not failed when it does.
             is_defined = formula.makes_null or not values.may_be_missing[0]
             box.low[:, k] = values.low
             box.high[:, k] = values.high

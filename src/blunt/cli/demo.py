@@ -49,7 +49,11 @@ def demo(
 
 
 def _digits(output: Path) -> None:
-    """Attack the digits at each radius, print a table of the floors, and save a picture."""
+    """Attack the digits at each radius, print a table, and save a picture.
+
+    The table has two lower bounds on the loss of smooth models: our floor, and the weaker bound of
+    Cranko et al. (2019).
+    """
     import numpy as np
     from sklearn.datasets import load_digits
 
@@ -78,6 +82,7 @@ def _digits(output: Path) -> None:
         for share in (0, *_SHARES):
             moved = blunt.attack(X, y, blunt.Budget(share * mean_distance, norm="l1"))
             distance = math.sqrt(moved.cost)
+            # The rows have moved already, so the floor gets a radius of 0.
             exact = blunt.floor(moved.X, y, blunt.Budget(0), lipschitz=_LIPSCHITZ)
             paper = blunt.bound(moved.X, y, blunt.Lipschitz(_LIPSCHITZ))
             lines.append(

@@ -62,7 +62,7 @@ class Bracket:
         self._points = budget.points.copy()
         # For each class, the least margin at which the model was seen to be right. `offer` saves a
         # call by not asking for the label of a point whose margin is above both this and 0.
-        self._least_right_margin = np.full(target.classes, np.inf)
+        self._least_right_margin = np.full(target.n_classes, np.inf)
         if labels_only:
             self._lost = target.clean_predictions != target.truth
             self._margins = np.full(n_rows, np.nan)

@@ -42,7 +42,7 @@ def ceiling_of(metric: Metric, bracket: Bracket) -> float | RocCeiling | None:
         return None
     if budget.slots is not None:  # the floor would see only the cells in slots
         return None
-    if target.classes > 2 and (is_curve or loss == "square"):
+    if target.n_classes > 2 and (is_curve or loss == "square"):
         return None
     # A ROC curve does not depend on the weights of the classes. With a rare class, the solver
     # converges best if they are equal.

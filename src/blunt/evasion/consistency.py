@@ -79,12 +79,12 @@ class ConsistencyCheck:
         error = np.abs(self._description.own_raw(rows, points) - raw).max(axis=1)
         if not (error <= rounding).all():
             raise _differs("its scores")
-        if target.classes == 2 and not self._labels_only:
+        if target.n_classes == 2 and not self._labels_only:
             margins = target.margins(rows, points)
             self._record(raw, rounding, np.where(target.truth[rows] == 1, margins, -margins))
             return margins
         predicted = target.predictions(rows, points)
-        if target.classes == 2:
+        if target.n_classes == 2:
             self._record(raw, rounding, predicted.astype(np.float64))
         else:
             raw_of_predicted = raw[np.arange(len(rows)), predicted]
@@ -96,8 +96,8 @@ class ConsistencyCheck:
         """The solver's problems for these rows: one for each class that may gain on a row's own."""
         target = self.target
         truth = target.truth[rows]
-        if target.classes > 2:
-            place, rival = np.nonzero(truth[:, None] != np.arange(target.classes))
+        if target.n_classes > 2:
+            place, rival = np.nonzero(truth[:, None] != np.arange(target.n_classes))
             own = truth[place]
         else:
             # Until the direction is known, the score is pushed both ways.
@@ -143,7 +143,9 @@ class ConsistencyCheck:
         target = self.target
         still = rng.permutation(np.flatnonzero(~target.can_move))
         classes = target.clean_predictions if self._labels_only else target.truth
-        samples = [still[classes[still] == label][:_STILL_ROWS] for label in range(target.classes)]
+        samples = [
+            still[classes[still] == label][:_STILL_ROWS] for label in range(target.n_classes)
+        ]
         return np.concatenate(samples)
 
     def _gain_limits(self, truth: Indices, own: Indices) -> tuple[Floats, Floats]:
@@ -156,7 +158,7 @@ class ConsistencyCheck:
         stop_at = np.full(len(own), np.inf)
         if not self._labels_only:
             return prune_below, stop_at
-        if self.target.classes > 2:
+        if self.target.n_classes > 2:
             return np.zeros(len(own)), np.full(len(own), _SURE_LEAD)
         for label, side in np.ndindex(2, 2):
             is_right = self._responses == label

@@ -95,7 +95,7 @@ class ExactAttack:
         """Offer the solver's points, record its bounds, and return the rows that need more work."""
         target = bracket.target
         needs_work = flags_of(rows, len(target.truth))
-        batch_size = CELLS_PER_CALL // (bracket.points.shape[1] * (target.classes - 1)) + 1
+        batch_size = CELLS_PER_CALL // (bracket.points.shape[1] * (target.n_classes - 1)) + 1
         for places in paced(len(rows), _FIRST_ROWS, batch_size):
             execution.check_time()
             progress.report(f"solving for {len(rows):,} rows", places.start / len(rows))
@@ -230,7 +230,7 @@ def _bounds_margins(bracket: Bracket) -> bool:
 
     With more than two classes, the least margin need not lie at the best point of any one rival.
     """
-    return bracket.labels_only or bracket.target.classes == 2
+    return bracket.labels_only or bracket.target.n_classes == 2
 
 
 def _solved_reason(target: Target) -> str:

@@ -79,7 +79,7 @@ class Metric:
         return LabelScore(
             name=self.name,
             positive=self.positive,
-            classes=target.classes,
+            classes=target.n_classes,
             truth=target.truth,
             weight=target.budget.data.weight,
         )
@@ -102,7 +102,7 @@ class Metric:
         if not bracket.open.any() and self.name != "average_precision":
             return score
         if self.labels_only:
-            wrong_class = (target.truth + 1) % target.classes
+            wrong_class = (target.truth + 1) % target.n_classes
             predictions = np.where(bracket.open | bracket.lost, wrong_class, target.truth)
             return min(self.of_predictions(target, predictions), score)
         margins = np.where(bracket.open, bracket.lower, bracket.margins)
@@ -116,7 +116,7 @@ class Metric:
     def lack_in(self, target: Target) -> str | None:
         """Words for a class that the score needs and that the rows lack. None if they lack none."""
         present = np.unique(target.truth)
-        if len(present) == target.classes:
+        if len(present) == target.n_classes:
             return None
         if self.name in _OF_POSITIVES and self.positive not in present:
             return f"{self.name} needs positive rows, and there are none"
@@ -129,7 +129,7 @@ class Metric:
         lack = self.lack_in(target)
         if lack is not None:
             raise ValueError(f"{lack}; give rows of each class, or use accuracy")
-        if self.name == "recall_macro" and len(target.budget.data.classes) < target.classes:
+        if self.name == "recall_macro" and len(target.budget.data.classes) < target.n_classes:
             raise ValueError(
                 "recall_macro also counts each class that is predicted but that no row has; give "
                 "rows of each class, or use balanced_accuracy"
@@ -138,9 +138,9 @@ class Metric:
     def _counts_absent_classes(self, target: Target) -> bool:
         """Whether predicting a class that no row has can lower the score."""
         data = target.budget.data
-        if self.name != "recall_macro" or len(data.classes) == target.classes:
+        if self.name != "recall_macro" or len(data.classes) == target.n_classes:
             return False
-        return target.classes > 2 or bool((data.weight == 0).any())
+        return target.n_classes > 2 or bool((data.weight == 0).any())
 
     def _score(self, model: Any, X: Any, target: Target, rows: Indices | slice = _ALL) -> float:
         labels = np.asarray(target.model.classes_)[target.truth[rows]]
@@ -159,7 +159,7 @@ def _least_macro_recall(bracket: Bracket, score: float) -> float:
         return score
     weight_right = np.bincount(data.codes, np.where(is_right, data.weight, 0))
     recalls = weight_right / np.bincount(data.codes, data.weight)
-    return float(recalls.sum() / bracket.target.classes)
+    return float(recalls.sum() / bracket.target.n_classes)
 
 
 def _least_average_precision(scores: Floats, is_positive: Flags, weight: Floats) -> float:

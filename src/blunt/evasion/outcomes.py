@@ -47,7 +47,7 @@ def _model_scores(evaluation: Evaluation, rows: Indices, points: Floats) -> Floa
     """
     target = evaluation.target
     model = target.model
-    if target.classes == 2:
+    if target.n_classes == 2:
         positive = 1 if evaluation.metric.positive is None else evaluation.metric.positive
         if not hasattr(model, "predict_proba") and not hasattr(model, "decision_function"):
             return np.where(target.predictions(rows, points) == positive, 1.0, 0.0)

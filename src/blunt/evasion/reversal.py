@@ -35,7 +35,7 @@ def reversal_cautions(target: Target, names: list[Any]) -> list[str]:
     if len(data.classes) == 1:
         is_assumed = None in positions_among(data.classes, names)
         is_reversed = is_assumed and _misses_most(scores, truth)
-    elif target.classes == 2:
+    elif target.n_classes == 2:
         is_reversed = _ranks_backwards(scores, truth)
     else:
         is_reversed = _fits_another_order(scores, truth)

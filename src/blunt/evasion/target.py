@@ -37,7 +37,7 @@ class Target:
 
     Attributes:
         response: Which of the model's outputs the score uses. The margins follow that output.
-        classes: The number of the model's classes.
+        n_classes: The number of the model's classes.
         truth: The true class of each row.
     """
 
@@ -54,8 +54,8 @@ class Target:
         self.budget = budget
         self.response = response
         self._labels = np.asarray(model.classes_).tolist()
-        self.classes = len(self._labels)
-        self._predictor = _Predictor(model, response, self.classes)
+        self.n_classes = len(self._labels)
+        self._predictor = _Predictor(model, response, self.n_classes)
         if order is None:
             order = class_order(self._labels, budget.data.classes)
         self.truth: Indices = np.array(order)[budget.data.codes]
@@ -90,7 +90,7 @@ class Target:
     def scores(self, rows: Indices, points: Floats) -> Floats:
         """The model's score for each class at each point, as (points, classes)."""
         if not len(rows):
-            return np.zeros((0, self.classes))
+            return np.zeros((0, self.n_classes))
         return np.concatenate(self._ask(_Predictor.scores, rows, points))
 
     def margins(self, rows: Indices, points: Floats) -> Floats:
@@ -100,7 +100,7 @@ class Target:
     def margins_of(self, rows: Indices, scores: Floats) -> Floats:
         """The margins for known `scores`. For probabilities, a margin is the class's log-odds."""
         truth = self.truth[rows]
-        if self.classes == 2:
+        if self.n_classes == 2:
             lead = scores[:, 1] - scores[:, 0]
             return np.where(truth == 1, lead, -lead)
         own = np.arange(len(rows)), truth
@@ -176,7 +176,7 @@ class _Predictor:
 
     model: Any
     response: Response
-    classes: int
+    n_classes: int
 
     def labels(self, X: Any) -> Any:
         return np.ravel(self.model.predict(X))
@@ -186,14 +186,14 @@ class _Predictor:
         model = self.model
         # One score for each pair of classes is no use here.
         shape = getattr(model, "decision_function_shape", "")
-        is_one_vs_one = self.classes > 2 and shape == "ovo"
+        is_one_vs_one = self.n_classes > 2 and shape == "ovo"
         has_probabilities = hasattr(model, "predict_proba")
         prefers_probabilities = self.response == "probability" and has_probabilities
         if hasattr(model, "decision_function") and not (is_one_vs_one or prefers_probabilities):
             scores = by_class(model.decision_function(X))
         elif has_probabilities:
             probabilities = np.asarray(model.predict_proba(X), dtype=np.float64)
-            if self.response == "rank" and self.classes == 2:  # a logarithm could merge two ranks
+            if self.response == "rank" and self.n_classes == 2:  # a logarithm could merge two ranks
                 scores = by_class(probabilities[:, 1])
             else:  # under a regression objective, "probabilities" can be negative
                 scores = np.log(np.maximum(probabilities, 1e-300)) + np.minimum(probabilities, 0)

@@ -75,7 +75,14 @@ class Report:
 
     @cached_property
     def html(self) -> str:
-        """The whole page as HTML. It needs no other file and no network."""
+        """The whole page as HTML. It needs no other file and no network.
+
+        Example:
+            >>> import blunt
+            >>> page = blunt.report([[0], [1], [2], [3]] * 5, [0, 0, 1, 1] * 5, blunt.Budget(0.1))
+            >>> "How fragile is this data?" in page.html
+            True
+        """
         return render(self._findings, self._origin)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -84,7 +84,9 @@ class CopyFitter:
     def __call__(self, copies: list[Floats], contested: Flags) -> Any:
         """Fit a clone of the learner on the copies of the `contested` rows.
 
-        Each entry of `copies` has a point for every row. The first entry has the clean rows.
+        A row is contested if the model may still win it. Rows that are clearly lost are left out,
+        because fitting them would bend the boundary. Each entry of `copies` has a point for every
+        row. The first entry has the clean rows.
         """
         model = clone(self._estimator)
         source, rows = self._rows(copies, contested & ~self._held_out)
@@ -97,7 +99,7 @@ class CopyFitter:
         _, held_out = self._rows(copies, contested & self._held_out)
         return fit(model, rows, **params, **_validation_params(model, rows, held_out))
 
-    def corrects_rates(self, model: Any) -> bool:
+    def update_class_weights(self, model: Any) -> bool:
         """Correct the next fit's class weights if the model's mean probabilities are off.
 
         Returns whether they were off, compared with the classes' true rates.
@@ -107,15 +109,15 @@ class CopyFitter:
         budget = self._budget
         data = budget.data
         sizes = np.bincount(data.codes)
-        shares = data.shares()
+        row_shares = data.shares()
         sampling_rate = np.minimum(_ROWS_FOR_MEAN / sizes, 1)[data.codes]
         rows = np.flatnonzero(np.random.default_rng(0).random(len(sampling_rate)) < sampling_rate)
         batches = Target(model, budget).inputs(rows, budget.points[rows])
         probabilities = np.concatenate([model.predict_proba(X) for X in batches])
-        predicted_rates = (shares / sampling_rate)[rows] @ probabilities
+        predicted_rates = (row_shares / sampling_rate)[rows] @ probabilities
         if len(predicted_rates) < len(data.classes):
             return False
-        ratios = np.clip(predicted_rates / np.bincount(data.codes, shares), 0.5, 2)
+        ratios = np.clip(predicted_rates / np.bincount(data.codes, row_shares), 0.5, 2)
         ratios[sizes < _ROWS_FOR_RATE] = 1
         is_off = bool(np.abs(ratios - 1).max() > _MAX_RATE_ERROR)
         if is_off:
@@ -157,7 +159,9 @@ class CopyFitter:
         factors = np.ones(len(totals))
         if self._keeps_rates and shrinkage.max() > _MAX_ODDS_CHANGE * shrinkage.min():
             factors = shrinkage / shrinkage.min()
-        factors = factors * self._correction * np.where(self._budget.movers, 1, n_copies)
+        # A row of a class that does not move comes once, so it weighs as much as all copies.
+        is_moving_class = self._budget.movers
+        factors = factors * self._correction * np.where(is_moving_class, 1, n_copies)
         return np.asarray(factors / factors.min())
 
 

@@ -73,7 +73,7 @@ def fit_in_rounds(
         # A model may learn the label from the way that its rows were moved. So it is scored on the
         # fresh attack, which it has not seen.
         score = float(budget.data.shares() @ (bracket.margins > 0))
-        if fitter.corrects_rates(model):
+        if fitter.update_class_weights(model):
             score -= _WRONG_RATES_PENALTY
         if score >= best_score:
             best = model
@@ -135,8 +135,8 @@ def _offer_exact(bracket: Bracket, rows: Indices) -> bool:
         return False
     if model is None or target.budget.is_tied:
         return False
-    for some in np.array_split(rows, len(rows) * target.classes // _PAIRS_AT_ONCE + 1):
-        place, rival = np.nonzero(target.truth[some, None] != np.arange(target.classes))
+    for some in np.array_split(rows, len(rows) * target.n_classes // _PAIRS_AT_ONCE + 1):
+        place, rival = np.nonzero(target.truth[some, None] != np.arange(target.n_classes))
         pairs = ClassPairs(
             rows=some[place],
             own=target.truth[some[place]],
@@ -147,6 +147,6 @@ def _offer_exact(bracket: Bracket, rows: Indices) -> bool:
         )
         found = model.solve(pairs, max_nodes=1)
         best_rival = found.bound.reshape(len(some), -1).argmax(axis=1)
-        first_pair = np.arange(len(some)) * (target.classes - 1)
+        first_pair = np.arange(len(some)) * (target.n_classes - 1)
         bracket.offer(some, found.points[first_pair + best_rival])
     return True

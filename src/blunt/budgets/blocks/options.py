@@ -1,4 +1,12 @@
-"""The options of every block in each region, for a model that tells only some cells apart."""
+"""Lists what an attacker can do to each row, as far as a model can tell the results apart.
+
+Suppose that a model splits `amount` at 50 and at 80, and a row has an amount of 100. The splits
+divide the column into three *cells*. The row has an *option* for each cell that it can afford:
+stay at 100, go down to 80, or go down to 50. Each option has its cost.
+
+A *block* is one column, or several that a formula or a rule ties together. A *region* is a part of
+what one row can reach, and at first all of it.
+"""
 
 from collections.abc import Iterator
 
@@ -37,7 +45,7 @@ def options_of(
 
     Args:
         budget: The attacker.
-        layout: The attacker's blocks.
+        layout: Which columns form each block.
         regions: What each row can reach.
         partitions: The cells of each column that the model reads.
         tolerance: For each region, by how much the cost of a listed option may be understated.
@@ -83,10 +91,12 @@ def _of_column(
 ) -> Options:
     """The options of a single column, without regard to formulas and rules.
 
-    `regions` may be a subset, and `served` has their positions in the whole set. Text changes only
-    to `levels`, if they are given.
+    Each option is the cheapest value in one cell of the column, for one region. `regions` may be a
+    subset, and `served` has their positions in the whole set. Text changes only to `levels`, if
+    they are given.
     """
     partition = partitions.get(column)
+    # A piece is an interval of values that a region reaches in one way, such as by one action.
     pieces = cut_into_cells(budget, column, pieces_of(budget, regions, column, levels), partition)
     rows = regions.rows[pieces.region]
     values = nearest_values(budget, column, rows, pieces.low, pieces.high)
@@ -106,9 +116,10 @@ def _of_column(
         cells=cells,
         values=values[:, None],
         takes=action_flags(pieces.action[:, None], len(budget.ties.actions)),
-        spent=cost,
+        spent=cost,  # `values` lie in the cells, so the lower bound `cost` is met
     )
     options = options.only(cost <= regions.total[pieces.region])
+    # Several levels of a text can share a cell, and only the cheapest of them is needed.
     return options.merged() if budget.text[column] else options
 
 
@@ -140,5 +151,5 @@ def _loosened(
             cells=cells,
             values=np.zeros((len(source), 0)),
             takes=np.zeros((len(source), len(budget.ties.actions)), dtype=bool),
-            spent=np.full(len(source), np.inf),
+            spent=np.full(len(source), np.inf),  # no point is known to have these cells
         )

@@ -74,7 +74,7 @@ def totals(budget: FittedBudget, radii: Floats) -> Floats:
 def move_costs(budget: FittedBudget, column: Any, moves: Floats) -> Floats:
     """What these moves of a column cost. The move of a missing cell is NaN, and costs nothing."""
     costs = budget.costs
-    sizes = np.where(moves > 0, costs.rate[column] * moves, -costs.fall[column] * moves)
+    sizes = np.where(moves > 0, costs.rise[column] * moves, -costs.fall[column] * moves)
     with np.errstate(over="ignore"):
         return np.where(np.abs(moves) > 0, costs.fee[column] + sizes**costs.power, 0.0)
 

@@ -67,7 +67,7 @@ def _project(
         unspent = costs.total
         for k in np.argsort(-priority, kind="mergesort"):
             if cell_costs[k] > max(unspent, 0.0):
-                price = costs.rate[k] if row[k] > origin[k] else costs.fall[k]
+                price = costs.rise[k] if row[k] > origin[k] else costs.fall[k]
                 longest = max(unspent - costs.fee[k], 0.0) / price if price > 0 else 0.0
                 if is_whole[k]:
                     longest = np.floor(longest)

@@ -23,6 +23,7 @@ from blunt.data.guesses.sample import MIN_ROWS, count_unusual, sample_of
 from blunt.expressions import Formula
 
 _MIN_UNUSUAL_ROWS = 10  # a derived column must differ from its commonest value on so many rows
+_MAX_COLUMNS = MAX_CANDIDATES[2]  # the most among which formulas of two columns are looked for
 _MOST_STEPS = 8  # of a column that is written as a CASE
 _SOURCES_TRIED = 4  # of the columns of which a column is a monotone function
 _FEW_VALUES = 5  # flags and small counts are each other's sums and products by chance
@@ -36,10 +37,12 @@ class Derived(NamedTuple):
 def stale_formulas(data: Dataset, results: Flags, inputs: Flags) -> dict[int, str]:
     """Likely formulas of the `results` that read one of the `inputs`, as SQL by column.
 
-    This is a quick look for a warning. It tries only the common forms, and only on a sample.
+    Such a column goes stale if its input moves and it stays, so the user gets a warning. This is a
+    quick look, which tries only the common forms, and only on a sample.
     """
+    # `implied` marks the columns that are already declared as derived or one-hot.
     numbers = ~data.text & ~data.implied
-    if len(data.points) < MIN_ROWS or numbers.sum() > MAX_CANDIDATES[2]:
+    if len(data.points) < MIN_ROWS or numbers.sum() > _MAX_COLUMNS:
         return {}
     if not (results & numbers).any() or not inputs.any():
         return {}
@@ -68,7 +71,7 @@ def likely_derived(
     found = Derived(formulas={}, near_misses={})
     low, high = data.extent
     usable = numbers & (low < high)
-    can_try_all_columns = usable.sum() <= MAX_CANDIDATES[2]
+    can_try_all_columns = usable.sum() <= _MAX_COLUMNS
     for k in _likeliest_first(sample, usable):
         candidates = usable & ~_readers(k, found, len(usable))
         sources = [pair.source for pair in monotone if pair.column == k and candidates[pair.source]]

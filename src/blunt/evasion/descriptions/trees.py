@@ -198,7 +198,7 @@ class TreeModel:
         is_unmetered = budget.changing & ~(budget.costs.is_metered | budget.integer | budget.text)
         if not (is_unmetered.any() and len(rows)):
             return points
-        low, high = budget.geometry.bounding_box(rows, np.inf, pairs.radius)
+        low, high = budget.geometry.bounding_box(rows, ranges=np.inf, radii=pairs.radius)
         direction = np.nan_to_num(np.sign(points - budget.points[rows])) * is_unmetered
         further = points + direction * _CLEARANCE * np.maximum(np.abs(points), budget.large_move)
         further = np.where(direction == 0, points, np.clip(further, low, high))
@@ -218,7 +218,7 @@ def _ends_of_cells(
     it.
     """
     movers = rng.permutation(np.flatnonzero(budget.mobile))
-    low, high = budget.geometry.bounding_box(movers, np.inf)
+    low, high = budget.geometry.bounding_box(movers, ranges=np.inf)
     all_rows = [movers[:0]]
     all_points = [budget.points[:0]]
     for axis, column in enumerate(cells.columns):

@@ -297,7 +297,8 @@ class TreeReader:
         reading.sort(key=lambda statistic: len(statistic.parts))
         has_all_levels = one_hot <= set(self.free_hashes[self._place(index)])
         if has_all_levels and reading:
-            # Each table has a key for every training row, so it is enough to explain one table.
+            # A statistic's lookup table has a key for every training row. So if the known levels
+            # produce all the keys of any one table, no level is missing. The simplest come first.
             has_all_levels = any(map(self._is_explained, reading))
         if not has_all_levels:
             raise Unrecognised(
@@ -318,6 +319,7 @@ class TreeReader:
         place = self._place(part["cat_feature_index"])
         if place in self.free_hashes:
             return self.free_hashes[place]
+        # The column cannot change, so it takes only the values that the rows have.
         points = self._preprocessing.budget.points
         batches = self._preprocessing.envelope_inputs(np.arange(len(points)), points)
         hashes = np.concatenate([self._hashes_in(self._with_hashes(X), part) for X in batches])

@@ -101,7 +101,7 @@ def _donors(target: Target, rng: np.random.Generator) -> Indices:
     """For each class, a random row that the model gives to another class."""
     shuffled = rng.permutation(len(target.budget.points))
     predicted = target.clean_predictions[shuffled]
-    return np.array([shuffled[np.argmax(predicted != label)] for label in range(target.classes)])
+    return np.array([shuffled[np.argmax(predicted != label)] for label in range(target.n_classes)])
 
 
 def _beyond_boundary(

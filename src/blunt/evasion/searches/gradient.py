@@ -92,11 +92,11 @@ def _closest_rivals(bracket: Bracket, queries: int) -> tuple[Indices, Indices]:
     if not bracket.labels_only:  # every row counts alike, so its rivals go by their rank
         ranks = leads.argsort(axis=1).argsort(axis=1)
         leads = np.where(leads == np.inf, np.inf, ranks)
-    n_rivals = target.classes - 1
+    n_rivals = target.n_classes - 1
     closest_first = np.argsort(leads, axis=None, kind="stable")[: len(rows) * n_rivals]
     ascents = np.repeat(closest_first, math.ceil(_MIN_STARTS / n_rivals))
     affordable = max(int(_ASCENTS_PER_QUERY * queries * len(rows)), _MIN_ASCENTS)
-    places, rivals = np.divmod(ascents[:affordable], target.classes)
+    places, rivals = np.divmod(ascents[:affordable], target.n_classes)
     return rows[places], rivals
 
 

@@ -157,7 +157,7 @@ def _change_cells(
             draw = rng.random()
             if columns.may_be_missing[k] and rng.random() < _EMPTIED:
                 value = np.nan
-            elif costs.rate[k] + costs.fall[k] > 0:
+            elif costs.rise[k] + costs.fall[k] > 0:
                 step = (greatest - least) * step_share
                 if columns.is_whole[k]:
                     step = np.ceil(step)

@@ -137,7 +137,7 @@ class SubspaceGradientAttack:
 
     def _basis(self, target: Target, rows: Indices, points: Array, margins: Floats) -> Array:
         """Orthonormal rows that span most of the gradients seen lately."""
-        count = min(_DIRECTIONS + 2 * (target.classes - 2), _MAX_DIRECTIONS)
+        count = min(_DIRECTIONS + 2 * (target.n_classes - 2), _MAX_DIRECTIONS)
         if len(self._columns) <= 2 * count:  # we can afford every column
             is_own_column = self._columns[:, None] == np.arange(points.shape[1])
             return np.array(is_own_column, dtype=self._dtype)

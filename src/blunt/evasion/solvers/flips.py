@@ -84,7 +84,7 @@ def solve_by_flips(
     """
     cells = model.cells
     where = locate(cells, budget.points[pairs.rows])
-    low, high = budget.geometry.bounding_box(pairs.rows, np.inf, pairs.radius)
+    low, high = budget.geometry.bounding_box(pairs.rows, ranges=np.inf, radii=pairs.radius)
     # The cell that a flip leads to. It is the row's own where the budget forbids the flip.
     flipped = np.where(where == 0, locate(cells, high), locate(cells, low))
     batch = _batch(model, budget, pairs, flipped, max_nodes)

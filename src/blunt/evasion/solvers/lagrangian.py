@@ -123,7 +123,7 @@ def _best_at(
         value = offers.nearest[offer]
         # The best value is the nearest, or the end that gains most, or under l2 a point between.
         further = offers.high[offer] if slope > 0 else offers.low[offer]
-        rate = costs.rate[column] if slope > 0 else costs.fall[column]
+        rate = costs.rise[column] if slope > 0 else costs.fall[column]
         if costs.power == 2 and rate > 0:
             ideal = offers.origin[offer] + slope / (2 * multiplier * rate * rate)
             ideal = np.rint(ideal) if offers.is_whole[offer] else ideal
@@ -164,7 +164,7 @@ def _fill(offers: Offers, costs: MoveCosts, total: float, within: Purchase, more
         gain = more.gain[column]
         cost = more.cost[column]
         slope = offers.slope[offer]
-        rate = costs.rate[column] if slope > 0 else costs.fall[column]
+        rate = costs.rise[column] if slope > 0 else costs.fall[column]
         if cost > spendable and rate > 0 and offers.low[offer] < offers.high[offer]:
             # Go only as far as can be paid for.
             length = max(spendable - costs.fee[column], 0.0) ** (1 / costs.power) / rate

@@ -47,15 +47,12 @@ def boxes_of(budget: FittedBudget, numbers: Floats, mobile: Flags) -> Boxes:
     for start in range(0, len(movers), rows_at_once):
         rows = movers[start : start + rows_at_once]
         cells = np.ix_(rows, moving_columns)
-        low, high = budget.geometry.bounding_box(rows, np.inf)
+        low, high = budget.geometry.bounding_box(rows, ranges=np.inf)
         low, high = _with_open_ends(budget, low, high)
         # A budget lets a move be longer than its radius by a rounding error, so the box does too.
-        boxes.low[cells] = low[:, moving_columns] + (low[:, moving_columns] - numbers[cells]) * (
-            ROUNDING - 1
-        )
-        boxes.high[cells] = high[:, moving_columns] + (high[:, moving_columns] - numbers[cells]) * (
-            ROUNDING - 1
-        )
+        low, high = low[:, moving_columns], high[:, moving_columns]
+        boxes.low[cells] = low + (low - numbers[cells]) * (ROUNDING - 1)
+        boxes.high[cells] = high + (high - numbers[cells]) * (ROUNDING - 1)
         for column, ranges in _tied_ranges(budget, rows).items():
             _widen(boxes, rows, column, ranges)
     return boxes
@@ -74,7 +71,8 @@ def _with_open_ends(budget: FittedBudget, low: Floats, high: Floats) -> tuple[Fl
     The ends that a budget gives such a number depend on the rows at hand, so they may stop short of
     a model's cuts.
     """
-    falls_freely, rises_freely = budget.unbounded & (budget.free | (budget.max_move > FAR))
+    is_unlimited = budget.free | (budget.max_move > FAR)  # (2, columns): down and up
+    falls_freely, rises_freely = budget.unbounded & is_unlimited
     least, greatest = budget.domain.whole_bounds
     has_number = low <= high
     lowest = np.minimum(low, np.maximum(least, -OPEN_END))

@@ -178,7 +178,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         }
         self.budget_ = budget.to_budget()
         self.classes_ = classes
-        trees_per_score = len(fitted.model.forest.roots) // self._scores
+        trees_per_score = len(fitted.model.forest.roots) // self._n_scores
         self.n_estimators_ = trees_per_score - 1  # the first tree is a constant
         self.threshold_ = fitted.threshold
         self.pos_label_ = None if positive is None else classes.tolist()[positive]
@@ -229,7 +229,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         return np.asarray(data.weight * of_class[data.codes])
 
     @property
-    def _scores(self) -> int:
+    def _n_scores(self) -> int:
         """The number of scores: one with two classes, and otherwise one for each class."""
         return len(scored_classes(len(self.classes_)))
 
@@ -238,7 +238,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
         check_is_fitted(self, "classes_")
         if self._model["version"] > _VERSION:
             raise ValueError("the model was trained by a newer version; upgrade blunt")
-        return CertifiedModel.from_stored(self._model, self._scores)
+        return CertifiedModel.from_stored(self._model, self._n_scores)
 
     @property
     def _forest(self) -> Forest:
@@ -291,7 +291,7 @@ class CertifiedBoostingClassifier(ClassifierMixin, Adversarial):  # type: ignore
             [True, False]
         """
         logits = self._logits(X)
-        return logits[:, 0] - self._boundary if self._scores == 1 else logits
+        return logits[:, 0] - self._boundary if self._n_scores == 1 else logits
 
     def predict_proba(self, X: Any) -> Floats:
         """Estimate each class's probability for each row.

@@ -76,7 +76,7 @@ def _number_lists(
     origin = source.numbers[examples, column]
     move = np.clip(origin[:, None], least, greatest) - origin[:, None]
     costs = source.budget.costs
-    rate = np.where(move > 0, costs.rate[column], costs.fall[column])
+    rate = np.where(move > 0, costs.rise[column], costs.fall[column])
     with np.errstate(over="ignore"):
         cost = costs.fee[column] + np.abs(rate * move) ** costs.power
     # A missing number fails this comparison for every cell, so its only option is to stay.

@@ -46,7 +46,7 @@ def solve_by_boxes(
     """The best points that `max_nodes` boxes find for each pair, and a bound on its gain."""
     cells = model.cells
     origin = budget.points[pairs.rows]
-    low, high = budget.geometry.bounding_box(pairs.rows, np.inf, pairs.radius)
+    low, high = budget.geometry.bounding_box(pairs.rows, ranges=np.inf, radii=pairs.radius)
     high[:, budget.domain.may_be_missing] = np.nan  # the missing value is an axis's last cell
     radii = np.full(len(pairs), budget.radius) if pairs.radius is None else pairs.radius
     batch = _Batch(
@@ -148,7 +148,7 @@ def _problem(batch: _Batch, pair: int) -> Problem:
         high=batch.rows.high[pair],
     )
     costs = MoveCosts(
-        rate=batch.costs.rate,
+        rise=batch.costs.rise,
         fall=batch.costs.fall,
         fee=batch.costs.fee,
         power=batch.costs.power,
