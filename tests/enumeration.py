@@ -200,6 +200,7 @@ class Fitted:
 
 def fitted(seed):
     """Draws again until the libraries accept the combination."""
+    np.random.seed(seed)  # noqa: NPY002 (some encoders draw from NumPy's global generator)
     for attempt in itertools.count():
         try:
             return _fit(np.random.default_rng([seed, attempt]), seed)
