@@ -16,7 +16,7 @@ def describe(learner: Any, preprocessing: Preprocessing) -> TreeModel | None:
     if class_name(learner) != "blunt.CertifiedBoostingClassifier":
         return None
     forest = learner._forest
-    n_scores = learner._scores
+    n_scores = learner._n_scores
     # Each round has a tree for each score in turn.
     tree_of_node = np.searchsorted(forest.roots, np.arange(len(forest.left)), side="right") - 1
     score_of_node = tree_of_node % n_scores
