@@ -49,8 +49,9 @@ def rate_and_traffic():
             there, seconds = one_scan(gaps, client=client)
     if not np.array_equal(here.left.values, there.left.values):
         raise SystemExit("The values disagree.")
-    listed = sum(len(call.args[3]) for call in merged.call_args_list)
-    back = sum(array.nbytes for call in merged.call_args_list for array in call.args[3:])
+    sent_back = [call.args[3] for call in merged.call_args_list]
+    listed = sum(len(found.values) for found in sent_back)
+    back = sum(array.nbytes for found in sent_back for array in found)
     out = sum(len(pickle.dumps(call.args[2])) for call in submitted.call_args_list)
     print(f"  workers: {SIDE**2 / seconds / WORKERS:.3g}, in {submitted.call_count} blocks")
     print(f"  sent once: {len(pickle.dumps(gaps)) / (2 * SIDE):.0f} bytes a row")

@@ -1,7 +1,9 @@
 """Exact attacks on trees, against the search and ART: python benchmarks/score.py FOLDER"""
 
 import argparse
+import time
 import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from xgboost import XGBClassifier
 import blunt
 
 ART_ROWS = 20  # it takes seconds for each
+ART_SECONDS_PER_ROW = 20
 
 
 def adult(folder):
@@ -40,22 +43,43 @@ def scored(name, model, X, y, budget, **options):
     return result, seconds
 
 
-def against_art(model, X, y, budget):
-    """HopSkipJump, which is ART's attack on any model. A move past the budget does not count."""
+def hop_skip_jump(model, row, ends, norm):
+    """ART's attack on one row. Raises `TimeoutError` if it hangs, as its step search can."""
     from art.attacks.evasion import HopSkipJump
     from art.estimators.classification import BlackBoxClassifier
 
+    deadline = time.monotonic() + ART_SECONDS_PER_ROW
+
+    def predict(rows):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        return model.predict_proba(rows)
+
+    wrapped = BlackBoxClassifier(predict, row.shape, 2, clip_values=ends)
+    return HopSkipJump(wrapped, norm=norm, verbose=False).generate(row[None])[0]
+
+
+def against_art(model, X, y, budget):
+    """HopSkipJump, which is ART's attack on any model. A move past the budget does not count.
+
+    Rows on which ART hangs are left out for both sides, and so is the time that they took.
+    """
     order = {"linf": np.inf, "l1": 1, "l2": 2}[budget.norm]
     ends = (X.min(axis=0), X.max(axis=0) + 1e-9)
-    X, y = X[:ART_ROWS], y[:ART_ROWS]
-    wrapped = BlackBoxClassifier(model.predict_proba, X.shape[1:], 2, clip_values=ends)
     np.random.seed(0)  # noqa: NPY002
-    attack = HopSkipJump(wrapped, norm=max(order, 2), verbose=False)
-    moved, seconds = timed(attack.generate, X)
+    moved_by_row = {}
+    seconds = 0
+    for row in range(ART_ROWS):
+        with suppress(TimeoutError):
+            moved_by_row[row], taken = timed(hop_skip_jump, model, X[row], ends, max(order, 2))
+            seconds += taken
+    rows = list(moved_by_row)
+    X, y = X[rows], y[rows]
+    moved = np.array(list(moved_by_row.values()))
     within = np.linalg.norm((moved - X) / budget.scale, order, axis=1) <= budget.radius
     kept = (model.predict(X) == y) & ~(within & (model.predict(moved) != y))
-    print(f"  {f'ART, first {ART_ROWS} rows':28} {kept.mean():.4f} {seconds:6.2f} s")
-    scored(f"exact, first {ART_ROWS} rows", model, X, y, budget)
+    print(f"  {f'ART, {len(rows)} of {ART_ROWS} rows':28} {kept.mean():.4f} {seconds:6.2f} s")
+    scored("exact, on the same rows", model, X, y, budget)
 
 
 def on_adult(folder):
