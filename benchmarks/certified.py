@@ -10,12 +10,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from certified_data import PUBLISHED, published
+from certified_data import PUBLISHED, made_up_table, published
 from datasets import load_table
 from groot_forest import fit_groot
 from lightgbm import LGBMClassifier
 from measure import measure, timed, verdict
-from sklearn.datasets import make_classification
 
 import blunt
 
@@ -67,10 +66,6 @@ def against_groot(folder, groot):
         )
 
 
-def table(rows):
-    return make_classification(rows, 30, n_informative=12, flip_y=0.05, random_state=0)
-
-
 def fit_ours(X, y):
     budget = blunt.Budget(0.1, norm="linf", scale="std")
     options = {"n_estimators": TREES, "max_depth": DEPTH, "validation_fraction": None}
@@ -83,7 +78,9 @@ def fit_lightgbm(X, y):
 
 def speed():
     for rows in (20_000, 200_000):
-        ours, peer = (measure(job, partial(table, rows)) for job in (fit_ours, fit_lightgbm))
+        ours, peer = (
+            measure(job, partial(made_up_table, rows)) for job in (fit_ours, fit_lightgbm)
+        )
         ratio = ours.seconds / peer.seconds
         print(
             f"{rows:,} rows: {ours.value} trees in {ours.seconds:.2f} s and {ours.megabytes:.0f} "
@@ -98,7 +95,7 @@ def main():
     parser.add_argument("groot", help="a Python that has groot-trees")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    fit_ours(*table(500))
+    fit_ours(*made_up_table(500))
     speed()
     against_published(given.folder)
     against_groot(given.folder, given.groot)

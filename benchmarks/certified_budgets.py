@@ -12,10 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from certified_data import phishing
+from certified_data import made_up_table, phishing
 from lightgbm import LGBMClassifier
 from measure import cpu_timed, measure, timed
-from sklearn.datasets import make_classification
 from sklearn.model_selection import train_test_split
 
 import blunt
@@ -73,15 +72,11 @@ def on_payments():
     at_rate("payments", X[:130_000], y[:130_000], X[130_000:], y[130_000:], budget, 0.001)
 
 
-def table_of(n_rows):
-    return make_classification(n_rows, 30, n_informative=12, flip_y=0.05, random_state=0)
-
-
 def speed():
     """On one thread, against LightGBM's 100 trees of the same depth."""
     budgets = [blunt.Budget(0.5, norm="l1", scale="std"), blunt.Budget(0.2, norm="l2", scale="std")]
     for n_rows in (20_000, 200_000):
-        X, y = table_of(n_rows)
+        X, y = made_up_table(n_rows)
         lightgbm = LGBMClassifier(max_depth=6, num_leaves=64, n_jobs=1, verbose=-1)
         _, peer = cpu_timed(lightgbm.fit, X, y)
         for budget in budgets:
@@ -103,7 +98,7 @@ def fit_15_rounds(X, y):
 
 def memory():
     for n_rows in (20_000, 200_000):
-        run = measure(fit_15_rounds, partial(table_of, n_rows))
+        run = measure(fit_15_rounds, partial(made_up_table, n_rows))
         print(f"{n_rows:,} rows, l2, 15 rounds: {run.megabytes:.0f} MB beyond imports and input")
 
 

@@ -1,7 +1,8 @@
-"""The data of Andriushchenko and Hein (2019) in their set-up, and the phishing case."""
+"""The data of Andriushchenko and Hein (2019) in their set-up, phishing, and a made-up table."""
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_classification
 from sklearn.model_selection import train_test_split
 
 import blunt
@@ -36,6 +37,11 @@ def published(folder, name):
     size = len(cells) * 4 // 5
     X = (X - X[:size].min(axis=0)) / np.ptp(X[:size], axis=0)
     return X[:size], y[:size], X[size:], y[size:], blunt.Budget(radius, norm="linf")
+
+
+def made_up_table(n_rows):
+    """Two classes in 30 columns, on which training is timed."""
+    return make_classification(n_rows, 30, n_informative=12, flip_y=0.05, random_state=0)
 
 
 def phishing(folder):

@@ -11,13 +11,12 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import joblib
 from lightgbm import LGBMClassifier
-from measure import verdict
+from measure import cpu_timed, verdict
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
@@ -79,9 +78,9 @@ def run(folder):
     (folder / "budget.toml").write_bytes(budget_file())
     frauds = test[LABEL].sum()
     for name, learner in learners().items():
-        start = time.process_time()
-        model = fitted(learner, rows[:TRAINING_ROWS], rows[TRAINING_ROWS:-TEST_ROWS])
-        fitting = time.process_time() - start
+        training = rows[:TRAINING_ROWS]
+        calibration = rows[TRAINING_ROWS:-TEST_ROWS]
+        model, fitting = cpu_timed(fitted, learner, training, calibration)
         joblib.dump(model, folder / "model.joblib")
         print(f"{name}: fitted in {fitting:.1f} CPU seconds; {frauds} frauds are tested")
         scored(folder, 10)  # compiles
