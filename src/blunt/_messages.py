@@ -10,10 +10,15 @@ class Message(str):
     with_flags: str
 
 
+def flag_for(name: str) -> str:
+    """The flag for a Python name, such as "--max-fpr" for "max_fpr"."""
+    return "--" + name.replace("_", "-")
+
+
 def option(name: str, value: str | bool | None = None) -> Message:
     """An option as a part of a `message`: `max_fpr=` in Python, `--max-fpr` on the command line."""
     text = Message(f"{name}=" if value is None else f"{name}={value!r}")
-    flag = "--" + name.replace("_", "-")
+    flag = flag_for(name)
     text.with_flags = f"{flag} {value}" if isinstance(value, str) else flag
     return text
 

@@ -83,9 +83,9 @@ def best_disjoint(savings: Floats, changes: Flags) -> Flags:
         is_this_action = np.arange(len(changes)) == action
         without_rivals = best_disjoint(np.where(clashes[action], 0.0, own), changes)
         without_action = best_disjoint(np.where(is_this_action, 0.0, own), changes)
-        beats_rivals = own.sum(axis=1, where=without_rivals) >= own.sum(
-            axis=1, where=without_action
-        )
+        saved_without_rivals = own.sum(axis=1, where=without_rivals)
+        saved_without_action = own.sum(axis=1, where=without_action)
+        beats_rivals = saved_without_rivals >= saved_without_action
         taken[points] = np.where(beats_rivals[:, None], without_rivals, without_action)
         contested[points] = False
     return taken

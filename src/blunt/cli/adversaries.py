@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import blunt
-from blunt.cli.options import OptionGroup, flag_for
+from blunt._messages import flag_for
+from blunt.cli.options import OptionGroup
 
 if TYPE_CHECKING:
     from blunt.adversaries.base import Adversary

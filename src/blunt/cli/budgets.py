@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from blunt._messages import warn
+from blunt._messages import flag_for, warn
 from blunt._names import listing
-from blunt.cli.options import OptionGroup, flag_for, text_option
+from blunt.cli.options import OptionGroup, text_option
 
 Columns = str | None
 Radius = Annotated[

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import blunt
+from blunt._messages import flag_for
 from blunt.budgets.budget import names_in
 from blunt.cli.budgets import BudgetOptions
-from blunt.cli.options import FileOptions, flag_for, text_option
+from blunt.cli.options import FileOptions, text_option
 
 if TYPE_CHECKING:
     from blunt.budgets.fitted import FittedBudget

@@ -20,11 +20,6 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object in place of 
 Balanced = Annotated[bool, Option("--balanced", help="Give every class the same total weight.")]
 
 
-def flag_for(name: str) -> str:
-    """The flag for a Python name, such as "--max-fpr" for "max_fpr"."""
-    return "--" + name.replace("_", "-")
-
-
 def text_option(metavar: str, explanation: str) -> Any:
     """An option whose value is shown as `metavar` in the help."""
     return Option(metavar=metavar, help=explanation)

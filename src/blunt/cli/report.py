@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from blunt._messages import flag_for
 from blunt.cli import console, loading
 from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.loading import Loaded, ModelClasses, load, open_model
@@ -16,7 +17,6 @@ from blunt.cli.options import (
     Json,
     MaxFpr,
     PosLabel,
-    flag_for,
     text_option,
 )
 from blunt.cli.resources import TimeLimit

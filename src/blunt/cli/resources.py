@@ -9,6 +9,7 @@ from typer import Option
 
 from blunt.cli.options import OptionGroup, text_option
 
+Threads = Annotated[int | None, Option(help="Use this many threads. [default: one for each core]")]
 TimeLimit = Annotated[
     float | None, text_option("SECONDS", "Stop after this long, and give what is proved so far.")
 ]
@@ -16,9 +17,7 @@ TimeLimit = Annotated[
 
 @dataclass(frozen=True)
 class ResourceOptions(OptionGroup):
-    n_jobs: Annotated[
-        int | None, Option(help="Use this many threads. [default: one for each core]")
-    ] = None
+    n_jobs: Threads = None
     max_memory: Annotated[
         str | None, text_option("SIZE", "Allocate at most this much memory, such as 2GB.")
     ] = None

@@ -14,7 +14,7 @@ from blunt._messages import with_flags
 from blunt.cli import console
 from blunt.cli.loading import Loaded, ModelClasses
 from blunt.cli.options import MaxFpr, OptionGroup, PosLabel, text_option
-from blunt.cli.resources import TimeLimit, client_at
+from blunt.cli.resources import Threads, TimeLimit, client_at
 
 if TYPE_CHECKING:
     from blunt._types import Floats, Indices
@@ -70,9 +70,7 @@ class ScoreOptions(OptionGroup):
         ),
     ] = 4000
     time_limit: TimeLimit = None
-    n_jobs: Annotated[
-        int | None, Option(help="Use this many threads. [default: one for each core]")
-    ] = None
+    n_jobs: Threads = None
     scheduler: Annotated[
         str | None, text_option("ADDRESS", "Attack the rows on this Dask cluster.")
     ] = None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from blunt._messages import flag_for
 from blunt.budgets.budget import Budget, names_in
 from blunt.io.table import split_list
 from blunt.reporting.findings import Findings
@@ -141,12 +142,11 @@ def _command(start: list[Any], flags: Flags) -> str:
     """A shell command from the verb and its arguments in `start`, followed by the flags."""
     words = ["blunt", *map(str, start)]
     for name, given in flags.items():
-        flag = name.replace("_", "-")
         values = given if isinstance(given, list) else [given]
         for value in values:
             # A boolean is a switch, unless it is the label of the positive class.
             if isinstance(value, bool) and name != "pos_label":
-                words.append(f"--{flag}" if value else f"--no-{flag}")
+                words.append(flag_for(name if value else f"no_{name}"))
             elif value is not None:
-                words += [f"--{flag}", str(value)]
+                words += [flag_for(name), str(value)]
     return shlex.join(words)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import blunt
+from blunt._messages import flag_for
 from blunt.budgets.description import Description
 from blunt.cli import console
 from blunt.cli.adversaries import AdversaryOptions
@@ -14,7 +15,7 @@ from blunt.cli.budgets import BudgetOptions, Radius
 from blunt.cli.certified import train_certified
 from blunt.cli.learners import CUT_SHORT, LearnerOptions, learner_input
 from blunt.cli.loading import load
-from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel, flag_for, text_option
+from blunt.cli.options import Balanced, DataFile, FileOptions, Json, PosLabel, text_option
 
 if TYPE_CHECKING:
     from blunt.training.learners import Trained

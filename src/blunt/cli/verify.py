@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, echo
 
 import blunt
+from blunt._messages import flag_for
 from blunt.certificates.wording import floor_in_words
 from blunt.cli import ceilings, console, loading
 from blunt.cli.loading import what_was_read
-from blunt.cli.options import DataFile, FileOptions, Json, MaxFpr, PosLabel, flag_for
+from blunt.cli.options import DataFile, FileOptions, Json, MaxFpr, PosLabel
 
 if TYPE_CHECKING:
     from blunt.io.table import Table

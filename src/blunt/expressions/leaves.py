@@ -26,6 +26,14 @@ class Ranges(NamedTuple):
     high: Floats
     may_be_missing: Flags
 
+    def column(self, place: int) -> "Ranges":
+        """The ranges of one column, if the arrays are (boxes, columns)."""
+        return Ranges(
+            low=self.low[:, place],
+            high=self.high[:, place],
+            may_be_missing=self.may_be_missing[:, place],
+        )
+
 
 class _LevelTable:
     """Looks up the number for each code of a text column. NaN stands for NULL.

@@ -107,7 +107,7 @@ def _box_of(budget: FittedBudget, block: Block, rows: Indices, inputs: Ranges) -
             stored = _stored(structure, column, rows)
         _put(box, column, ranges_between(stored, stored))
     for place, column in enumerate(block.inputs.tolist()):
-        own = _column_of(inputs, place)
+        own = inputs.column(place)
         if structure is None or column not in structure.groups:
             _put(box, column, own)
             continue
@@ -117,14 +117,6 @@ def _box_of(budget: FittedBudget, block: Block, rows: Indices, inputs: Ranges) -
             high = np.where((own.low <= code) & (code <= own.high), 1.0, 0.0)
             _put(box, member, Ranges(low=low, high=high, may_be_missing=own.may_be_missing))
     return box
-
-
-def _column_of(box: Ranges, column: int) -> Ranges:
-    return Ranges(
-        low=box.low[:, column],
-        high=box.high[:, column],
-        may_be_missing=box.may_be_missing[:, column],
-    )
 
 
 def _put(box: Ranges, column: int, values: Ranges) -> None:
@@ -150,7 +142,7 @@ def _derived_range(structure: Structure, column: int, rows: Indices, box: Ranges
     is_point = np.ones(len(rows), dtype=bool)  # whether every input has a single value
     for each in formula.columns:
         stored = _stored(structure, each, rows)
-        own = _column_of(box, each)
+        own = box.column(each)
         holds_stored = (own.low <= stored) & (stored <= own.high)
         may_stay &= np.where(np.isnan(stored), own.may_be_missing, holds_stored)
         is_point &= np.where(own.may_be_missing, own.low > own.high, own.low == own.high)

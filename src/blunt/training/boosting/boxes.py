@@ -90,10 +90,7 @@ def _tied_ranges(budget: FittedBudget, rows: Indices) -> dict[int, Ranges]:
     regions = regions_of(budget, rows)
     ranges = {}
     for column in np.flatnonzero(budget.set_by_actions & ~budget.text).tolist():
-        found = input_ranges(budget, regions, np.array([column]))
-        ranges[column] = Ranges(
-            low=found.low[:, 0], high=found.high[:, 0], may_be_missing=found.may_be_missing[:, 0]
-        )
+        ranges[column] = input_ranges(budget, regions, np.array([column])).column(0)
     for block in layout_of(budget).blocks:
         if block.derived:
             inputs = input_ranges(budget, regions, block.inputs)
