@@ -59,6 +59,7 @@ class MoveLimits:
 
     @cached_property
     def domain(self) -> Domain:
+        """The values that each cell can hold, whatever they would cost to reach."""
         return self.domain_type(
             data=self.data,
             free=self.free,
@@ -100,10 +101,12 @@ class MoveLimits:
 
     @property
     def points(self) -> Floats:
+        """The clean rows as (rows, columns), in the data's own units, with text as codes."""
         return self.data.points
 
     @property
     def text(self) -> Flags:
+        """Which columns are text."""
         return self.data.text
 
     @cached_property

@@ -1,4 +1,8 @@
-"""Depth-first search over sets of options. Each child starts from the messages of its parent."""
+"""Depth-first search over sets of options. Each child starts from the messages of its parent.
+
+A *block* is a group of columns that change together, and an *option* is one joint value for them.
+A *message* is the share of a tree's gain that the bound credits to a run of options.
+"""
 
 from typing import NamedTuple
 
@@ -30,9 +34,10 @@ class _Best(NamedTuple):
 def maximise(
     choices: Choices, factors: Factors, goal: Goal, found: Indices, is_late: Flags
 ) -> Outcome:
-    """Search until the goal is met, and fill `found` with the best choices.
+    """Find the affordable choice of one option for each block with the most gain from the trees.
 
-    Each sweep counts as one of the goal's nodes.
+    The search stops once the goal is met, and fills `found` with the best choices. Each sweep
+    counts as one of the goal's nodes.
     """
     size = _size(factors)
     tie = 0.0 if factors.grain > 0 else goal.tie
